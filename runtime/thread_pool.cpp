@@ -30,7 +30,8 @@ namespace {
 
 constexpr uint32_t kMaxBatch = 0xffff;
 constexpr int kVictims = 4;  // of a worker; more would cost a large pool more traffic than they save
-constexpr int kSpinsPerYield = 1024;
+constexpr int kSpinsPerCheck = 1024;
+constexpr int64_t kNapNs = 50'000;
 constexpr int64_t kSpinNs = 2'000'000;  // outlasts the one-task steps of a network
 
 std::atomic<uint32_t> forks_so_far{0};
@@ -42,6 +43,11 @@ void count_forks() {
 
 void futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
   syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
+}
+
+void nap(int64_t ns) {
+  const timespec time{0, ns};
+  nanosleep(&time, nullptr);
 }
 
 }  // namespace
@@ -96,9 +102,10 @@ void ThreadPool::run(Work work, void* data, uint32_t first, uint32_t count) {
   while (count > 0) {
     const Batch batch{last_epoch_ += 2, first, std::min(count, kMaxBatch), work, data};
     publish(batch);
+    const int64_t start = now_ns();
     delegated_ += batch.count;
     for (int owner = 0; owner < threads_; ++owner) delegated_ -= drain_share(batch, owner, 0);
-    await_workers();
+    await_workers(start);
     first += batch.count;
     count -= batch.count;
   }
@@ -116,7 +123,11 @@ void ThreadPool::publish(const Batch& batch) {
   if (wake) futex(epoch_, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-void ThreadPool::await_workers() const {
+// Yielding would hand the rest of a time slice to any other program, at every step. So the caller spins for
+// as long as a running worker may need, and only then naps, which frees its core for a worker that has lost
+// one.
+void ThreadPool::await_workers(int64_t batch_start) const {
+  int64_t deadline = 0;
   for (uint64_t spins = 1;; ++spins) {
     uint64_t finished = 0;
     for (int thread = 1; thread < threads_; ++thread) {
@@ -124,7 +135,10 @@ void ThreadPool::await_workers() const {
     }
     if (finished == delegated_) return;
     relax();
-    if (spins % kSpinsPerYield == 0) sched_yield();  // the worker may be waiting for this very core
+    if (spins % kSpinsPerCheck != 0) continue;
+    const int64_t now = now_ns();
+    if (deadline == 0) deadline = now + (now - batch_start) + kNapNs;
+    if (now > deadline) nap(kNapNs);
   }
 }
 
@@ -152,7 +166,7 @@ ThreadPool::Batch ThreadPool::await_batch(uint32_t seen) {
       if (epoch_.load(std::memory_order_relaxed) == epoch) return batch;
     }
     relax();
-    if (spins % kSpinsPerYield != 0) continue;
+    if (spins % kSpinsPerCheck != 0) continue;
     if (deadline == 0) deadline = now_ns() + kSpinNs;
     if (now_ns() < deadline) {
       sched_yield();

@@ -40,7 +40,7 @@ class ThreadPool {
 
   void start_workers();
   void publish(const Batch& batch);
-  void await_workers() const;
+  void await_workers(int64_t batch_start) const;
   void serve(int thread);
   Batch await_batch(uint32_t seen);
   uint32_t drain_share(const Batch& batch, int owner, int thread);
