@@ -1,6 +1,7 @@
 #include "codegen/builder.h"
 
 #include <llvm/IR/Dominators.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
@@ -138,6 +139,13 @@ void Builder::prefetch(Address address) {
   ir_.CreateIntrinsic(
       llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
       {address.pointer, ir_.getInt32(kRead), ir_.getInt32(kSecondLevel), ir_.getInt32(kData)});
+}
+
+Address Builder::in_register(Address address) {
+  auto* type = llvm::FunctionType::get(ir_.getPtrTy(), {ir_.getPtrTy()}, false);
+  llvm::CallInst* call = ir_.CreateCall(llvm::InlineAsm::get(type, "", "=r,0", false), {address.pointer});
+  call->setDoesNotAccessMemory();
+  return address.with(call);
 }
 
 void Builder::loop(Index begin, Index end, Index step, llvm::function_ref<void(Index)> body) {

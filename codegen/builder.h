@@ -85,6 +85,9 @@ class Builder {
   Variable variable(Value initial);
   Address stack_floats(int64_t count);
   void prefetch(Address address);
+  // The address as one register. LLVM would fold its sum into every access as base plus index, and Intel's
+  // cores issue an arithmetic instruction with such an operand as two.
+  Address in_register(Address address);
 
   // Runs for begin, begin + step, ... below end.
   void loop(Index begin, Index end, Index step, llvm::function_ref<void(Index)> body);

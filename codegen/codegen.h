@@ -8,7 +8,7 @@
 namespace graph_tune {
 
 // Changes whenever generated code does. Cached objects and timings of another version are stale.
-constexpr int kCodegenVersion = 1;
+constexpr int kCodegenVersion = 2;
 
 enum class CodeForm : uint8_t { kObject, kAssembly, kLlvmIr };
 

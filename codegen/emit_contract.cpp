@@ -191,8 +191,8 @@ void emit_row(Builder& k, const ContractSpec& spec, const Panel& panel, Address 
       look_down(k, spec, corner, taps.first_row, run.pixels);
       Tile tile(k, spec, panel, row_out.at_pixel(x), run.pixels);
       for_each_tap_row(k, slide, taps, spec.input.row, [&](Index plane, Index tap, Index offset) {
-        tile.add_row(corner + offset, panel.weights + (plane * panel.plane_step + tap * panel.row_step),
-                     run.inside);
+        tile.add_row(k.in_register(corner + offset),
+                     panel.weights + (plane * panel.plane_step + tap * panel.row_step), run.inside);
       });
       tile.finish();
     });

@@ -135,6 +135,7 @@ class DepthwiseEmitter {
 
   void add_taps(const std::vector<Variable>& sums, Address input, Address weights,
                 const std::vector<Range>& inside, Lanes lanes) {
+    input = k_.in_register(input);
     std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> uses;  // input column -> (tap, pixel)
     for (int64_t tap = 0; std::cmp_less(tap, inside.size()); ++tap) {
       for (int64_t p = inside[tap].begin; p < inside[tap].end; ++p) {
