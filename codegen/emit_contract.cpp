@@ -14,7 +14,8 @@ constexpr int64_t kSpelledOutSteps = 12;
 // The output channels that one tile computes, and their weights.
 struct Panel {
   Index first_channel;
-  std::vector<int> lanes;  // of each vector
+  std::vector<int> lanes;  // of each vector of results
+  int64_t vectors = 0;     // of sums
   Address weights;
   int64_t plane_step = 0;  // these four are strides of the weights
   int64_t row_step = 0;
@@ -29,20 +30,23 @@ class Tile {
       : k_(k), spec_(spec), panel_(panel), pixel_step_(spec.input.pixel * spec.slide.columns.stride) {
     for (size_t v = 0; v < panel.lanes.size(); ++v) {
       outs_.push_back(out.at_channel(panel.first_channel, static_cast<int64_t>(v) * k.lanes()));
-      const Value bias = outs_.back().bias(panel.lanes[v]);
       if (v * k.lanes() % 16 == 0 || v + 1 == panel.lanes.size()) outs_.back().look_ahead(0, pixels);
+    }
+    for (int64_t v = 0; v < panel.vectors; ++v) {
+      const Value start = spec.spread > 1 ? k.splat(0) : outs_[v].bias(panel.lanes[v]);
       sums_.emplace_back();
-      for (int p = 0; p < pixels; ++p) sums_.back().push_back(k.variable(bias));
+      for (int p = 0; p < pixels; ++p) sums_.back().push_back(k.variable(start));
     }
   }
 
   // Adds one tap, over all input channels, to these pixels.
   void add_tap(Address input, Address weights, Range pixels) {
-    if (spec_.depth <= std::max(spec_.unroll, 4)) return add_channels(input, weights, spec_.depth, pixels);
+    if (spec_.depth <= std::max(spec_.unroll, 4) * spec_.spread)
+      return add_channels(input, weights, spec_.depth, pixels);
     const Variable from = k_.variable(input.pointer);
     const Variable by = k_.variable(weights.pointer);
     const auto add_run = [&](int64_t depth) {
-      const int64_t turn = std::min<int64_t>(spec_.unroll, depth);
+      const int64_t turn = std::min(whole_turn(), depth);
       if (depth == 0) return;
       k_.advance(by, turn * panel_.depth_step, depth / turn, [&] {
         const Address at = input.with(from.get());
@@ -73,7 +77,7 @@ class Tile {
       const auto add = [&](Index at) {
         add_tap(input + at * tap_step, weights + at * panel_.column_step, inside[tap]);
       };
-      if ((end - tap) * spec_.depth > kSpelledOutSteps) {
+      if ((end - tap) * spec_.depth > kSpelledOutSteps * spec_.spread) {
         k_.loop(k_.index(tap), k_.index(end), add);
       } else {
         for (int64_t at = tap; at < end; ++at) add(k_.index(at));
@@ -82,19 +86,26 @@ class Tile {
   }
 
   void finish() const {
-    std::vector<Sums> held;
-    for (size_t v = 0; v < sums_.size(); ++v) {
+    std::vector<Values> results(outs_.size());  // by vector, then pixel
+    for (size_t p = 0; p < sums_[0].size(); ++p) {
       Values sums;
-      for (const Variable& sum : sums_[v]) sums.push_back(sum.get());
-      held.push_back(outs_[v].hold(sums));
+      for (const std::vector<Variable>& vector : sums_) sums.push_back(vector[p].get());
+      sums = add_neighbours(k_, sums, spec_.spread);
+      for (size_t v = 0; v < results.size(); ++v) results[v].push_back(sums[v]);
     }
+    std::vector<Sums> held;
+    held.reserve(results.size());
+    for (size_t v = 0; v < results.size(); ++v) held.push_back(outs_[v].hold(results[v]));
     for (size_t v = 0; v < held.size(); ++v) outs_[v].store(held[v], panel_.lanes[v]);
   }
 
  private:
+  // The input channels of one turn of the innermost loop.
+  int64_t whole_turn() const { return int64_t{spec_.unroll} * spec_.spread; }
+
   void add_channels(Address input, Address weights, int64_t count, Range pixels) {
-    if (count == spec_.unroll && spec_.prefetch > 0) prefetch();
-    for (int64_t c = 0; c < count; ++c) {
+    if (count == whole_turn() && spec_.prefetch > 0) prefetch();
+    for (int64_t c = 0; c < count; c += spec_.spread) {
       add_channel(input + spec_.input.channel.at(c), weights + c * panel_.depth_step, pixels);
     }
   }
@@ -106,7 +117,8 @@ class Tile {
     Values held_inputs(pixels.end);
     const auto add = [&](int64_t p, int64_t v) {
       if (held_weights[v] == nullptr) held_weights[v] = load_weights(weights, v);
-      if (held_inputs[p] == nullptr) held_inputs[p] = broadcast(k_, input + p * pixel_step_);
+      if (held_inputs[p] == nullptr)
+        held_inputs[p] = broadcast(k_, input + p * pixel_step_, spec_.input.channel, spec_.spread);
       sums_[v][p].set(k_.fma(held_inputs[p], held_weights[v], sums_[v][p].get()));
     };
     for (int64_t i = 0; i < pixels.size() * vectors; ++i) {
@@ -145,8 +157,9 @@ Panel make_panel(Builder& k, const ContractSpec& spec, Address weights, Index nu
   for (int64_t c = 0; c < channels; c += k.lanes()) {
     panel.lanes.push_back(static_cast<int>(std::min<int64_t>(k.lanes(), channels - c)));
   }
+  panel.vectors = ceil_div(channels * spec.spread, k.lanes());
   if (spec.packed) {
-    panel.depth_step = round_up(channels, k.lanes());
+    panel.depth_step = round_up(channels, k.lanes() / spec.spread);
     panel.column_step = panel.depth_step * spec.depth;
     panel.row_step = panel.column_step * spec.slide.columns.size;
     panel.plane_step = panel.row_step * spec.slide.rows.size;
@@ -239,7 +252,7 @@ void emit_line(Builder& k, const ContractSpec& spec, const Panel& panel, Address
 void emit_kernel(Builder& k, const ContractSpec& spec) {
   const Address input = k.next_pointer();
   const Address weights = k.next_pointer();
-  const Finisher out(k, spec.finish, true);
+  const Finisher out(k, spec.finish, spec.spread == 1);
   const int64_t full_width = int64_t{spec.vectors} * k.lanes();
   const Index zero = k.index(int64_t{0});
   const Index limit = k.integer(spec.windowed ? int{kEndRow} : int{ContractSpec::kTiles});

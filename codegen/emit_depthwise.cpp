@@ -98,6 +98,7 @@ class DepthwiseEmitter {
     const int64_t plane_size = spec_.slide.rows.size * row_size;
     const Address weights = weights_ + vector * (spec_.plane_taps * plane_size);
 
+    look_ahead(place, input, out);
     const Value start =
         spec_.combine == Combine::kMax ? k_.splat(-std::numeric_limits<float>::infinity()) : out.bias(lanes);
     std::vector<Variable> sums;
@@ -119,6 +120,22 @@ class DepthwiseEmitter {
     Values values;
     for (const Variable& sum : sums) values.push_back(sum.get());
     out.store(values, lanes);
+  }
+
+  // Channels-last pixels of many channels are more streams than the hardware follows. This asks for the rows
+  // of the next tile that no tile above has read.
+  void look_ahead(const Place& place, Address input, const Finisher& out) {
+    const int pixels = place.run.pixels;
+    out.look_ahead(pixels, pixels);
+    if (!spec_.input.look_ahead) return;
+    const WindowAxis& rows = spec_.slide.rows;
+    const Address next = input + (pixels * columns_.stride + columns_.size - 1) * spec_.input.pixel;
+    for (int64_t tap = std::max<int64_t>(0, rows.size - std::min<int64_t>(rows.stride, 2)); tap < rows.size;
+         ++tap) {
+      const Index row = ring_row(k_, place.taps.first_row + tap * rows.dilation);
+      prefetch_pixels(k_, next + row * spec_.input.row, spec_.input.pixel,
+                      pixels * std::min<int64_t>(columns_.stride, 2));
+    }
   }
 
   void add_row(const std::vector<Variable>& sums, Address input, Address weights,

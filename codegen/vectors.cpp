@@ -118,6 +118,29 @@ Value broadcast(Builder& k, Address address) {
   return k.ir().CreateVectorSplat(k.lanes(), k.ir().CreateLoad(address.element, address.pointer));
 }
 
+Value broadcast(Builder& k, Address address, const Stride& stride, int count) {
+  if (count == 1 || count == k.lanes()) return load(k, address, stride, count);
+  auto* type = llvm::FixedVectorType::get(address.element, count);
+  const Value run = stride.step == 1 ? k.ir().CreateAlignedLoad(type, address.pointer, alignment(address))
+                                     : load(k, address, stride, count);
+  return shuffle(k, run, zero_like(run), k.lanes(), [&](int lane) { return lane % count; });
+}
+
+Values add_neighbours(Builder& k, Values vectors, int count) {
+  for (; count > 1; count /= 2) {
+    if (vectors.size() % 2 != 0) vectors.push_back(vectors.back());
+    for (size_t i = 0; i < vectors.size(); i += 2) {
+      const auto every_other = [&](int first) {
+        return shuffle(k, vectors[i], vectors[i + 1], k.lanes(), [&](int lane) { return 2 * lane + first; });
+      };
+      const Value even = every_other(0);
+      vectors[i / 2] = k.ir().CreateFAdd(even, every_other(1));
+    }
+    vectors.resize(vectors.size() / 2);
+  }
+  return vectors;
+}
+
 Value load(Builder& k, Address address, const Stride& lanes, int count) {
   if (lanes.step == 0 || count == 1) return broadcast(k, address);
   if (lanes.step != 1) {

@@ -90,8 +90,17 @@ class Assembler {
 
   void add_phase(int first_step, int end_step) {
     std::vector<PlacedTask> tasks;
-    for (int step = first_step; step < end_step; ++step) add_step(plan_.steps[step], tasks);
-    // Each thread gets the same strip of every step, and steps too small to split stay one task.
+    // Each thread gets the same strip of every step. The threads meet anyway, so a step too small to be worth
+    // splitting alone is split too: one thread would fetch the others' strips, and share cache lines with
+    // them.
+    const std::span steps(plan_.steps.begin() + first_step, plan_.steps.begin() + end_step);
+    int splits = 1;
+    for (const Step& step : steps) splits = std::max(splits, step.schedule.pixel_splits);
+    for (const Step& step : steps) {
+      Schedule schedule = step.schedule;
+      schedule.pixel_splits = splits;
+      add_step(step, schedule, tasks);
+    }
     std::ranges::stable_sort(tasks, {}, &PlacedTask::position);
     for (size_t i = 0; i < tasks.size(); ++i) {
       out_.calls.insert(out_.calls.end(), tasks[i].calls.begin(), tasks[i].calls.end());
@@ -101,7 +110,7 @@ class Assembler {
     out_.phase_starts.push_back(narrow(out_.task_starts.size() - 1));
   }
 
-  void add_step(const Step& step, std::vector<PlacedTask>& tasks) {
+  void add_step(const Step& step, const Schedule& schedule, std::vector<PlacedTask>& tasks) {
     std::vector<Placement> placements;
     std::vector<Tensor> constants(step.operands.size());
     for (size_t i = 0; i < step.operands.size(); ++i) {
@@ -110,15 +119,15 @@ class Assembler {
       if (operand.constant)
         constants[i] = plan_.buffers[step.operands[i].buffer].value.reshaped(operand.type.shape);
     }
-    StepCode code = lower_step(step.workload, step.schedule, target_, placements, step.result.placement);
+    StepCode code = lower_step(step.workload, schedule, target_, placements, step.result.placement);
     out_.scratch_bytes = std::max(out_.scratch_bytes, code.scratch_bytes);
 
-    const int64_t first_packing = next_constant_base();
+    std::vector<int64_t> packings;
     const std::string computation = code.packings.empty() ? "" : computation_key(step.workload);
     for (Packing& packing : code.packings) {
       std::string identity = fmt::format("{} {} {}", computation, packing.bytes, packing.key);
       for (const Tensor& constant : constants) identity += fmt::format(" {}", fmt::ptr(constant.data()));
-      out_.constants.push_back({std::move(packing), constants, std::move(identity)});
+      packings.push_back(base_of({std::move(packing), constants, std::move(identity)}));
     }
     std::vector<uint32_t>& kernels = out_.step_kernels.emplace_back();
     for (const Kernel& kernel : code.kernels) {
@@ -131,7 +140,7 @@ class Assembler {
       for (const Call& call : code.tasks[i]) {
         tasks.back().calls.push_back({kernels[call.kernel], narrow(out_.arguments.size())});
         for (const Pointer& pointer : call.pointers) {
-          const Address address = address_of(step, pointer, first_packing);
+          const Address address = address_of(step, pointer, packings);
           out_.arguments.insert(out_.arguments.end(), {address.base, address.offset + pointer.bytes});
         }
         out_.arguments.insert(out_.arguments.end(), call.integers.begin(), call.integers.end());
@@ -139,9 +148,9 @@ class Assembler {
     }
   }
 
-  Address address_of(const Step& step, const Pointer& pointer, int64_t first_packing) {
+  Address address_of(const Step& step, const Pointer& pointer, const std::vector<int64_t>& packings) {
     if (pointer.space == Pointer::Space::kScratch) return {runtime::kScratchBase};
-    if (pointer.space == Pointer::Space::kPacked) return {first_packing + pointer.index};
+    if (pointer.space == Pointer::Space::kPacked) return {packings[pointer.index]};
     const int index =
         pointer.space == Pointer::Space::kResult ? step.result.buffer : step.operands[pointer.index].buffer;
     const Buffer& buffer = plan_.buffers[index];
@@ -155,28 +164,29 @@ class Assembler {
       case Buffer::Kind::kConstant:
         break;
     }
-    const auto [entry, is_new] = unpacked_bases_.emplace(index, next_constant_base());
-    if (is_new) add_unpacked(buffer.value);
-    return {entry->second};
+    return {base_of(unpacked(buffer.value))};
   }
 
-  void add_unpacked(const Tensor& value) {
+  static Constant unpacked(const Tensor& value) {
     const size_t bytes = value.type().bytes();
     const auto copy = [bytes](std::span<const Tensor> operands, std::byte* packed) {
       std::memcpy(packed, operands[0].data(), bytes);
     };
-    out_.constants.push_back({{bytes, copy}, {value}, fmt::format("{} {}", bytes, fmt::ptr(value.data()))});
+    return {{bytes, copy}, {value}, fmt::format("{} {}", bytes, fmt::ptr(value.data()))};
   }
 
-  int64_t next_constant_base() const {
-    return runtime::kFirstPortBase + out_.inputs + out_.outputs + narrow(out_.constants.size());
+  // Steps that need the same bytes share them, so the weights of a recurrent layer stay in the cache.
+  int64_t base_of(Constant constant) {
+    const auto [entry, is_new] = constant_numbers_.emplace(constant.identity, narrow(out_.constants.size()));
+    if (is_new) out_.constants.push_back(std::move(constant));
+    return int64_t{runtime::kFirstPortBase} + out_.inputs + out_.outputs + entry->second;
   }
 
   const Plan& plan_;
   const Target& target_;
   Assembly out_;
   std::unordered_map<std::string, uint32_t> kernel_numbers_;
-  std::unordered_map<int, int64_t> unpacked_bases_;  // by buffer
+  std::unordered_map<std::string, uint32_t> constant_numbers_;  // by identity
 };
 
 }  // namespace

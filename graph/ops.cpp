@@ -15,4 +15,9 @@ bool is_view(const Op& op) {
          std::holds_alternative<op::Slice>(op);
 }
 
+bool is_plain_cpp(const Op& op) {
+  return std::holds_alternative<op::TopK>(op) || std::holds_alternative<op::Scatter>(op) ||
+         std::holds_alternative<op::CumSum>(op);
+}
+
 }  // namespace graph_tune

@@ -139,5 +139,6 @@ using Op = std::variant<op::Input, op::Constant, op::Conv, op::MatMul, op::Pool,
 // "conv", "matmul", "pool", ...
 const char* name_of(const Op& op);
 bool is_view(const Op& op);
+bool is_plain_cpp(const Op& op);
 
 }  // namespace graph_tune

@@ -38,6 +38,7 @@ Graph optimise(Graph graph) {
                  move_factors, simplify});
   if (shrink_pointwise(graph)) simplify(graph);
   if (fold_shuffles(graph)) simplify(graph);
+  split_resamples(graph);
   settle(graph, {fuse_reductions});
   fold_constants(graph);  // the promise about constants holds even if a limit on rounds was reached
   name_nodes(graph);

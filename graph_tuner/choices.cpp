@@ -109,7 +109,7 @@ class Lister {
   void add_homes(NodeId id, const Layout& layout) {
     const Node& node = graph_[id];
     std::vector<Home>& homes = choices_.nodes[id].homes;
-    auto [version, port] = own_home(node.type, choices_.uses[id], layout);
+    auto [version, port] = own_home(graph_, choices_.uses, id, layout);
     homes.push_back({std::move(version), port});
     if (needs_dense_result(node)) return;
     for (const NodeId reader : choices_.uses[id].readers) {

@@ -61,15 +61,19 @@ double overlapped(double a, double b, double exposed) { return std::max(a, b) + 
 double line_cycles(const Part& part, double pixels, double steps, double finish) {
   const double tiles = std::ceil(pixels / part.s.pixels);
   const double rows = pixels / tiles;
+  const int spread = part.s.inputs_a_vector();
   const auto panel = [&](double vectors) {
     const double weight_loads = vectors * (part.p.weights_across ? 1.5 * part.target.lanes : 1);
     const double loads = rows + weight_loads + real(part.s.prefetch) / part.s.unroll;
     const double issued = (rows * vectors + loads + 3.0 / part.s.unroll) / 4.2;
     const double step =
         std::max({rows * vectors / 2, loads / 1.8, issued, 4.4}) + 0.015 * loads + 0.1 / part.s.unroll;
-    return tiles * (steps * step + 12 + rows * vectors * finish);
+    double results = vectors;
+    double additions = 0;  // of neighbouring lanes
+    for (int left = spread; left > 1; left /= 2) additions += results = std::ceil(results / 2);
+    return tiles * (steps / spread * step + 12 + rows * (results * finish + 2.5 * additions));
   };
-  const int64_t vectors = part.vectors(part.p.channels);
+  const int64_t vectors = part.vectors(part.p.channels * spread);
   const int64_t rest = vectors % part.s.vectors;
   return real(vectors / part.s.vectors) * panel(part.s.vectors) + (rest > 0 ? panel(real(rest)) : 0);
 }
@@ -108,7 +112,7 @@ double direct_cycles(const Part& part) {
   const double panels = real(all_panels) * (p.groups > 1 ? 1 : share);
   const double blocks = s.channel_block > 0 ? std::ceil(panels / s.channel_block) : 1;
   const double weights = real(p.groups * p.channels) * steps * 4 * share;
-  const double panel_bytes = steps * s.vectors * part.target.lanes * 4;
+  const double panel_bytes = steps * s.vectors * part.target.lanes * 4 / s.inputs_a_vector();
   const double input = p.input_bytes * part.pixel_share * (p.groups > 1 ? share : 1);
   const double chunk_input = input / calls / chunks;
   const double chunk_result = p.result_bytes * part.pixel_share * share / calls / chunks / blocks;
@@ -208,7 +212,12 @@ double depthwise_cycles(const Part& part) {
                   (real(p.depth) * p.taps / columns * row + 8 + pixels * 0.7 * part.finish_cycles());
   const bool planes = p.input_block > 0 || p.input_across;
   if (planes != (part.s.order == 1)) cycles *= 1.25;
-  return overlapped(cycles + part.strips * kCallCycles, part.streaming(share, share), 0.4) +
+  // The hardware follows a tile's pixels only while they lie close together.
+  const bool scattered = !planes && !part.input_in_cache && p.groups * p.channels >= 64;
+  if (part.s.lookahead != 0) cycles *= 1.1;
+  const double exposed =
+      scattered && part.s.lookahead == 0 && p.input_bytes > real(part.target.l2_bytes) ? 0.7 : 0.4;
+  return overlapped(cycles + part.strips * kCallCycles, part.streaming(share, share), exposed) +
          0.5 * p.weight_bytes / kMemoryRate;
 }
 

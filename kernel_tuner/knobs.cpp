@@ -16,20 +16,32 @@ void add_new(std::vector<StageSchedule>& cores, const StageSchedule& core) {
 }
 
 // For each number of vectors, the tile that fills the registers best over a line of `line` pixels.
-void add_register_tiles(std::vector<StageSchedule>& cores, StageSchedule core, int64_t line, int64_t channels,
-                        const Target& target) {
-  const int64_t vectors = ceil_div(channels, target.lanes);
-  const int64_t most = std::min<int64_t>(vectors, line <= 3 ? 8 : target.registers / 8 + 2);
-  for (core.vectors = 1; core.vectors <= most; ++core.vectors) {
+void add_register_tiles(std::vector<StageSchedule>& cores, StageSchedule core, int64_t line,
+                        const Workload& workload, const StageProfile& p, const Target& target) {
+  const auto add = [&](int64_t vectors, int spread) {
+    core.vectors = static_cast<int>(vectors);
+    core.spread = spread;
     int pixels = 14;  // more only cost compile time
     while (!fits_registers(pixels, core.vectors, target)) --pixels;
     core.pixels = even_width(line, pixels);
     add_new(cores, core);
+  };
+  const int64_t channels = std::max<int64_t>(1, p.channels);
+  const int64_t most = line <= 3 ? 8 : target.registers / 8 + 2;
+  for (int64_t vectors = 1; vectors <= std::min(most, ceil_div(channels, target.lanes)); ++vectors)
+    add(vectors, 0);
+  // A spread pays where it fills idle lanes, or where one vector would need a load for every multiply-add.
+  if (p.input_across || (channels % target.lanes == 0 && channels > target.lanes)) return;
+  for (int spread = 2;
+       ceil_div(channels * spread, target.lanes) <= most && can_spread(spread, workload, 0, target);
+       spread *= 2) {
+    add(ceil_div(channels * spread, target.lanes), spread);
   }
 }
 
-void add_winograd(std::vector<StageSchedule>& cores, const Window& window, const StageProfile& p,
+void add_winograd(std::vector<StageSchedule>& cores, const Workload& workload, const StageProfile& p,
                   const SpaceOptions& options) {
+  const Window& window = std::get<op::Conv>(workload.stages[0].op).window;
   // Of the tile sizes that cover an axis with as many tiles, only the smallest is worth anything.
   const auto is_tight = [](int64_t extent, int tile) { return even_width(extent, tile) == tile; };
   for (int h = 1; h < kMaxWinogradPoints; ++h) {
@@ -41,7 +53,7 @@ void add_winograd(std::vector<StageSchedule>& cores, const Window& window, const
       if (std::max(down, across) > options.max_inexactness || (square && h > w)) continue;
       add_register_tiles(
           cores, {.algorithm = Algorithm::kWinograd, .unroll = 4, .prefetch = 2, .tile_h = h, .tile_w = w},
-          p.images * ceil_div(p.rows, h) * ceil_div(p.width, w), p.channels, options.target);
+          p.images * ceil_div(p.rows, h) * ceil_div(p.width, w), workload, p, options.target);
     }
   }
 }
@@ -66,11 +78,11 @@ std::vector<StageSchedule> core_schedules(const Workload& workload, const StageP
   const int64_t line = empty ? 1 : p.windowed ? p.width : p.packed ? p.pixels() : p.rows * p.width;
   std::vector<StageSchedule> cores;
   if (can(Algorithm::kDirect)) {
-    add_register_tiles(cores, {.algorithm = Algorithm::kDirect, .unroll = 4}, line,
-                       std::max<int64_t>(1, p.channels), options.target);
+    add_register_tiles(cores, {.algorithm = Algorithm::kDirect, .unroll = 4}, line, workload, p,
+                       options.target);
   }
   if (can(Algorithm::kWinograd) && !empty && (p.depth >= 8 || p.folds_phases)) {
-    add_winograd(cores, std::get<op::Conv>(workload.stages[0].op).window, p, options);
+    add_winograd(cores, workload, p, options);
   }
   if (can(Algorithm::kDepthwise)) {
     for (const int pixels : {4, 7, 8, 10, 12, 14}) {
@@ -87,9 +99,14 @@ std::vector<StageSchedule> core_schedules(const Workload& workload, const StageP
 }
 
 std::vector<Knob> knobs_around(const StageSchedule& core, const StageProfile& p, const Target& target) {
-  if (core.algorithm == Algorithm::kDepthwise || (core.algorithm == Algorithm::kMap && p.input_across)) {
-    return {{&StageSchedule::order, {0, 1}}};
-  }
+  // Smaller images are in the second-level cache already, and have too few tiles to look ahead to.
+  const bool large =
+      p.input_bytes + p.result_bytes > 0.5 * static_cast<double>(target.l2_bytes) && p.width > 1;
+  const Knob lookahead{&StageSchedule::lookahead,
+                       large ? std::vector{0, kLookAtInput | kLookAtResult} : std::vector{0}};
+  const Knob order{&StageSchedule::order, {0, 1}};
+  if (core.algorithm == Algorithm::kDepthwise) return {lookahead, order};
+  if (core.algorithm == Algorithm::kMap && p.input_across) return {order};
   if (core.algorithm > Algorithm::kWinograd) return {};
   const int64_t panels = ceil_div(p.channels, int64_t{core.vectors} * target.lanes);
   const bool loops = p.depth > 4;
@@ -97,11 +114,7 @@ std::vector<Knob> knobs_around(const StageSchedule& core, const StageProfile& p,
       {&StageSchedule::unroll, loops ? std::vector{2, 4} : std::vector{4}},
       {&StageSchedule::prefetch,
        loops && p.packed && p.weight_bytes > 8192 ? std::vector{0, 1, 2, 4} : std::vector{0}}};
-  // Smaller images are in the second-level cache already, and have too few tiles to look ahead to.
-  const bool large =
-      p.input_bytes + p.result_bytes > 0.5 * static_cast<double>(target.l2_bytes) && p.width > 1;
-  knobs.push_back(
-      {&StageSchedule::lookahead, large ? std::vector{0, kLookAtInput | kLookAtResult} : std::vector{0}});
+  knobs.push_back(lookahead);
   if (core.algorithm == Algorithm::kWinograd) {
     const int64_t tiles = p.images * ceil_div(p.rows, core.tile_h) * ceil_div(p.width, core.tile_w);
     knobs.push_back(

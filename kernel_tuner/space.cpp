@@ -120,6 +120,7 @@ class Space {
       schedules[1].pixel_block = 0;
       schedules[2].pixel_block = 1;
     }
+    if (schedules[0].algorithm == Algorithm::kDepthwise && number > 0) schedules[0].lookahead = 0;
     return schedules;
   }
 

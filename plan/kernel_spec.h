@@ -83,6 +83,10 @@ struct ContractSpec {
 
   int pixels = 1;
   int vectors = 1;
+  // Above 1, each output channel takes this many neighbouring lanes, which sum over different input channels
+  // and are added up at the end. There is one panel then, and the packed weights' last two axes become
+  // [depth / spread][channel][spread].
+  int spread = 1;
   int unroll = 1;
   int prefetch = 0;
 
@@ -103,7 +107,7 @@ struct ContractSpec {
 
   auto fields() const {
     return std::tie(windowed, slide, widths, depth, channels, input, packed, plane_taps, weights,
-                    weights_plane, weights_depth, finish, pixels, vectors, unroll, prefetch);
+                    weights_plane, weights_depth, finish, pixels, vectors, spread, unroll, prefetch);
   }
 };
 

@@ -76,6 +76,21 @@ bool is_chain_stage(const Workload& chain, size_t index, const ChainAxes& axes) 
   return !axes.of_images && std::equal(input.shape.begin(), input.shape.end() - 1, stage.type.shape.begin());
 }
 
+std::string why_illegal_spread(const Workload& workload, int index, const StageSchedule& schedule,
+                               const Target& target) {
+  const int spread = schedule.spread;
+  if (spread <= 1) return "";
+  if (schedule.algorithm > Algorithm::kWinograd || !can_spread(spread, workload, index, target)) {
+    return fmt::format("this step cannot spread {} input channels", spread);
+  }
+  const Stage& stage = workload.stages[index];
+  const auto* conv = std::get_if<op::Conv>(&stage.op);
+  const int64_t channels = conv != nullptr ? stage.type.shape[1] / conv->groups : stage.type.shape.back();
+  return channels * spread > int64_t{schedule.vectors} * target.lanes
+             ? "with a spread, the tile must hold all output channels"
+             : "";
+}
+
 std::string why_illegal(const Stage& stage, const StageSchedule& schedule, const Target& target) {
   switch (schedule.algorithm) {
     case Algorithm::kWinograd:
@@ -119,9 +134,7 @@ bool can_compute(Algorithm algorithm, const Workload& workload, int stage) {
   if (std::holds_alternative<op::Gather>(op)) return algorithm == Algorithm::kLookup;
   const auto is_plain = [](const Layout& layout) { return std::ranges::is_sorted(layout.order); };
   return algorithm == Algorithm::kPlain && is_plain(workload.layout) &&
-         std::ranges::all_of(workload.operands, is_plain, &Operand::layout) &&
-         (std::holds_alternative<op::TopK>(op) || std::holds_alternative<op::Scatter>(op) ||
-          std::holds_alternative<op::CumSum>(op));
+         std::ranges::all_of(workload.operands, is_plain, &Operand::layout) && is_plain_cpp(op);
 }
 
 bool is_winograd_tile(const Window& window, int tile_h, int tile_w) {
@@ -134,6 +147,15 @@ bool is_winograd_tile(const Window& window, int tile_h, int tile_w) {
   return (down > 0 || tile_h == 1) && (across > 0 || tile_w == 1) && down + across > 0 &&
          std::max(down, across) <= limit && winograd_positions(tile_h, full[1]) <= 16 &&
          winograd_positions(tile_w, full[2]) <= 16;
+}
+
+bool can_spread(int spread, const Workload& workload, int stage, const Target& target) {
+  const Stage& product = workload.stages[stage];
+  const Operand& weights = workload.operands[product.inputs[1]];
+  const Shape& shape = weights.type.shape;
+  const int64_t depth = shape[std::holds_alternative<op::Conv>(product.op) ? 1 : shape.size() - 2];
+  return weights.constant && target.lanes % spread == 0 && depth % spread == 0 &&
+         all_blocks(workload, stage, [&](int input, int block) { return input != 0 || block >= spread; });
 }
 
 bool fits_registers(int pixels, int vectors, const Target& target) {
@@ -177,6 +199,8 @@ std::string why_illegal(const Workload& workload, const Schedule& schedule, cons
                          name_of(workload.stages[i].op));
     }
     if (std::string why = why_illegal(workload.stages[i], stage, target); !why.empty()) return why;
+    if (std::string why = why_illegal_spread(workload, static_cast<int>(i), stage, target); !why.empty())
+      return why;
   }
   return "";
 }

@@ -104,7 +104,7 @@ class Lowering {
     if (!chosen) return;
     const Layout layout = canonical_layout(shape(id), *chosen);
     if (!take_slot(id, layout)) {
-      auto [version, port] = own_home(node.type, uses_[id], layout);
+      auto [version, port] = own_home(graph_, uses_, id, layout);
       tensor.home = port >= 0 ? Stored{output_buffer(port), version} : in_arena(id, version);
     }
     if (node.as<op::Concat>() == nullptr) return;

@@ -21,9 +21,10 @@ struct Knob {
   int Owner::* value;
 };
 
-constexpr std::array<Knob<StageSchedule>, 10> kStageKnobs = {{
+constexpr std::array<Knob<StageSchedule>, 11> kStageKnobs = {{
     {"pixels", &StageSchedule::pixels},
     {"vectors", &StageSchedule::vectors},
+    {"spread", &StageSchedule::spread},
     {"unroll", &StageSchedule::unroll},
     {"prefetch", &StageSchedule::prefetch},
     {"lookahead", &StageSchedule::lookahead},

@@ -32,7 +32,8 @@ struct StageSchedule {
   // These shape the machine code.
   int pixels = 0;     // of the register tile; rows, for a matmul
   int vectors = 0;    // of the register tile, along the channels
-  int unroll = 0;     // input channels in one turn of the innermost loop
+  int spread = 0;     // input channels side by side in a vector, where output channels are too few to fill it
+  int unroll = 0;     // input channels, or spreads of them, in one turn of the innermost loop
   int prefetch = 0;   // cache lines of coming weights that each turn asks for
   int lookahead = 0;  // prefetches the next tile's input (1), result (2) or both (3)
   int tile_h = 0;     // outputs of one Winograd tile
@@ -42,6 +43,7 @@ struct StageSchedule {
   int pixel_block = 0;    // register tiles (rows, under a window) that meet all weights before the next do
   int channel_block = 0;  // register tiles of output channels that meet all pixels before the next do
 
+  int inputs_a_vector() const { return spread > 1 ? spread : 1; }
   auto operator<=>(const StageSchedule&) const = default;
 };
 

@@ -1,23 +1,29 @@
 #include "plan/tensor_uses.h"
 
 #include <algorithm>
-#include <set>
+#include <tuple>
 
 namespace graph_tune {
 namespace {
 
-bool is_plain_cpp(const Node& node) {
-  return node.as<op::TopK>() != nullptr || node.as<op::Scatter>() != nullptr ||
-         node.as<op::CumSum>() != nullptr;
-}
-
-// A Reshape that only splits axes works on any strides.
-bool merges_axes(const Shape& input, const Shape& result) {
-  std::set<int64_t> cuts = {1};
-  int64_t product = 1;
-  for (const int64_t extent : result) cuts.insert(product *= extent);
-  product = 1;
-  return std::ranges::any_of(input, [&](int64_t extent) { return !cuts.contains(product *= extent); });
+// Whether some view of the tensor is mere addressing of the dense version, and needs a copy of the padded
+// one.
+bool padding_costs_a_copy(const Graph& graph, const std::vector<TensorUse>& uses, NodeId id, Version dense,
+                          Version padded) {
+  std::vector<std::tuple<NodeId, Version, Version>> work = {{id, std::move(dense), std::move(padded)}};
+  while (!work.empty()) {
+    const auto [source, without_gaps, with_gaps] = std::move(work.back());
+    work.pop_back();
+    for (const NodeId reader : uses[source].readers) {
+      if (!is_view(graph[reader].op)) continue;
+      auto dense_view = viewed(graph, reader, without_gaps);
+      if (!dense_view) continue;
+      auto padded_view = viewed(graph, reader, with_gaps);
+      if (!padded_view) return true;
+      work.emplace_back(reader, std::move(*dense_view), std::move(*padded_view));
+    }
+  }
+  return false;
 }
 
 void add_delivery(const Graph& graph, int port, std::vector<TensorUse>& uses) {
@@ -46,19 +52,22 @@ std::vector<TensorUse> tensor_uses(const Graph& graph) {
     for (int i = 0; i < node.inputs.size(); ++i) {
       TensorUse& input = uses[node.inputs[i]];
       if (input.readers.empty() || input.readers.back() != id) input.readers.push_back(id);
-      input.unpadded |= needs_dense_input(node, i) || (is_view(node.op) && uses[id].unpadded) ||
-                        (node.as<op::Reshape>() != nullptr &&
-                         merges_axes(graph[node.inputs[i]].type.shape, node.type.shape));
+      input.unpadded |= needs_dense_input(node, i) || (is_view(node.op) && uses[id].unpadded);
     }
   }
   return uses;
 }
 
-OwnHome own_home(const TensorType& type, const TensorUse& use, const Layout& layout) {
+OwnHome own_home(const Graph& graph, const std::vector<TensorUse>& uses, NodeId id, const Layout& layout) {
+  const TensorType& type = graph[id].type;
+  const TensorUse& use = uses[id];
+  const Version dense = dense_version(type.shape, layout);
   const auto delivery = std::ranges::find(use.deliveries, layout, &Delivery::layout);
-  if (delivery != use.deliveries.end()) return {dense_version(type.shape, layout), delivery->port};
-  if (use.unpadded) return {dense_version(type.shape, layout)};
-  return {version_at(type.shape, padded_placement(type, layout))};
+  if (delivery != use.deliveries.end()) return {dense, delivery->port};
+  const Version padded = version_at(type.shape, padded_placement(type, layout));
+  const bool keeps_dense =
+      use.unpadded || (!padded.dense && padding_costs_a_copy(graph, uses, id, dense, padded));
+  return {keeps_dense ? dense : padded};
 }
 
 bool is_kernel(const Node& node) {
@@ -67,10 +76,12 @@ bool is_kernel(const Node& node) {
 }
 
 bool needs_dense_input(const Node& node, int input) {
-  return is_plain_cpp(node) || (node.as<op::Gather>() != nullptr && input == 1);
+  return is_plain_cpp(node.op) || (node.as<op::Gather>() != nullptr && input == 1);
 }
 
-bool needs_dense_result(const Node& node) { return is_plain_cpp(node) || node.as<op::Gather>() != nullptr; }
+bool needs_dense_result(const Node& node) {
+  return is_plain_cpp(node.op) || node.as<op::Gather>() != nullptr;
+}
 
 NodeWorkload workload_of(const Graph& graph, std::span<const NodeId> chain) {
   NodeWorkload result;

@@ -20,7 +20,7 @@ struct Delivery {
 struct TensorUse {
   std::vector<NodeId> readers;  // live, distinct and ascending
   std::vector<Delivery> deliveries;
-  bool unpadded = false;  // gaps in its buffer could cost a copy
+  bool unpadded = false;  // a kernel needs it, or a view of it, without gaps
 
   bool live() const { return !readers.empty() || !deliveries.empty(); }
 };
@@ -33,7 +33,7 @@ struct OwnHome {
   Version version;
   int port = -1;
 };
-OwnHome own_home(const TensorType& type, const TensorUse& use, const Layout& layout);
+OwnHome own_home(const Graph& graph, const std::vector<TensorUse>& uses, NodeId id, const Layout& layout);
 
 // Whether the node is computed by a step: neither an input, a constant, a view nor a concat.
 bool is_kernel(const Node& node);

@@ -49,6 +49,9 @@ bool fold_shuffles(Graph& graph);
 // Runs a 1x1 Conv on the smaller side of an average Pool after it, or of an upsampled field before it.
 bool shrink_pointwise(Graph& graph);
 
+// Enlarges along the other axes first, where a Resample enlarges the outermost of several by much.
+bool split_resamples(Graph& graph);
+
 // Gives every node a name of its own.
 bool name_nodes(Graph& graph);
 

@@ -27,8 +27,9 @@ ModelPoint point_of(const KernelTask& task, const Schedule& schedule, const Spac
     }
     point.code_knobs.insert(
         point.code_knobs.end(),
-        {0.8F * level(stage.pixels), 0.8F * level(stage.vectors), 0.4F * level(stage.unroll),
-         0.3F * level(stage.prefetch), 0.2F * level(stage.lookahead), 0.8F * level(stage.order)});
+        {0.8F * level(stage.pixels), 0.8F * level(stage.vectors), 0.8F * level(stage.spread),
+         0.4F * level(stage.unroll), 0.3F * level(stage.prefetch), 0.2F * level(stage.lookahead),
+         0.8F * level(stage.order)});
     point.loop_knobs.insert(point.loop_knobs.end(), {cut(stage.pixel_block), cut(stage.channel_block)});
   }
   point.loop_knobs.insert(point.loop_knobs.end(),

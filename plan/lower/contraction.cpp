@@ -10,17 +10,19 @@ namespace graph_tune {
 ContractSpec tiled_spec(const StageSchedule& schedule) {
   return {.pixels = schedule.pixels,
           .vectors = schedule.vectors,
+          .spread = schedule.inputs_a_vector(),
           .unroll = schedule.unroll,
           .prefetch = schedule.prefetch};
 }
 
 int64_t packed_group_size(const ContractSpec& spec, size_t taps, int lanes) {
-  return static_cast<int64_t>(taps) * spec.depth * round_up(spec.channels, lanes);
+  return static_cast<int64_t>(taps) * spec.depth * round_up(spec.channels, lanes / spec.spread);
 }
 
 Packing pack_weights(const WeightSource& source, const ContractSpec& spec, int lanes) {
-  const int64_t panel = int64_t{spec.vectors} * lanes;
-  const auto fill = [source, panel, lanes, depth = spec.depth, channels = spec.channels](
+  const int spread = spec.spread;
+  const int64_t panel = int64_t{spec.vectors} * lanes / spread;
+  const auto fill = [source, panel, lanes, spread, depth = spec.depth, channels = spec.channels](
                         std::span<const Tensor> operands, std::byte* packed) {
     auto* to = reinterpret_cast<float*>(packed);
     for (int64_t group = 0; group < source.groups; ++group) {
@@ -29,9 +31,11 @@ Packing pack_weights(const WeightSource& source, const ContractSpec& spec, int l
         const float* from = operands[source.operand].values<float>().data() + group * source.group_step +
                             first * source.channel_step;
         for (const int64_t tap : source.taps) {
-          for (int64_t k = 0; k < depth; ++k, to += round_up(width, lanes)) {
-            for (int64_t c = 0; c < width; ++c)
-              to[c] = from[tap + k * source.depth_step + c * source.channel_step];
+          for (int64_t k = 0; k < depth; k += spread, to += round_up(width * spread, lanes)) {
+            for (int part = 0; part < spread; ++part) {
+              const float* row = from + tap + (k + part) * source.depth_step;
+              for (int64_t c = 0; c < width; ++c) to[c * spread + part] = row[c * source.channel_step];
+            }
           }
         }
       }
@@ -39,7 +43,7 @@ Packing pack_weights(const WeightSource& source, const ContractSpec& spec, int l
   };
   const size_t bytes = source.groups * packed_group_size(spec, source.taps.size(), lanes) * sizeof(float);
   return {bytes, fill, true,
-          fmt::format("{} panels {}x{} taps {}", source.operand, spec.vectors, lanes,
+          fmt::format("{} panels {}x{} spread {} taps {}", source.operand, spec.vectors, lanes, spread,
                       fmt::join(source.taps, ","))};
 }
 

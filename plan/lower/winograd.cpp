@@ -19,9 +19,9 @@ int64_t tile_step(int64_t channels, int lanes) {
   return floats % 256 == 0 ? floats + 16 : floats;
 }
 
-// Transformed weights lie as [block of channels][position][panel][input channel][the panel's channels].
+// Transformed weights lie as [block of channels][position], and within that as a ContractSpec's do.
 struct WeightTransform {
-  static constexpr int kBatch = 4;  // output channels at a time; divides every vector width
+  static constexpr int kBatch = 4;  // output channels at a time
   using Batch = std::array<double, kBatch>;
 
   int operand;
@@ -33,6 +33,7 @@ struct WeightTransform {
   int64_t padded_channels;
   int64_t panel;
   int64_t block;
+  int64_t spread;
 
   static Batch combine(const std::vector<double>& factors, const Batch* values, size_t step) {
     Batch sum{};
@@ -42,13 +43,14 @@ struct WeightTransform {
     return sum;
   }
 
-  // Writes one input channel of kBatch output channels to all positions.
-  void transform(const std::vector<Batch>& taps, std::vector<Batch>& row, float* to, int64_t step) const {
+  // Writes one input channel of `count` output channels to all positions.
+  void transform(const std::vector<Batch>& taps, std::vector<Batch>& row, int64_t count, float* to,
+                 int64_t step) const {
     for (const auto& down : vertical) {
       for (size_t w = 0; w < row.size(); ++w) row[w] = combine(down, &taps[w], row.size());
       for (const auto& across : horizontal) {
         const Batch value = combine(across, row.data(), 1);
-        for (int lane = 0; lane < kBatch; ++lane) to[lane] = static_cast<float>(value[lane]);
+        for (int lane = 0; lane < count; ++lane) to[lane * spread] = static_cast<float>(value[lane]);
         to += step;
       }
     }
@@ -65,13 +67,15 @@ struct WeightTransform {
       const int64_t width = std::min(panel, padded_channels - first);
       float* to = reinterpret_cast<float*>(packed) + (block_start * positions + first - block_start) * depth;
       for (int64_t k = 0; k < depth; ++k) {
-        for (int64_t c = first; c < first + width; c += kBatch, to += kBatch) {
+        for (int64_t c = first; c < first + width; c += kBatch) {
           for (size_t tap = 0; tap < taps.size(); ++tap) {
             for (int lane = 0; lane < kBatch; ++lane) {
               taps[tap][lane] = c + lane < channels ? from[((c + lane) * depth + k) * taps.size() + tap] : 0;
             }
           }
-          transform(taps, row, to, std::min(block, padded_channels - block_start) * depth);
+          transform(taps, row, std::min<int64_t>(kBatch, first + width - c),
+                    to + (k - k % spread) * width + (c - first) * spread + k % spread,
+                    std::min(block, padded_channels - block_start) * depth);
         }
       }
     }
@@ -85,8 +89,8 @@ class WinogradCode : public StageCode {
         schedule_(stage.schedule),
         sliding_(bind_sliding(stage, std::get<op::Conv>(stage.op).window, step)),
         depth_(stage.inputs[0].type.shape[1]),
-        channels_(round_up(stage.result.type.shape[1], step.lanes())),
-        panel_(int64_t{schedule_.vectors} * step.lanes()),
+        channels_(round_up(stage.result.type.shape[1], step.lanes() / schedule_.inputs_a_vector())),
+        panel_(int64_t{schedule_.vectors} * step.lanes() / schedule_.inputs_a_vector()),
         block_(schedule_.channel_block > 0 ? std::min(channels_, schedule_.channel_block * panel_)
                                            : channels_),
         input_step_(tile_step(depth_, step.lanes())),
@@ -107,12 +111,13 @@ class WinogradCode : public StageCode {
         {WinogradOutputSpec{tiles, sliding_.finish_spec(std::get<op::Conv>(stage.op).epilogue)}});
 
     const int operand = stage.inputs[1].buffer.index;
-    weights_ = step.add_packing({positions_ * depth_ * channels_ * sizeof(float),
-                                 WeightTransform{operand, arrange, down.weights, across.weights, depth_,
-                                                 channels, channels_, panel_, block_},
-                                 true,
-                                 fmt::format("{} winograd {}x{} panels {} blocks {} of {}", operand,
-                                             schedule_.tile_h, schedule_.tile_w, panel_, block_, channels_)});
+    weights_ = step.add_packing(
+        {positions_ * depth_ * channels_ * sizeof(float),
+         WeightTransform{operand, arrange, down.weights, across.weights, depth_, channels, channels_, panel_,
+                         block_, schedule_.inputs_a_vector()},
+         true,
+         fmt::format("{} winograd {}x{} panels {} blocks {} of {} spread {}", operand, schedule_.tile_h,
+                     schedule_.tile_w, panel_, block_, channels_, schedule_.inputs_a_vector())});
 
     most_tiles_ = sliding_.batch * tiles_in(sliding_.extents[1]);
     if (schedule_.pixel_block > 0) {
@@ -170,7 +175,7 @@ class WinogradCode : public StageCode {
       SlideCall call = slide_call(sliding_, strip);
       call.integers.insert(call.integers.end(),
                            {part.begin, part.end, odd_lines(tiles.size() * step), step,
-                            channels.begin / step_.lanes(), channels.end / step_.lanes()});
+                            channels.begin / step_.lanes(), ceil_div(channels.end, step_.lanes())});
       call.finish.insert(call.finish.begin(), scratch);
       task.push_back(of_input ? Call{input_kernel_, {call.input, scratch}, call.integers}
                               : Call{output_kernel_, call.finish, call.integers});
@@ -193,7 +198,7 @@ class WinogradCode : public StageCode {
   StageSchedule schedule_;
   Sliding sliding_;
   int64_t depth_;
-  int64_t channels_;  // in whole vectors
+  int64_t channels_;  // in whole vectors of the products
   int64_t panel_;
   int64_t block_;
   int64_t input_step_;

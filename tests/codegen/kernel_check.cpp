@@ -126,19 +126,18 @@ Tensor run_step(const Workload& workload, const Schedule& schedule, const Target
   return result;
 }
 
-bool check_some_schedule(const Workload& workload, Dice& dice, std::optional<Algorithm> algorithm) {
+bool check_some_schedule(const Workload& workload, Dice& dice, const StageFilter& wanted) {
   const Target target = dice.target();
   std::vector<Schedule> space = schedule_space(workload, {target, dice.pick<int>({1, 2, 7})});
-  std::erase_if(space, [&](const Schedule& s) {
-    return algorithm && std::ranges::count(s.stages, *algorithm, &StageSchedule::algorithm) == 0;
-  });
+  std::erase_if(space, [&](const Schedule& s) { return wanted && std::ranges::none_of(s.stages, wanted); });
   if (space.empty()) return false;
   Schedule schedule = dice.pick(space);
   for (StageSchedule& stage : schedule.stages) {
-    if (stage.algorithm > Algorithm::kWinograd || dice.one_in(2)) continue;
+    if (stage.algorithm > Algorithm::kDepthwise || dice.one_in(2)) continue;
+    stage.lookahead = dice.between(0, 3);
+    if (stage.algorithm == Algorithm::kDepthwise) continue;
     stage.unroll = dice.pick<int>({1, 3, 8});
     stage.prefetch = dice.between(0, 2);
-    stage.lookahead = dice.between(0, 3);
     stage.pixel_block = dice.between(0, 3);
     stage.channel_block = dice.between(0, 2);
   }

@@ -36,8 +36,9 @@ Tensor run_step(const Workload& workload, const Schedule& schedule, const Target
                 std::span<const Tensor> operands, int32_t* status = nullptr);
 
 // Checks a random schedule of the space, with random loops around it, on random operands. Returns whether
-// the space had one; with `algorithm`, one that uses it.
-bool check_some_schedule(const Workload& workload, Dice& dice, std::optional<Algorithm> algorithm = {});
+// the space had one; with `wanted`, one with such a stage.
+using StageFilter = std::function<bool(const StageSchedule&)>;
+bool check_some_schedule(const Workload& workload, Dice& dice, const StageFilter& wanted = {});
 
 Operand floats(Shape shape, Layout layout);
 Operand constant(Shape shape);

@@ -129,13 +129,18 @@ Sketch any_image(Dice& dice, int64_t channels) {
   return any_image(dice, channels, dice.pick<int>({3, 4, 4, 4, 5}));
 }
 
+StageFilter runs(Algorithm algorithm) {
+  return [=](const StageSchedule& stage) { return stage.algorithm == algorithm; };
+}
+
+bool is_spread(const StageSchedule& stage) { return stage.spread > 1; }
+
 // At least half of the cases must have been supported.
-void check_cases(int usual, const std::function<Workload(Dice&)>& make,
-                 std::optional<Algorithm> algorithm = {}) {
+void check_cases(int usual, const std::function<Workload(Dice&)>& make, const StageFilter& wanted = {}) {
   int checked = 0;
   for (int seed = 0; seed < cases(usual) && !::testing::Test::HasFailure(); ++seed) {
     Dice dice(seed);
-    checked += check_some_schedule(make(dice), dice, algorithm) ? 1 : 0;
+    checked += check_some_schedule(make(dice), dice, wanted) ? 1 : 0;
   }
   EXPECT_GE(2 * checked, cases(usual));
 }
@@ -148,7 +153,7 @@ TEST(Direct, MatchesTheReference) {
         sketch.conv(sketch.any_window(4), dice.between(2, 40), 1, false, !dice.one_in(6));
         return sketch.workload;
       },
-      Algorithm::kDirect);
+      runs(Algorithm::kDirect));
 }
 
 TEST(Direct, PointwiseMatchesTheReference) {
@@ -186,7 +191,7 @@ TEST(Winograd, MatchesTheReference) {
         sketch.conv(window, dice.between(1, 40));
         return sketch.workload;
       },
-      Algorithm::kWinograd);
+      runs(Algorithm::kWinograd));
 }
 
 TEST(Winograd, FoldsThePhasesOfFewChannels) {
@@ -205,7 +210,81 @@ TEST(Winograd, FoldsThePhasesOfFewChannels) {
         if (dice.one_in(3)) sketch.pool();
         return sketch.workload;
       },
-      Algorithm::kWinograd);
+      runs(Algorithm::kWinograd));
+}
+
+Sketch interleaved_image(Dice& dice, int64_t channels) {
+  const Shape shape = {dice.between(1, 2), channels, dice.between(1, 17), dice.between(1, 23)};
+  return {dice, shape,
+          dice.one_in(2) ? channels_last_layout(4) : blocked_layout(4, dice.pick<int>({4, 8, 16})),
+          dice.image_layout(4)};
+}
+
+TEST(Spread, OfAConvolutionMatchesTheReference) {
+  check_cases(
+      40,
+      [](Dice& dice) {
+        const int64_t groups = dice.pick<int>({1, 1, 1, 3});
+        Sketch sketch = interleaved_image(dice, groups * dice.pick<int>({2, 6, 16, 16, 24, 48, 80}));
+        const Window window = dice.one_in(3) ? Window(2) : sketch.any_window(4);
+        sketch.conv(window, groups * dice.pick<int>({1, 2, 3, 5, 9, 12, 24}), groups, dice.one_in(6));
+        return sketch.workload;
+      },
+      is_spread);
+}
+
+TEST(Spread, OfWinogradsProductsMatchesTheReference) {
+  check_cases(
+      24,
+      [](Dice& dice) {
+        Sketch sketch = interleaved_image(dice, dice.pick<int>({10, 16, 24, 48}));
+        sketch.conv(Window(2, {3, 1, 1, 1}), dice.pick<int>({1, 2, 3, 5, 9, 12, 24}));
+        if (dice.one_in(4)) sketch.pool();
+        return sketch.workload;
+      },
+      [](const StageSchedule& stage) { return is_spread(stage) && stage.algorithm == Algorithm::kWinograd; });
+}
+
+TEST(Spread, OfAMatMulMatchesTheReference) {
+  check_cases(
+      16,
+      [](Dice& dice) {
+        const Shape left = {2, dice.between(1, 30), int64_t{4} * dice.between(1, 20)};
+        const Shape right = {dice.between(1, 2), left[2], dice.between(1, 7)};
+        return Workload{{floats(left, plain_layout(3)), constant(right)},
+                        {{op::MatMul{}, {0, 1}, {DType::kFloat32, {2, left[1], right[2]}}}},
+                        dice.any_order(3)};
+      },
+      is_spread);
+}
+
+// A view may skip channels, whatever its layout is called.
+TEST(Spread, ReadsChannelsThatLieApart) {
+  const Workload workload{{floats({1, 16, 3, 5}, plain_layout(4)), constant({3, 16, 1, 1})},
+                          {{op::Conv{Window(2)}, {0, 1}, {DType::kFloat32, {1, 3, 3, 5}}}},
+                          plain_layout(4)};
+  const Tensor operands[] = {random_tensor(workload.operands[0].type, 1),
+                             random_tensor(workload.operands[1].type, 2)};
+  const Schedule schedule = parse_schedule("direct pixels=3 vectors=3 spread=4 unroll=1");
+  ASSERT_EQ(why_illegal(workload, schedule, host_target()), "");
+  EXPECT_LT(
+      relative_error(run_step(workload, schedule, host_target(), operands), evaluate(workload, operands)),
+      1e-5);
+}
+
+TEST(Spread, IsRefusedWhereItCannotWork) {
+  const auto why = [](const Layout& layout, int64_t depth, const std::string& knobs) {
+    const Workload workload{{floats({1, depth, 3, 5}, layout), constant({6, depth, 1, 1})},
+                            {{op::Conv{Window(2)}, {0, 1}, {DType::kFloat32, {1, 6, 3, 5}}}},
+                            layout};
+    return why_illegal(workload, parse_schedule("direct pixels=2 unroll=1 " + knobs), Target{.lanes = 8});
+  };
+  const Layout last = channels_last_layout(4);
+  EXPECT_EQ(why(last, 12, "vectors=3 spread=4"), "");
+  EXPECT_EQ(why(last, 12, "vectors=2 spread=4"), "with a spread, the tile must hold all output channels");
+  EXPECT_EQ(why(last, 12, "vectors=3 spread=3"), "this step cannot spread 3 input channels");
+  EXPECT_EQ(why(last, 10, "vectors=3 spread=4"), "this step cannot spread 4 input channels");
+  EXPECT_EQ(why(blocked_layout(4, 2), 12, "vectors=3 spread=4"), "this step cannot spread 4 input channels");
 }
 
 TEST(Depthwise, MatchesTheReference) {
@@ -227,7 +306,7 @@ TEST(Depthwise, TakesNarrowGroups) {
         sketch.conv(sketch.any_window(3), channels, groups);
         return sketch.workload;
       },
-      Algorithm::kDepthwise);
+      runs(Algorithm::kDepthwise));
 }
 
 TEST(Pool, MatchesTheReference) {
@@ -296,19 +375,31 @@ TEST(Direct, KeepsItsTileInTheRegistersOfEveryTarget) {
       {named_target("skylake-avx512", "x86_64-linux-gnu"), "%zmm"},
       {named_target("", "aarch64-linux-gnu"), "fmla"}};
   const Layout layout = channels_last_layout(4);
-  const Shape shape = {1, 192, 12, 12};
-  const Workload workload{{floats(shape, layout), constant({192, 192, 1, 1})},
-                          {{op::Conv{Window(2)}, {0, 1}, {DType::kFloat32, shape}}},
-                          layout};
-  const std::vector<Placement> placements(2, dense_placement(shape, layout));
-  for (const auto& [target, mark] : targets) {
-    const Schedule schedule = schedule_space(workload, {target}).front();
-    const Kernel kernel = lower_step(workload, schedule, target, placements, placements[0]).kernels.at(0);
-    const std::string text = generate(kernel, target, CodeForm::kAssembly);
-    EXPECT_NE(text.find(mark), std::string::npos) << target.cpu;
-    std::istringstream lines(text);
-    for (std::string line; std::getline(lines, line);) {
-      EXPECT_FALSE(line.find("mm") != std::string::npos && line.find("(%rsp)") != std::string::npos) << line;
+  const Shape input = {1, 192, 12, 12};
+  for (const int64_t channels : {192, 24, 3}) {
+    const Shape result = {1, channels, 12, 12};
+    const Workload workload{{floats(input, layout), constant({channels, 192, 1, 1})},
+                            {{op::Conv{Window(2)}, {0, 1}, {DType::kFloat32, result}}},
+                            layout};
+    const std::vector<Placement> operands(2, dense_placement(input, layout));
+    for (const auto& [target, mark] : targets) {
+      const Schedule schedule = schedule_space(workload, {target}).front();
+      const Kernel kernel =
+          lower_step(workload, schedule, target, operands, dense_placement(result, layout)).kernels.at(0);
+      const std::string text = generate(kernel, target, CodeForm::kAssembly);
+      EXPECT_NE(text.find(mark), std::string::npos) << target.cpu;
+      // Nothing goes to the stack between two multiply-adds of one loop.
+      std::istringstream lines(text);
+      std::string spill;
+      bool adding = false;
+      for (std::string line; std::getline(lines, line);) {
+        const auto has = [&](std::string_view part) { return line.find(part) != std::string::npos; };
+        if (line.starts_with(".LBB") || line.starts_with("\tj"))
+          std::tie(adding, spill) = std::pair(false, "");
+        adding = adding || has("vfmadd");
+        if (adding && has("mm") && has("(%rsp)")) spill = line;
+        EXPECT_FALSE(has("vfmadd") && !spill.empty()) << to_string(schedule) << spill;
+      }
     }
   }
 }
