@@ -69,17 +69,25 @@ void Builder::finish() {
 }
 
 Address Builder::next_pointer(DType dtype) {
-  const Value base_number = integer(0).value;
-  const Value offset = integer(1).value;
+  const Value pointer = pointer_at(integers_from(0));
   ++pointers_;
-  const Value base =
-      ir_.CreateLoad(ir_.getPtrTy(), ir_.CreateGEP(ir_.getPtrTy(), function_->getArg(0), base_number));
-  return {&ir_, ir_.CreateGEP(ir_.getInt8Ty(), base, offset), memory_type(dtype)};
+  return {&ir_, pointer, memory_type(dtype)};
 }
 
 Index Builder::integer(int number) {
-  const Value word = ir_.CreateConstGEP1_64(ir_.getInt64Ty(), function_->getArg(1), 2 * pointers_ + number);
-  return index(ir_.CreateLoad(ir_.getInt64Ty(), word));
+  return index(ir_.CreateLoad(ir_.getInt64Ty(), integers_from(number).pointer));
+}
+
+Address Builder::integers_from(int number) {
+  return Address{&ir_, function_->getArg(1), ir_.getInt64Ty()} + (int64_t{2} * pointers_ + number);
+}
+
+Value Builder::pointer_at(Address words) {
+  const Value number = ir_.CreateLoad(words.element, words.pointer);
+  const Value offset = ir_.CreateLoad(words.element, (words + 1).pointer);
+  const Value base =
+      ir_.CreateLoad(ir_.getPtrTy(), ir_.CreateGEP(ir_.getPtrTy(), function_->getArg(0), number));
+  return ir_.CreateGEP(ir_.getInt8Ty(), base, offset);
 }
 
 void Builder::fail_if(Value condition) { status_.set(ir_.CreateOr(status_.get(), condition)); }

@@ -74,6 +74,9 @@ class Builder {
   // The arguments; all pointers are taken before the first integer. Both are read where they are asked for.
   Address next_pointer(DType dtype = DType::kFloat32);
   Index integer(int number);
+  Address integers_from(int number);
+  // The pointer that two words of the arguments stand for.
+  Value pointer_at(Address words);
   // Makes the kernel return kIndexOutOfRange if the condition ever holds.
   void fail_if(Value condition);
 

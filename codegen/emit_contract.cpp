@@ -3,6 +3,7 @@
 #include "codegen/emitters.h"
 #include "codegen/finish.h"
 #include "codegen/sliding.h"
+#include "codegen/stream.h"
 #include "codegen/vectors.h"
 
 namespace graph_tune::emit {
@@ -22,12 +23,14 @@ struct Panel {
   int64_t column_step = 0;
   int64_t depth_step = 0;
   Variable ahead;  // the next weights to prefetch
+  const Stream* stream = nullptr;
 };
 
 class Tile {
  public:
   Tile(Builder& k, const ContractSpec& spec, const Panel& panel, const Finisher& out, int pixels)
       : k_(k), spec_(spec), panel_(panel), pixel_step_(spec.input.pixel * spec.slide.columns.stride) {
+    panel.stream->start_tile();
     for (size_t v = 0; v < panel.lanes.size(); ++v) {
       outs_.push_back(out.at_channel(panel.first_channel, static_cast<int64_t>(v) * k.lanes()));
       if (v * k.lanes() % 16 == 0 || v + 1 == panel.lanes.size()) outs_.back().look_ahead(0, pixels);
@@ -104,7 +107,9 @@ class Tile {
   int64_t whole_turn() const { return int64_t{spec_.unroll} * spec_.spread; }
 
   void add_channels(Address input, Address weights, int64_t count, Range pixels) {
-    if (count == whole_turn() && spec_.prefetch > 0) prefetch();
+    if (count == whole_turn() && spec_.prefetch > 0)
+      prefetch_and_advance(k_, panel_.ahead, spec_.prefetch, prefetch_step_);
+    if (count >= whole_turn() || count == spec_.depth) panel_.stream->turn();
     for (int64_t c = 0; c < count; c += spec_.spread) {
       add_channel(input + spec_.input.channel.at(c), weights + c * panel_.depth_step, pixels);
     }
@@ -134,12 +139,6 @@ class Tile {
     if (spec_.packed) return load(k_, weights + v * k_.lanes());
     const Stride& channel = spec_.weights.channel;
     return load(k_, weights + channel.at(v * k_.lanes()), channel, panel_.lanes[v]);
-  }
-
-  void prefetch() {
-    const Address ahead{&k_.ir(), panel_.ahead.get(), k_.ir().getInt8Ty()};
-    for (int64_t line = 0; line < spec_.prefetch; ++line) k_.prefetch(ahead + 64 * line);
-    panel_.ahead.set((ahead + prefetch_step_).pointer);
   }
 
   Builder& k_;
@@ -253,6 +252,8 @@ void emit_kernel(Builder& k, const ContractSpec& spec) {
   const Address input = k.next_pointer();
   const Address weights = k.next_pointer();
   const Finisher out(k, spec.finish, spec.spread == 1);
+  const Stream stream(k, ContractSpec::kGroupSteps + 3 + static_cast<int>(spec.finish.extras.size()),
+                      spec.stream);
   const int64_t full_width = int64_t{spec.vectors} * k.lanes();
   const Index zero = k.index(int64_t{0});
   const Index limit = k.integer(spec.windowed ? int{kEndRow} : int{ContractSpec::kTiles});
@@ -266,7 +267,8 @@ void emit_kernel(Builder& k, const ContractSpec& spec) {
       const Address group_weights = weights + group * k.integer(ContractSpec::kGroupSteps + 1);
       const Finisher group_out = out.at_group(group, ContractSpec::kGroupSteps + 2);
       const auto emit_panel = [&](Index number, int64_t channels) {
-        const Panel panel = make_panel(k, spec, group_weights, number, channels);
+        Panel panel = make_panel(k, spec, group_weights, number, channels);
+        panel.stream = &stream;
         if (!spec.windowed) return emit_line(k, spec, panel, group_input, group_out, spans);
         k.loop(begin, end, [&](Index row) { emit_row(k, spec, panel, group_input, group_out, row); });
       };

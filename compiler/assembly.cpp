@@ -79,10 +79,6 @@ class Assembler {
   }
 
  private:
-  struct Address {
-    int64_t base = 0;
-    int64_t offset = 0;
-  };
   struct PlacedTask {
     double position = 0;  // within its step, from 0 to 1
     std::vector<runtime::Call> calls;
@@ -139,16 +135,13 @@ class Assembler {
       tasks.push_back({static_cast<double>(i) / static_cast<double>(code.tasks.size())});
       for (const Call& call : code.tasks[i]) {
         tasks.back().calls.push_back({kernels[call.kernel], narrow(out_.arguments.size())});
-        for (const Pointer& pointer : call.pointers) {
-          const Address address = address_of(step, pointer, packings);
-          out_.arguments.insert(out_.arguments.end(), {address.base, address.offset + pointer.bytes});
-        }
-        out_.arguments.insert(out_.arguments.end(), call.integers.begin(), call.integers.end());
+        append_arguments(
+            call, [&](const Pointer& pointer) { return origin_of(step, pointer, packings); }, out_.arguments);
       }
     }
   }
 
-  Address address_of(const Step& step, const Pointer& pointer, const std::vector<int64_t>& packings) {
+  Origin origin_of(const Step& step, const Pointer& pointer, const std::vector<int64_t>& packings) {
     if (pointer.space == Pointer::Space::kScratch) return {runtime::kScratchBase};
     if (pointer.space == Pointer::Space::kPacked) return {packings[pointer.index]};
     const int index =

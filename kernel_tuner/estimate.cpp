@@ -50,6 +50,13 @@ struct Part {
                           p.result_bytes * result_share / (result_in_cache ? 2 * kL2Rate : rate));
   }
 
+  bool fetches_blocks() const { return (s.lookahead & kLookAtNextBlock) != 0; }
+
+  // The share of a wait for memory that is not hidden, which is a little more without looking a tile ahead.
+  double exposed(double share) const {
+    return input_in_cache || (s.lookahead & kLookAtInput) != 0 ? share : 1.05 * share;
+  }
+
   // For one vector of results.
   double finish_cycles() const { return 1 + p.expression_cycles + (p.result_across ? 5 : 0); }
 };
@@ -64,7 +71,8 @@ double line_cycles(const Part& part, double pixels, double steps, double finish)
   const int spread = part.s.inputs_a_vector();
   const auto panel = [&](double vectors) {
     const double weight_loads = vectors * (part.p.weights_across ? 1.5 * part.target.lanes : 1);
-    const double loads = rows + weight_loads + real(part.s.prefetch) / part.s.unroll;
+    const double prefetches = part.s.prefetch + (part.fetches_blocks() ? 0.3 : 0);
+    const double loads = rows + weight_loads + prefetches / part.s.unroll;
     const double issued = (rows * vectors + loads + 3.0 / part.s.unroll) / 4.2;
     const double step =
         std::max({rows * vectors / 2, loads / 1.8, issued, 4.4}) + 0.015 * loads + 0.1 / part.s.unroll;
@@ -87,6 +95,9 @@ double with_cold_weights(const Part& part, double compute, double bytes, double 
   const double rate = kMemoryRate / std::pow(real(std::min<int64_t>(part.channel_splits, 16)), 0.4);
   return overlapped(compute, bytes / rate, 0.75 - 0.55 * covered);
 }
+
+// Rather than for its result's memory.
+bool waits_for_input(const StageProfile& p) { return 2.5 * p.input_bytes > p.result_bytes; }
 
 double direct_cycles(const Part& part) {
   const StageProfile& p = part.p;
@@ -132,7 +143,11 @@ double direct_cycles(const Part& part) {
         2 * visits * part.reread(input + chunk_result * calls * chunks * blocks, chunk_input + chunk_result);
   }
   cycles += calls * (blocks * kCallCycles + chunks * panels * 25);
-  cycles = overlapped(cycles, part.streaming(p.groups > 1 ? share : 1, share), 0.3);
+  // Fetching the next chunk hides part of the wait, while the cache has room for two.
+  const bool fetches =
+      part.fetches_blocks() && waits_for_input(p) && chunk_input < 0.25 * real(part.target.l2_bytes);
+  const double exposed = 0.3 - (fetches ? 0.1 * (chunks - 1) / chunks : 0);
+  cycles = overlapped(cycles, part.streaming(p.groups > 1 ? share : 1, share), part.exposed(exposed));
   return with_cold_weights(part, cycles, weights, tiles);
 }
 
@@ -176,7 +191,8 @@ double winograd_cycles(const Part& part) {
   // The transforms scatter over all positions, which no prefetcher follows once they are out of the cache.
   const double overflow = std::clamp((transformed + products) / real(part.target.l2_bytes) - 0.6, 0.0, 12.0);
   cycles += 0.035 * std::sqrt(overflow) * (1 + overflow / 6) * blocks * (transformed + products * own_blocks);
-  cycles = overlapped(cycles, part.streaming(1, share), 0.7);
+  const bool fetches = part.fetches_blocks() && blocks > 1 && overflow < 0.5;
+  cycles = overlapped(cycles, part.streaming(1, share), part.exposed(fetches ? 0.5 : 0.7));
   return with_cold_weights(part, cycles, weights, std::ceil(block / s.pixels));
 }
 
@@ -214,9 +230,9 @@ double depthwise_cycles(const Part& part) {
   if (planes != (part.s.order == 1)) cycles *= 1.25;
   // The hardware follows a tile's pixels only while they lie close together.
   const bool scattered = !planes && !part.input_in_cache && p.groups * p.channels >= 64;
-  if (part.s.lookahead != 0) cycles *= 1.1;
+  if (part.s.lookahead != 0) cycles += real(p.pixels() * vectors) * part.pixel_share * share * 0.7;
   const double exposed =
-      scattered && part.s.lookahead == 0 && p.input_bytes > real(part.target.l2_bytes) ? 0.7 : 0.4;
+      scattered && part.s.lookahead == 0 && p.input_bytes > real(part.target.l2_bytes) ? 1 : 0.4;
   return overlapped(cycles + part.strips * kCallCycles, part.streaming(share, share), exposed) +
          0.5 * p.weight_bytes / kMemoryRate;
 }
@@ -262,6 +278,11 @@ double chain_cycles(const std::vector<StageProfile>& stages, const Schedule& sch
     footprint += p.input_bytes * (share / strips + halo);
     weights += p.packed ? p.weight_bytes : p.weight_bytes / real(p.images);
     if (i > 0) traffic += 2 * p.input_bytes * share;
+  }
+  const auto fetches = [](const StageSchedule& stage) { return (stage.lookahead & kLookAtNextBlock) != 0; };
+  if (strips > 1 && waits_for_input(stages[0]) && stages[0].input_bytes > real(target.l2_bytes) &&
+      std::ranges::any_of(schedule.stages, fetches)) {
+    cycles -= 0.1 * stages[0].input_bytes * share / kL3Rate;
   }
   const Part whole{last, schedule.stages.back(), target};
   return cycles + whole.reread(traffic + weights * (strips - 1), footprint + weights);

@@ -69,6 +69,18 @@ std::vector<int> block_sizes(int64_t count, std::initializer_list<int> sizes) {
   return kept;
 }
 
+std::vector<int> lookaheads(Algorithm algorithm, const StageProfile& p, const Target& target) {
+  std::vector<int> values = {0};
+  // Smaller images are in the second-level cache already, and have too few tiles to look ahead to.
+  if (p.input_bytes + p.result_bytes <= 0.5 * static_cast<double>(target.l2_bytes)) return values;
+  if (p.width > 1) values.push_back(kLookAtInput | kLookAtResult);
+  const bool pixel_by_pixel = !p.windowed && p.groups == 1 && p.input_block == 0 && !p.input_across;
+  if (algorithm == Algorithm::kWinograd || (algorithm == Algorithm::kDirect && pixel_by_pixel)) {
+    values.push_back(values.back() | kLookAtNextBlock);
+  }
+  return values;
+}
+
 }  // namespace
 
 std::vector<StageSchedule> core_schedules(const Workload& workload, const StageProfile& p,
@@ -99,11 +111,7 @@ std::vector<StageSchedule> core_schedules(const Workload& workload, const StageP
 }
 
 std::vector<Knob> knobs_around(const StageSchedule& core, const StageProfile& p, const Target& target) {
-  // Smaller images are in the second-level cache already, and have too few tiles to look ahead to.
-  const bool large =
-      p.input_bytes + p.result_bytes > 0.5 * static_cast<double>(target.l2_bytes) && p.width > 1;
-  const Knob lookahead{&StageSchedule::lookahead,
-                       large ? std::vector{0, kLookAtInput | kLookAtResult} : std::vector{0}};
+  const Knob lookahead{&StageSchedule::lookahead, lookaheads(core.algorithm, p, target)};
   const Knob order{&StageSchedule::order, {0, 1}};
   if (core.algorithm == Algorithm::kDepthwise) return {lookahead, order};
   if (core.algorithm == Algorithm::kMap && p.input_across) return {order};

@@ -116,9 +116,13 @@ class Space {
     std::vector<StageSchedule> schedules = {best->stages[0]};
     if (schedules[0].algorithm == Algorithm::kDirect) {
       schedules[0].channel_block = 0;
+      schedules[0].lookahead &= ~kLookAtNextBlock;
       schedules.resize(3, schedules[0]);
       schedules[1].pixel_block = 0;
       schedules[2].pixel_block = 1;
+      // The last stage may fetch what the first will read next.
+      if (std::cmp_equal(number + 1, workload_.stages.size()))
+        schedules.emplace_back(schedules[1]).lookahead |= kLookAtNextBlock;
     }
     if (schedules[0].algorithm == Algorithm::kDepthwise && number > 0) schedules[0].lookahead = 0;
     return schedules;

@@ -89,6 +89,7 @@ struct ContractSpec {
   int spread = 1;
   int unroll = 1;
   int prefetch = 0;
+  int stream = 0;  // cache lines that each turn of the innermost loop takes from the call's Prefetches
 
   enum Argument : uint8_t {
     // Without a window these stand in place of the SlideArguments. The first `wide tiles` have `wide width`
@@ -102,12 +103,12 @@ struct ContractSpec {
     kEndPanel,
     kChunk,         // tiles, or rows, that meet every panel before the next ones do
     kPrefetchStep,  // bytes that the prefetches advance in one turn of the innermost loop
-    kGroupSteps,    // from here on, each pointer's stride between groups
+    kGroupSteps,    // from here on, each pointer's stride between groups; the Prefetches follow
   };
 
   auto fields() const {
     return std::tie(windowed, slide, widths, depth, channels, input, packed, plane_taps, weights,
-                    weights_plane, weights_depth, finish, pixels, vectors, spread, unroll, prefetch);
+                    weights_plane, weights_depth, finish, pixels, vectors, spread, unroll, prefetch, stream);
   }
 };
 

@@ -25,6 +25,7 @@ std::string to_string(Algorithm algorithm);
 
 constexpr int kLookAtInput = 1;
 constexpr int kLookAtResult = 2;
+constexpr int kLookAtNextBlock = 4;
 
 // A knob that an algorithm does not have is 0.
 struct StageSchedule {
@@ -35,7 +36,7 @@ struct StageSchedule {
   int spread = 0;     // input channels side by side in a vector, where output channels are too few to fill it
   int unroll = 0;     // input channels, or spreads of them, in one turn of the innermost loop
   int prefetch = 0;   // cache lines of coming weights that each turn asks for
-  int lookahead = 0;  // prefetches the next tile's input (1), result (2) or both (3)
+  int lookahead = 0;  // a sum: prefetches the next tile's input (1) and result (2), and the next block (4)
   int tile_h = 0;     // outputs of one Winograd tile
   int tile_w = 0;
   int order = 0;  // depthwise: 0 keeps the channels innermost, 1 outermost

@@ -4,6 +4,20 @@
 
 namespace graph_tune {
 
+void append_arguments(const Call& call, const std::function<Origin(const Pointer&)>& origin_of,
+                      std::vector<int64_t>& arguments) {
+  const auto append_pointer = [&](const Pointer& pointer) {
+    const Origin origin = origin_of(pointer);
+    arguments.insert(arguments.end(), {origin.base, origin.offset + pointer.bytes});
+  };
+  std::ranges::for_each(call.pointers, append_pointer);
+  arguments.insert(arguments.end(), call.integers.begin(), call.integers.end());
+  for (const Prefetch& prefetch : call.prefetches) {
+    append_pointer(prefetch.start);
+    arguments.insert(arguments.end(), {prefetch.tiles, prefetch.step});
+  }
+}
+
 StepCode lower_step(const Workload& workload, const Schedule& schedule, const Target& target,
                     std::span<const Placement> operands, const Placement& result) {
   StepBuilder step(target);

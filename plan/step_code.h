@@ -36,12 +36,30 @@ struct Pointer {
   int64_t bytes = 0;  // may be negative or past the end, where the kernel adds to it
 };
 
-// The kernel's arguments are the pointers, then the integers.
+// For so many register tiles, each turn of the innermost loop prefetches `step` bytes further on.
+struct Prefetch {
+  Pointer start;
+  int64_t tiles = 0;  // negative: for all that remain
+  int64_t step = 0;
+};
+
 struct Call {
   int kernel = 0;
   std::vector<Pointer> pointers;
   std::vector<int64_t> integers;
+  std::vector<Prefetch> prefetches;
 };
+
+// Where a pointer's space starts: a number into a kernel's `bases`, and bytes from there.
+struct Origin {
+  int64_t base = 0;
+  int64_t offset = 0;
+};
+
+// Appends the call's arguments, as runtime::Kernel takes them: the pointers, the integers, then the
+// prefetches.
+void append_arguments(const Call& call, const std::function<Origin(const Pointer&)>& origin_of,
+                      std::vector<int64_t>& arguments);
 
 // Calls that run in order on one thread. The tasks of a step are independent of each other.
 using Task = std::vector<Call>;

@@ -13,6 +13,21 @@ Range rows_read(Range rows, const WindowAxis& window, int64_t height) {
   return read.empty() ? Range{} : read;
 }
 
+Regions regions_of_rows(const Bound& tensor, const ChainAxes& axes, int64_t image, Range rows) {
+  const Shape& shape = tensor.type.shape;
+  int64_t offset = tensor.stride(axes.row_axis).at(rows.begin);
+  std::vector<Run> box = {{rows.size(), tensor.stride(axes.row_axis).step}};
+  for (int axis = tensor.type.rank() - 1; axis >= 0; --axis) {
+    if (axis < axes.image_axes) {
+      offset += tensor.stride(axis).at(image % shape[axis]);
+      image /= shape[axis];
+    } else if (axis != axes.row_axis) {
+      std::ranges::copy(runs_of(tensor.stride(axis), shape[axis]), std::back_inserter(box));
+    }
+  }
+  return regions_of(tensor.at(offset), box);
+}
+
 // The result of every stage but the last.
 struct Inner {
   WindowAxis reader;
@@ -50,6 +65,14 @@ class ChainCode {
                        axes_.row_axis};
       for (const int input : stage.inputs)
         bound.inputs.push_back(input == Stage::kPrevious ? previous : operands[input]);
+      if (i == 0) {
+        sources_ = bound.inputs;
+        first_window_ = row_window(stage.op);
+        // Of the other kinds of stage, only the first operand has rows.
+        if (!std::holds_alternative<op::Map>(stage.op)) sources_.resize(1);
+      }
+      if (prefetching_ < 0 && (bound.schedule.lookahead & kLookAtNextBlock) != 0)
+        prefetching_ = static_cast<int>(i);
       stages_.push_back(lower_stage(bound, step));
       previous = bound.result;
     }
@@ -74,7 +97,10 @@ class ChainCode {
         fresh[i].begin = std::max(fresh[i].begin, done[i]);
         done[i] = fresh[i].end;
       }
-      for (size_t i = 0; i < stages_.size(); ++i) add_stage(i, image, fresh[i], shifts, task);
+      const Regions ahead =
+          row + strip < rows.end && prefetching_ >= 0 ? sources_after(image, fresh[0], strip) : Regions{};
+      for (size_t i = 0; i < stages_.size(); ++i)
+        add_stage(i, image, fresh[i], shifts, std::cmp_equal(i, prefetching_) ? ahead : Regions{}, task);
     }
   }
 
@@ -91,8 +117,23 @@ class ChainCode {
     return {type, placement, step.add_scratch(span_of(kept, placement) * 4)};
   }
 
-  void add_stage(size_t i, int64_t image, Range rows, const std::vector<int64_t>& shifts, Task& task) {
-    Strip strip{image};
+  // What the first stage will read for the next strip, having just made these rows.
+  Regions sources_after(int64_t image, Range made, int64_t strip) const {
+    int64_t rows = strip * first_window_.stride;
+    for (const Inner& inner : inner_) rows *= inner.reader.stride;
+    Regions regions;
+    for (const Bound& source : sources_) {
+      const int64_t height = source.type.shape[axes_.row_axis];
+      const int64_t first = rows_read(made, first_window_, height).end;
+      if (source.constant || first == 0) continue;
+      append(regions, regions_of_rows(source, axes_, image, {first, std::min(height, first + rows)}));
+    }
+    return regions;
+  }
+
+  void add_stage(size_t i, int64_t image, Range rows, const std::vector<int64_t>& shifts,
+                 const Regions& ahead, Task& task) {
+    Strip strip{.image = image, .ahead = ahead};
     if (i > 0) {
       strip.input_shift = shifts[i - 1];
       if (inner_[i - 1].ring) strip.input_mask = inner_[i - 1].slots - 1;
@@ -106,11 +147,15 @@ class ChainCode {
         strip.result_shift = slot - row;
       }
       stages_[i]->add_strip(strip, task);
+      strip.ahead.clear();
     }
   }
 
   ChainAxes axes_;
   std::vector<Inner> inner_;
+  std::vector<Bound> sources_;  // that the first stage reads row by row
+  WindowAxis first_window_;
+  int prefetching_ = -1;  // the stage that prefetches them
   std::vector<std::unique_ptr<StageCode>> stages_;
 };
 

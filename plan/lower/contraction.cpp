@@ -6,6 +6,14 @@
 #include "graph/builder.h"
 
 namespace graph_tune {
+namespace {
+
+// The tiles, or rows, of `units` that meet all panels before the next ones do.
+int64_t chunk_of(int64_t units, const StageSchedule& schedule) {
+  return schedule.pixel_block > 0 ? ceil_div(units, ceil_div(units, schedule.pixel_block)) : units;
+}
+
+}  // namespace
 
 ContractSpec tiled_spec(const StageSchedule& schedule) {
   return {.pixels = schedule.pixels,
@@ -65,31 +73,31 @@ Channels Contraction::channels(Share share) const {
 }
 
 void Contraction::add_line(const std::vector<Pointer>& pointers, int64_t pixels, const Channels& channels,
-                           const StageSchedule& schedule, Task& task) {
+                           const StageSchedule& schedule, const Regions& ahead, Task& task) {
   // Tiles of two neighbouring widths cover any line exactly, and none is much narrower than the schedule's.
   const int64_t tiles = ceil_div(pixels, spec_.pixels);
   const int wide = static_cast<int>(ceil_div(pixels, tiles));
   const int64_t wide_tiles = pixels - tiles * (wide - 1);
   spec_.widths.push_back(wide);
   if (wide_tiles < tiles) spec_.widths.push_back(wide - 1);
-  add_calls(pointers, {tiles, wide_tiles, wide, 0, 0, 0}, tiles, 1, channels, schedule, task);
+  add_calls(pointers, {tiles, wide_tiles, wide, 0, 0, 0}, tiles, 1, channels, schedule, ahead, task);
 }
 
 void Contraction::add_rows(const std::vector<Pointer>& pointers, const std::vector<int64_t>& integers,
-                           const Channels& channels, const StageSchedule& schedule, Task& task) {
+                           const Channels& channels, const StageSchedule& schedule, const Regions& ahead,
+                           Task& task) {
   add_calls(pointers, integers, integers[kEndRow] - integers[kFirstRow],
-            ceil_div(spec_.slide.width, spec_.pixels), channels, schedule, task);
+            ceil_div(spec_.slide.width, spec_.pixels), channels, schedule, ahead, task);
 }
 
 void Contraction::add_calls(std::vector<Pointer> pointers, const std::vector<int64_t>& integers,
                             int64_t units, int64_t tiles_per_unit, const Channels& channels,
-                            const StageSchedule& schedule, Task& task) {
+                            const StageSchedule& schedule, const Regions& ahead, Task& task) {
   if (channels.groups.empty()) return;
   for (size_t i = 0; i < pointers.size(); ++i) {
     pointers[i] = advanced(pointers[i], channels.groups.begin * group_steps_[i]);
   }
-  const int64_t chunk =
-      schedule.pixel_block > 0 ? ceil_div(units, ceil_div(units, schedule.pixel_block)) : units;
+  const int64_t chunk = chunk_of(units, schedule);
   // The tiles of a chunk share the fetching of the next panel, so memory is busy all the time.
   const int64_t turn_bytes = int64_t{spec_.unroll} * spec_.vectors * step_.lanes() * 4;
   const int64_t prefetch_step =
@@ -99,8 +107,30 @@ void Contraction::add_calls(std::vector<Pointer> pointers, const std::vector<int
     call.integers.insert(call.integers.end(),
                          {channels.groups.size(), panels.begin, panels.end, chunk, prefetch_step});
     call.integers.insert(call.integers.end(), group_steps_.begin(), group_steps_.end());
+    if ((schedule.lookahead & kLookAtNextBlock) != 0) {
+      call.prefetches = pace(ahead, units * tiles_per_unit * channels.groups.size() * panels.size());
+      call.prefetches.push_back({pointers[1], -1, 0});  // then it rests on a line that is in use
+    }
     task.push_back(std::move(call));
   });
+}
+
+// Gives each region its share of the tiles, and makes the kernel prefetch enough lines a turn.
+std::vector<Prefetch> Contraction::pace(const Regions& regions, int64_t tiles) {
+  constexpr int64_t kMostLines = 3;
+  const int64_t bytes = total_bytes(regions);
+  const int64_t turns = spec_.plane_taps * spec_.slide.rows.size * spec_.slide.columns.size *
+                        std::max<int64_t>(1, spec_.depth / (int64_t{spec_.unroll} * spec_.spread));
+  if (bytes == 0 || tiles * turns == 0) return {};
+  const int64_t step = std::min(64 * kMostLines, ceil_div(bytes, tiles * turns));
+  spec_.stream = std::max(spec_.stream, static_cast<int>(ceil_div(step, 64)));
+  std::vector<Prefetch> prefetches;
+  for (const Region& region : regions) {
+    const int64_t own = std::max<int64_t>(1, (region.bytes + step * turns / 2) / (step * turns));
+    prefetches.push_back(
+        {region.start, own, std::min(int64_t{64} * spec_.stream, ceil_div(region.bytes, own * turns))});
+  }
+  return prefetches;
 }
 
 void Contraction::finish() {
@@ -132,24 +162,25 @@ class PointwiseCode : public StageCode {
         line_(product_from(pointwise_.extents, pointwise_.first_axis_of_line())) {}
 
   void add_share(Share pixels, Share channels, Task& task) override {
-    add(pixels.of({0, product_from(pointwise_.extents, 0)}), channels, {}, task);
+    add(pixels.of({0, product_from(pointwise_.extents, 0)}), channels, nullptr, task);
   }
 
   void add_strip(const Strip& strip, Task& task) override {
     const int64_t row = product_from(pointwise_.extents, pointwise_.row_axis + 1);
     const int64_t start = strip.image * pointwise_.extents[pointwise_.row_axis];
-    add({(start + strip.rows.begin) * row, (start + strip.rows.end) * row}, {}, strip, task);
+    add({(start + strip.rows.begin) * row, (start + strip.rows.end) * row}, {}, &strip, task);
   }
 
   void finish() override { contraction_.finish(); }
 
  private:
-  void add(Range pixels, Share channels, const Strip& strip, Task& task) {
+  void add(Range pixels, Share channels, const Strip* strip, Task& task) {
     for_each_line(pixels, line_, [&](int64_t line, Range part) {
       std::vector<Pointer> pointers;
       for (const Pointwise::Operand& operand : pointwise_.operands) {
-        const int64_t shift = pointers.empty()       ? strip.input_shift
-                              : pointers.size() == 2 ? strip.result_shift
+        const int64_t shift = strip == nullptr       ? 0
+                              : pointers.empty()     ? strip->input_shift
+                              : pointers.size() == 2 ? strip->result_shift
                                                      : 0;
         int64_t offset = shift * operand.steps[pointwise_.row_axis];
         int64_t rest = line * line_ + part.begin;
@@ -158,8 +189,18 @@ class PointwiseCode : public StageCode {
         }
         pointers.push_back(advanced(operand.origin, offset));
       }
-      contraction_.add_line(pointers, part.size(), contraction_.channels(channels), schedule_, task);
+      const Regions ahead = strip != nullptr ? strip->ahead : after_first_chunk(pointers[0], part.size());
+      contraction_.add_line(pointers, part.size(), contraction_.channels(channels), schedule_, ahead, task);
     });
+  }
+
+  // Prefetching this evenly stays one chunk ahead, if the input lies pixel by pixel.
+  Regions after_first_chunk(Pointer input, int64_t pixels) const {
+    const ContractSpec& spec = contraction_.spec();
+    const int64_t chunk = chunk_of(ceil_div(pixels, schedule_.pixels), schedule_) * schedule_.pixels;
+    if (chunk >= pixels || spec.input.channel != Stride{1}) return {};
+    return regions_of(advanced(input, chunk * spec.input.pixel),
+                      {{spec.depth, 1}, {pixels, spec.input.pixel}});
   }
 
   Pointwise pointwise_;

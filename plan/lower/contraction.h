@@ -36,22 +36,25 @@ class Contraction {
   Contraction(ContractSpec spec, int64_t groups, std::vector<int64_t> group_steps, StepBuilder& step);
 
   int64_t panels() const;
+  const ContractSpec& spec() const { return spec_; }
   // Splits groups where there are several, else panels.
   Channels channels(Share share) const;
   void set_group_step(int pointer, int64_t step) { group_steps_[pointer] = step; }
 
-  // One call for each block of the schedule's `channel_block` panels.
+  // One call for each block of the schedule's `channel_block` panels. Each prefetches `ahead` meanwhile.
   void add_line(const std::vector<Pointer>& pointers, int64_t pixels, const Channels& channels,
-                const StageSchedule& schedule, Task& task);
+                const StageSchedule& schedule, const Regions& ahead, Task& task);
   // `integers` are the SlideArguments and the first plane.
   void add_rows(const std::vector<Pointer>& pointers, const std::vector<int64_t>& integers,
-                const Channels& channels, const StageSchedule& schedule, Task& task);
+                const Channels& channels, const StageSchedule& schedule, const Regions& ahead, Task& task);
 
   void finish();
 
  private:
   void add_calls(std::vector<Pointer> pointers, const std::vector<int64_t>& integers, int64_t units,
-                 int64_t tiles_per_unit, const Channels& channels, const StageSchedule& schedule, Task& task);
+                 int64_t tiles_per_unit, const Channels& channels, const StageSchedule& schedule,
+                 const Regions& ahead, Task& task);
+  std::vector<Prefetch> pace(const Regions& regions, int64_t tiles);
 
   ContractSpec spec_;
   int64_t groups_;

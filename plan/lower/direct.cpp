@@ -125,7 +125,8 @@ class WindowedCode : public StageCode {
     SlideCall call = slide_call(sliding_, strip);
     call.finish.insert(call.finish.begin(), {call.input, weights_});
     call.integers.push_back(call.first_plane);
-    contraction_.add_rows(call.finish, call.integers, contraction_.channels(channels), schedule_, task);
+    contraction_.add_rows(call.finish, call.integers, contraction_.channels(channels), schedule_, strip.ahead,
+                          task);
   }
 
   Sliding sliding_;

@@ -21,6 +21,12 @@ Images images_of(const Bound& tensor) {
           Access{step(rank - 2), step(rank - 1), tensor.stride(1)}};
 }
 
+Regions Images::regions(int64_t image, Range rows, Range columns, int64_t channels) const {
+  std::vector<Run> box = runs_of(access.channel, channels);
+  box.insert(box.end(), {{rows.size(), access.row}, {columns.size(), access.pixel}});
+  return regions_of(advanced(at(image, 0, rows.begin), columns.begin * access.pixel), box);
+}
+
 Slide Sliding::slide() const {
   const bool has_planes = window[0].size != 1 || window[0].pad != 0 || extents[0] > 1;
   return {window[1],

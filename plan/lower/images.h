@@ -24,6 +24,8 @@ struct Images {
   Pointer at(int64_t image, int64_t plane, int64_t row = 0) const {
     return advanced(origin, image * batch_step + plane * plane_step + row * access.row);
   }
+  // All channels of some pixels of an image's first plane.
+  Regions regions(int64_t image, Range rows, Range columns, int64_t channels) const;
 };
 
 Images images_of(const Bound& tensor);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "plan/kernel_spec.h"
-#include "plan/lower/ranges.h"
+#include "plan/lower/regions.h"
 
 namespace graph_tune {
 
@@ -73,6 +73,7 @@ struct Strip {
   int64_t input_shift = 0;
   int64_t input_mask = -1;
   int64_t result_shift = 0;
+  Regions ahead;  // what the next strip reads from memory
 };
 
 // Writes the calls that compute parts of one stage.

@@ -7,6 +7,7 @@
 #include "plan/lower/contraction.h"
 #include "plan/lower/images.h"
 #include "plan/lower/winograd_matrices.h"
+#include "plan/lower/winograd_weights.h"
 
 namespace graph_tune {
 namespace {
@@ -18,69 +19,6 @@ int64_t tile_step(int64_t channels, int lanes) {
   const int64_t floats = round_up(channels, lanes);
   return floats % 256 == 0 ? floats + 16 : floats;
 }
-
-// Transformed weights lie as [block of channels][position], and within that as a ContractSpec's do.
-struct WeightTransform {
-  static constexpr int kBatch = 4;  // output channels at a time
-  using Batch = std::array<double, kBatch>;
-
-  int operand;
-  ArrangeWeights arrange;
-  Matrix vertical;
-  Matrix horizontal;
-  int64_t depth;
-  int64_t channels;
-  int64_t padded_channels;
-  int64_t panel;
-  int64_t block;
-  int64_t spread;
-
-  static Batch combine(const std::vector<double>& factors, const Batch* values, size_t step) {
-    Batch sum{};
-    for (size_t i = 0; i < factors.size(); ++i) {
-      for (int lane = 0; lane < kBatch; ++lane) sum[lane] += factors[i] * values[i * step][lane];
-    }
-    return sum;
-  }
-
-  // Writes one input channel of `count` output channels to all positions.
-  void transform(const std::vector<Batch>& taps, std::vector<Batch>& row, int64_t count, float* to,
-                 int64_t step) const {
-    for (const auto& down : vertical) {
-      for (size_t w = 0; w < row.size(); ++w) row[w] = combine(down, &taps[w], row.size());
-      for (const auto& across : horizontal) {
-        const Batch value = combine(across, row.data(), 1);
-        for (int lane = 0; lane < count; ++lane) to[lane * spread] = static_cast<float>(value[lane]);
-        to += step;
-      }
-    }
-  }
-
-  void operator()(std::span<const Tensor> operands, std::byte* packed) const {
-    const Tensor weights = arrange ? arrange(operands[operand]) : operands[operand];
-    const float* from = weights.values<float>().data();
-    const auto positions = static_cast<int64_t>(vertical.size() * horizontal.size());
-    std::vector<Batch> row(horizontal[0].size());
-    std::vector<Batch> taps(vertical[0].size() * row.size());
-    for (int64_t first = 0; first < channels; first += panel) {
-      const int64_t block_start = first / block * block;
-      const int64_t width = std::min(panel, padded_channels - first);
-      float* to = reinterpret_cast<float*>(packed) + (block_start * positions + first - block_start) * depth;
-      for (int64_t k = 0; k < depth; ++k) {
-        for (int64_t c = first; c < first + width; c += kBatch) {
-          for (size_t tap = 0; tap < taps.size(); ++tap) {
-            for (int lane = 0; lane < kBatch; ++lane) {
-              taps[tap][lane] = c + lane < channels ? from[((c + lane) * depth + k) * taps.size() + tap] : 0;
-            }
-          }
-          transform(taps, row, std::min<int64_t>(kBatch, first + width - c),
-                    to + (k - k % spread) * width + (c - first) * spread + k % spread,
-                    std::min(block, padded_channels - block_start) * depth);
-        }
-      }
-    }
-  }
-};
 
 class WinogradCode : public StageCode {
  public:
@@ -158,12 +96,57 @@ class WinogradCode : public StageCode {
     if (blocks.empty()) return;
     for_each_piece(tiles, most_tiles_, [&](Range piece) {
       add_transforms(true, strip, piece, {0, round_up(depth_, step_.lanes())}, task);
+      // While a piece multiplies, its result and the input of the next are fetched.
+      const Range next{piece.end, std::min(tiles.end, piece.end + piece.size())};
+      Regions ahead;
+      if ((schedule_.lookahead & kLookAtNextBlock) != 0) {
+        ahead = result_regions(strip, piece);
+        append(ahead, next.empty() ? strip.ahead : input_regions(strip, next));
+      }
       for (int64_t block = blocks.begin; block < blocks.end; ++block) {
         const Range channels{block * block_, std::min(channels_, (block + 1) * block_)};
-        add_products(piece.size(), channels, task);
+        add_products(piece.size(), channels, share_of(ahead, {block - blocks.begin, blocks.size()}), task);
         add_transforms(false, strip, piece, channels, task);
       }
     });
+  }
+
+  // Visits the image, rows and columns of the result that each row of these tiles covers.
+  void for_each_band(const Strip& strip, Range tiles,
+                     const std::function<void(int64_t, Range, Range)>& visit) const {
+    const int64_t across = ceil_div(sliding_.extents[2], schedule_.tile_w);
+    const int64_t down = ceil_div(strip.rows.size(), schedule_.tile_h);
+    for_each_line(tiles, across, [&](int64_t line, Range part) {
+      const int64_t top = strip.rows.begin + line % down * schedule_.tile_h;
+      visit(strip.image + line / down, {top, std::min(strip.rows.end, top + schedule_.tile_h)},
+            {part.begin * schedule_.tile_w, std::min(sliding_.extents[2], part.end * schedule_.tile_w)});
+    });
+  }
+
+  Regions result_regions(const Strip& strip, Range tiles) const {
+    Regions regions;
+    for_each_band(strip, tiles, [&](int64_t image, Range rows, Range columns) {
+      for (const Images& images : sliding_.finish) {
+        if (images.access.pixel != 0) append(regions, images.regions(image, rows, columns, channels_));
+      }
+    });
+    return regions;
+  }
+
+  // The part that the tiles above have not read.
+  Regions input_regions(const Strip& strip, Range tiles) const {
+    const auto fresh = [](Range range, const WindowAxis& w, int64_t extent) {
+      const int64_t lead = w.size - w.stride - w.pad;
+      return Range{std::max<int64_t>(0, range.begin * w.stride + lead),
+                   std::min(extent, range.end * w.stride + lead)};
+    };
+    Regions regions;
+    for_each_band(strip, tiles, [&](int64_t image, Range rows, Range columns) {
+      append(regions,
+             sliding_.input.regions(image, fresh(rows, sliding_.window[1], sliding_.input_extents[1]),
+                                    fresh(columns, sliding_.window[2], sliding_.input_extents[2]), depth_));
+    });
+    return regions;
   }
 
   void add_transforms(bool of_input, Strip strip, Range tiles, Range channels, Task& task) const {
@@ -183,15 +166,15 @@ class WinogradCode : public StageCode {
     });
   }
 
-  void add_products(int64_t tiles, Range channels, Task& task) {
+  void add_products(int64_t tiles, Range channels, const Regions& ahead, Task& task) {
     products_.set_group_step(0, odd_lines(tiles * input_step_));
     products_.set_group_step(1, channels.size() * depth_);
     products_.set_group_step(2, odd_lines(tiles * product_step_));
     // The kernel counts channels from 0, so both pointers step back to where channel 0 would be.
     const Pointer weights = advanced(weights_, channels.begin * (positions_ - 1) * depth_);
     products_.add_line({transformed_, weights, advanced(multiplied_, -channels.begin)}, tiles,
-                       {{0, positions_}, {channels.begin / panel_, ceil_div(channels.end, panel_)}}, {},
-                       task);
+                       {{0, positions_}, {channels.begin / panel_, ceil_div(channels.end, panel_)}},
+                       {.lookahead = schedule_.lookahead}, ahead, task);
   }
 
   StepBuilder& step_;

@@ -106,11 +106,13 @@ Tensor run_step(const Workload& workload, const Schedule& schedule, const Target
     std::memset(bases[first + 1], kUntouched, code.scratch_bytes);  // another thread's would not help
     for (const Call& call : task) {
       std::vector<int64_t> arguments;
-      for (const Pointer& pointer : call.pointers) {
-        const int64_t by_space[] = {pointer.index, first, first + 2 + pointer.index, first + 1};
-        arguments.insert(arguments.end(), {by_space[static_cast<int>(pointer.space)], pointer.bytes});
-      }
-      arguments.insert(arguments.end(), call.integers.begin(), call.integers.end());
+      append_arguments(
+          call,
+          [&](const Pointer& pointer) {
+            const int64_t by_space[] = {pointer.index, first, first + 2 + pointer.index, first + 1};
+            return Origin{by_space[static_cast<int>(pointer.space)]};
+          },
+          arguments);
       failures |= functions[call.kernel](bases.data(), arguments.data());
     }
   }
@@ -134,7 +136,7 @@ bool check_some_schedule(const Workload& workload, Dice& dice, const StageFilter
   Schedule schedule = dice.pick(space);
   for (StageSchedule& stage : schedule.stages) {
     if (stage.algorithm > Algorithm::kDepthwise || dice.one_in(2)) continue;
-    stage.lookahead = dice.between(0, 3);
+    stage.lookahead = dice.between(0, 7);
     if (stage.algorithm == Algorithm::kDepthwise) continue;
     stage.unroll = dice.pick<int>({1, 3, 8});
     stage.prefetch = dice.between(0, 2);

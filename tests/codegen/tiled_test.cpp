@@ -358,6 +358,39 @@ TEST(Chain, OfImagesMatchesTheReference) {
   });
 }
 
+// The images are large enough for a list of several regions, which the kernel must walk without leaving it.
+TEST(Prefetch, OfTheNextBlockChangesNoResult) {
+  const std::vector<std::pair<int64_t, std::string>> cases = {
+      {1, "direct pixels=4 vectors=2 unroll=4 lookahead=4 pixel_block=3 channel_block=1"},
+      {3, "winograd pixels=3 vectors=1 unroll=4 lookahead=7 tile_h=4 tile_w=4 pixel_block=2 channel_block=2"},
+      {0, "map vectors=2 | direct pixels=4 vectors=2 unroll=4 lookahead=4; strip=2"}};
+  for (const auto& [size, text] : cases) {
+    for (const Layout& layout : {channels_last_layout(4), blocked_layout(4, 16)}) {
+      Dice dice(1);
+      Sketch sketch(dice, {2, 48, 18, 20}, layout, layout);
+      if (size == 0) sketch.scale();
+      sketch.conv(Window(2, {std::max<int64_t>(1, size), 1, 1, size / 2}), 40);
+      const Workload& workload = sketch.workload;
+      std::vector<Tensor> operands;
+      std::vector<Placement> placements;
+      for (const Operand& operand : workload.operands) {
+        operands.push_back(random_tensor(operand.type, operands.size(), 0.3F));
+        placements.push_back(dense_placement(operand.type.shape, operand.layout));
+      }
+      const Schedule schedule = parse_schedule(text);
+      const StepCode code = lower_step(workload, schedule, host_target(), placements,
+                                       dense_placement(workload.type().shape, layout));
+      const bool fetches =
+          std::ranges::any_of(code.tasks[0], [](const Call& call) { return call.prefetches.size() > 1; });
+      EXPECT_EQ(fetches, size != 1 || layout.block == 0) << text;
+      EXPECT_LT(
+          relative_error(run_step(workload, schedule, host_target(), operands), evaluate(workload, operands)),
+          1e-4)
+          << text;
+    }
+  }
+}
+
 TEST(Chain, AttentionMatchesTheReference) {
   check_cases(12, [](Dice& dice) {
     Sketch sketch = any_matrices(dice);

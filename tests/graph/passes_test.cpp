@@ -208,6 +208,21 @@ TEST_F(Passes, AnUpsampledFieldMeetsItsWeightsWhileSmall) {
   EXPECT_EQ(epilogue(), "in0 in1 add(0,1) in2 add(2,3) 0f max(4,5)");
 }
 
+TEST_F(Passes, ALargeUpsamplingGrowsItsRowsLast) {
+  op::Resample blend{{{.axis = 2, .taps = 2}, {.axis = 3, .taps = 2}}};
+  for (op::AxisTaps& axis : blend.axes) {
+    for (int i = 0; i < 20; ++i) {
+      const float part = static_cast<float>(i % 5) / 5;
+      axis.sources.insert(axis.sources.end(), {i / 5, i / 5 + 1});
+      axis.weights.insert(axis.weights.end(), {1 - part, part});
+    }
+  }
+  EXPECT_EQ(primitives(add(blend, {x}, {2, 8, 20, 20})), "resample resample");
+  EXPECT_EQ(result[last().inputs[0]].type.shape, (Shape{2, 8, 5, 20}));
+}
+
+TEST_F(Passes, ASmallUpsamplingStaysWhole) { EXPECT_EQ(primitives(upsample(x, 15, 18, 3)), "resample"); }
+
 TEST_F(Passes, ADeepNetworkNeedsNoDeepStack) {
   NodeId value = input({1, 2, 1, 1});
   for (int i = 0; i < 10000; ++i) value = binary("add", value, conv(value, 2));

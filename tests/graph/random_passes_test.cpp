@@ -47,8 +47,9 @@ class RandomGraph : public Sketch {
       case 4:
         return average_pairs(x);
       case 5:
-        return conv(concat({partner(x, 1), upsample(average_pairs(x), shape(x)[2], shape(x)[3]), x}),
-                    channels);
+        return conv(
+            concat({partner(x, 1), upsample(average_pairs(x), shape(x)[2], shape(x)[3], 2 + below(2)), x}),
+            channels);
       case 0:
         return conv(x, channels, 3, channels);
       case 1:

@@ -125,10 +125,10 @@ struct Sketch {
     return add(op::Pool{op::Pool::Kind::kAverage, {{2, 2}, {2, 2}}}, {x},
                {s[0], s[1], (s[2] + 1) / 2, (s[3] + 1) / 2});
   }
-  NodeId upsample(NodeId x, int64_t height, int64_t width) {
+  NodeId upsample(NodeId x, int64_t height, int64_t width, int factor = 2) {
     op::Resample resample{{{.axis = 2}, {.axis = 3}}};
-    for (int i = 0; i < height; ++i) resample.axes[0].sources.push_back(i / 2);
-    for (int i = 0; i < width; ++i) resample.axes[1].sources.push_back(i / 2);
+    for (int i = 0; i < height; ++i) resample.axes[0].sources.push_back(i / factor);
+    for (int i = 0; i < width; ++i) resample.axes[1].sources.push_back(i / factor);
     return add(resample, {x}, {shape(x)[0], shape(x)[1], height, width});
   }
   NodeId shuffle(NodeId x, int64_t groups) {
