@@ -14,6 +14,7 @@ constexpr int64_t kSpelledOutSteps = 12;
 
 // The output channels that one tile computes, and their weights.
 struct Panel {
+  const Stream& stream;  // of the whole call
   Index first_channel;
   std::vector<int> lanes;  // of each vector of results
   int64_t vectors = 0;     // of sums
@@ -23,14 +24,13 @@ struct Panel {
   int64_t column_step = 0;
   int64_t depth_step = 0;
   Variable ahead;  // the next weights to prefetch
-  const Stream* stream = nullptr;
 };
 
 class Tile {
  public:
   Tile(Builder& k, const ContractSpec& spec, const Panel& panel, const Finisher& out, int pixels)
       : k_(k), spec_(spec), panel_(panel), pixel_step_(spec.input.pixel * spec.slide.columns.stride) {
-    panel.stream->start_tile();
+    panel.stream.start_tile();
     for (size_t v = 0; v < panel.lanes.size(); ++v) {
       outs_.push_back(out.at_channel(panel.first_channel, static_cast<int64_t>(v) * k.lanes()));
       if (v * k.lanes() % 16 == 0 || v + 1 == panel.lanes.size()) outs_.back().look_ahead(0, pixels);
@@ -109,7 +109,7 @@ class Tile {
   void add_channels(Address input, Address weights, int64_t count, Range pixels) {
     if (count == whole_turn() && spec_.prefetch > 0)
       prefetch_and_advance(k_, panel_.ahead, spec_.prefetch, prefetch_step_);
-    if (count >= whole_turn() || count == spec_.depth) panel_.stream->turn();
+    if (count >= whole_turn() || count == spec_.depth) panel_.stream.turn();
     for (int64_t c = 0; c < count; c += spec_.spread) {
       add_channel(input + spec_.input.channel.at(c), weights + c * panel_.depth_step, pixels);
     }
@@ -150,9 +150,10 @@ class Tile {
   std::vector<std::vector<Variable>> sums_;  // by vector, then pixel
 };
 
-Panel make_panel(Builder& k, const ContractSpec& spec, Address weights, Index number, int64_t channels) {
+Panel make_panel(Builder& k, const ContractSpec& spec, const Stream& stream, Address weights, Index number,
+                 int64_t channels) {
   const int64_t full_width = int64_t{spec.vectors} * k.lanes();
-  Panel panel{number * full_width};
+  Panel panel{stream, number * full_width};
   for (int64_t c = 0; c < channels; c += k.lanes()) {
     panel.lanes.push_back(static_cast<int>(std::min<int64_t>(k.lanes(), channels - c)));
   }
@@ -267,8 +268,7 @@ void emit_kernel(Builder& k, const ContractSpec& spec) {
       const Address group_weights = weights + group * k.integer(ContractSpec::kGroupSteps + 1);
       const Finisher group_out = out.at_group(group, ContractSpec::kGroupSteps + 2);
       const auto emit_panel = [&](Index number, int64_t channels) {
-        Panel panel = make_panel(k, spec, group_weights, number, channels);
-        panel.stream = &stream;
+        const Panel panel = make_panel(k, spec, stream, group_weights, number, channels);
         if (!spec.windowed) return emit_line(k, spec, panel, group_input, group_out, spans);
         k.loop(begin, end, [&](Index row) { emit_row(k, spec, panel, group_input, group_out, row); });
       };

@@ -19,6 +19,8 @@ constexpr double kMeetingNs = 700;  // for the threads to start a step and to me
 
 double real(int64_t x) { return static_cast<double>(x); }
 
+bool fetches_blocks(const StageSchedule& s) { return (s.lookahead & kLookAtNextBlock) != 0; }
+
 // The part of a stage that one task computes.
 struct Part {
   const StageProfile& p;
@@ -50,8 +52,6 @@ struct Part {
                           p.result_bytes * result_share / (result_in_cache ? 2 * kL2Rate : rate));
   }
 
-  bool fetches_blocks() const { return (s.lookahead & kLookAtNextBlock) != 0; }
-
   // The share of a wait for memory that is not hidden, which is a little more without looking a tile ahead.
   double exposed(double share) const {
     return input_in_cache || (s.lookahead & kLookAtInput) != 0 ? share : 1.05 * share;
@@ -71,14 +71,17 @@ double line_cycles(const Part& part, double pixels, double steps, double finish)
   const int spread = part.s.inputs_a_vector();
   const auto panel = [&](double vectors) {
     const double weight_loads = vectors * (part.p.weights_across ? 1.5 * part.target.lanes : 1);
-    const double prefetches = part.s.prefetch + (part.fetches_blocks() ? 0.3 : 0);
+    const double prefetches = part.s.prefetch + (fetches_blocks(part.s) ? 0.3 : 0);
     const double loads = rows + weight_loads + prefetches / part.s.unroll;
     const double issued = (rows * vectors + loads + 3.0 / part.s.unroll) / 4.2;
     const double step =
         std::max({rows * vectors / 2, loads / 1.8, issued, 4.4}) + 0.015 * loads + 0.1 / part.s.unroll;
     double results = vectors;
     double additions = 0;  // of neighbouring lanes
-    for (int left = spread; left > 1; left /= 2) additions += results = std::ceil(results / 2);
+    for (int left = spread; left > 1; left /= 2) {
+      results = std::ceil(results / 2);
+      additions += results;
+    }
     return tiles * (steps / spread * step + 12 + rows * (results * finish + 2.5 * additions));
   };
   const int64_t vectors = part.vectors(part.p.channels * spread);
@@ -145,7 +148,7 @@ double direct_cycles(const Part& part) {
   cycles += calls * (blocks * kCallCycles + chunks * panels * 25);
   // Fetching the next chunk hides part of the wait, while the cache has room for two.
   const bool fetches =
-      part.fetches_blocks() && waits_for_input(p) && chunk_input < 0.25 * real(part.target.l2_bytes);
+      fetches_blocks(part.s) && waits_for_input(p) && chunk_input < 0.25 * real(part.target.l2_bytes);
   const double exposed = 0.3 - (fetches ? 0.1 * (chunks - 1) / chunks : 0);
   cycles = overlapped(cycles, part.streaming(p.groups > 1 ? share : 1, share), part.exposed(exposed));
   return with_cold_weights(part, cycles, weights, tiles);
@@ -191,7 +194,7 @@ double winograd_cycles(const Part& part) {
   // The transforms scatter over all positions, which no prefetcher follows once they are out of the cache.
   const double overflow = std::clamp((transformed + products) / real(part.target.l2_bytes) - 0.6, 0.0, 12.0);
   cycles += 0.035 * std::sqrt(overflow) * (1 + overflow / 6) * blocks * (transformed + products * own_blocks);
-  const bool fetches = part.fetches_blocks() && blocks > 1 && overflow < 0.5;
+  const bool fetches = fetches_blocks(part.s) && blocks > 1 && overflow < 0.5;
   cycles = overlapped(cycles, part.streaming(1, share), part.exposed(fetches ? 0.5 : 0.7));
   return with_cold_weights(part, cycles, weights, std::ceil(block / s.pixels));
 }
@@ -279,9 +282,9 @@ double chain_cycles(const std::vector<StageProfile>& stages, const Schedule& sch
     weights += p.packed ? p.weight_bytes : p.weight_bytes / real(p.images);
     if (i > 0) traffic += 2 * p.input_bytes * share;
   }
-  const auto fetches = [](const StageSchedule& stage) { return (stage.lookahead & kLookAtNextBlock) != 0; };
+
   if (strips > 1 && waits_for_input(stages[0]) && stages[0].input_bytes > real(target.l2_bytes) &&
-      std::ranges::any_of(schedule.stages, fetches)) {
+      std::ranges::any_of(schedule.stages, fetches_blocks)) {
     cycles -= 0.1 * stages[0].input_bytes * share / kL3Rate;
   }
   const Part whole{last, schedule.stages.back(), target};
