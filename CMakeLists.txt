@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(graph_tune VERSION 0.1.0 LANGUAGES C CXX)
+project(graph_tune VERSION 0.2.0 LANGUAGES C CXX)
 
 option(GRAPH_TUNE_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(GRAPH_TUNE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -12,12 +12,13 @@ include(cmake/folders.cmake)
 
 # One target a folder. USES is all that the folder may reach.
 add_folder(runtime HOT LIBRARIES Threads::Threads)
-add_folder(graph HOT LIBRARIES Boost::headers Eigen3::Eigen)
+add_folder(support USES runtime LIBRARIES PkgConfig::glib PkgConfig::hwloc PkgConfig::xxhash)
+add_folder(graph HOT USES support LIBRARIES Boost::headers Eigen3::Eigen)
 add_folder(frontends USES graph LIBRARIES onnx_proto protobuf::libprotobuf PkgConfig::zip)
-add_folder(plan HOT USES graph LIBRARIES nlohmann_json::nlohmann_json PkgConfig::hwloc)
+add_folder(plan HOT USES graph LIBRARIES nlohmann_json::nlohmann_json)
 add_folder(codegen USES plan LIBRARIES llvm Threads::Threads)
 add_folder(graph_tuner HOT USES plan)
-add_folder(compiler USES plan codegen runtime)
+add_folder(compiler USES plan codegen runtime LIBRARIES nlohmann_json::nlohmann_json)
 add_folder(kernel_tuner HOT USES plan codegen runtime compiler
            LIBRARIES Eigen3::Eigen SQLite::SQLite3 nlohmann_json::nlohmann_json simdjson::simdjson ${CMAKE_DL_LIBS})
 add_folder(driver USES frontends graph_tuner kernel_tuner compiler LIBRARIES nlohmann_json::nlohmann_json)

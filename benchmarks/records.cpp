@@ -6,11 +6,11 @@
 
 #include <filesystem>
 
-#include "compiler/files.h"
 #include "graph_tune/tune.h"
 #include "kernel_tuner/runner/job.h"
 #include "kernel_tuner/space.h"
-#include "kernel_tuner/stopwatch.h"
+#include "support/files.h"
+#include "support/stopwatch.h"
 
 namespace graph_tune {
 namespace {

@@ -1,6 +1,10 @@
 #include "cli/common_flags.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include "cli/console.h"
+#include "graph_tune/inspect.h"
 
 namespace graph_tune::cli {
 
@@ -17,7 +21,8 @@ LoadOptions load_options(const Arguments& arguments, const NamedTensors& inputs,
     options.input_shapes = parse_input_shapes(arguments.text("--input-shapes"));
   for (const std::string& text : arguments.all("--dim")) {
     const auto [name, extent] = parse_dim(text);
-    options.dims[name] = extent;
+    if (const int64_t first = options.dims.try_emplace(name, extent).first->second; first != extent)
+      throw InputError(fmt::format("--dim gives \"{}\" two extents, {} and {}", name, first, extent));
   }
   return options;
 }
@@ -48,8 +53,28 @@ NetworkOptions network_options(const Arguments& arguments) {
           .warn = warn};
 }
 
+std::vector<std::string> files_of(const Model& model, const Arguments& arguments,
+                                  std::initializer_list<const char*> flags) {
+  std::vector<std::string> files(model.files().begin(), model.files().end());
+  for (const char* flag : flags) files.push_back(arguments.text(flag));
+  return files;
+}
+
 NamedTensors given_inputs(const Arguments& arguments) {
-  return arguments.has("--inputs") ? load_npz(arguments.text("--inputs")) : NamedTensors();
+  if (!arguments.has("--inputs")) return {};
+  try {
+    return load_npz(arguments.text("--inputs"));
+  } catch (const InputError& error) {
+    if (!std::filesystem::exists(arguments.text("--inputs"))) throw;
+    std::vector<std::string> inputs;
+    for (const InspectedPort& port : inspect(arguments.text("MODEL")).inputs)
+      inputs.push_back(fmt::format("\"{}\" {}", port.name, port.declared));
+    if (inputs.empty()) throw;
+    constexpr size_t kShown = 8;
+    const char* more = inputs.size() > kShown ? ", ..." : "";
+    inputs.resize(std::min(inputs.size(), kShown));
+    throw InputError(fmt::format("{}; the model takes {}{}", error.what(), fmt::join(inputs, ", "), more));
+  }
 }
 
 }  // namespace graph_tune::cli

@@ -22,6 +22,10 @@ Machine machine_from(const Arguments& arguments);
 Flags network_flags();
 NetworkOptions network_options(const Arguments& arguments);
 
+// The model's files, and those that the flags with these names give.
+std::vector<std::string> files_of(const Model& model, const Arguments& arguments,
+                                  std::initializer_list<const char*> flags);
+
 // The tensors of --inputs, if that was given.
 NamedTensors given_inputs(const Arguments& arguments);
 

@@ -13,7 +13,7 @@ void compile(const Arguments& arguments) {
   if (arguments.has("--build-cmd")) options.build = build_command(arguments.text("--build-cmd"));
   const NetworkOptions network = network_options(arguments);
   const Model model = Model::load(arguments.text("MODEL"), load_options(arguments, {}, network.config));
-  options.cancelled = [&interrupted = defer_interrupts()] { return interrupted.load(); };
+
   const std::string library = arguments.text("--output");
   const std::string header = compile_library(model, library, network, options);
   print("wrote " + library + " and " + header + "\n");

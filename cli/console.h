@@ -22,14 +22,14 @@ void warn(const std::string& message);
 // Whether the stream is a terminal that can redraw a line.
 bool is_terminal(std::FILE* stream);
 
-// Ctrl-C ends the process at once, with status 130. After this call the first one only sets the flag, and
-// the command must throw Interrupted soon.
+// Ctrl-C, SIGTERM and SIGHUP end the process at once, with status 130. After this call the first only sets
+// the flag, and the command must throw Interrupted soon.
 const std::atomic<bool>& defer_interrupts();
 // Undoes that. Throws Interrupted if the flag is set.
 void resume_interrupts();
 
 // For the start and the end of the program.
-void install_signal_handlers();
+void take_over_process();
 void finish_output();
 
 }  // namespace graph_tune::cli

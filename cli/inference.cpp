@@ -28,6 +28,7 @@ Network open_network(const Arguments& arguments, const NamedTensors& inputs) {
     return open_library(arguments.text("MODEL"), options.machine.threads);
   }
   const Model model = Model::load(arguments.text("MODEL"), load_options(arguments, inputs, options.config));
+  require_output_path(arguments.text("--outputs"), files_of(model, arguments, {}));
   fill_inputs(model.inputs(), inputs, FillMode::kZeros);  // refuses wrong inputs before the wait for code
   return Network(model, options);
 }

@@ -87,8 +87,8 @@ int fail(int status, const std::string& message) {
 }  // namespace
 
 int run_program(const std::vector<Command>& commands, const Words& words) {
-  install_signal_handlers();
   try {
+    take_over_process();
     dispatch(commands, words);
     finish_output();
     return 0;
@@ -96,6 +96,8 @@ int run_program(const std::vector<Command>& commands, const Words& words) {
     return fail(kExitBadInput, error.what());
   } catch (const UnsupportedError& error) {
     return fail(kExitUnsupported, error.what());
+  } catch (const MachineError& error) {
+    return fail(kExitFault, error.what());
   } catch (const Interrupted& error) {
     return fail(kExitInterrupted, error.what());
   } catch (const std::filesystem::filesystem_error& error) {

@@ -3,36 +3,28 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
-#include <fstream>
-
 #include "cli/commands.h"
 #include "cli/common_flags.h"
 #include "cli/console.h"
 #include "cli/tuning.h"
 #include "graph_tune/output.h"
 #include "graph_tune/report.h"
+#include "support/files.h"
 
 namespace graph_tune::cli {
 namespace {
 
-void save(const std::string& path, const std::string& text) {
-  std::ofstream file(path, std::ios::binary);
-  file << text;
-  file.close();
-  if (!file) throw InputError(fmt::format("cannot write {}: {}", path, std::strerror(errno)));
-}
-
 void report(const Arguments& arguments) {
   const ReportFiles files{arguments.text("--output", beside_work(arguments, ".report.html")),
                           arguments.text("--dot")};
-  files.require_writable({arguments.text("MODEL"), arguments.text("--config"), arguments.text("--records"),
-                          arguments.text("--inputs")});
+  files.require_writable(
+      {arguments.text("--config"), arguments.text("--records"), arguments.text("--inputs")});
   const ConfigFile config = ConfigFile::read(arguments.text("--config"));
   const Records records = Records::read(arguments.text("--records"), warn);
   const NamedTensors inputs = given_inputs(arguments);
-  files.write(Model::load(arguments.text("MODEL"), load_options(arguments, inputs, config)), config, records,
-              inputs);
+  const Model model = Model::load(arguments.text("MODEL"), load_options(arguments, inputs, config));
+  files.require_writable(files_of(model, arguments, {}));
+  files.write(model, config, records, inputs);
   print(fmt::format("report     {}\n", files.page));
 }
 
@@ -49,12 +41,12 @@ void ReportFiles::require_writable(std::vector<std::string> keep) const {
 void ReportFiles::write(const Model& model, const ConfigFile& config, const Records& records,
                         const NamedTensors& inputs) const {
   if (page.empty()) {
-    if (!dot.empty()) save(dot, to_dot(explain(model, config, records, warn)));
+    if (!dot.empty()) write_file(dot, to_dot(explain(model, config, records, warn)));
     return;
   }
   const Report report = make_report(model, config, records, inputs, warn);
-  save(page, to_html(report, warn));
-  if (!dot.empty()) save(dot, to_dot(report.explanation));
+  write_file(page, to_html(report, warn));
+  if (!dot.empty()) write_file(dot, to_dot(report.explanation));
 }
 
 Command report_command() {

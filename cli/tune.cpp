@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/report.h"
 #include "cli/tuning.h"
+#include "graph_tune/output.h"
 #include "report/tuning_text.h"
 
 namespace graph_tune::cli {
@@ -39,9 +40,13 @@ void tune_and_select(const Arguments& arguments) {
   options.tasks = chosen_tasks(arguments, model);
   const std::string records_path = arguments.text("--records", beside_work(arguments, kRecordsSuffix));
   const ReportFiles report{arguments.text("--report"), arguments.text("--dot")};
-  report.require_writable(
-      {model.name(), records_path, options.config_path, arguments.text("--inputs"), options.library});
-  Records records = open_records(records_path, arguments);
+  std::vector<std::string> keep = files_of(model, arguments, {"--inputs", "--tuning-records"});
+  keep.insert(keep.end(), {records_path, options.library});
+  require_output_path(options.config_path, keep);
+  keep.push_back(options.config_path);
+  report.require_writable(keep);
+
+  Records records = open_records(records_path, model, arguments);
   ProgressDisplay display(options);
   const TuneResult result = tune(model, records, options);
   display.erase();
@@ -56,7 +61,7 @@ void tune_only(const Arguments& arguments) {
   if (arguments.text("--tasks") == "list") return print_tasks(arguments, model);
   options.tasks = chosen_tasks(arguments, model);
   Records records =
-      open_records(arguments.text("--output", beside_work(arguments, kRecordsSuffix)), arguments);
+      open_records(arguments.text("--output", beside_work(arguments, kRecordsSuffix)), model, arguments);
   ProgressDisplay display(options);
   const SearchSummary search = tune_kernels(model, records, options);
   display.erase();

@@ -13,6 +13,7 @@
 #include "cli/common_flags.h"
 #include "cli/console.h"
 #include "report/tuning_text.h"
+#include "support/files.h"
 
 namespace graph_tune::cli {
 namespace {
@@ -120,7 +121,14 @@ std::vector<int> chosen_tasks(const Arguments& arguments, const Model& model) {
   return {tasks.begin(), tasks.end()};
 }
 
-Records open_records(const std::string& path, const Arguments& arguments) {
+Records open_records(const std::string& path, const Model& model, const Arguments& arguments) {
+  // Weights that are all zeros could pass for an empty file of records, or for an empty library.
+  for (const std::string& written : {path, library_path(arguments)}) {
+    for (const std::filesystem::path& file : model.files()) {
+      if (is_same_file(written, file))
+        throw InputError(fmt::format("cannot write {}: it is a file of the model", written));
+    }
+  }
   if (!arguments.has("--tuning-records")) return Records::open(path, warn);
   const Records earlier = Records::read(arguments.text("--tuning-records"), warn);
   Records records = Records::open(path, warn);

@@ -16,7 +16,7 @@ TuneOptions search_options(const Arguments& arguments);
 std::vector<int> chosen_tasks(const Arguments& arguments, const Model& model);
 
 // Opens `path`, and copies into it what --tuning-records adds.
-Records open_records(const std::string& path, const Arguments& arguments);
+Records open_records(const std::string& path, const Model& model, const Arguments& arguments);
 
 // A file in the current folder: the stem of MODEL, and then `suffix`.
 std::string beside_work(const Arguments& arguments, const std::string& suffix);

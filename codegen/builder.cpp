@@ -93,6 +93,7 @@ Value Builder::pointer_at(Address words) {
 void Builder::fail_if(Value condition) { status_.set(ir_.CreateOr(status_.get(), condition)); }
 
 llvm::Type* Builder::memory_type(DType dtype) {
+  if (dtype == DType::kFloat64) return ir_.getDoubleTy();
   return dtype == DType::kFloat32 ? ir_.getFloatTy() : ir_.getIntNTy(8 * size_of(dtype));
 }
 

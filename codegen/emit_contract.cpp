@@ -2,6 +2,7 @@
 // panel's weights once and broadcasts one input for each pixel, so the input may have any layout.
 #include "codegen/emitters.h"
 #include "codegen/finish.h"
+#include "codegen/long_sums.h"
 #include "codegen/sliding.h"
 #include "codegen/stream.h"
 #include "codegen/vectors.h"
@@ -11,6 +12,8 @@ namespace {
 
 // Up to this many steps of the innermost loop are spelled out: a first layer's 3 channels by 7 taps, say.
 constexpr int64_t kSpelledOutSteps = 12;
+// A 3x3 window over 512 channels. Up to here a sum of equal terms is off by 7e-5 at worst.
+constexpr int64_t kLongestSum = 4608;
 
 // The output channels that one tile computes, and their weights.
 struct Panel {
@@ -40,6 +43,10 @@ class Tile {
       sums_.emplace_back();
       for (int p = 0; p < pixels; ++p) sums_.back().push_back(k.variable(start));
     }
+    std::vector<Variable> all;
+    for (const std::vector<Variable>& vector : sums_) all.insert(all.end(), vector.begin(), vector.end());
+    const int64_t taps = spec.plane_taps * spec.slide.rows.size * spec.slide.columns.size;
+    long_sums_.emplace(k, all, taps * spec.depth / spec.spread, kLongestSum);
   }
 
   // Adds one tap, over all input channels, to these pixels.
@@ -89,6 +96,7 @@ class Tile {
   }
 
   void finish() const {
+    long_sums_->finish();
     std::vector<Values> results(outs_.size());  // by vector, then pixel
     for (size_t p = 0; p < sums_[0].size(); ++p) {
       Values sums;
@@ -113,6 +121,7 @@ class Tile {
     for (int64_t c = 0; c < count; c += spec_.spread) {
       add_channel(input + spec_.input.channel.at(c), weights + c * panel_.depth_step, pixels);
     }
+    long_sums_->added(count / spec_.spread);
   }
 
   // The shorter side of the tile stays in registers while the longer one streams past it.
@@ -148,6 +157,7 @@ class Tile {
   Index prefetch_step_ = k_.integer(ContractSpec::kPrefetchStep);
   std::vector<Finisher> outs_;               // by vector
   std::vector<std::vector<Variable>> sums_;  // by vector, then pixel
+  std::optional<LongSums> long_sums_;
 };
 
 Panel make_panel(Builder& k, const ContractSpec& spec, const Stream& stream, Address weights, Index number,

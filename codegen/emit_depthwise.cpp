@@ -6,6 +6,7 @@
 
 #include "codegen/emitters.h"
 #include "codegen/finish.h"
+#include "codegen/long_sums.h"
 #include "codegen/math.h"
 #include "codegen/sliding.h"
 #include "codegen/vectors.h"
@@ -17,6 +18,7 @@ using Combine = DepthwiseSpec::Combine;
 
 // A row of up to this many taps is spelled out.
 constexpr int64_t kSpelledOutTaps = 16;
+constexpr int64_t kLongestSum = 1024;
 
 class DepthwiseEmitter {
  public:
@@ -104,6 +106,8 @@ class DepthwiseEmitter {
     std::vector<Variable> sums;
     sums.reserve(place.run.pixels);
     for (int p = 0; p < place.run.pixels; ++p) sums.push_back(k_.variable(start));
+    const int64_t terms = spec_.combine == Combine::kMax ? 0 : spec_.plane_taps * plane_size / k_.lanes();
+    long_sums_.emplace(k_, sums, terms, kLongestSum);
     for_each_tap_row(k_, spec_.slide, place.taps, spec_.input.row, [&](Index plane, Index tap, Index offset) {
       const Address row_weights = weights + (plane * plane_size + tap * row_size);
       if (is_wide()) {
@@ -117,6 +121,7 @@ class DepthwiseEmitter {
         add_row(sums, input + offset, row_weights + member * member_size, place.run.inside, {lanes, member});
     });
 
+    long_sums_->finish();
     Values values;
     for (const Variable& sum : sums) values.push_back(sum.get());
     out.store(values, lanes);
@@ -173,11 +178,12 @@ class DepthwiseEmitter {
         sums[pixel].set(combine(sums[pixel].get(), loaded[column - first_loaded], factors[tap]));
       }
     }
+    long_sums_->added(std::ssize(inside));
   }
 
   Value combine(Value sum, Value value, Value factor) {
     if (spec_.combine == Combine::kWeightedSum) return k_.fma(value, factor, sum);
-    return spec_.combine == Combine::kSum ? k_.ir().CreateFAdd(sum, value) : maximum(k_, value, sum);
+    return spec_.combine == Combine::kSum ? k_.ir().CreateFAdd(sum, value) : largest(k_, sum, value);
   }
 
   Builder& k_;
@@ -186,6 +192,7 @@ class DepthwiseEmitter {
   Address input_;
   Address weights_;
   Finisher out_;
+  std::optional<LongSums> long_sums_;  // of the tile that is being emitted
 };
 
 }  // namespace

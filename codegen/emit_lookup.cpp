@@ -1,10 +1,13 @@
 // Gather and resample. Where no table varies along the lanes, whole vectors are read from the source.
 #include "codegen/emitters.h"
+#include "codegen/long_sums.h"
 #include "codegen/nest_walk.h"
 #include "codegen/vectors.h"
 
 namespace graph_tune::emit {
 namespace {
+
+constexpr int64_t kLongestSum = 1024;
 
 class LookupEmitter {
  public:
@@ -93,12 +96,15 @@ class LookupEmitter {
 
     std::vector<Variable> sums(vectors);
     for (Variable& sum : sums) sum = k_.variable(k_.splat(0));
+    const LongSums long_sums(k_, sums, table.taps, kLongestSum);
     k_.repeat(table.taps, [&](Index tap) {
       const Index entry = tap * table.tap_step;
       const Values taken = read_tap(entry);
       for (int v = 0; v < vectors; ++v)
         sums[v].set(k_.fma(taken[v], load_at(point, operand + 1, v, entry), sums[v].get()));
+      long_sums.added(1);
     });
+    long_sums.finish();
     for (int v = 0; v < vectors; ++v) values[v] = sums[v].get();
     return values;
   }

@@ -2,6 +2,7 @@
 // reduction is one pass over the reduced axes, and a result that varies along them is one more.
 #include "codegen/emitters.h"
 #include "codegen/expression.h"
+#include "codegen/long_sums.h"
 #include "codegen/nest_walk.h"
 #include "codegen/vectors.h"
 
@@ -165,32 +166,77 @@ class MapEmitter {
     return -1;
   }
 
+  // A float32 sum is made in double, where one of equal terms is exact. Squares and exponentials cancel
+  // nothing, and are what most time goes to, so they are added in float32, in blocks.
+  bool sums_in_double(const Term& reduction) const {
+    const Term& value = terms_[reduction.args[0]];
+    const bool is_square = value.fn == Fn::kMul && value.args[0] == value.args[1];
+    return reduction.fn == Fn::kSum && reduction.dtype == DType::kFloat32 && !is_square &&
+           value.fn != Fn::kExp;
+  }
+
+  int64_t reduced_points() const {
+    int64_t points = 1;
+    for (const NestAxis& axis : nest_.axes) points *= axis.reduced ? axis.extent : 1;
+    return points;
+  }
+
+  // All lanes of all vectors, reduced into every lane of one.
+  Value across_lanes(const Term& term, const Values& vectors) const {
+    Value total = vectors[0];
+    for (size_t vector = 1; vector < vectors.size(); ++vector)
+      total = reduce_step(k_, term, total, vectors[vector]);
+    for (int half = k_.lanes() / 2; half > 0; half /= 2) {
+      total = reduce_step(k_, term, slice(k_, total, 0, half), slice(k_, total, half, half));
+    }
+    return slice(k_, total, 0, 1);
+  }
+
+  // Makes the reduction known, and the means that are taken of it.
+  void publish(int number, Value total, Values& known) const {
+    llvm::IRBuilder<>& ir = k_.ir();
+    const auto finished = [&](Value value) {
+      if (terms_[number].dtype == DType::kFloat32)
+        value = ir.CreateFPCast(value, value->getType()->getWithNewType(ir.getFloatTy()));
+      if (width_of(value) == k_.lanes()) return value;
+      return ir.CreateVectorSplat(k_.lanes(), ir.CreateExtractElement(value, uint64_t{0}));
+    };
+    known[number] = finished(total);
+    for (int term = number + 1; term <= last_; ++term) {
+      if (!is_mean(spec_.expr, terms_[term]) || terms_[term].args[0] != number) continue;
+      const Value wide = widened(k_, total);
+      const double divisor = divisor_of_mean(spec_.expr, terms_[term], reduced_points());
+      known[term] = finished(ir.CreateFDiv(wide, llvm::ConstantFP::get(wide->getType(), divisor)));
+    }
+  }
+
   void reduce(int number, const Point& outer, Known& known, bool keep) const {
+    constexpr int64_t kLongestSum = 256;
     const Term& term = terms_[number];
     const bool along_lanes = outer.lanes.empty();
+    const bool in_double = sums_in_double(term);
+    const bool in_blocks = term.fn == Fn::kSum && term.dtype == DType::kFloat32 && !in_double;
     const Value identity = reduce_identity(k_, term);
     std::vector<Variable> sums(along_lanes ? nest_.vectors : known.size());
-    for (Variable& sum : sums) sum = k_.variable(identity);
+    for (Variable& sum : sums) sum = k_.variable(in_double ? widened(k_, identity) : identity);
+    const int64_t side_by_side =
+        along_lanes ? std::min<int64_t>(nest_.axes[nest_.vector_axis].extent, nest_.vectors * k_.lanes()) : 1;
+    const LongSums blocks(k_, sums, in_blocks ? reduced_points() / std::max<int64_t>(side_by_side, 1) : 0,
+                          kLongestSum);
     for_each_reduced(outer, known, term.args[0], -1, [&](const Point& point, int vector, Value value) {
       if (keep) store_result(value, point, vector);
       if (along_lanes && point.lanes[vector] < k_.lanes()) {
         const Value count = llvm::ConstantInt::get(lane_numbers(k_, 1)->getType(), point.lanes[vector]);
         value = k_.ir().CreateSelect(k_.ir().CreateICmpSLT(lane_numbers(k_, 1), count), value, identity);
       }
-      sums[vector].set(reduce_step(k_, term, sums[vector].get(), value));
+      sums[vector].set(reduce_step(k_, term, sums[vector].get(), in_double ? widened(k_, value) : value));
+      if (std::cmp_equal(vector + 1, point.lanes.size())) blocks.added(1);
     });
-    if (!along_lanes) {
-      for (size_t vector = 0; vector < sums.size(); ++vector) known[vector][number] = sums[vector].get();
-      return;
-    }
-    Value total = sums[0].get();
-    for (size_t vector = 1; vector < sums.size(); ++vector)
-      total = reduce_step(k_, term, total, sums[vector].get());
-    for (int half = k_.lanes() / 2; half > 0; half /= 2) {
-      total = reduce_step(k_, term, slice(k_, total, 0, half), slice(k_, total, half, half));
-    }
-    known[0][number] =
-        k_.ir().CreateVectorSplat(k_.lanes(), k_.ir().CreateExtractElement(total, uint64_t{0}));
+    blocks.finish();
+    Values totals;
+    for (const Variable& sum : sums) totals.push_back(sum.get());
+    if (along_lanes) totals = {across_lanes(term, totals)};
+    for (size_t vector = 0; vector < totals.size(); ++vector) publish(number, totals[vector], known[vector]);
   }
 
   Builder& k_;

@@ -1,14 +1,16 @@
 #include "codegen/expression.h"
 
+#include <llvm/IR/Module.h>
+
 #include <limits>
+#include <numbers>
 #include <stdexcept>
 
 #include "codegen/math.h"
+#include "codegen/vectors.h"
 
 namespace graph_tune::emit {
 namespace {
-
-bool is_signed(DType dtype) { return dtype == DType::kInt32 || dtype == DType::kInt64; }
 
 llvm::Type* vector_type(Builder& k, DType dtype, int width) {
   return llvm::FixedVectorType::get(dtype == DType::kBool ? k.ir().getInt1Ty() : k.memory_type(dtype), width);
@@ -19,12 +21,34 @@ Value cast(Builder& k, Value x, DType from, DType to) {
   llvm::Type* type = x->getType()->getWithNewType(vector_type(k, to, 1)->getScalarType());
   const Value zero = llvm::Constant::getNullValue(x->getType());
   if (from == to) return x;
-  if (to == DType::kBool)
-    return from == DType::kFloat32 ? ir.CreateFCmpUNE(x, zero) : ir.CreateICmpNE(x, zero);
-  if (to == DType::kFloat32) return is_signed(from) ? ir.CreateSIToFP(x, type) : ir.CreateUIToFP(x, type);
-  if (from != DType::kFloat32) return ir.CreateIntCast(x, type, is_signed(from));
-  const auto saturating = is_signed(to) ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
+  if (to == DType::kBool) return is_real(from) ? ir.CreateFCmpUNE(x, zero) : ir.CreateICmpNE(x, zero);
+  if (is_real(from) && is_real(to)) return ir.CreateFPCast(x, type);
+  if (is_real(to)) return is_signed_integer(from) ? ir.CreateSIToFP(x, type) : ir.CreateUIToFP(x, type);
+  if (!is_real(from)) return ir.CreateIntCast(x, type, is_signed_integer(from));
+
+  const auto saturating = is_signed_integer(to) ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
   return ir.CreateIntrinsic(saturating, {type, x->getType()}, {x});
+}
+
+// The C library's function of doubles, lane by lane.
+Value library_function(Builder& k, std::string_view name, Value x) {
+  llvm::IRBuilder<>& ir = k.ir();
+  const llvm::FunctionCallee function =
+      ir.GetInsertBlock()->getModule()->getOrInsertFunction(name, ir.getDoubleTy(), ir.getDoubleTy());
+  for (int lane = 0; lane < width_of(x); ++lane)
+    x = ir.CreateInsertElement(x, ir.CreateCall(function, {ir.CreateExtractElement(x, lane)}), lane);
+  return x;
+}
+
+Value elementary_of_doubles(Builder& k, Fn fn, Value a, Value b) {
+  llvm::IRBuilder<>& ir = k.ir();
+  const auto number = [&](double value) { return llvm::ConstantFP::get(a->getType(), value); };
+  if (fn == Fn::kSigmoid) return elementary_of_doubles(k, Fn::kGate, number(1), a);
+  if (fn == Fn::kGate)
+    return ir.CreateFDiv(a, ir.CreateFAdd(library_function(k, "exp", ir.CreateFNeg(b)), number(1)));
+  if (fn != Fn::kGelu) return library_function(k, traits_of(fn).name, a);
+  const Value tail = library_function(k, "erfc", ir.CreateFMul(a, number(-std::numbers::sqrt2 / 2)));
+  return ir.CreateFMul(ir.CreateFMul(maximum(k, number(-1e3), a), number(0.5)), tail);
 }
 
 Value float_function(Builder& k, Fn fn, Value a, Value b) {
@@ -44,6 +68,10 @@ Value float_function(Builder& k, Fn fn, Value a, Value b) {
     case Fn::kTanh: return tanh(k, a);
     case Fn::kErf: return erf(k, a);
     case Fn::kSigmoid: return logistic(k, a);
+    case Fn::kLog1p: return log1p(k, a);
+    case Fn::kExpm1: return expm1(k, a);
+    case Fn::kGelu: return gelu(k, a);
+    case Fn::kGate: return gate(k, a, b);
     case Fn::kAdd: return ir.CreateFAdd(a, b);
     case Fn::kSub: return ir.CreateFSub(a, b);
     case Fn::kMul: return ir.CreateFMul(a, b);
@@ -101,8 +129,10 @@ Value integer_function(Builder& k, Fn fn, bool has_sign, Value a, Value b) {
 }
 
 Value function(Builder& k, Fn fn, DType dtype, Value a, Value b) {
-  return dtype == DType::kFloat32 ? float_function(k, fn, a, b)
-                                  : integer_function(k, fn, is_signed(dtype), a, b);
+  if (dtype == DType::kFloat64 && traits_of(fn).kind == FnTraits::kElementary)
+    return elementary_of_doubles(k, fn, a, b);
+  return is_real(dtype) ? float_function(k, fn, a, b)
+                        : integer_function(k, fn, is_signed_integer(dtype), a, b);
 }
 
 // Emits terms on demand. An expression is a few dozen terms, so the recursion is shallow.
@@ -111,18 +141,20 @@ struct Evaluator {
   const Expr& expr;
   Values& values;
   Leaf leaf;
+  std::vector<int> uses = count_uses(expr);
 
   Value operator()(int number) {
     if (values[number] == nullptr) values[number] = emit(expr.terms[number]);
     return values[number];
   }
 
-  // A sum of a product is one multiply-add.
+  // A sum of a product that nothing else reads is one multiply-add. The expression alone decides that, so a
+  // term has one value in every pass.
   Value fused(const Term& term) {
-    if (term.dtype != DType::kFloat32 || term.fn != Fn::kAdd) return nullptr;
+    if (term.dtype != DType::kFloat32 || term.fn != Fn::kAdd || term.exact) return nullptr;
     for (int side = 0; side < 2; ++side) {
       const Term& inner = expr.terms[term.args[side]];
-      if (values[term.args[side]] != nullptr || inner.fn != Fn::kMul) continue;
+      if (uses[term.args[side]] > 1 || inner.fn != Fn::kMul) continue;
       const Value other = (*this)(term.args[1 - side]);
       const Value first = (*this)(inner.args[0]);
 
@@ -135,9 +167,8 @@ struct Evaluator {
     if (term.fn == Fn::kInput || term.fn == Fn::kPosition) return leaf(term);
     if (term.fn == Fn::kConstant) {
       llvm::Type* type = vector_type(k, term.dtype, k.lanes());
-      return term.dtype == DType::kFloat32
-                 ? llvm::ConstantFP::get(type, term.real)
-                 : llvm::ConstantInt::get(type, term.integer, is_signed(term.dtype));
+      return is_real(term.dtype) ? llvm::ConstantFP::get(type, term.real)
+                                 : llvm::ConstantInt::get(type, term.integer, is_signed_integer(term.dtype));
     }
     if (const Value shorter = fused(term)) return shorter;
     std::array<Value, 3> args{};
@@ -161,22 +192,21 @@ Value reduce_step(Builder& k, const Term& reduction, Value sum, Value value) {
   const Value extreme =
       function(k, reduction.fn == Fn::kLargest ? Fn::kMax : Fn::kMin, reduction.dtype, value, sum);
   // The sum keeps a NaN once it has one.
-  return reduction.dtype == DType::kFloat32
-             ? k.ir().CreateSelect(k.ir().CreateFCmpUNO(value, value), value, extreme)
-             : extreme;
+  return is_real(reduction.dtype) ? k.ir().CreateSelect(k.ir().CreateFCmpUNO(value, value), value, extreme)
+                                  : extreme;
 }
 
 Value reduce_identity(Builder& k, const Term& reduction) {
   llvm::Type* type = vector_type(k, reduction.dtype, k.lanes());
-  const bool real = reduction.dtype == DType::kFloat32;
+  const bool real = is_real(reduction.dtype);
   const bool largest = reduction.fn == Fn::kLargest;
   if (reduction.fn == Fn::kSum) return llvm::Constant::getNullValue(type);
   if (reduction.fn == Fn::kProduct)
     return real ? llvm::ConstantFP::get(type, 1) : llvm::ConstantInt::get(type, 1);
   if (real) return llvm::ConstantFP::getInfinity(type, largest);
   const unsigned bits = type->getScalarSizeInBits();
-  const llvm::APInt most =
-      is_signed(reduction.dtype) ? llvm::APInt::getSignedMaxValue(bits) : llvm::APInt::getMaxValue(bits);
+  const llvm::APInt most = is_signed_integer(reduction.dtype) ? llvm::APInt::getSignedMaxValue(bits)
+                                                              : llvm::APInt::getMaxValue(bits);
   return llvm::ConstantInt::get(type, largest ? ~most : most);
 }
 

@@ -11,7 +11,9 @@ constexpr int kRegistersOfALongFormula = 5;
 
 bool is_sum(const Term& term) { return term.fn == Fn::kInput && term.integer == 0; }
 
-bool is_long(Fn fn) { return fn >= Fn::kExp && fn <= Fn::kSigmoid; }
+bool is_long(Fn fn) {
+  return traits_of(fn).kind == FnTraits::kElementary || traits_of(fn).kind == FnTraits::kLibraryCall;
+}
 
 }  // namespace
 
@@ -23,7 +25,7 @@ Finisher::Finisher(Builder& k, const Finish& spec, bool starts_from_bias) : k_(&
   };
   if (!starts_from_bias || is_sum(terms.back()) || std::ranges::count_if(terms, reads_sum) != 1) return;
   const auto add = std::ranges::find_if(terms, reads_sum);
-  if (add->fn != Fn::kAdd) return;
+  if (add->fn != Fn::kAdd || add->exact) return;
   const Term& other = terms[add->args[is_sum(terms[add->args[0]]) ? 1 : 0]];
   if (other.fn != Fn::kInput || is_sum(other)) return;
   if (access(other.integer).pixel != 0 || access(other.integer).row != 0) return;

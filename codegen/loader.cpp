@@ -1,6 +1,7 @@
 #include "codegen/loader.h"
 
 #include <dlfcn.h>
+#include <fmt/format.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
 #include <llvm/Support/TargetSelect.h>
@@ -10,6 +11,7 @@
 #include <unordered_map>
 
 #include "graph_tune/error.h"
+#include "support/fork_guard.h"
 
 namespace graph_tune {
 namespace {
@@ -17,7 +19,12 @@ namespace {
 namespace orc = llvm::orc;
 
 void check(llvm::Error error) {
-  if (error) throw std::runtime_error("cannot load generated code: " + llvm::toString(std::move(error)));
+  if (error) {
+    // The objects are our own and need only the C library, so it is the system that refuses them.
+    throw MachineError(
+        fmt::format("cannot load generated code: {}; graph_tune needs memory that it may make executable",
+                    llvm::toString(std::move(error))));
+  }
 }
 
 template <class T>
@@ -59,6 +66,7 @@ struct LinkedSet {
   LinkedSet& operator=(const LinkedSet&) = delete;
   ~LinkedSet() {
     if (library == nullptr) return;
+    const ForkGuard guard;
     const std::scoped_lock lock(owner.mutex);
     orc::ExecutionSession& session = owner.jit->getExecutionSession();
     llvm::consumeError(session.removeJITDylib(*library));
@@ -73,6 +81,7 @@ struct LinkedSet {
 }  // namespace
 
 LoadedCode load_objects(std::span<const ObjectCode> objects) {
+  const ForkGuard guard;
   const auto set = std::make_shared<LinkedSet>();
   const std::scoped_lock lock(linker().mutex);
   orc::LLJIT& jit = *linker().jit;

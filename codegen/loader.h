@@ -15,6 +15,7 @@ namespace graph_tune {
 using LoadedCode = std::function<void*(const std::string& symbol)>;
 
 // Links objects for the host with ORC. Sets are independent: two may define the same symbol. Thread-safe.
+// Throws MachineError.
 LoadedCode load_objects(std::span<const ObjectCode> objects);
 
 // Opens shared libraries, such as a build function makes. Throws InputError with the system's reason.

@@ -1,6 +1,7 @@
 #include "codegen/math.h"
 
 #include <array>
+#include <cmath>
 #include <limits>
 #include <numbers>
 #include <span>
@@ -8,10 +9,10 @@
 namespace graph_tune::emit {
 namespace {
 
-// Minimax fits, lowest coefficient first. 2^f on [-0.5, 0.5], to 9e-8:
-constexpr std::array kExp2 = {1.0F,          0.693146978F,   0.240222421F,
-                              0.0555073374F, 0.00967151266F, 0.00132647269F};
-// 2^f there as (f^2 + even + odd f) / (f^2 + even - odd f), to 5e-7:
+// Minimax fits, lowest coefficient first. 2^f on [0, 1], to 9e-8:
+constexpr std::array kExp2 = {1.0F,          0.693151312F,   0.240164444F,
+                              0.0557999348F, 0.00901700001F, 0.00186714439F};
+// 2^f on [-0.5, 0.5] as (f^2 + even + odd f) / (f^2 + even - odd f), to 5e-7:
 constexpr float kExp2Even = 25.0394278F;
 constexpr float kExp2Odd = 8.67794938F;
 // x P(x^2) / Q(x^2) up to the limit past which the function rounds to 1:
@@ -23,6 +24,10 @@ constexpr std::array kErfQ = {1.0F,          0.499854386F,   0.11312966F,
 constexpr float kTanhLimit = 9;
 constexpr std::array kTanhP = {1.0F, 0.133810297F, 0.00349559262F, 2.06091518e-05F, 1.33547484e-08F};
 constexpr std::array kTanhQ = {1.0F, 0.467143446F, 0.0258769989F, 0.000328564201F, 7.77659579e-07F};
+
+// The normal distribution's tail beyond a, over exp(-a^2 / 2), as P(a) / Q(a) on [0, 13.5], to 4e-7:
+constexpr std::array kTailP = {0.5F, 0.360001703F, 0.11836163F, 0.0167546222F};
+constexpr std::array kTailQ = {1.0F, 1.51787568F, 0.947931073F, 0.296472125F, 0.0420030751F};
 
 constexpr float kLog2E = std::numbers::log2e_v<float>;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -41,6 +46,8 @@ Value polynomial(Builder& k, Value x, std::span<const float> coefficients, float
   for (size_t i = coefficients.size() - 1; i-- > 0;) sum = k.fma(sum, x, like(x, coefficients[i] * scale));
   return sum;
 }
+
+Value magnitude(Builder& k, Value x) { return k.ir().CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); }
 
 Value clamp(Builder& k, Value x, float low, float high) {
   return minimum(k, like(x, high), maximum(k, like(x, low), x));
@@ -68,42 +75,92 @@ Value minimum(Builder& k, Value a, Value b) { return k.ir().CreateSelect(k.ir().
 Value maximum(Builder& k, Value a, Value b) { return k.ir().CreateSelect(k.ir().CreateFCmpOGT(a, b), a, b); }
 
 Value exp(Builder& k, Value x) {
-  // exp(x) = 2^(n - 1) * 2 * 2^f. The exponent's extremes, 0 and infinity, give underflow and overflow.
-  x = clamp(k, x, -87.4F, 89.3F);
-  const Value bias = like(x, kRounder + 126);
-  const Value rounded = k.fma(x, like(x, kLog2E), bias);
+  // exp(x) = 2^n * 2^f with n rounded down, so that the exponent's extremes, 0 and infinity, give underflow
+  // and overflow just where they are due. A shade less than a half is taken off, so that exp(0) is 1.
+  x = clamp(k, x, -88.0F, 89.3F);
+  const Value bias = like(x, kRounder + 127);
+  const Value rounded =
+      k.fma(k.ir().CreateFSub(x, like(x, std::numbers::ln2 / 2 - 1e-6)), like(x, kLog2E), bias);
   Value f = k.fma(x, like(x, kLog2E), k.ir().CreateFSub(bias, rounded));
   f = k.fma(x, like(x, std::numbers::log2e - kLog2E), f);
-  return k.ir().CreateFMul(polynomial(k, f, kExp2, 2), power_of_two(k, rounded));
+  return k.ir().CreateFMul(polynomial(k, f, kExp2), power_of_two(k, rounded));
+}
+
+Value expm1(Builder& k, Value x) {
+  constexpr std::array kTaylor = {1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040};
+  llvm::IRBuilder<>& ir = k.ir();
+  const Value near_zero = ir.CreateFMul(x, polynomial(k, x, kTaylor));
+  const Value elsewhere = ir.CreateFSub(exp(k, x), like(x, 1));
+  return ir.CreateSelect(ir.CreateFCmpOLT(magnitude(k, x), like(x, 0.35)), near_zero, elsewhere);
 }
 
 Value logistic(Builder& k, Value x) {
+  // All is in eighths, so that the sums below stay under 1 and do not overflow before the result underflows.
   x = clamp(k, x, -88.7F, 87.0F);
-  const Value bias = like(x, kRounder + 127);
-  const Value rounded = k.fma(x, like(x, -kLog2E), bias);
-  const Value f = k.fma(x, like(x, -kLog2E), k.ir().CreateFSub(bias, rounded));
+  const Value bias = like(x, (kRounder + 127) / 8);
+  const Value rounded = k.fma(x, like(x, -kLog2E / 8), bias);
+  const Value f = k.fma(x, like(x, -kLog2E / 8), k.ir().CreateFSub(bias, rounded));
   // There is a division anyway, so 2^f is the quotient (even + odd) / (even - odd), which needs few
   // constants.
-  const Value even = k.fma(f, f, like(x, kExp2Even));
-  const Value above = k.fma(f, like(x, kExp2Odd), even);
-  const Value below = k.fma(k.ir().CreateFNeg(f), like(x, kExp2Odd), even);
+  const Value even = k.fma(f, f, like(x, kExp2Even / 64));
+  const Value above = k.fma(f, like(x, kExp2Odd / 8), even);
+  const Value below = k.fma(k.ir().CreateFNeg(f), like(x, kExp2Odd / 8), even);
   return k.ir().CreateFDiv(below, k.fma(above, power_of_two(k, rounded), below));
+}
+
+Value gate(Builder& k, Value a, Value b) {
+  // Far out, the logistic function is exp(b), and would underflow before the product does.
+  constexpr double kShift = 20;
+  llvm::IRBuilder<>& ir = k.ir();
+  const Value is_far = ir.CreateFCmpOLT(b, like(b, -64));
+  const Value product =
+      ir.CreateFMul(a, logistic(k, ir.CreateFAdd(b, ir.CreateSelect(is_far, like(b, kShift), like(b, 0)))));
+  return ir.CreateFMul(product, ir.CreateSelect(is_far, like(b, std::exp(-kShift)), like(b, 1)));
+}
+
+Value gelu(Builder& k, Value x) {
+  llvm::IRBuilder<>& ir = k.ir();
+  const Value a = minimum(k, magnitude(k, x), like(x, 13.5));
+  const Value ratio = ir.CreateFDiv(ir.CreateFMul(a, polynomial(k, a, kTailP, -1)), polynomial(k, a, kTailQ));
+  const Value bell = exp(k, ir.CreateFMul(ir.CreateFMul(a, like(x, -0.5)), a));
+  return k.fma(ratio, bell, maximum(k, like(x, 0), x));
 }
 
 Value log(Builder& k, Value x) {
   // x = 2^e * m with m between sqrt(1/2) and sqrt(2), and log(m) = 2 atanh((m - 1) / (m + 1)).
   constexpr std::array kAtanh = {2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9};
   llvm::IRBuilder<>& ir = k.ir();
-  const Value bits = bits_of(k, x);
+  const Value is_denormal = ir.CreateFCmpOLT(x, like(x, std::numeric_limits<float>::min()));
+  const Value bits = bits_of(k, ir.CreateSelect(is_denormal, ir.CreateFMul(x, like(x, 0x1p23)), x));
   const Value e =
       ir.CreateAShr(ir.CreateSub(bits, bits_of(k, like(x, std::numbers::sqrt2 / 2))), kMantissaBits);
   const Value m = ir.CreateBitCast(ir.CreateSub(bits, ir.CreateShl(e, kMantissaBits)), x->getType());
   const Value s = ir.CreateFDiv(ir.CreateFSub(m, like(x, 1)), ir.CreateFAdd(m, like(x, 1)));
-  Value result = k.fma(ir.CreateSIToFP(e, x->getType()), like(x, std::numbers::ln2),
+  const Value exponent =
+      ir.CreateFSub(ir.CreateSIToFP(e, x->getType()), ir.CreateSelect(is_denormal, like(x, 23), like(x, 0)));
+  Value result = k.fma(exponent, like(x, std::numbers::ln2),
                        ir.CreateFMul(s, polynomial(k, ir.CreateFMul(s, s), kAtanh)));
   result = ir.CreateSelect(ir.CreateFCmpOEQ(x, like(x, kInfinity)), x, result);
   result = ir.CreateSelect(ir.CreateFCmpOEQ(x, like(x, 0)), like(x, -kInfinity), result);
   return ir.CreateSelect(ir.CreateFCmpULT(x, like(x, 0)), llvm::ConstantFP::getNaN(x->getType()), result);
+}
+
+Value log1p(Builder& k, Value x) {
+  // The quotient makes up for the rounding of 1 + x. It is NaN for an infinite x, which the minimum drops.
+  llvm::IRBuilder<>& ir = k.ir();
+  const Value sum = ir.CreateFAdd(x, like(x, 1));
+  const Value quotient = minimum(k, ir.CreateFDiv(x, ir.CreateFSub(sum, like(x, 1))), like(x, 2));
+  const Value result = ir.CreateFMul(log(k, sum), quotient);
+  return ir.CreateSelect(ir.CreateFCmpOEQ(sum, like(x, 1)), x, result);
+}
+
+Value largest(Builder& k, Value so_far, Value x) {
+  llvm::IRBuilder<>& ir = k.ir();
+  if (k.target().triple.starts_with("aarch64")) return ir.CreateMaximum(so_far, x);
+  // A mask of ones is a NaN, which maximum() keeps from then on.
+  const Value bits = bits_of(k, maximum(k, x, so_far));
+  return ir.CreateBitCast(ir.CreateOr(bits, ir.CreateSExt(ir.CreateFCmpUNO(x, x), bits->getType())),
+                          x->getType());
 }
 
 Value tanh(Builder& k, Value x) { return odd_rational(k, x, kTanhLimit, kTanhP, kTanhQ); }

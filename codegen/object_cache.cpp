@@ -1,23 +1,23 @@
 #include "codegen/object_cache.h"
 
 #include <fmt/format.h>
-#include <llvm/Support/xxhash.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <fstream>
 #include <list>
 #include <mutex>
 #include <optional>
-#include <sstream>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "codegen/codegen.h"
-#include "codegen/parallel.h"
 #include "codegen/source_hash.h"
+#include "graph_tune/error.h"
+#include "support/files.h"
+#include "support/fork_guard.h"
+#include "support/hash.h"
+#include "support/parallel.h"
 
 namespace graph_tune {
 namespace {
@@ -28,11 +28,6 @@ namespace fs = std::filesystem;
 constexpr size_t kSubfolders = 256;
 constexpr size_t kDigestLength = 32;
 
-std::string digest(std::string_view bytes) {
-  const auto hash = llvm::xxh3_128bits({reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()});
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
-}
-
 std::string key_of(const Kernel& kernel, const Target& target) {
   return digest(fmt::format("{} {} {} {} {} {} {} {}", kCodegenVersion, codegen_source_hash(), kernel.symbol,
                             target.triple, target.cpu, target.features, target.lanes, target.registers));
@@ -40,13 +35,13 @@ std::string key_of(const Kernel& kernel, const Target& target) {
 
 // An entry is the object, then a digest of its key and the object.
 std::optional<std::string> read_entry(const fs::path& path, const std::string& key) {
-  std::ostringstream stream;
-  stream << std::ifstream(path, std::ios::binary).rdbuf();
-  const std::string entry = std::move(stream).str();
+  std::error_code ignored;
+  const size_t bytes = fs::file_size(path, ignored);
+  const std::string entry = first_bytes(path, ignored ? 0 : bytes);
+
   if (entry.size() < kDigestLength) return std::nullopt;
   std::string object = entry.substr(0, entry.size() - kDigestLength);
   if (!entry.ends_with(digest(key + object))) return std::nullopt;
-  std::error_code ignored;
   fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
   return object;
 }
@@ -69,15 +64,11 @@ void trim(const fs::path& folder, size_t max_bytes) {
   }
 }
 
-void write_entry(const fs::path& path, const std::string& key, const std::string& object) {
-  std::error_code error;
-  fs::create_directories(path.parent_path(), error);
-  std::string temporary = path.string() + ".XXXXXX";
-  const int file = mkstemp(temporary.data());
-  if (file < 0) return;
-  const std::string entry = object + digest(key + object);
-  const bool whole = write(file, entry.data(), entry.size()) == static_cast<ssize_t>(entry.size());
-  if (close(file) != 0 || !whole || rename(temporary.c_str(), path.c_str()) != 0) unlink(temporary.c_str());
+void write_entry(const fs::path& path, const std::string& key, const std::string& object) try {
+  std::error_code ignored;
+  fs::create_directories(path.parent_path(), ignored);
+  write_file(path, object + digest(key + object));
+} catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the disk is only a shortcut
 }
 
 fs::path user_cache_folder() {
@@ -153,6 +144,7 @@ ObjectCode ObjectCache::get(const Kernel& kernel, const Target& target) {
 }
 
 std::vector<ObjectCode> ObjectCache::get(std::span<const Kernel> kernels, const Target& target, int threads) {
+  const ForkGuard guard;
   std::vector<const Kernel*> distinct;
   std::unordered_set<std::string_view> symbols;
   for (const Kernel& kernel : kernels) {

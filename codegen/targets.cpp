@@ -103,6 +103,15 @@ Target named_target(const std::string& cpu, const std::string& triple) {
   return host_can_run(target) ? with_host_caches(target) : target;
 }
 
+Target stored_target(const Target& stored) {
+  const Target named = named_target(stored.cpu, stored.triple);
+  Target target = describe(named.triple, named.cpu, [&](std::string_view feature) {
+    return (stored.features + ",").find(fmt::format("+{},", feature)) != std::string::npos;
+  });
+  std::tie(target.l1_bytes, target.l2_bytes) = std::pair(stored.l1_bytes, stored.l2_bytes);
+  return target;
+}
+
 bool host_can_run(const Target& target) {
   if (llvm::Triple(target.triple).getArch() != llvm::Triple(host_target().triple).getArch()) return false;
   llvm::SmallVector<llvm::StringRef> features;

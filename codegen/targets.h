@@ -12,6 +12,8 @@ Target host_target();
 // The target of an LLVM CPU name, for the host's architecture unless `triple` names another. An empty `cpu`
 // is the architecture's baseline; "native" is the host. Throws InputError on an unknown name.
 Target named_target(const std::string& cpu, const std::string& triple = "");
+// The target that a config names, with no features beyond those that it lists. Throws as named_target() does.
+Target stored_target(const Target& stored);
 
 // Whether this machine can run the target's code.
 bool host_can_run(const Target& target);

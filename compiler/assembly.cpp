@@ -8,6 +8,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "compiler/guards.h"
 #include "graph_tune/error.h"
 
 namespace graph_tune {
@@ -66,6 +67,7 @@ class Assembler {
   Assembler(const Plan& plan, const Target& target) : plan_(plan), target_(target) {}
 
   Assembly assemble() && {
+    out_.target = target_;
     out_.inputs = narrow(plan_.inputs.size());
     out_.outputs = narrow(plan_.outputs.size());
     out_.first_steps = group_into_phases(plan_);
@@ -73,8 +75,13 @@ class Assembler {
     out_.phase_starts = {0};
     out_.task_starts = {0};
     for (size_t phase = 0; phase + 1 < out_.first_steps.size(); ++phase) {
-      add_phase(out_.first_steps[phase], out_.first_steps[phase + 1]);
+      out_.detours.push_back(narrow(phase));
+      add_phase({&plan_.steps[out_.first_steps[phase]], plan_.steps.data() + out_.first_steps[phase + 1]});
     }
+    out_.usual_kernels = out_.kernels.size();
+    out_.usual_constants = out_.constants.size();
+    add_detours();
+    out_.keeps_denormals = has_denormal_guard(plan_);
     return std::move(out_);
   }
 
@@ -84,12 +91,24 @@ class Assembler {
     std::vector<runtime::Call> calls;
   };
 
-  void add_phase(int first_step, int end_step) {
+  // A kernel is alone in its phase.
+  void add_detours() {
+    for (size_t phase = 0; phase < out_.detours.size(); ++phase) {
+      if (!plan_.steps[out_.first_steps[phase]].direct) continue;
+      Step step = plan_.steps[out_.first_steps[phase]];
+      step.schedule = step.direct.value();
+      out_.detours[phase] = narrow(out_.phase_starts.size() - 1);
+      add_phase({&step, 1});
+    }
+    out_.scans = scans_of(plan_);
+  }
+
+  void add_phase(std::span<const Step> steps) {
     std::vector<PlacedTask> tasks;
     // Each thread gets the same strip of every step. The threads meet anyway, so a step too small to be worth
     // splitting alone is split too: one thread would fetch the others' strips, and share cache lines with
     // them.
-    const std::span steps(plan_.steps.begin() + first_step, plan_.steps.begin() + end_step);
+
     int splits = 1;
     for (const Step& step : steps) splits = std::max(splits, step.schedule.pixel_splits);
     for (const Step& step : steps) {

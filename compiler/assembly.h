@@ -20,6 +20,7 @@ struct Constant {
 };
 
 struct Assembly {
+  Target target;
   std::vector<Kernel> kernels;                      // distinct
   std::vector<Constant> constants;                  // in the order of their first use
   std::vector<std::vector<uint32_t>> step_kernels;  // the numbers of those that each step calls
@@ -34,6 +35,13 @@ struct Assembly {
   uint32_t inputs = 0;
   uint32_t outputs = 0;
   size_t scratch_bytes = 0;
+  bool keeps_denormals = false;
+  std::vector<uint32_t> detours;  // one for each phase
+  std::vector<runtime::Scan> scans;
+
+  // The kernels and the constants from these numbers on serve only the detours.
+  size_t usual_kernels = 0;
+  size_t usual_constants = 0;
 };
 
 Assembly assemble(const Plan& plan, const Target& target);

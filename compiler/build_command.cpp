@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "compiler/process.h"
 #include "graph_tune/build.h"
+#include "support/process.h"
 
 namespace graph_tune {
 namespace {

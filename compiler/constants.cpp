@@ -6,8 +6,8 @@
 #include <numeric>
 #include <string_view>
 
-#include "codegen/parallel.h"
 #include "runtime/pages.h"
+#include "support/parallel.h"
 
 namespace graph_tune {
 

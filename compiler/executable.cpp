@@ -7,8 +7,8 @@
 #include <new>
 
 #include "graph_tune/error.h"
-#include "plan/cores.h"
 #include "runtime/builtins.h"
+#include "support/cores.h"
 
 namespace graph_tune {
 namespace {
@@ -47,10 +47,17 @@ struct Executable::State {
     size_t bytes = 0;
   };
 
-  void pack(const ExecutableOptions& options) {
+  // Finds the kernels up to `end` that are still missing.
+  void link(size_t end, LoadedCode loaded) {
+    for (size_t i = code.empty() ? 0 : assembly.usual_kernels; i < end; ++i)
+      kernels[i] = address_of(assembly.kernels[i], loaded);
+    code.push_back(std::move(loaded));
+  }
+
+  void pack_usual(const ExecutableOptions& options) {
     std::vector<Constant> wanted;
     std::vector<uint32_t> numbers;
-    for (uint32_t i = 0; i < assembly.constants.size(); ++i) {
+    for (uint32_t i = 0; i < assembly.usual_constants; ++i) {
       const Packing& packing = assembly.constants[i].packing;
       if (packing.is_weights) {
         weights.push_back({i, weights_bytes, packing.bytes});
@@ -61,10 +68,23 @@ struct Executable::State {
       numbers.push_back(i);
     }
     constant_bytes = constant_offsets(wanted).back();
-    const auto packed =
-        options.pack ? options.pack(wanted, usable_cores()) : pack_constants(wanted, usable_cores());
+    const auto packed = pack(wanted, usable_cores());
     constants.resize(assembly.constants.size());
     for (size_t i = 0; i < numbers.size(); ++i) constants[numbers[i]] = packed[i];
+    assembly.constants.erase(assembly.constants.begin(),
+                             assembly.constants.begin() + static_cast<ptrdiff_t>(assembly.usual_constants));
+  }
+
+  void prepare_detours() {
+    if (code.size() > 1) return;
+    const std::vector<PackedData> packed = pack(assembly.constants, usable_cores());
+    const std::span missing = std::span(assembly.kernels).subspan(assembly.usual_kernels);
+    link(kernels.size(), load_objects(shared_object_cache().get(missing, assembly.target, usable_cores())));
+    for (size_t i = 0; i < packed.size(); ++i) {
+      const auto number = static_cast<uint32_t>(assembly.usual_constants + i);
+      constants[number] = packed[i];
+      context->set_constant(number, packed[i].get());
+    }
     assembly.constants.clear();
   }
 
@@ -74,18 +94,23 @@ struct Executable::State {
             .task_starts = assembly.task_starts.data(),
             .calls = assembly.calls.data(),
             .arguments = assembly.arguments.data(),
-            .phases = static_cast<uint32_t>(assembly.phase_starts.size() - 1),
+            .phases = static_cast<uint32_t>(assembly.detours.size()),
             .inputs = assembly.inputs,
             .outputs = assembly.outputs,
             .constants = static_cast<uint32_t>(constants.size()),
             .arena_bytes = assembly.arena.bytes,
-            .scratch_bytes = assembly.scratch_bytes};
+            .scratch_bytes = assembly.scratch_bytes,
+            .keeps_denormals = assembly.keeps_denormals,
+            .detours = assembly.detours.data(),
+            .scans = assembly.scans.data(),
+            .scan_count = static_cast<uint32_t>(assembly.scans.size())};
   }
 
   Assembly assembly;
-  LoadedCode code;
   std::vector<PortType> inputs;
   std::vector<PortType> outputs;
+  decltype(ExecutableOptions::pack) pack;
+  std::vector<LoadedCode> code;  // of the usual kernels, and then of the detours
   std::vector<std::string> step_names;
   std::vector<double> step_bytes;
   std::vector<runtime::Kernel> kernels;
@@ -98,19 +123,22 @@ struct Executable::State {
 };
 
 Executable::Executable(const Plan& plan, Assembly assembly, LoadedCode code, const ExecutableOptions& options)
-    : state_(new State{std::move(assembly), std::move(code), plan.inputs, plan.outputs}) {
+    : state_(new State{std::move(assembly), plan.inputs, plan.outputs,
+                       options.pack ? options.pack : pack_constants}) {
   State& state = *state_;
   for (const Step& step : plan.steps) {
     state.step_names.push_back(step.name);
     state.step_bytes.push_back(static_cast<double>(step.workload.type().bytes() + 1));
   }
-  for (const Kernel& kernel : state.assembly.kernels) state.kernels.push_back(address_of(kernel, state.code));
-  state.pack(options);
+  state.kernels.resize(state.assembly.kernels.size());
+  state.link(state.assembly.usual_kernels, std::move(code));
+  state.pack_usual(options);
   state.pool = options.pool ? options.pool : std::make_shared<runtime::ThreadPool>(options.threads);
   state.context = std::make_unique<runtime::Context>(state.program(), *state.pool);
   if (!state.context->is_ready()) throw std::bad_alloc();
   for (uint32_t i = 0; i < state.constants.size(); ++i)
     state.context->set_constant(i, state.constants[i].get());
+  state.context->before_detours([](void* data) { static_cast<State*>(data)->prepare_detours(); }, &state);
 }
 
 Executable::Executable(Executable&&) noexcept = default;
@@ -168,7 +196,8 @@ size_t Executable::constant_bytes() const { return state_->constant_bytes; }
 
 Executable compile_plan(const Plan& plan, const Target& target, const ExecutableOptions& options) {
   Assembly assembly = assemble(plan, target);
-  LoadedCode code = load_objects(shared_object_cache().get(assembly.kernels, target, usable_cores()));
+  const std::span usual = std::span(assembly.kernels).first(assembly.usual_kernels);
+  LoadedCode code = load_objects(shared_object_cache().get(usual, target, usable_cores()));
   return {plan, std::move(assembly), std::move(code), options};
 }
 

@@ -18,13 +18,14 @@ struct ExecutableOptions {
   int threads = 1;
   // Takes the place of `threads`. Executables that share a pool must not run at once.
   std::shared_ptr<runtime::ThreadPool> pool;
-  // Stands in for pack_constants(), as PackingCache::pack does.
+  // Stands in for pack_constants(), as PackingCache::pack does. It may be called during any run.
   std::function<std::vector<PackedData>(std::span<const Constant>, int threads)> pack;
   // Leaves the is_weights packings out: rebase_weights() must then come before the first run.
   bool skip_weights = false;
 };
 
-// Holds on to neither the plan nor its unpacked weights. One run at a time.
+// Holds on to neither the plan nor its unpacked weights, but for those of the detours, which are compiled and
+// packed when a run first takes them. One run at a time.
 class Executable {
  public:
   Executable(const Plan& plan, Assembly assembly, LoadedCode code, const ExecutableOptions& options);

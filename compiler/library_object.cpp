@@ -5,11 +5,11 @@
 #include "codegen/object_cache.h"
 #include "compiler/constants.h"
 #include "compiler/embedded_files.h"
-#include "compiler/files.h"
 #include "compiler/library_source.h"
-#include "compiler/process.h"
 #include "graph_tune/error.h"
-#include "plan/cores.h"
+#include "support/cores.h"
+#include "support/files.h"
+#include "support/process.h"
 
 namespace graph_tune {
 namespace {
@@ -34,6 +34,8 @@ fs::path write_data(const Assembly& assembly, const std::string& name, const fs:
       {"task_starts", bytes_in(assembly.task_starts)},
       {"calls", bytes_in(assembly.calls)},
       {"arguments", bytes_in(assembly.arguments)},
+      {"detours", bytes_in(assembly.detours)},
+      {"scans", bytes_in(assembly.scans)},
       {"constant_offsets", bytes_in(offsets)},
       {"constants", {constants, offsets.back()}}};
   std::string text = ".section .note.GNU-stack,\"\",%progbits\n.section .rodata\n";
@@ -50,9 +52,10 @@ fs::path write_data(const Assembly& assembly, const std::string& name, const fs:
 
 LibraryParts build_library_parts(const Plan& plan, const LibraryJob& job, const fs::path& folder) {
   Assembly assembly = assemble(plan, job.target);
-  if (const size_t bytes = constant_offsets(assembly.constants).back(); bytes > kMaxConstantBytes) {
+  const size_t constant_bytes = constant_offsets(assembly.constants).back();
+  if (constant_bytes > kMaxConstantBytes) {
     throw UnsupportedError(fmt::format("the packed weights take {} MiB, and a library holds at most {} MiB",
-                                       bytes >> 20, kMaxConstantBytes >> 20));
+                                       constant_bytes >> 20, kMaxConstantBytes >> 20));
   }
   // Two networks in one program may have the same kernel for different CPUs.
   for (Kernel& kernel : assembly.kernels) {
@@ -60,7 +63,8 @@ LibraryParts build_library_parts(const Plan& plan, const LibraryJob& job, const 
   }
 
   const LibraryParts parts{folder / "network.o", folder / "interface.h"};
-  const LibrarySource source = library_source(plan, assembly, job.target, job.threads, job.name);
+
+  const LibrarySource source = library_source(plan, assembly, job.threads, job.name, job.weights_digest);
   write_file(parts.header, source.header);
   write_file(folder / "library.cpp", source.source);
   for (const auto& [path, text] : embedded_files()) {
@@ -69,7 +73,7 @@ LibraryParts build_library_parts(const Plan& plan, const LibraryJob& job, const 
   }
 
   std::vector<std::string> command = job.compiler;
-  command.insert(command.end(), {"-std=c++20", "-O2", "-fPIC", "-fno-exceptions", "-fno-rtti",
+  command.insert(command.end(), {"-std=c++20", "-O2", "-pipe", "-fPIC", "-fno-exceptions", "-fno-rtti",
                                  "-fvisibility=hidden", "-r", "-nostdlib", "-I", folder, "-o", parts.object,
                                  folder / "library.cpp", write_data(assembly, job.name, folder)});
   job.checkpoint();

@@ -15,6 +15,7 @@ struct LibraryJob {
   std::string name;  // a C identifier
   Target target;
   int threads = 1;
+  std::string weights_digest;
   std::vector<std::string> compiler;
   std::function<void()> checkpoint;  // called between stages; may throw
 };

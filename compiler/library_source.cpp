@@ -1,6 +1,7 @@
 #include "compiler/library_source.h"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cctype>
@@ -51,6 +52,12 @@ void describe_ports(const std::vector<PortType>& ports, const std::string& role,
   }
 }
 
+nlohmann::json ports_json(const std::vector<PortType>& ports) {
+  nlohmann::json json = nlohmann::json::array();
+  for (const auto& [name, type] : ports) json.push_back({name, to_string(type)});
+  return json;
+}
+
 }  // namespace
 
 std::string string_literal(std::string_view text) {
@@ -64,23 +71,39 @@ std::string string_literal(std::string_view text) {
   return literal + "\"";
 }
 
-LibrarySource library_source(const Plan& plan, const Assembly& assembly, const Target& target, int threads,
-                             const std::string& name) {
+LibrarySource library_source(const Plan& plan, const Assembly& assembly, int threads, const std::string& name,
+                             const std::string& weights_digest) {
+  const Target& target = assembly.target;
+  const nlohmann::json description = {{"version", GRAPH_TUNE_VERSION},
+                                      {"name", name},
+                                      {"cpu", target.cpu},
+                                      {"triple", target.triple},
+                                      {"threads", threads},
+                                      {"inputs", ports_json(plan.inputs)},
+                                      {"outputs", ports_json(plan.outputs)},
+                                      {"weights_digest", weights_digest}};
   std::string upper = name;
   for (char& c : upper) c = static_cast<char>(std::toupper(c));
-  Values values = {{"name", name},
-                   {"NAME", upper},
-                   {"cpu", target.cpu},
-                   {"triple", target.triple},
-                   {"cpu_check", cpu_check(target)},
-                   {"threads", std::to_string(threads)},
-                   {"phases", std::to_string(assembly.phase_starts.size() - 1)},
-                   {"constants", std::to_string(assembly.constants.size())},
-                   {"constant_bytes", std::to_string(constant_offsets(assembly.constants).back())},
-                   {"arena_bytes", std::to_string(assembly.arena.bytes)},
-                   {"live_bytes", std::to_string(assembly.arena.live_bytes)},
-                   {"scratch_bytes", std::to_string(assembly.scratch_bytes)},
-                   {"has_builtins", "0"}};
+  Values values = {
+      {"name", name},
+      {"NAME", upper},
+      {"cpu", target.cpu},
+      {"triple", target.triple},
+      {"cpu_check", cpu_check(target)},
+      {"threads", std::to_string(threads)},
+      {"description",
+       string_literal(std::string(kDescriptionMark) +
+                      description.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace))},
+      {"phases", std::to_string(assembly.detours.size())},
+      {"keeps_denormals", assembly.keeps_denormals ? "true" : "false"},
+      {"scans", std::to_string(assembly.scans.size())},
+      {"usual_constants", std::to_string(assembly.usual_constants)},
+      {"constants", std::to_string(assembly.constants.size())},
+      {"constant_bytes", std::to_string(constant_offsets(assembly.constants)[assembly.usual_constants])},
+      {"arena_bytes", std::to_string(assembly.arena.bytes)},
+      {"live_bytes", std::to_string(assembly.arena.live_bytes)},
+      {"scratch_bytes", std::to_string(assembly.scratch_bytes)},
+      {"has_builtins", "0"}};
   for (const char* list : {"ports", "shapes", "tensors", "kernels", "kernel_declarations"}) values[list] = "";
   describe_ports(plan.inputs, "input", values);
   describe_ports(plan.outputs, "output", values);

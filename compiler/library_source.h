@@ -8,14 +8,17 @@
 
 namespace graph_tune {
 
+// A library holds these words, and after them a JSON object that describes it, up to a zero byte.
+constexpr std::string_view kDescriptionMark = "graph_tune library description: ";
+
 struct LibrarySource {
   std::string header;  // C
   std::string source;  // C++; includes the header as "interface.h", and runtime/
 };
 
 // `name` is a C identifier, and starts every symbol.
-LibrarySource library_source(const Plan& plan, const Assembly& assembly, const Target& target, int threads,
-                             const std::string& name);
+LibrarySource library_source(const Plan& plan, const Assembly& assembly, int threads, const std::string& name,
+                             const std::string& weights_digest);
 
 // A string literal for C and for the assembler, which is also safe inside a comment.
 std::string string_literal(std::string_view text);

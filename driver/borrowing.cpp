@@ -57,7 +57,7 @@ std::multimap<std::string, const NodeConfig*> entries_in(const Graph& graph, con
   return entries;
 }
 
-// Tuning leaves Winograd out where the user or the check of the outputs says so.
+// The check of its outputs says nothing about Winograd otherwise.
 bool uses_winograd(const Config& config) {
   return std::ranges::any_of(config.nodes, [](const NodeConfig& entry) {
     return entry.schedule &&
@@ -70,7 +70,10 @@ bool uses_winograd(const Config& config) {
 std::optional<Schedule> fitted(const Workload& workload, Schedule tuned, const Price& untuned,
                                const SpaceOptions& space) {
   const auto cost = [&](const Schedule& schedule) -> double {
-    if (!why_illegal(workload, schedule, space.target).empty()) return INFINITY;
+    if (!why_illegal(workload, schedule, space.target).empty() ||
+        inexactness(schedule, workload) > space.max_inexactness) {
+      return INFINITY;
+    }
     return estimate_ns(workload, schedule, space.target, space.threads);
   };
   Schedule resplit = tuned;
@@ -89,8 +92,7 @@ const Config& nearest_config(std::span<const Config> configs, const NamedShapes&
 }
 
 Config borrowed_config(const Graph& graph, const Config& tuned, const Target& target, int threads) {
-  SpaceOptions space{.target = target, .threads = threads};
-  if (!uses_winograd(tuned)) space.max_inexactness = 0;
+  const SpaceOptions space{target, threads, uses_winograd(tuned) ? tuned.rounding_limit.value() : 0};
   const auto entries = entries_in(graph, tuned);
   return estimated_config(graph, space, [&](const Candidate& candidate, Price& price) {
     const auto [first, last] = entries.equal_range(candidate.computation);

@@ -12,7 +12,8 @@ namespace graph_tune {
 const Config& nearest_config(std::span<const Config> configs, const NamedShapes& shapes);
 
 // Solves on estimates, but favours the layouts and schedules of `tuned`, which is for the same model under
-// other shapes. The graphs may differ, since a shape decides what the passes can remove.
+// other shapes, and keeps to its rounding limit. The graphs may differ, since a shape decides what the passes
+// can remove.
 Config borrowed_config(const Graph& graph, const Config& tuned, const Target& target, int threads);
 
 }  // namespace graph_tune

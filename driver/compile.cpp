@@ -6,11 +6,15 @@
 #include <cctype>
 
 #include "codegen/targets.h"
-#include "compiler/files.h"
 #include "compiler/library_object.h"
-#include "compiler/process.h"
+#include "driver/config_fit.h"
 #include "driver/machine.h"
+#include "driver/model.h"
 #include "driver/planning.h"
+#include "support/files.h"
+#include "support/hash.h"
+#include "support/interrupts.h"
+#include "support/process.h"
 
 namespace graph_tune {
 namespace {
@@ -60,7 +64,11 @@ BuildFunction default_build(const Words& compiler) {
 }
 
 // Neither a model given as the output by mistake, nor a header of the user's own, may be lost.
-void check_replaceable(const fs::path& library, const fs::path& header) {
+void check_replaceable(const fs::path& library, const fs::path& header, const Model& model) {
+  for (const fs::path& file : model.files()) {
+    if (is_same_file(library, file) || is_same_file(header, file))
+      throw InputError(fmt::format("compiling would overwrite {}; choose another path", file.string()));
+  }
   if (fs::exists(library) && !(fs::is_regular_file(library) && fs::is_empty(library)) &&
       !is_library(library)) {
     throw InputError(fmt::format("{} exists and is no library; choose another path", library.string()));
@@ -72,6 +80,26 @@ void check_replaceable(const fs::path& library, const fs::path& header) {
   }
 }
 
+// What the caller leaves open is the config's, whatever this machine is.
+void settle_machine(NetworkOptions& network, LibraryJob& job) {
+  Machine& machine = network.machine;
+  job.target = target_of(machine);
+  if (network.config.text.empty()) return;
+  const Config config = parse_config_file(network.config);
+  if (machine.cpu.empty() && machine.triple.empty()) job.target = stored_target(config.target);
+  if (machine.threads == 0) machine.threads = config.threads;
+}
+
+// The same for every target and config.
+std::string weights_digest(const Graph& graph) {
+  std::string digests;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (const auto* constant = graph[id].as<op::Constant>())
+      digests += digest({reinterpret_cast<const char*>(constant->value.data()), graph[id].type.bytes()});
+  }
+  return digest(digests);
+}
+
 }  // namespace
 
 fs::path compile_library(const Model& model, const fs::path& library, const NetworkOptions& network,
@@ -79,9 +107,12 @@ fs::path compile_library(const Model& model, const fs::path& library, const Netw
   if (fs::is_directory(library) || !library.has_filename()) {
     throw InputError(fmt::format("\"{}\" is a folder; name a file such as libnet.so", library.string()));
   }
-  LibraryJob job{.name = library_name(library, options.name), .target = target_of(network.machine)};
+  LibraryJob job{.name = library_name(library, options.name),
+                 .weights_digest = weights_digest(model.impl().imported)};
+  NetworkOptions settled = network;
+  settle_machine(settled, job);
   fs::path header = library.parent_path() / (job.name + ".h");
-  check_replaceable(library, header);
+  check_replaceable(library, header, model);
   job.compiler = compiler_for(job.target, options.compiler);
   job.checkpoint = [&] {
     if (options.cancelled && options.cancelled()) throw Interrupted();
@@ -89,7 +120,7 @@ fs::path compile_library(const Model& model, const fs::path& library, const Netw
   // Beside the library, so that a rename puts the results in place.
   const TemporaryFolder folder(library.has_parent_path() ? library.parent_path() : ".");
 
-  const PlannedNetwork planned = plan_network(model, network, job.target);
+  const PlannedNetwork planned = plan_network(model, settled, job.target);
   job.threads = planned.threads;
   const LibraryParts parts = build_library_parts(planned.plan, job, folder.path());
   fs::create_directory(folder.path() / "built");
@@ -98,6 +129,7 @@ fs::path compile_library(const Model& model, const fs::path& library, const Netw
   (options.build ? options.build : default_build(job.compiler))(parts.object, built);
   if (!fs::exists(built)) throw BuildError("the build function did not write " + built.string());
   job.checkpoint();
+  const auto both_or_neither = hold_off_interrupts();
   fs::rename(built, library);
   fs::rename(parts.header, header);
   return header;

@@ -1,10 +1,16 @@
+#include <nlohmann/json.hpp>
+
 #include "graph_tune/inspect.h"
 
 #include <algorithm>
 
+#include "compiler/library_source.h"
 #include "frontends/onnx.h"
 #include "graph/passes.h"
+#include "graph_tune/compile.h"
+#include "graph_tune/error.h"
 #include "plan/workload.h"
+#include "support/files.h"
 
 namespace graph_tune {
 namespace {
@@ -51,9 +57,46 @@ void add_work(Inspection& inspection, const Graph& graph) {
                            [](const TuningTask& task) { return task.flops * task.nodes; });
 }
 
+// The C string that starts with `mark`, without it.
+std::string_view text_after(std::string_view bytes, std::string_view mark) {
+  const size_t at = bytes.find(mark);
+  if (at == std::string_view::npos) return {};
+  bytes.remove_prefix(at + mark.size());
+  return bytes.substr(0, bytes.find('\0'));
+}
+
+std::vector<InspectedPort> ports_in(const nlohmann::json& list) {
+  std::vector<InspectedPort> ports;
+  for (const auto& port : list) ports.push_back({port.at(0), port.at(1), port.at(1)});
+  return ports;
+}
+
+Inspection inspect_library(const std::filesystem::path& path) {
+  const std::string bytes = read_file(path);
+  const std::string_view description = text_after(bytes, kDescriptionMark);
+  if (description.empty()) {
+    const std::string cpu(text_after(bytes, "that the network needs; it was compiled for "));
+    if (cpu.empty() || !std::ranges::all_of(cpu, [](char c) { return c > ' ' && c <= '~'; }))
+      throw InputError(path.string() + " is machine code, but no library that graph_tune compiled");
+    return {.library = InspectedLibrary{.version = "0.1", .cpu = cpu}};
+  }
+  try {
+    const auto json = nlohmann::json::parse(description);
+    return {.inputs = ports_in(json.at("inputs")),
+            .outputs = ports_in(json.at("outputs")),
+            .library = InspectedLibrary{json.at("version"), json.at("name"), json.at("cpu"),
+                                        json.at("triple"), json.at("threads"), json.at("weights_digest")}};
+
+  } catch (const nlohmann::json::exception&) {
+    throw InputError(path.string() +
+                     " is machine code with a damaged description, or no library of graph_tune's");
+  }
+}
+
 }  // namespace
 
 Inspection inspect(const std::filesystem::path& path, const LoadOptions& options) {
+  if (is_library(path)) return inspect_library(path);
   OnnxDescription model =
       describe_onnx(path, {options.input_shapes, options.dims, options.given_shapes, options.warn});
   Inspection inspection{model.producer,          model.opset,           ports_of(model.inputs),

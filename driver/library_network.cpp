@@ -2,13 +2,16 @@
 #include <elf.h>
 #include <fmt/format.h>
 
+#include <regex>
 #include <sstream>
 
 #include "codegen/loader.h"
 #include "codegen/targets.h"
-#include "compiler/files.h"
 #include "driver/network.h"
+#include "graph/dtype.h"
 #include "graph_tune/compile.h"
+#include "runtime/cpus.h"
+#include "support/files.h"
 
 namespace graph_tune {
 namespace {
@@ -26,11 +29,10 @@ struct CTensor {
 std::vector<TensorInfo> describe(const CTensor* (*tensor_at)(int)) {
   std::vector<TensorInfo> infos;
   while (const CTensor* tensor = tensor_at(static_cast<int>(infos.size()))) {
-    TensorType type{.shape = Shape(tensor->shape, tensor->shape + tensor->rank)};
-    for (const DType dtype : {DType::kInt32, DType::kInt64, DType::kUint8, DType::kBool}) {
-      if (to_string(dtype) == tensor->type) type.dtype = dtype;
-    }
-    infos.push_back({tensor->name, std::move(type)});
+    const auto dtype = dtype_named(tensor->type);
+    if (!dtype)
+      throw InputError(fmt::format("the library has a tensor of the unknown type {}", tensor->type));
+    infos.push_back({tensor->name, {*dtype, Shape(tensor->shape, tensor->shape + tensor->rank)}});
   }
   return infos;
 }
@@ -42,6 +44,11 @@ void check_loadable(const std::filesystem::path& path) {
   const std::string name = path;
   if (!first_bytes(path, SELFMAG).starts_with(ELFMAG)) {
     throw InputError(name + " is no shared library; a static one runs only inside a program");
+  }
+  // Loading runs the file's code, which nobody expects of a file that passes for a model.
+  if (!std::regex_search(path.filename().string(), std::regex(R"(\.so(\.[0-9]+)*$)"))) {
+    throw InputError(
+        name + " is machine code, not a model; it is loaded only under a name that ends in .so or .so.N");
   }
   if (header.e_shoff == 0 ||
       std::filesystem::file_size(path) < header.e_shoff + size_t{header.e_shnum} * header.e_shentsize) {
@@ -62,7 +69,7 @@ class LibraryNetwork : public Network::Impl {
     std::istringstream(summary) >> version >> name_ >> threads >> memory.arena_bytes >> memory.live_bytes >>
         memory.weights_bytes;
     if (version != kLibraryVersion) throw InputError(path_ + " comes from a newer graph_tune");
-    if (wanted_threads != 0) threads = wanted_threads;
+    threads = wanted_threads != 0 ? wanted_threads : std::min(threads, runtime::usable_cpus());
     inputs = describe(function<const CTensor*(int)>("input"));
     outputs = describe(function<const CTensor*(int)>("output"));
     run_ = function<int(void*, const void* const*, void* const*)>("run");

@@ -7,8 +7,8 @@
 
 #include "codegen/targets.h"
 #include "graph_tune/error.h"
-#include "plan/cores.h"
 #include "runtime/thread_pool.h"
+#include "support/cores.h"
 
 namespace graph_tune {
 namespace {

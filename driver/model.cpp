@@ -16,10 +16,6 @@ ImportOptions import_options(const LoadOptions& options) {
   return {options.input_shapes, options.dims, options.given_shapes, options.warn};
 }
 
-Model optimised(std::string name, Graph graph) {
-  return Model(std::make_shared<const Model::Impl>(Model::Impl{std::move(name), optimise(std::move(graph))}));
-}
-
 std::vector<TensorInfo> describe(const Graph& graph, const std::vector<Port>& ports) {
   std::vector<TensorInfo> infos;
   infos.reserve(ports.size());
@@ -38,25 +34,30 @@ Tensor filled(const TensorType& type, FillMode mode, uint64_t seed) {
   if (mode == FillMode::kRandom) return random_tensor(type, seed);
   Tensor tensor(type);
   // Zeros are written too: untouched pages all share one frame, and would flatter a timing.
-  const auto fill = [&]<class T>(T) { std::ranges::fill(tensor.values<T>(), mode == FillMode::kOnes); };
-  if (type.dtype == DType::kFloat32) fill(float{});
-  if (type.dtype == DType::kInt32) fill(int32_t{});
-  if (type.dtype == DType::kInt64) fill(int64_t{});
-  if (size_of(type.dtype) == 1) fill(uint8_t{});
+  with_type(type.dtype, [&]<class T>(T) { std::ranges::fill(tensor.values<T>(), mode == FillMode::kOnes); });
+
   return tensor;
 }
 
 }  // namespace
 
+Model model_of(const OnnxSource& source, const ImportOptions& options) {
+  Graph imported = source.import(options);
+  Graph graph = optimise(imported);
+  return Model(std::make_shared<const Model::Impl>(Model::Impl{
+      source.name(), std::move(graph), std::move(imported), source.fingerprint(), source.files()}));
+}
+
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
-  return optimised(path, import_onnx(path, import_options(options)));
+  return model_of(OnnxSource::read(path), import_options(options));
 }
 
 Model Model::from_bytes(std::string_view onnx, const LoadOptions& options) {
-  return optimised("model", import_onnx_bytes(onnx, "model", import_options(options)));
+  return model_of(OnnxSource::parse(onnx, "model"), import_options(options));
 }
 
 const std::string& Model::name() const { return impl_->name; }
+const std::vector<std::filesystem::path>& Model::files() const { return impl_->files; }
 std::vector<TensorInfo> Model::inputs() const { return describe(impl_->graph, impl_->graph.inputs); }
 std::vector<TensorInfo> Model::outputs() const { return describe(impl_->graph, impl_->graph.outputs); }
 

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "frontends/onnx.h"
 #include "graph/graph.h"
 #include "graph_tune/model.h"
 
@@ -10,8 +11,13 @@ namespace graph_tune {
 
 struct Model::Impl {
   std::string name;
-  Graph graph;  // after optimise()
+  Graph graph;     // after optimise()
+  Graph imported;  // before it
+  std::string fingerprint;
+  std::vector<std::filesystem::path> files;
 };
+
+Model model_of(const OnnxSource& source, const ImportOptions& options);
 
 // The tensors in the order of `inputs`. Throws InputError on one that is missing, unknown or of another type.
 std::vector<Tensor> in_order(const std::vector<TensorInfo>& inputs, const NamedTensors& tensors);

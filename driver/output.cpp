@@ -9,18 +9,12 @@
 
 #include "graph_tune/error.h"
 #include "kernel_tuner/records/file_kind.h"
+#include "support/files.h"
 
 namespace graph_tune {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Neither needs to exist yet.
-bool is_same_file(const fs::path& a, const fs::path& b) {
-  std::error_code error;
-  return fs::equivalent(a, b, error) || fs::weakly_canonical(fs::absolute(a, error), error) ==
-                                            fs::weakly_canonical(fs::absolute(b, error), error);
-}
 
 bool holds_measurements(const std::string& path) {
   if (std::error_code error; !fs::is_regular_file(path, error)) return false;

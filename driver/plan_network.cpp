@@ -4,11 +4,11 @@
 #include <algorithm>
 
 #include "codegen/codegen.h"
-#include "codegen/parallel.h"
-#include "compiler/files.h"
 #include "compiler/roofline.h"
 #include "driver/network.h"
-#include "plan/cores.h"
+#include "support/cores.h"
+#include "support/files.h"
+#include "support/parallel.h"
 
 namespace graph_tune {
 namespace {
@@ -43,7 +43,7 @@ class PlanNetwork : public Network::Impl {
     if (error) throw InputError(fmt::format("cannot create {}: {}", folder.string(), error.message()));
     const Assembly& assembly = executable_.assembly();
     const bool is_ir = format == "ll";
-    parallel_for(assembly.kernels.size(), usable_cores(), [&](size_t i) {
+    parallel_for(assembly.usual_kernels, usable_cores(), [&](size_t i) {
       const Kernel& kernel = assembly.kernels[i];
       if (!kernel.spec) return;
       write_file(folder / (kernel.symbol + (is_ir ? ".ll" : ".s")),
@@ -70,11 +70,11 @@ class PlanNetwork : public Network::Impl {
 
 StepProfile describe(const Step& step) {
   constexpr const char* kKinds[] = {"kernel", "transform", "copy"};
-  const std::string key = computation_key(step.workload);
+
   return {
       .name = step.name,
       .kind = kKinds[static_cast<int>(step.kind)],
-      .computation = key.substr(0, key.rfind(" #")),
+      .computation = std::string(summary_of(computation_key(step.workload))),
       .layouts = layout_key(step.workload),
       .schedule = to_string(step.schedule),
       .is_plain = std::ranges::count(step.schedule.stages, Algorithm::kPlain, &StageSchedule::algorithm) > 0,

@@ -4,10 +4,12 @@
 
 #include <cmath>
 
-#include "codegen/parallel.h"
+#include "driver/config_fit.h"
 #include "driver/machine.h"
 #include "driver/model.h"
-#include "plan/cores.h"
+#include "runtime/cpus.h"
+#include "support/cores.h"
+#include "support/parallel.h"
 
 namespace graph_tune {
 namespace {
@@ -25,15 +27,17 @@ void warn_of_differences(const Config& config, const Target& target, const std::
   options.warn(fmt::format("{}: {}{}", name, replaced[0], more));
 }
 
-}  // namespace
-
-Config parse_config_file(const ConfigFile& file) {
-  try {
-    return parse_config(file.text);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", file.name, error.what()));
-  }
+// A request that Winograd would spoil runs on these.
+void add_direct_schedules(Plan& plan, SpaceOptions space) {
+  space.max_inexactness = 0;
+  parallel_for(plan.steps.size(), usable_cores(), [&](size_t i) {
+    Step& step = plan.steps[i];
+    if (inexactness(step.schedule, step.workload) > 0)
+      step.direct = default_schedule(step.workload, space).value();
+  });
 }
+
+}  // namespace
 
 Config estimated_config(const Graph& graph, const SpaceOptions& space, const RevisePrice& revise) {
   const Selection selection(graph, {.target = space.target, .threads = space.threads});
@@ -46,7 +50,9 @@ Config estimated_config(const Graph& graph, const SpaceOptions& space, const Rev
       if (revise) revise(candidates[i], prices[i]);
     }
   });
-  return selection.solve(prices).config;
+  Config config = selection.solve(prices).config;
+  config.rounding_limit = space.max_inexactness;
+  return config;
 }
 
 ConfigFile ConfigFile::read(const std::filesystem::path& path) { return {to_json(read_config(path)), path}; }
@@ -58,18 +64,26 @@ NamedShapes ConfigFile::input_shapes() const {
   return shapes;
 }
 
+int threads_for(int asked, const ConfigFile& config, const Warn& warn) {
+  if (asked != 0 || config.text.empty()) return threads_of({.threads = asked});
+  const int tuned = threads_of({.threads = parse_config_file(config).threads});
+  const int usable = runtime::usable_cpus();
+  if (tuned > usable && warn) {
+    warn(fmt::format("{} was tuned for {} threads, but only {} may run here; tune again for full speed",
+                     config.name, tuned, usable));
+  }
+  return std::min(tuned, usable);
+}
+
 PlannedNetwork plan_network(const Model& model, const NetworkOptions& options, const Target& target) {
   const Graph& graph = model.impl().graph;
-  SpaceOptions space{.target = target};
-  if (!options.winograd) space.max_inexactness = 0;
-  const auto fallback = [&](const Workload& workload) { return default_schedule(workload, space); };
-  if (options.config.text.empty()) {
-    space.threads = threads_of(options.machine);
-    return {trace_plan(graph, estimated_config(graph, space), target, fallback), space.threads};
-  }
+  const bool has_config = !options.config.text.empty();
+  Config config = has_config ? fitted_config(model, options.config, options.warn) : Config();
+  const SpaceOptions space{target, threads_for(options.machine.threads, options.config, options.warn),
+                           options.winograd ? config.rounding_limit.value_or(kAnyInexactness) : 0};
+  if (!has_config) config = estimated_config(graph, space);
 
-  const Config config = parse_config_file(options.config);
-  space.threads = threads_of(options.machine, config.threads);
+  const auto fallback = [&](const Workload& workload) { return default_schedule(workload, space); };
   std::vector<std::string> replaced;
   TracedPlan traced;
   try {
@@ -84,6 +98,7 @@ PlannedNetwork plan_network(const Model& model, const NetworkOptions& options, c
     }
   }
   warn_of_differences(config, target, replaced, options);
+  add_direct_schedules(traced.plan, space);
   return {std::move(traced), space.threads};
 }
 

@@ -12,12 +12,12 @@ struct PlannedNetwork : TracedPlan {
   int threads = 1;
 };
 
-// Throws an InputError that names the file.
-Config parse_config_file(const ConfigFile& file);
-
 // The graph tuner's choice on estimates. `revise` may change each, and is called from several threads.
 using RevisePrice = std::function<void(const Candidate&, Price&)>;
 Config estimated_config(const Graph& graph, const SpaceOptions& space, const RevisePrice& revise = {});
+
+// The count that was asked for, or else the config's as far as this machine has the CPUs, or else the cores.
+int threads_for(int asked, const ConfigFile& config, const Warn& warn);
 
 // Without a config, the graph tuner chooses on estimates.
 PlannedNetwork plan_network(const Model& model, const NetworkOptions& options, const Target& target);

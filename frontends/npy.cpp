@@ -13,7 +13,10 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr uint32_t kMaxHeaderBytes = 1 << 16;
-constexpr std::string_view kCodes[] = {"f4", "i4", "i8", "u1", "b1"};  // in the order of DType
+// Such as "f4".
+std::string code_of(const DTypeTraits& traits) {
+  return fmt::format("{}{}", char{traits.kind}, traits.bytes);
+}
 
 std::string_view skip_spaces(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(' '), text.size()));
@@ -36,14 +39,16 @@ std::string_view type_code(std::string_view header) {
 }
 
 DType dtype_of(std::string_view code) {
-  const auto* found = std::ranges::find(kCodes, code.substr(1));
-  if (found != std::end(kCodes)) return static_cast<DType>(found - std::begin(kCodes));
+  const auto found =
+      std::ranges::find(all_dtypes(), code.substr(1), [](const auto& traits) { return code_of(traits); });
+  if (found != all_dtypes().end()) return found->dtype;
+
   constexpr std::pair<std::string_view, const char*> kOthers[] = {
-      {"f8", "float64"}, {"f2", "float16"}, {"i1", "int8"},   {"i2", "int16"},
-      {"u2", "uint16"},  {"u4", "uint32"},  {"u8", "uint64"}, {"O", "Python objects"}};
+      {"f2", "float16"}, {"i1", "int8"},   {"i2", "int16"},        {"u2", "uint16"},
+      {"u4", "uint32"},  {"u8", "uint64"}, {"O", "Python objects"}};
   const auto* other =
       std::ranges::find_if(kOthers, [&](const auto& each) { return each.first == code.substr(1); });
-  reject("it holds {}, but only float32, int64, int32, uint8 and bool are read; convert it with astype()",
+  reject("it holds {}, which no model here takes; convert it to its input's type with astype()",
          other != std::end(kOthers) ? other->second : code);
 }
 
@@ -106,7 +111,7 @@ std::string npy_header(const TensorType& type) {
   for (const int64_t extent : type.shape) extents += std::to_string(extent) + ", ";
   std::string dict =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                  size_of(type.dtype) == 1 ? '|' : '<', kCodes[static_cast<int>(type.dtype)], extents);
+                  size_of(type.dtype) == 1 ? '|' : '<', code_of(traits_of(type.dtype)), extents);
   // The format wants the elements to start at a multiple of 64 bytes, after a newline.
   const size_t preamble = kMagic.size() + 4;
   dict.append(63 - (preamble + dict.size()) % 64, ' ').push_back('\n');

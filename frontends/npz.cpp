@@ -11,6 +11,7 @@
 #include "frontends/errors.h"
 #include "frontends/npy.h"
 #include "graph_tune/error.h"
+#include "support/interrupts.h"
 
 namespace graph_tune {
 namespace {
@@ -135,6 +136,7 @@ void write_npz(const std::filesystem::path& path, const std::map<std::string, Te
       fail(zip_strerror(archive.get()));
     }
   }
+  const auto held = hold_off_interrupts();
   if (zip_close(archive.get()) != 0) fail(zip_strerror(archive.get()));
   std::ignore = archive.release();  // closing has freed it
 }

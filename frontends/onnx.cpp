@@ -20,13 +20,29 @@ std::vector<DeclaredPort> declared(const std::vector<onnx_import::PortDef>& port
   return result;
 }
 
-OnnxDescription describe_model(ModelDef model, const std::string& name, const ImportOptions& options) {
+ModelDef checked(ModelDef model) {
   check_structure(model);
+  return model;
+}
+
+// Makes inputs of the initializers that the caller gives another value.
+ModelDef with_given_inputs(ModelDef model, const ImportOptions& options) {
+  for (const onnx_import::PortDef& port : model.graph.optional_inputs) {
+    if (!options.given_shapes.contains(port.name) && !options.input_shapes.contains(port.name)) continue;
+    const auto is_default = [&](const auto& initializer) { return initializer.name == port.name; };
+    if (std::erase_if(model.graph.initializers, is_default) > 0) model.graph.inputs.push_back(port);
+  }
+  return model;
+}
+
+OnnxDescription describe_model(const ModelDef& stored, const std::string& name,
+                               const ImportOptions& options) {
+  const ModelDef model = with_given_inputs(stored, options);
   onnx_import::InputShapes inputs = resolve_input_shapes(model.graph.inputs, options);
   onnx_import::Lowered lowered =
       lower_model(model, inputs.shapes, options.max_folded_bytes.value_or(kMaxFoldedBytes));
+
   if (lowered.graph && options.notice) {
-    inputs.notices.insert(inputs.notices.end(), lowered.notices.begin(), lowered.notices.end());
     for (const std::string& notice : inputs.notices) options.notice(printable(name + ": " + notice));
   }
 
@@ -53,9 +69,18 @@ auto under_name(const std::string& name, const Work& work) {
   }
 }
 
-OnnxDescription describe_named(const std::function<ModelDef()>& parse, const std::string& name,
-                               const ImportOptions& options) {
-  return under_name(name, [&] { return describe_model(parse(), name, options); });
+// What is unsupported at the first of some usual extents that the model takes.
+std::optional<std::vector<std::string>> unsupported_at_trial_shapes(const ModelDef& model,
+                                                                    const ImportOptions& options) {
+  for (const int64_t extent : {1, 32, 224}) {
+    const auto shapes = resolve_input_shapes(model.graph.inputs, options, extent).shapes;
+    try {
+      return lower_model(model, shapes, kMaxFoldedBytes).unsupported.phrases();
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  return std::nullopt;
 }
 
 void refuse_unsupported(const std::vector<std::string>& phrases, const std::string& name) {
@@ -92,24 +117,32 @@ std::vector<DeclaredTensor> declared_tensors(const std::vector<onnx_import::Port
 }  // namespace
 
 OnnxDescription describe_onnx(const std::filesystem::path& path, const ImportOptions& options) {
-  return describe_named([&] { return onnx_import::read_model(path); }, path.string(), options);
+  return under_name(path, [&] {
+    const ModelDef model = checked(onnx_import::read_model(path));
+    OnnxDescription description = describe_model(model, path, options);
+    if (!description.open_dimensions.empty()) {
+      description.unsupported = unsupported_at_trial_shapes(with_given_inputs(model, options), options)
+                                    .value_or(description.unsupported);
+    }
+    return description;
+  });
 }
 
 Graph import_onnx(const std::filesystem::path& path, const ImportOptions& options) {
-  return graph_of(describe_onnx(path, options), path.string());
+  return OnnxSource::read(path).import(options);
 }
 
 Graph import_onnx_bytes(std::string_view bytes, const std::string& name, const ImportOptions& options) {
-  return graph_of(describe_named([&] { return onnx_import::parse_model(bytes); }, name, options), name);
+  return OnnxSource::parse(bytes, name).import(options);
 }
 
 OnnxSource::OnnxSource(const std::function<ModelDef()>& parse, std::string name)
-    : name_(std::move(name)), model_(std::make_shared<const ModelDef>(under_name(name_, parse))) {}
+    : name_(std::move(name)),
+      model_(under_name(name_, [&] { return std::make_shared<const ModelDef>(checked(parse())); })),
+      fingerprint_(fingerprint_of(*model_)) {}
 
 OnnxSource OnnxSource::read(const std::filesystem::path& path) {
-  // External data is read at each import, when another folder may be the current one.
-  std::error_code ignored;
-  return {[&] { return onnx_import::read_model(std::filesystem::absolute(path, ignored)); }, path.string()};
+  return {[&] { return onnx_import::read_model(path); }, path.string()};
 }
 
 OnnxSource OnnxSource::parse(std::string_view bytes, const std::string& name) {
@@ -117,21 +150,30 @@ OnnxSource OnnxSource::parse(std::string_view bytes, const std::string& name) {
 }
 
 std::vector<DeclaredTensor> OnnxSource::inputs() const { return declared_tensors(model_->graph.inputs); }
+std::vector<DeclaredTensor> OnnxSource::optional_inputs() const {
+  return declared_tensors(model_->graph.optional_inputs);
+}
+
+std::vector<std::filesystem::path> OnnxSource::files() const {
+  std::vector<std::filesystem::path> files(model_->files.data.begin(), model_->files.data.end());
+  if (!model_->files.model.empty()) files.insert(files.begin(), model_->files.model);
+  return files;
+}
+
 std::vector<DeclaredTensor> OnnxSource::outputs() const { return declared_tensors(model_->graph.outputs); }
 
 void OnnxSource::require_support() const {
   // Without any shape, so that a batch of 1 is not tried on a model that cannot take it.
   const auto findings = [&] {
-    ModelDef model = *model_;
-    check_structure(model);
-    return lower_model(model, std::vector<std::optional<Shape>>(model.graph.inputs.size()), kMaxFoldedBytes)
+    return lower_model(*model_, std::vector<std::optional<Shape>>(model_->graph.inputs.size()),
+                       kMaxFoldedBytes)
         .unsupported.phrases();
   };
   refuse_unsupported(under_name(name_, findings), name_);
 }
 
 Graph OnnxSource::import(const ImportOptions& options) const {
-  return graph_of(describe_named([&] { return *model_; }, name_, options), name_);
+  return graph_of(under_name(name_, [&] { return describe_model(*model_, name_, options); }), name_);
 }
 
 }  // namespace graph_tune

@@ -24,14 +24,15 @@ struct ImportOptions {
   std::map<std::string, Shape> input_shapes;  // by input name (--input-shapes); an unknown name is an error
   std::map<std::string, int64_t> dims;        // by dimension name (--dim); likewise
   // The shapes of the tensors that will be fed (or that a config remembers), by input name. They fix only
-  // what is still open, and other names are ignored: the caller checks the tensors against the graph.
+  // what is still open, and other names are ignored: the caller checks the tensors against the graph. An
+  // input that has an initializer is a constant, unless it is named here or above.
   std::map<std::string, Shape> given_shapes;
   std::function<void(const std::string&)> notice;  // may be empty
   std::optional<int64_t> max_folded_bytes;         // in place of the limit in graph/builder.h
 };
 
-// The graph is not optimised. Its ports are the model's, in order, without the inputs that have an
-// initializer. Throws InputError for a bad file or option and UnsupportedError for a valid model that needs
+// The graph is not optimised. Its ports are the model's, in order, without the inputs that are
+// constants. Throws InputError for a bad file or option and UnsupportedError for a valid model that needs
 // something we lack. Both messages start with the file's name.
 Graph import_onnx(const std::filesystem::path& path, const ImportOptions& options = {});
 // `name` stands for the file in messages. Such a model can have no external data.
@@ -44,7 +45,13 @@ class OnnxSource {
   static OnnxSource parse(std::string_view bytes, const std::string& name);
 
   std::vector<DeclaredTensor> inputs() const;
+  std::vector<DeclaredTensor> optional_inputs() const;  // those with an initializer
   std::vector<DeclaredTensor> outputs() const;
+  // All that were read: the model's, and those of its external data.
+  std::vector<std::filesystem::path> files() const;
+  // Equal for files that differ only in their learned values.
+  const std::string& fingerprint() const { return fingerprint_; }
+  const std::string& name() const { return name_; }
   // Finds what is unsupported whatever the shapes.
   void require_support() const;
   Graph import(const ImportOptions& options) const;
@@ -54,6 +61,7 @@ class OnnxSource {
 
   std::string name_;
   std::shared_ptr<const onnx_import::ModelDef> model_;
+  std::string fingerprint_;
 };
 
 // An input or output as the file declares it.
@@ -73,7 +81,8 @@ struct OnnxDescription {
   std::optional<Graph> graph;                      // when neither of the two above is in the way
 };
 
-// Throws InputError for a bad file or option, but never UnsupportedError.
+// Throws InputError for a bad file or option, but never UnsupportedError. Open dimensions are tried at a few
+// extents, to find what only shows with shapes.
 OnnxDescription describe_onnx(const std::filesystem::path& path, const ImportOptions& options = {});
 
 }  // namespace graph_tune

@@ -19,7 +19,7 @@ std::optional<int64_t> parse_extent(std::string_view text) {
   int64_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   const bool whole = error == std::errc() && end == text.data() + text.size();
-  return whole && value > 0 ? std::optional(value) : std::nullopt;
+  return whole && value >= 0 ? std::optional(value) : std::nullopt;
 }
 
 }  // namespace
@@ -41,7 +41,8 @@ std::map<std::string, Shape> parse_input_shapes(std::string_view text) {
     for (std::string_view list = trimmed(rest.substr(first, close - first)); !list.empty();) {
       const std::string_view item = list.substr(0, list.find(','));
       const std::optional<int64_t> extent = parse_extent(item);
-      if (!extent) reject("--input-shapes gives \"{}\" the extent \"{}\", not a positive number", name, item);
+      if (!extent)
+        reject("--input-shapes gives \"{}\" the extent \"{}\", not a whole number from 0 up", name, item);
       shape.push_back(*extent);
       list.remove_prefix(std::min(item.size() + 1, list.size()));
     }
@@ -55,7 +56,7 @@ std::pair<std::string, int64_t> parse_dim(std::string_view text) {
   const size_t equals = text.rfind('=');
   const bool named = equals != std::string_view::npos && equals > 0;
   const std::optional<int64_t> extent = named ? parse_extent(text.substr(equals + 1)) : std::nullopt;
-  if (!extent) reject("--dim \"{}\" is not of the form batch=8, with a positive number", text);
+  if (!extent) reject("--dim \"{}\" is not of the form batch=8, with a whole number from 0 up", text);
   return {std::string(trimmed(text.substr(0, equals))), *extent};
 }
 

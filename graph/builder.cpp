@@ -51,7 +51,8 @@ const Tensor* Builder::value(NodeId id) const {
   return constant != nullptr ? &constant->value : nullptr;
 }
 
-void Builder::name_after(std::string stem) {
+void Builder::name_after(std::string stem, std::string_view origin) {
+  origin_ = origin;
   stem_ = std::move(stem);
   renamed_.clear();
 }
@@ -65,8 +66,8 @@ void Builder::offer_name(NodeId id, const std::string& name) {
 
 NodeId Builder::append(Op op, std::vector<NodeId> inputs, TensorType type) {
   check_shape(type.shape);
-  nodes_.push_back(
-      {std::move(op), std::move(inputs), std::move(type), fmt::format("{}#{}", stem_, renamed_.size())});
+  nodes_.push_back({std::move(op), std::move(inputs), std::move(type),
+                    fmt::format("{}#{}", stem_, renamed_.size()), origin_});
   renamed_.push_back(false);
   return static_cast<NodeId>(nodes_.size()) - 1;
 }
@@ -96,15 +97,8 @@ NodeId Builder::integers(const std::vector<int64_t>& values, Shape shape) {
 
 NodeId Builder::scalar(double value, DType dtype) {
   Tensor tensor({dtype, {}});
-  if (dtype == DType::kFloat32) {
-    tensor.values<float>()[0] = static_cast<float>(value);
-  } else if (dtype == DType::kInt64) {
-    tensor.values<int64_t>()[0] = static_cast<int64_t>(value);
-  } else if (dtype == DType::kInt32) {
-    tensor.values<int32_t>()[0] = static_cast<int32_t>(value);
-  } else {
-    tensor.values<uint8_t>()[0] = static_cast<uint8_t>(value);
-  }
+  with_type(dtype, [&]<class T>(T) { tensor.values<T>()[0] = static_cast<T>(value); });
+
   return constant(std::move(tensor));
 }
 

@@ -37,8 +37,8 @@ class Builder {
   int rank(NodeId id) const { return type(id).rank(); }
   const Tensor* value(NodeId id) const;  // null unless the node is a constant
 
-  // Later nodes are called "stem#0", "stem#1", ...
-  void name_after(std::string stem);
+  // Later nodes are called "stem#0", "stem#1", ... `origin` must outlive the graph.
+  void name_after(std::string stem, std::string_view origin = {});
   // Renames a node that was added since name_after(), once; any other keeps its name.
   void offer_name(NodeId id, const std::string& name);
 
@@ -81,6 +81,7 @@ class Builder {
   std::deque<Node> nodes_;
   std::vector<Port> inputs_;
   std::string stem_;
+  std::string_view origin_;
   std::vector<bool> renamed_;  // for each node added since name_after()
   int64_t allowance_;
 };

@@ -10,12 +10,31 @@
 namespace graph_tune {
 namespace {
 
-constexpr std::string_view kNames[] = {
-    "in",      "constant", "pos", "cast", "neg", "abs",  "not",   "floor",   "ceil", "round",
-    "sqrt",    "exp",      "log", "sin",  "cos", "tanh", "erf",   "sigmoid", "sum",  "product",
-    "largest", "smallest", "add", "sub",  "mul", "div",  "rem",   "pow",     "min",  "max",
-    "and",     "or",       "xor", "eq",   "lt",  "le",   "select"};
-static_assert(std::size(kNames) == static_cast<size_t>(Fn::kSelect) + 1);
+using enum FnTraits::Kind;
+
+// By their numbers.
+// clang-format off
+constexpr FnTraits kTraits[] = {
+    {Fn::kInput, "in"}, {Fn::kConstant, "constant"}, {Fn::kPosition, "pos"},
+    {Fn::kCast, "cast", 1}, {Fn::kNeg, "neg", 1}, {Fn::kAbs, "abs", 1}, {Fn::kNot, "not", 1, kBitwise},
+    {Fn::kFloor, "floor", 1, kRounding}, {Fn::kCeil, "ceil", 1, kRounding}, {Fn::kRound, "round", 1, kRounding},
+    {Fn::kSqrt, "sqrt", 1, kReal}, {Fn::kExp, "exp", 1, kElementary}, {Fn::kLog, "log", 1, kElementary},
+    {Fn::kSin, "sin", 1, kLibraryCall}, {Fn::kCos, "cos", 1, kLibraryCall}, {Fn::kTanh, "tanh", 1, kElementary},
+    {Fn::kErf, "erf", 1, kElementary}, {Fn::kSigmoid, "sigmoid", 1, kElementary},
+    {Fn::kSum, "sum", 1, kReduction}, {Fn::kProduct, "product", 1, kReduction},
+    {Fn::kLargest, "largest", 1, kReduction}, {Fn::kSmallest, "smallest", 1, kReduction},
+    {Fn::kAdd, "add", 2}, {Fn::kSub, "sub", 2}, {Fn::kMul, "mul", 2}, {Fn::kDiv, "div", 2}, {Fn::kRem, "rem", 2},
+    {Fn::kPow, "pow", 2, kLibraryCall}, {Fn::kMin, "min", 2}, {Fn::kMax, "max", 2},
+    {Fn::kAnd, "and", 2, kBitwise}, {Fn::kOr, "or", 2, kBitwise}, {Fn::kXor, "xor", 2, kBitwise},
+    {Fn::kEqual, "eq", 2, kComparison}, {Fn::kLess, "lt", 2, kComparison}, {Fn::kLessEqual, "le", 2, kComparison},
+    {Fn::kSelect, "select", 3},
+    {Fn::kLog1p, "log1p", 1, kElementary}, {Fn::kExpm1, "expm1", 1, kElementary},
+    {Fn::kGelu, "gelu", 1, kElementary}, {Fn::kGate, "gate", 2, kElementary},
+};
+// clang-format on
+static_assert(std::ranges::all_of(kTraits, [](const FnTraits& traits) {
+  return &traits - kTraits == static_cast<int>(traits.fn);
+}));
 
 int append(Expr& expr, const Term& term) {
   expr.terms.push_back(term);
@@ -23,14 +42,17 @@ int append(Expr& expr, const Term& term) {
 }
 
 std::string term_text(const Term& term) {
-  const std::string_view name = kNames[static_cast<int>(term.fn)];
+  const std::string_view name = traits_of(term.fn).name;
   const std::string suffix = term.dtype == DType::kFloat32 ? "" : ":" + to_string(term.dtype);
   if (term.fn == Fn::kConstant) {
-    return suffix.empty() ? fmt::format("{}f", term.real) : fmt::format("{}{}", term.integer, suffix);
+    if (suffix.empty()) return fmt::format("{}f", static_cast<float>(term.real));
+    return is_real(term.dtype) ? fmt::format("{}f{}", term.real, suffix)
+                               : fmt::format("{}{}", term.integer, suffix);
   }
   if (term.fn == Fn::kPosition) return fmt::format("{}{}", name, term.integer);
   if (term.fn == Fn::kInput) return fmt::format("{}{}{}", name, term.integer, suffix);
-  return fmt::format("{}({}){}", name, fmt::join(term.args.begin(), term.args.begin() + arity(term.fn), ","),
+  return fmt::format("{}{}({}){}", term.exact ? "!" : "", name,
+                     fmt::join(term.args.begin(), term.args.begin() + arity(term.fn), ","),
                      term.fn == Fn::kCast ? suffix : "");
 }
 
@@ -55,31 +77,35 @@ T parse_number(std::string_view text) {
 
 DType parse_dtype(std::string_view text) {
   if (text.empty()) return DType::kFloat32;
-  for (const DType dtype : {DType::kInt32, DType::kInt64, DType::kUint8, DType::kBool}) {
-    if (text == to_string(dtype)) return dtype;
-  }
+  if (const auto dtype = dtype_named(text)) return *dtype;
+
   refuse(text);
 }
 
 int parse_call(Expr& expr, std::string_view call, DType dtype) {
   std::string_view list = call.substr(0, call.size() - 1);
-  const auto* name = std::ranges::find(kNames, take_until(list, '('));
-  if (name == std::end(kNames)) refuse(call);
-  const auto fn = static_cast<Fn>(name - kNames);
+  const bool exact = list.starts_with('!');
+  const auto* found =
+      std::ranges::find(kTraits, take_until(list, '(').substr(exact ? 1 : 0), &FnTraits::name);
+  if (found == std::end(kTraits)) refuse(call);
+  const Fn fn = found->fn;
   std::array<int, 3> args = {-1, -1, -1};
   for (int i = 0; i < arity(fn); ++i) {
     args[i] = parse_number<int>(take_until(list, ','));
     if (args[i] < 0 || args[i] >= std::ssize(expr.terms)) refuse(call);
   }
   if (arity(fn) == 0 || !list.empty()) refuse(call);
-  return fn == Fn::kCast ? append(expr, {fn, dtype, args}) : expr.apply(fn, args[0], args[1], args[2]);
+  const int term =
+      fn == Fn::kCast ? append(expr, {fn, dtype, args}) : expr.apply(fn, args[0], args[1], args[2]);
+  expr.terms[term].exact = exact;
+  return term;
 }
 
 int parse_term(Expr& expr, std::string_view text) {
   const std::string_view body = take_until(text, ':');
   const DType dtype = parse_dtype(text);
   if (body.ends_with(')')) return parse_call(expr, body, dtype);
-  if (body.ends_with('f')) return expr.real(parse_number<float>(body.substr(0, body.size() - 1)));
+  if (body.ends_with('f')) return expr.real(parse_number<double>(body.substr(0, body.size() - 1)), dtype);
   if (body.starts_with("in")) return expr.input(parse_number<int>(body.substr(2)), dtype);
   if (body.starts_with("pos")) return expr.position(parse_number<int>(body.substr(3)));
   return expr.integer(parse_number<int64_t>(body), dtype);
@@ -87,22 +113,19 @@ int parse_term(Expr& expr, std::string_view text) {
 
 }  // namespace
 
-int arity(Fn fn) {
-  if (fn <= Fn::kPosition) return 0;
-  if (fn <= Fn::kSmallest) return 1;
-  return fn == Fn::kSelect ? 3 : 2;
-}
-
-bool is_reduction(Fn fn) { return fn >= Fn::kSum && fn <= Fn::kSmallest; }
+const FnTraits& traits_of(Fn fn) { return kTraits[static_cast<int>(fn)]; }
 
 int Expr::input(int number, DType dtype) {
   return append(*this, {.fn = Fn::kInput, .dtype = dtype, .integer = number});
 }
 
-int Expr::real(float value) { return append(*this, {.fn = Fn::kConstant, .real = value}); }
+int Expr::real(double value, DType dtype) {
+  if (dtype == DType::kFloat32) value = static_cast<float>(value);
+  return append(*this, {.fn = Fn::kConstant, .dtype = dtype, .real = value});
+}
 
 int Expr::integer(int64_t value, DType dtype) {
-  if (dtype == DType::kFloat32) return real(static_cast<float>(value));
+  if (is_real(dtype)) return real(static_cast<double>(value), dtype);
   return append(*this, {.fn = Fn::kConstant, .dtype = dtype, .integer = value});
 }
 
@@ -116,14 +139,32 @@ int Expr::cast(int value, DType dtype) {
 }
 
 int Expr::apply(Fn fn, int a, int b, int c) {
-  const bool compares = fn >= Fn::kEqual && fn <= Fn::kLessEqual;
-  return append(*this, {fn, compares ? DType::kBool : terms[fn == Fn::kSelect ? b : a].dtype, {a, b, c}});
+  return append(*this,
+                {fn, is_comparison(fn) ? DType::kBool : terms[fn == Fn::kSelect ? b : a].dtype, {a, b, c}});
 }
 
 Expr identity_expr(DType dtype) {
   Expr expr;
   expr.input(0, dtype);
   return expr;
+}
+
+bool is_mean(const Expr& expr, const Term& term) {
+  return term.fn == Fn::kDiv && term.dtype == DType::kFloat32 && expr.terms[term.args[0]].fn == Fn::kSum &&
+         expr.terms[term.args[1]].fn == Fn::kConstant;
+}
+
+double divisor_of_mean(const Expr& expr, const Term& mean, int64_t count) {
+  const double constant = expr.terms[mean.args[1]].real;
+  return constant == static_cast<float>(count) ? static_cast<double>(count) : constant;
+}
+
+std::vector<int> count_uses(const Expr& expr) {
+  std::vector<int> uses(expr.terms.size());
+  for (const Term& term : expr.terms) {
+    for (int i = 0; i < arity(term.fn); ++i) ++uses[term.args[i]];
+  }
+  return uses;
 }
 
 std::vector<bool> varying_terms(const Expr& expr, const std::vector<bool>& input_varies,

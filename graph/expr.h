@@ -7,65 +7,99 @@
 #include <string_view>
 #include <vector>
 
-#include "graph_tune/tensor.h"
+#include "graph/dtype.h"
 
 namespace graph_tune {
 
-// Arguments have the term's own type unless noted.
+// Arguments have the term's own type unless noted. The numbers are hashed into stored keys, so they never
+// change.
 enum class Fn : uint8_t {
-  // No arguments.
-  kInput,     // the element of input number `integer`
-  kConstant,  // `real` for float32, else `integer`
-  kPosition,  // the int64 coordinate along axis `integer`
-  // One argument.
-  kCast,  // from any type; float to integer truncates and saturates (NaN gives 0), to bool tests for non-zero
-  kNeg,
-  kAbs,
-  kNot,    // bool
-  kFloor,  // from here to kSigmoid, float32 only
-  kCeil,
-  kRound,  // halves go to the even neighbour
-  kSqrt,
-  kExp,
-  kLog,
-  kSin,
-  kCos,
-  kTanh,
-  kErf,
-  kSigmoid,
-  // One argument, reduced along the Map's axes and broadcast back. An empty range gives the identity.
-  kSum,
-  kProduct,
-  kLargest,  // on bool, "any"
-  kSmallest,
-  // Two arguments.
-  kAdd,
-  kSub,
-  kMul,
-  kDiv,  // integers truncate; dividing them by zero gives 0
-  kRem,  // has the sign of the dividend, as C's % and fmod; integers give 0 for a zero divisor
-  kPow,  // float32 only, as C's powf
-  kMin,  // a < b ? a : b, so a NaN in b survives
-  kMax,  // a > b ? a : b, likewise
-  kAnd,  // from here to kXor, bool
-  kOr,
-  kXor,
-  kEqual,  // from here to kLessEqual, bool from two arguments of one type
-  kLess,
-  kLessEqual,
-  // Three arguments.
-  kSelect,  // the first is bool
+  kInput = 0,     // the element of input number `integer`
+  kConstant = 1,  // `real` or `integer`, by its type
+  kPosition = 2,  // the int64 coordinate along axis `integer`
+
+  kCast =
+      3,  // from any type; real to integer truncates and saturates (NaN gives 0), to bool tests for non-zero
+  kNeg = 4,
+  kAbs = 5,
+  kNot = 6,  // of each bit
+  kFloor = 7,
+  kCeil = 8,
+  kRound = 9,  // halves go to the even neighbour
+  kSqrt = 10,
+  kExp = 11,
+  kLog = 12,
+  kSin = 13,
+  kCos = 14,
+  kTanh = 15,
+  kErf = 16,
+  kSigmoid = 17,
+  // These keep the digits of a small result, which their spelled-out forms lose.
+  kLog1p = 37,  // log(1 + a)
+  kExpm1 = 38,  // exp(a) - 1
+  kGelu = 39,   // a (1 + erf(a / sqrt(2))) / 2
+  kGate = 40,   // a sigmoid(b)
+
+  // Reduced along the Map's axes and broadcast back. An empty range gives the identity.
+  kSum = 18,  // its error does not grow with its length; see also is_mean()
+  kProduct = 19,
+  kLargest = 20,  // on bool, "any"
+  kSmallest = 21,
+
+  kAdd = 22,
+  kSub = 23,
+  kMul = 24,
+  kDiv = 25,  // integers truncate; dividing them by zero gives 0
+  kRem = 26,  // has the sign of the dividend, as C's % and fmod; integers give 0 for a zero divisor
+  kPow = 27,  // as C's pow
+  kMin = 28,  // a < b ? a : b, so a NaN in b survives
+  kMax = 29,  // a > b ? a : b, likewise
+  kAnd = 30,  // these three of each bit
+  kOr = 31,
+  kXor = 32,
+  kEqual = 33,  // these three give bool from two arguments of one type
+  kLess = 34,
+  kLessEqual = 35,
+
+  kSelect = 36,  // the first of its three arguments is bool
 };
 
-int arity(Fn fn);
-bool is_reduction(Fn fn);
+struct FnTraits {
+  enum Kind : uint8_t {
+    kOther,
+    kBitwise,   // of bool or integers
+    kRounding,  // from here on, of reals only
+    kReal,
+    kElementary,  // a few dozen instructions in float32
+    kLibraryCall,
+    kReduction,  // these two take any type
+    kComparison,
+  };
+
+  Fn fn;
+  std::string_view name;
+  int arity = 0;
+  Kind kind = kOther;
+
+  bool needs_reals() const { return kind >= kRounding && kind <= kLibraryCall; }
+};
+
+const FnTraits& traits_of(Fn fn);
+inline int arity(Fn fn) { return traits_of(fn).arity; }
+inline bool is_reduction(Fn fn) { return traits_of(fn).kind == FnTraits::kReduction; }
+inline bool is_comparison(Fn fn) { return traits_of(fn).kind == FnTraits::kComparison; }
+// Addition, subtraction, multiplication and division.
+inline bool is_arithmetic(Fn fn) {
+  return fn == Fn::kAdd || fn == Fn::kSub || fn == Fn::kMul || fn == Fn::kDiv;
+}
 
 struct Term {
   Fn fn = Fn::kInput;
   DType dtype = DType::kFloat32;
   std::array<int, 3> args = {-1, -1, -1};  // earlier terms
   int64_t integer = 0;
-  float real = 0;
+  double real = 0;     // a value of the term's type
+  bool exact = false;  // of arithmetic: it is done as written, and rounded by itself
 
   bool operator==(const Term&) const = default;
 };
@@ -75,7 +109,7 @@ struct Expr {
   std::vector<Term> terms;
 
   int input(int number, DType dtype = DType::kFloat32);
-  int real(float value);
+  int real(double value, DType dtype = DType::kFloat32);
   int integer(int64_t value, DType dtype);
   int position(int axis);
   int cast(int value, DType dtype);
@@ -86,6 +120,15 @@ struct Expr {
 
 // The expression that returns input 0.
 Expr identity_expr(DType dtype = DType::kFloat32);
+
+// Whether the term divides a float32 sum by a constant. The sum is not rounded first, so that the mean of
+// equal values is that value.
+bool is_mean(const Expr& expr, const Term& term);
+// What a mean of `count` values divides by: its constant, or the count where that is its rounding.
+double divisor_of_mean(const Expr& expr, const Term& mean, int64_t count);
+
+// For each term, how many arguments name it.
+std::vector<int> count_uses(const Expr& expr);
 
 // For each term, whether it can differ along the reduced axes: false for constants, reductions, and what
 // is made of those and of inputs that `input_varies` denies.

@@ -15,8 +15,9 @@ using NodeId = int;
 struct Node {
   Op op;
   std::vector<NodeId> inputs;
-  TensorType type;   // unused for a tuple
-  std::string name;  // of the value: the model's tensor name where it has one
+  TensorType type;          // unused for a tuple
+  std::string name;         // of the value: the model's tensor name where it has one
+  std::string_view origin;  // before the passes: the model's operator that it is a part of
 
   template <class T>
   const T* as() const {

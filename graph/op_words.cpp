@@ -11,14 +11,26 @@ namespace {
 template <class T, class U>
 concept Is = std::same_as<std::remove_const_t<T>, U>;
 
-// Hands the fields of `x` to `io`, which reads or writes them.
+// A flag shares a word with a small value, so the words of a primitive without it are as they always were.
+constexpr int64_t kFlag = 1 << 8;
+
+// Hands the fields of `x` to `io`, which reads or writes them. Stored keys hash the words, so what a
+// primitive gives must not change.
 template <class Io, class T>
 void fields(Io& io, T& x) {
   const auto all = [&io](auto&... values) { (io(values), ...); };
-  if constexpr (Is<T, Term>) all(x.fn, x.dtype, x.args[0], x.args[1], x.args[2], x.integer, x.real);
+  if constexpr (Is<T, Term>) {
+    io.flagged(x.fn, x.exact);
+    all(x.dtype, x.args[0], x.args[1], x.args[2], x.integer);
+    io.real(x.real, x.dtype);
+  }
   if constexpr (Is<T, Expr>) all(x.terms);
   if constexpr (Is<T, WindowAxis>) all(x.size, x.stride, x.dilation, x.pad);
-  if constexpr (Is<T, op::Conv>) all(x.window, x.groups, x.transposed, x.epilogue);
+  if constexpr (Is<T, op::Conv>) {
+    all(x.window, x.groups);
+    io.flagged(x.transposed, x.exact);
+    all(x.epilogue);
+  }
   if constexpr (Is<T, op::MatMul>) all(x.epilogue);
   if constexpr (Is<T, op::Pool>) all(x.kind, x.window, x.counted_end_pads);
   if constexpr (Is<T, op::Map>) all(x.expr, x.axes);
@@ -38,6 +50,11 @@ struct Writer {
   std::vector<int64_t> words;
 
   void operator()(float value) { words.push_back(std::bit_cast<uint32_t>(value)); }
+  void real(double value, DType dtype) {
+    if (dtype != DType::kFloat64) return (*this)(static_cast<float>(value));
+    words.push_back(std::bit_cast<int64_t>(value));
+  }
+  void flagged(auto value, bool flag) { words.push_back(static_cast<int64_t>(value) + (flag ? kFlag : 0)); }
 
   template <class T>
   void operator()(const std::vector<T>& values) {
@@ -66,6 +83,16 @@ struct Reader {
   }
 
   void operator()(float& value) { value = std::bit_cast<float>(static_cast<uint32_t>(next())); }
+  void real(double& value, DType dtype) {
+    value = dtype == DType::kFloat64 ? std::bit_cast<double>(next())
+                                     : std::bit_cast<float>(static_cast<uint32_t>(next()));
+  }
+  template <class T>
+  void flagged(T& value, bool& flag) {
+    const int64_t word = next();
+    value = static_cast<T>(word % kFlag);
+    flag = word >= kFlag;
+  }
 
   template <class T>
   void operator()(std::vector<T>& values) {
@@ -85,29 +112,22 @@ struct Reader {
   }
 };
 
-template <size_t... Index>
-Op blank_op(int64_t index, std::index_sequence<Index...>) {
-  const Op blanks[] = {Op(std::in_place_index<Index>)...};
-  if (index < 0 || index >= std::ssize(blanks)) refuse();
-  return blanks[index];
-}
-
 }  // namespace
 
 std::vector<int64_t> to_words(const Op& op) {
   Writer writer;
   writer.words.reserve(64);
-  writer(op.index());
+  writer(code_of(op));
   std::visit(writer, op);
   return std::move(writer.words);
 }
 
 Op op_from_words(std::span<const int64_t> words) {
   Reader reader{words};
-  Op op = blank_op(reader.next(), std::make_index_sequence<std::variant_size_v<Op>>());
-  std::visit(reader, op);
-  if (!reader.words.empty()) refuse();
-  return op;
+  std::optional<Op> op = op_of_code(reader.next());
+  if (op) std::visit(reader, *op);
+  if (!op || !reader.words.empty()) refuse();
+  return *std::move(op);
 }
 
 }  // namespace graph_tune

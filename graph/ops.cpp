@@ -1,14 +1,69 @@
 #include "graph/ops.h"
 
+#include <algorithm>
+#include <array>
+#include <utility>
+
 namespace graph_tune {
 
-const char* name_of(const Op& op) {
-  constexpr const char* kNames[] = {"input",   "constant",  "conv",     "matmul", "pool",    "map",
-                                    "reshape", "transpose", "slice",    "concat", "split",   "tuple",
-                                    "project", "gather",    "resample", "topk",   "scatter", "cumsum"};
-  static_assert(std::size(kNames) == std::variant_size_v<Op>);
-  return kNames[op.index()];
+namespace {
+
+struct Primitive {
+  int code;
+  const char* name;
+  Op blank;
+};
+
+// A code is never changed or used again.
+const auto& primitives() {
+  static const auto table = std::to_array<Primitive>({
+      {0, "input", op::Input{}},
+      {1, "constant", op::Constant{}},
+      {2, "conv", op::Conv{}},
+      {3, "matmul", op::MatMul{}},
+      {4, "pool", op::Pool{}},
+      {5, "map", op::Map{}},
+      {6, "reshape", op::Reshape{}},
+      {7, "transpose", op::Transpose{}},
+      {8, "slice", op::Slice{}},
+      {9, "concat", op::Concat{}},
+      {10, "split", op::Split{}},
+      {11, "tuple", op::Tuple{}},
+      {12, "project", op::Project{}},
+      {13, "gather", op::Gather{}},
+      {14, "resample", op::Resample{}},
+      {15, "topk", op::TopK{}},
+      {16, "scatter", op::Scatter{}},
+      {17, "cumsum", op::CumSum{}},
+  });
+  static_assert(table.size() == std::variant_size_v<Op>);
+  return table;
 }
+
+const Primitive& primitive_of(const Op& op) {
+  return *std::ranges::find(primitives(), op.index(),
+                            [](const Primitive& entry) { return entry.blank.index(); });
+}
+
+}  // namespace
+
+const char* name_of(const Op& op) { return primitive_of(op).name; }
+
+int code_of(const Op& op) { return primitive_of(op).code; }
+
+std::optional<Op> op_of_code(int64_t code) {
+  const auto* found = std::ranges::find(primitives(), code, &Primitive::code);
+  return found != primitives().end() ? std::optional(found->blank) : std::nullopt;
+}
+
+const Expr* expression_of(const Op& op) {
+  if (const auto* map = std::get_if<op::Map>(&op)) return &map->expr;
+  if (const auto* conv = std::get_if<op::Conv>(&op)) return &conv->epilogue;
+  const auto* matmul = std::get_if<op::MatMul>(&op);
+  return matmul != nullptr ? &matmul->epilogue : nullptr;
+}
+
+Expr* expression_of(Op& op) { return const_cast<Expr*>(expression_of(std::as_const(op))); }
 
 bool is_view(const Op& op) {
   return std::holds_alternative<op::Reshape>(op) || std::holds_alternative<op::Transpose>(op) ||

@@ -1,7 +1,9 @@
 // The primitives that every model is lowered to. A primitive's result type is stored in its node, and
-// settles what the attributes leave open, such as trailing padding or a slice's length.
+// settles what the attributes leave open, such as trailing padding or a slice's length. The numbers in the
+// enums are hashed into stored keys, so they never change.
 #pragma once
 
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -40,6 +42,7 @@ struct Conv {
   int64_t groups = 1;
   bool transposed = false;
   Expr epilogue = identity_expr();
+  bool exact = false;  // each sum is made of its own products, so one of whole numbers, or of zeros, is exact
 };
 
 // Inputs: float32 [batch..., M, K] and [batch..., K, N] of one rank, then the epilogue's. Batch axes of
@@ -48,11 +51,12 @@ struct MatMul {
   Expr epilogue = identity_expr();
 };
 
-// Input: float32 [N, C, spatial...]. Taps outside the input are left out. An average divides by the number
+// Input: float32 [N, C, spatial...]. Taps outside the input are left out, and a NaN inside gives NaN.
+// An average divides by the number
 // of taps inside the input, or, when `counted_end_pads` is not empty, by those inside the input extended by
 // each axis's `pad` before and that axis's entry after.
 struct Pool {
-  enum class Kind : uint8_t { kMax, kAverage };
+  enum class Kind : uint8_t { kMax = 0, kAverage = 1 };
   Kind kind = Kind::kMax;
   Window window;
   std::vector<int64_t> counted_end_pads;
@@ -121,7 +125,7 @@ struct TopK {
 };
 // Inputs: data, int64 indices and updates, as ONNX's ScatterND. An index out of range fails the run.
 struct Scatter {
-  enum class Combine : uint8_t { kReplace, kAdd, kMul, kMin, kMax };
+  enum class Combine : uint8_t { kReplace = 0, kAdd = 1, kMul = 2, kMin = 3, kMax = 4 };
   Combine combine = Combine::kReplace;
 };
 struct CumSum {
@@ -138,6 +142,13 @@ using Op = std::variant<op::Input, op::Constant, op::Conv, op::MatMul, op::Pool,
 
 // "conv", "matmul", "pool", ...
 const char* name_of(const Op& op);
+// The primitive's number in stored keys.
+int code_of(const Op& op);
+// With its attributes at their defaults; nothing for an unknown code.
+std::optional<Op> op_of_code(int64_t code);
+// A Map's expression, or the epilogue of a Conv or a MatMul; null for the others.
+const Expr* expression_of(const Op& op);
+Expr* expression_of(Op& op);
 bool is_view(const Op& op);
 bool is_plain_cpp(const Op& op);
 

@@ -32,6 +32,7 @@ bool simplify(Graph& graph) {
 Graph optimise(Graph graph) {
   using namespace passes;
   remove_tuples(graph);
+  mark_exact(graph);
   simplify(graph);
   // Epilogues come first: they cost no pass over memory, and each producer should get its own bias.
   settle(graph, {fold_padding, fuse_epilogues, fold_scales, fuse_elementwise, fuse_epilogues, sink_transposes,
@@ -41,6 +42,7 @@ Graph optimise(Graph graph) {
   split_resamples(graph);
   settle(graph, {fuse_reductions});
   fold_constants(graph);  // the promise about constants holds even if a limit on rounds was reached
+  unmark_exact(graph);
   name_nodes(graph);
   return graph;
 }

@@ -17,24 +17,25 @@ namespace {
 struct Evaluator {
   reference::Inputs in;
   Tensor& result;
+  const reference::Loop& loop;
 
   void finish(const Expr& epilogue) const {
     if (epilogue == identity_expr()) return;
     std::vector<Tensor> operands(in.begin() + 1, in.end());
     operands[0] = result;
-    reference::map({epilogue}, operands, result);
+    reference::map({epilogue}, operands, result, loop);
   }
 
   void operator()(const op::Conv& conv) const {
-    reference::convolve(conv, in[0], in[1], result);
+    reference::convolve(conv, in[0], in[1], result, loop);
     finish(conv.epilogue);
   }
   void operator()(const op::MatMul& matmul) const {
-    reference::multiply(in[0], in[1], result);
+    reference::multiply(in[0], in[1], result, loop);
     finish(matmul.epilogue);
   }
-  void operator()(const op::Pool& op) const { reference::pool(op, in[0], result); }
-  void operator()(const op::Map& op) const { reference::map(op, in, result); }
+  void operator()(const op::Pool& op) const { reference::pool(op, in[0], result, loop); }
+  void operator()(const op::Map& op) const { reference::map(op, in, result, loop); }
   void operator()(const op::Transpose& op) const { reference::transpose(op, in[0], result); }
   void operator()(const op::Slice& op) const { reference::slice(op, in[0], result); }
   void operator()(const op::Concat& op) const { reference::concat(op, in, result); }
@@ -46,82 +47,50 @@ struct Evaluator {
   void operator()(const auto&) const { throw std::logic_error("this primitive computes no tensor"); }
 };
 
-// A tensor, or a tuple.
-struct Value {
-  Tensor tensor;
-  std::vector<Value> fields;
-};
-
-Value split_value(const op::Split& split, const Tensor& data) {
-  Value tuple;
-  op::Slice slice{Shape(data.shape().size(), 0), Shape(data.shape().size(), 1)};
-  for (const int64_t size : split.sizes) {
-    TensorType type = data.type();
-    type.shape[split.axis] = size;
-    tuple.fields.push_back({evaluate(slice, {&data, 1}, type)});
-    slice.starts[split.axis] += size;
+template <class Real>
+double real_error(std::span<const Real> got, std::span<const Real> wanted) {
+  double difference = 0;
+  double magnitude = std::numeric_limits<Real>::min();
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (std::isfinite(got[i]) && std::isfinite(wanted[i])) {
+      difference = std::max(difference, std::abs(double{got[i]} - wanted[i]));
+      magnitude = std::max(magnitude, std::abs(double{wanted[i]}));
+    } else if (got[i] != wanted[i] && !(std::isnan(got[i]) && std::isnan(wanted[i]))) {
+      return INFINITY;
+    }
   }
-  return tuple;
-}
-
-Value node_value(const Node& node, const std::vector<Value>& values) {
-  if (const auto* split = node.as<op::Split>()) return split_value(*split, values[node.inputs[0]].tensor);
-  if (const auto* project = node.as<op::Project>()) return values[node.inputs[0]].fields[project->field];
-  if (node.as<op::Tuple>()) {
-    Value tuple;
-    for (const NodeId input : node.inputs) tuple.fields.push_back(values[input]);
-    return tuple;
-  }
-  std::vector<Tensor> inputs(node.inputs.size());
-  std::ranges::transform(node.inputs, inputs.begin(), [&](NodeId input) { return values[input].tensor; });
-  return {evaluate(node.op, inputs, node.type)};
-}
-
-// For each node, the last that needs its value; -1 when no output depends on it.
-std::vector<NodeId> last_uses(const Graph& graph) {
-  std::vector<NodeId> last(graph.size(), -1);
-  for (const Port& output : graph.outputs) last[output.node] = graph.size();
-  for (NodeId id = graph.size() - 1; id >= 0; --id) {
-    if (last[id] < 0) continue;
-    for (const NodeId input : graph[id].inputs) last[input] = std::max(last[input], id);
-  }
-  return last;
+  return difference / magnitude;
 }
 
 }  // namespace
 
-Tensor evaluate(const Op& op, std::span<const Tensor> inputs, const TensorType& type) {
+Tensor reference::evaluate(const Op& op, Inputs inputs, const TensorType& type, const Loop& loop) {
   if (const auto* constant = std::get_if<op::Constant>(&op)) return constant->value;
   if (std::holds_alternative<op::Reshape>(op)) return inputs[0].reshaped(type.shape);
   Tensor result(type);
-  if (type.elements() > 0) std::visit(Evaluator{inputs, result}, op);
+  if (type.elements() > 0) std::visit(Evaluator{inputs, result, loop}, op);
   return result;
 }
 
-std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs) {
-  if (inputs.size() != graph.inputs.size()) throw std::logic_error("a graph needs a tensor for each input");
-  const std::vector<NodeId> last_use = last_uses(graph);
-  std::vector<Value> values(graph.size());
-  for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i].node].tensor = inputs[i];
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    if (last_use[id] < 0 || node.as<op::Input>()) continue;
-    values[id] = node_value(node, values);
-    for (const NodeId input : node.inputs) {
-      if (last_use[input] == id) values[input] = {};
-    }
-  }
-  std::vector<Tensor> outputs(graph.outputs.size());
-  std::ranges::transform(graph.outputs, outputs.begin(),
-                         [&](const Port& p) { return values[p.node].tensor; });
-  return outputs;
+void reference::in_order(int64_t count, const std::function<void(int64_t)>& body) {
+  for (int64_t i = 0; i < count; ++i) body(i);
+}
+
+Tensor evaluate(const Op& op, std::span<const Tensor> inputs, const TensorType& type) {
+  return reference::evaluate(op, inputs, type, reference::in_order);
 }
 
 Tensor random_tensor(const TensorType& type, uint64_t seed, float scale) {
+  if (type.dtype == DType::kFloat64) {
+    Expr widening = identity_expr();
+    widening.cast(0, type.dtype);
+    const Tensor narrow = random_tensor({DType::kFloat32, type.shape}, seed, scale);
+    return evaluate(op::Map{widening}, {&narrow, 1}, type);
+  }
   Tensor tensor(type);
   std::mt19937_64 bits(seed);
   if (type.dtype != DType::kFloat32) {
-    reference::with_type(type.dtype, [&]<class T>(T) {
+    with_type(type.dtype, [&]<class T>(T) {
       for (T& value : tensor.values<T>()) value = static_cast<T>(bits() & 1);
     });
     return tensor;
@@ -140,25 +109,13 @@ Tensor random_tensor(const TensorType& type, uint64_t seed, float scale) {
 }
 
 double relative_error(const Tensor& actual, const Tensor& expected) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (actual.type() != expected.type()) return kInfinity;
+  if (actual.type() != expected.type()) return INFINITY;
   if (expected.type().elements() == 0) return 0;
-  if (expected.dtype() != DType::kFloat32) {
-    return std::memcmp(actual.data(), expected.data(), expected.type().bytes()) == 0 ? 0 : kInfinity;
-  }
-  const std::span<const float> got = actual.values<float>();
-  const std::span<const float> wanted = expected.values<float>();
-  double difference = 0;
-  double magnitude = std::numeric_limits<float>::min();
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    if (std::isfinite(got[i]) && std::isfinite(wanted[i])) {
-      difference = std::max(difference, std::abs(double{got[i]} - wanted[i]));
-      magnitude = std::max(magnitude, std::abs(double{wanted[i]}));
-    } else if (got[i] != wanted[i] && !(std::isnan(got[i]) && std::isnan(wanted[i]))) {
-      return kInfinity;
-    }
-  }
-  return difference / magnitude;
+  if (expected.dtype() == DType::kFloat32)
+    return real_error(actual.values<float>(), expected.values<float>());
+  if (expected.dtype() == DType::kFloat64)
+    return real_error(actual.values<double>(), expected.values<double>());
+  return std::memcmp(actual.data(), expected.data(), expected.type().bytes()) == 0 ? 0 : INFINITY;
 }
 
 }  // namespace graph_tune

@@ -2,6 +2,7 @@
 // network never runs on it.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -12,10 +13,20 @@ namespace graph_tune {
 // The value of a primitive that gives a tensor of `type`. Throws InputError on an index out of range.
 Tensor evaluate(const Op& op, std::span<const Tensor> inputs, const TensorType& type);
 
-// The graph's outputs for these inputs, both in the graph's order.
-std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs);
+struct EvaluationOptions {
+  int threads = 1;
+  // Told about what share of the work is done, many times a second and on the calling thread. It may throw.
+  std::function<void(double done)> progress;
+  // Moves every float32 input and result by a rounding, up or down, to show how much rounding matters.
+  bool perturbs = false;
+};
 
-// Seeded values: standard normal floats times `scale`; integers and bools are 0 or 1.
+// The graph's outputs for these inputs, both in the graph's order. Large tensors that are made and read row
+// by row, such as attention's scores, are never whole in memory.
+std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
+                             const EvaluationOptions& options = {});
+
+// Seeded values: standard normal reals times `scale`; integers and bools are 0 or 1.
 Tensor random_tensor(const TensorType& type, uint64_t seed, float scale = 1);
 
 // The largest difference as a share of the largest finite magnitude in `expected`. Infinite when the types

@@ -15,16 +15,6 @@ int64_t TensorType::elements() const {
 
 size_t TensorType::bytes() const { return static_cast<size_t>(elements()) * size_of(dtype); }
 
-size_t size_of(DType dtype) {
-  if (dtype == DType::kInt64) return 8;
-  return dtype == DType::kFloat32 || dtype == DType::kInt32 ? 4 : 1;
-}
-
-std::string to_string(DType dtype) {
-  constexpr const char* kNames[] = {"float32", "int32", "int64", "uint8", "bool"};
-  return kNames[static_cast<int>(dtype)];
-}
-
 std::string to_string(const TensorType& type) {
   return fmt::format("{}[{}]", to_string(type.dtype), fmt::join(type.shape, ","));
 }

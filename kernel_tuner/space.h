@@ -14,7 +14,7 @@ namespace graph_tune {
 struct SpaceOptions {
   Target target;
   int threads = 1;
-  int max_inexactness = 99;  // 0 leaves Winograd out
+  int max_inexactness = kAnyInexactness;  // 0 leaves Winograd out
   // The best schedule known for a stage_workload(), if any. A chain's schedules are built around these.
   std::function<std::optional<Schedule>(const Workload&)> best_known;
 };

@@ -8,9 +8,9 @@ double cycles_of(const Expr& expr) {
   double cycles = 0;
   for (const Term& term : expr.terms) {
     if (arity(term.fn) == 0) continue;
-    const bool library_call =
-        term.fn == Fn::kSin || term.fn == Fn::kCos || term.fn == Fn::kPow || term.fn == Fn::kRem;
-    const bool polynomial = term.fn >= Fn::kExp && term.fn <= Fn::kSigmoid;
+    const bool library_call = traits_of(term.fn).kind == FnTraits::kLibraryCall || term.fn == Fn::kRem;
+    const bool polynomial = traits_of(term.fn).kind == FnTraits::kElementary;
+
     cycles += library_call ? 150 : polynomial ? 7 : term.fn == Fn::kDiv || term.fn == Fn::kSqrt ? 4 : 0.5;
   }
   return cycles;

@@ -16,7 +16,7 @@
 
 namespace graph_tune {
 
-constexpr int kConfigVersion = 1;
+constexpr int kConfigVersion = 2;
 
 // A dense copy of a tensor, made from its home. Whoever reads the tensor in that layout reads the copy.
 struct TransformConfig {
@@ -46,6 +46,10 @@ struct Config {
   int threads = 1;
   std::vector<PortType> inputs;
   std::vector<NodeConfig> nodes;
+  // Version 1 has none of these.
+  std::string model;                  // the fingerprint of the model's file
+  std::optional<int> rounding_limit;  // the most inexactness() that any step may have
+  std::optional<bool> measured;       // whether any of its choices rests on a timing
 };
 
 // JSON text, and back. Parsing throws InputError.
@@ -56,7 +60,8 @@ Config parse_config(std::string_view text);
 Config read_config(const std::filesystem::path& path);
 void write_config(const Config& config, const std::filesystem::path& path);
 
-// Supplies the schedule of a step for which the config has none, or one that is illegal on the target.
+// Supplies the schedule of a step for which the config has none, or one that is illegal on the target or
+// beyond its rounding limit.
 using ScheduleSource = std::function<std::optional<Schedule>(const Workload&)>;
 
 // The steps of an optimised graph under a config, with whatever transforms and copies its layouts need.

@@ -117,6 +117,11 @@ std::string text_of(const Json& json) {
   return json.get<std::string>();
 }
 
+bool truth_of(const Json& json) {
+  if (!json.is_boolean()) throw InputError("must be true or false");
+  return json.get<bool>();
+}
+
 Layout layout_from(const Json& json) { return parse_layout(text_of(json)); }
 
 std::optional<Schedule> schedule_from(const Json& json) {
@@ -125,9 +130,8 @@ std::optional<Schedule> schedule_from(const Json& json) {
 }
 
 DType dtype_from(const Json& json) {
-  for (const DType dtype : {DType::kFloat32, DType::kInt32, DType::kInt64, DType::kUint8, DType::kBool}) {
-    if (text_of(json) == to_string(dtype)) return dtype;
-  }
+  if (const auto dtype = dtype_named(text_of(json))) return *dtype;
+
   throw InputError(fmt::format("unknown element type \"{}\"", text_of(json)));
 }
 
@@ -193,9 +197,13 @@ Json parse_json(std::string_view text) {
 
 std::string to_json(const Config& config) {
   const Target& target = config.target;
+  std::string known;
+  if (!config.model.empty()) known += fmt::format("\n  \"model\": {},", json_string(config.model));
+  if (config.measured) known += fmt::format("\n  \"measured\": {},", *config.measured);
+  if (config.rounding_limit) known += fmt::format("\n  \"rounding_limit\": {},", *config.rounding_limit);
   return fmt::format(R"({{
   "format": "{}",
-  "version": {},
+  "version": {},{}
   "target": {{"cpu": {}, "triple": {}, "lanes": {}, "registers": {}, "l1_bytes": {}, "l2_bytes": {}, "features": {}}},
   "threads": {},
   "inputs": [{}],
@@ -204,7 +212,7 @@ std::string to_json(const Config& config) {
   ]
 }}
 )",
-                     kFormat, kConfigVersion, json_string(target.cpu), json_string(target.triple),
+                     kFormat, kConfigVersion, known, json_string(target.cpu), json_string(target.triple),
                      target.lanes, target.registers, target.l1_bytes, target.l2_bytes,
                      json_string(target.features), config.threads, list(config.inputs, input_text),
                      list(config.nodes, node_text, ",\n    "));
@@ -220,12 +228,17 @@ Config parse_config(std::string_view text) {
         fmt::format("a config of version {}, and this graph_tune reads up to {}; upgrade it, or tune again",
                     json.at("version").dump(), kConfigVersion));
   }
-  const Fields fields(json, {"format", "version", "target", "threads", "inputs", "nodes"});
+  const Fields fields(json, {"format", "version", "model", "measured", "rounding_limit", "target", "threads",
+                             "inputs", "nodes"});
   fields.get("version", integer_in(1, kConfigVersion));
   Config config{.target = fields.get("target", target_from)};
   config.threads = static_cast<int>(fields.get("threads", integer_in(1, kMostThreads)));
   config.inputs = fields.list("inputs", input_from);
   config.nodes = fields.list("nodes", node_from);
+  if (fields.has("model")) config.model = fields.get("model", text_of);
+  if (fields.has("measured")) config.measured = fields.get("measured", truth_of);
+  if (fields.has("rounding_limit"))
+    config.rounding_limit = static_cast<int>(fields.get("rounding_limit", integer_in(0, kAnyInexactness)));
   return config;
 }
 

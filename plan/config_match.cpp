@@ -19,17 +19,6 @@ InputError bad_entry(const NodeConfig& entry, const std::string& finding) {
   return InputError(fmt::format("the config's node \"{}\": {}", entry.name, finding));
 }
 
-void check_inputs(const Graph& graph, const Config& config) {
-  for (const PortType& input : config.inputs) {
-    const auto port = std::ranges::find(graph.inputs, input.name, &Port::name);
-    if (port == graph.inputs.end())
-      throw other_model(fmt::format("this one has no input \"{}\"", input.name));
-    if (graph[port->node].type == input.type) continue;
-    throw InputError(fmt::format("the config is for another model or shape: its input \"{}\" is {}, not {}",
-                                 input.name, to_string(input.type), to_string(graph[port->node].type)));
-  }
-}
-
 void check_rank(const NodeConfig& entry, const Layout& layout, const TensorType& type) {
   if (layout.order.size() == type.rank()) return;
   throw bad_entry(entry, fmt::format("the layout {} does not fit {}", to_string(layout), to_string(type)));
@@ -97,18 +86,12 @@ class Matcher {
     return found->second;
   }
 
-  bool fuses_into(NodeId id, NodeId next) const {
-    const std::vector<NodeId>& inputs = graph_[next].inputs;
-    return is_kernel(graph_[id]) && uses_[id].deliveries.empty() && uses_[id].readers == std::vector{next} &&
-           inputs[0] == id && std::ranges::count(inputs, id) == 1;
-  }
-
   void match_kernel(NodeId id, const NodeConfig& entry) {
     std::vector<NodeId> chain;
     for (const std::string& name : entry.fused) chain.push_back(find(name));
     chain.push_back(id);
     for (size_t i = 0; i + 1 < chain.size(); ++i) {
-      if (!fuses_into(chain[i], chain[i + 1])) {
+      if (!fuses_into(graph_, uses_, chain[i], chain[i + 1])) {
         throw bad_entry(entry, fmt::format("\"{}\" cannot be fused into it", entry.fused[i]));
       }
       nodes_[chain[i]].absorbed = true;
@@ -135,6 +118,17 @@ class Matcher {
 };
 
 }  // namespace
+
+void check_inputs(const Graph& graph, const Config& config) {
+  for (const PortType& input : config.inputs) {
+    const auto port = std::ranges::find(graph.inputs, input.name, &Port::name);
+    if (port == graph.inputs.end())
+      throw other_model(fmt::format("this one has no input \"{}\"", input.name));
+    if (graph[port->node].type == input.type) continue;
+    throw InputError(fmt::format("the config is for another model or shape: its input \"{}\" is {}, not {}",
+                                 input.name, to_string(input.type), to_string(graph[port->node].type)));
+  }
+}
 
 std::vector<MatchedNode> match_config(const Graph& graph, const std::vector<TensorUse>& uses,
                                       const Config& config) {

@@ -15,6 +15,9 @@ struct MatchedNode {
   NodeId concat = -1;                  // the reader that it would like to lie in
 };
 
+// Throws InputError unless the graph has the config's inputs.
+void check_inputs(const Graph& graph, const Config& config);
+
 // One entry for each node, pointing into `config`. Every kernel and concat that runs has a layout, and every
 // layout has its tensor's rank. Throws InputError.
 std::vector<MatchedNode> match_config(const Graph& graph, const std::vector<TensorUse>& uses,

@@ -30,7 +30,7 @@ class Digest {
  private:
   static auto fields_of(const auto& value) { return value.fields(); }
   static auto fields_of(const Expr& e) { return std::tie(e.terms); }
-  static auto fields_of(const Term& t) { return std::tie(t.fn, t.dtype, t.args, t.integer, t.real); }
+  static auto fields_of(const Term& t) { return std::tie(t.fn, t.dtype, t.args, t.integer, t.real, t.exact); }
   static auto fields_of(const WindowAxis& w) { return std::tie(w.size, w.stride, w.dilation, w.pad); }
 
   void mix(uint64_t word) {

@@ -45,7 +45,7 @@ bool conv_can_compute(Algorithm algorithm, const op::Conv& conv, const Workload&
                          }));
   }
   if (algorithm == Algorithm::kWinograd) {
-    return ordinary && conv.groups == 1 && conv.window.size() <= 2 &&
+    return ordinary && !conv.exact && conv.groups == 1 && conv.window.size() <= 2 &&
            std::ranges::all_of(conv.window, [](const WindowAxis& w) { return w.dilation == 1; }) &&
            std::ranges::any_of(conv.window, [](const WindowAxis& w) { return w.size > w.stride; });
   }

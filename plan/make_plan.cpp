@@ -37,6 +37,7 @@ class Lowering {
         target_(target),
         fallback_(fallback),
         warnings_(warnings),
+        rounding_limit_(config.rounding_limit.value_or(kAnyInexactness)),
         uses_(tensor_uses(graph)),
         nodes_(match_config(graph, uses_, config)),
         tensors_(graph.size()) {
@@ -235,6 +236,13 @@ class Lowering {
     emit(std::move(step), entry(id).schedule);
   }
 
+  std::string objection(const Workload& workload, const Schedule& schedule) const {
+    std::string why = why_illegal(workload, schedule, target_);
+    if (!why.empty() || inexactness(schedule, workload) <= rounding_limit_) return why;
+    return fmt::format("its Winograd tile has a side of {}, and the config's rounding_limit is {}",
+                       inexactness(schedule, workload), rounding_limit_);
+  }
+
   void emit(Step step, std::optional<Schedule> schedule) {
     const auto impossible = [&] {
       return InputError(fmt::format("the config's node \"{}\": no kernel computes {} in the layouts {} on {}",
@@ -242,8 +250,7 @@ class Lowering {
                                     target_.cpu));
     };
     if (!is_supported(step.workload)) throw impossible();
-    if (const std::string why = schedule ? why_illegal(step.workload, *schedule, target_) : "";
-        !why.empty()) {
+    if (const std::string why = schedule ? objection(step.workload, *schedule) : ""; !why.empty()) {
       if (warnings_ != nullptr) {
         warnings_->push_back(fmt::format("\"{}\" gets a default schedule: {}", step.name, why));
       }
@@ -259,6 +266,7 @@ class Lowering {
   const Target& target_;
   const ScheduleSource& fallback_;
   std::vector<std::string>* warnings_;
+  int rounding_limit_;
   std::vector<TensorUse> uses_;
   std::vector<MatchedNode> nodes_;
   std::vector<StoredTensor> tensors_;

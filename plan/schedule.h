@@ -72,5 +72,6 @@ int winograd_points(int tile, const WindowAxis& axis);
 // 0 for a schedule that rounds as the direct algorithm does; otherwise the side of its largest transformed
 // Winograd tile (4 for F(2,3), 6 for F(4,3), 8 for F(6,3)). The rounding error grows with it.
 int inexactness(const Schedule& schedule, const Workload& workload);
+constexpr int kAnyInexactness = 10;
 
 }  // namespace graph_tune

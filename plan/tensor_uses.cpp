@@ -75,6 +75,12 @@ bool is_kernel(const Node& node) {
                               : node.as<op::Map>() != nullptr;
 }
 
+bool fuses_into(const Graph& graph, const std::vector<TensorUse>& uses, NodeId id, NodeId next) {
+  const std::vector<NodeId>& inputs = graph[next].inputs;
+  return is_kernel(graph[id]) && uses[id].deliveries.empty() && uses[id].readers == std::vector{next} &&
+         inputs[0] == id && std::ranges::count(inputs, id) == 1;
+}
+
 bool needs_dense_input(const Node& node, int input) {
   return is_plain_cpp(node.op) || (node.as<op::Gather>() != nullptr && input == 1);
 }

@@ -37,6 +37,8 @@ OwnHome own_home(const Graph& graph, const std::vector<TensorUse>& uses, NodeId 
 
 // Whether the node is computed by a step: neither an input, a constant, a view nor a concat.
 bool is_kernel(const Node& node);
+// Whether `next` alone reads the kernel's result, and only as its first input, as a chain needs.
+bool fuses_into(const Graph& graph, const std::vector<TensorUse>& uses, NodeId id, NodeId next);
 // Whether the kernel takes nothing but a dense row-major tensor there.
 bool needs_dense_input(const Node& node, int input);
 bool needs_dense_result(const Node& node);

@@ -141,6 +141,10 @@ std::string computation_key(const Workload& workload) {
   return key + fmt::format(" #{:016x}", hash.value());
 }
 
+std::string_view summary_of(std::string_view computation) {
+  return computation.substr(0, computation.rfind(" #"));
+}
+
 std::string layout_key(const Workload& workload) {
   std::string key;
   const char* separator = "";

@@ -43,6 +43,8 @@ Workload stage_workload(const Workload& chain, int index);
 // Names what is computed, whatever the layouts: a readable summary and a stable hash of the whole, such as
 // "conv 1x64x56x56 o64 k3x3 s1x1 #9f2c41d07a55e3b1".
 std::string computation_key(const Workload& workload);
+// A key without its hash.
+std::string_view summary_of(std::string_view computation);
 // The layouts of the operands that are not constant, and of the result: "NHWC,NCHW8c>NCHW8c".
 std::string layout_key(const Workload& workload);
 

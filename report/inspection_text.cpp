@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "report/printable.h"
+
 namespace graph_tune {
 namespace {
 
@@ -56,9 +58,33 @@ Json ports_json(const std::vector<InspectedPort>& ports) {
   return list;
 }
 
+std::string library_text(const InspectedLibrary& library, const Inspection& inspection) {
+  const std::string head = fmt::format("a library, compiled by graph_tune {}\ntarget: {}",
+                                       printable(library.version), printable(library.cpu));
+  if (library.name.empty())
+    return head + "\nthat version stored no more; its header lists the inputs and outputs\n";
+  return fmt::format("{} ({}), {} threads\nname: {}\n{}{}weights digest: {}\n", head,
+                     printable(library.triple), library.threads, printable(library.name),
+                     ports_text("inputs", inspection.inputs), ports_text("outputs", inspection.outputs),
+                     printable(library.weights_digest));
+}
+
+Json library_json(const InspectedLibrary& library, const Inspection& inspection) {
+  const auto if_known = [&](const Json& value) { return library.name.empty() ? Json() : value; };
+  return {{"version", library.version},
+          {"name", if_known(library.name)},
+          {"cpu", library.cpu},
+          {"triple", if_known(library.triple)},
+          {"threads", if_known(library.threads)},
+          {"inputs", if_known(ports_json(inspection.inputs))},
+          {"outputs", if_known(ports_json(inspection.outputs))},
+          {"weights_digest", if_known(library.weights_digest)}};
+}
+
 }  // namespace
 
 std::string inspection_text(const Inspection& inspection, bool all_tasks) {
+  if (inspection.library) return library_text(*inspection.library, inspection);
   std::string text =
       fmt::format("producer: {}\nopset: {}\n",
                   inspection.producer.empty() ? "not named" : inspection.producer, inspection.opset);
@@ -74,6 +100,7 @@ std::string inspection_text(const Inspection& inspection, bool all_tasks) {
 }
 
 std::string inspection_json(const Inspection& inspection) {
+  if (inspection.library) return library_json(*inspection.library, inspection).dump(2) + "\n";
   Json tasks = Json::array();
   for (const TuningTask& task : inspection.tasks) {
     tasks.push_back({{"computation", task.computation}, {"nodes", task.nodes}, {"flops", task.flops}});

@@ -20,6 +20,7 @@ int32_t with_type(int64_t dtype, Body body) {
   if (dtype == 1) return body(int32_t{});
   if (dtype == 2) return body(int64_t{});
   if (dtype == 3) return body(uint8_t{});
+  if (dtype == 5) return body(double{});
   return body(bool{});
 }
 
@@ -34,7 +35,7 @@ T add(T a, T b) {
 
 template <class T>
 bool is_nan(T value) {
-  return __builtin_isnan(static_cast<float>(value));
+  return __builtin_isnan(static_cast<double>(value));
 }
 
 // A NaN is above every number, as in NumPy's sort.
@@ -103,12 +104,14 @@ int32_t cum_sum(const T* data, T* result, const int64_t* integers) {
   const bool exclusive = integers[4] != 0, reverse = integers[5] != 0;
   for (int64_t o = 0; o < outer; ++o) {
     for (int64_t i = 0; i < inner; ++i) {
-      T sum{};
+      // A long sum of floats would drift.
+      using Sum = std::conditional_t<std::is_integral_v<T>, T, double>;
+      Sum sum{};
       for (int64_t x = 0; x < length; ++x) {
         const int64_t at = (o * length + (reverse ? length - 1 - x : x)) * inner + i;
-        const T before = sum;
-        sum = add(sum, data[at]);
-        result[at] = exclusive ? before : sum;
+        const Sum before = sum;
+        sum = add<Sum>(sum, data[at]);
+        result[at] = static_cast<T>(exclusive ? before : sum);
       }
     }
   }

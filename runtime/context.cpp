@@ -34,9 +34,15 @@ void Context::set_constant(uint32_t index, const void* data) {
   set_base(kFirstPortBase + program_.inputs + program_.outputs + index, data);
 }
 
+void Context::before_detours(void (*prepare)(void*), void* data) {
+  prepare_ = prepare;
+  prepare_data_ = data;
+}
+
 void Context::run_task(void* context, uint32_t task, int thread) {
   auto& self = *static_cast<Context*>(context);
   const Program& program = self.program_;
+  const DenormalMode mode(!program.keeps_denormals);
   char* const* bases = self.bases_of(thread);
   const Call* end = program.calls + program.task_starts[task + 1];
   for (const Call* call = program.calls + program.task_starts[task]; call < end; ++call) {
@@ -49,11 +55,30 @@ int32_t Context::run(const void* const* inputs, void* const* outputs, int64_t* p
   for (uint32_t i = 0; i < program_.inputs; ++i) set_base(kFirstPortBase + i, inputs[i]);
   for (uint32_t i = 0; i < program_.outputs; ++i) set_base(kFirstPortBase + program_.inputs + i, outputs[i]);
 
-  const FlushDenormals flush;
+  if (!scans_find(false)) {
+    const int32_t status = run_phases(false, phase_ns);
+    // A NaN that arose inside the network may have spread.
+    if (status != 0 || !scans_find(true)) return status;
+  }
+  if (prepare_ != nullptr) prepare_(prepare_data_);
+  return run_phases(true, phase_ns);
+}
+
+bool Context::scans_find(bool in_outputs) {
+  for (uint32_t i = 0; i < program_.scan_count; ++i) {
+    const auto [base, type, elements] = program_.scans[i];
+    if ((base >= kFirstPortBase + program_.inputs) != in_outputs) continue;
+    if ((in_outputs ? has_nan : has_outlier)(bases_of(0)[base], type, elements, pool_)) return true;
+  }
+  return false;
+}
+
+int32_t Context::run_phases(bool takes_detours, int64_t* phase_ns) {
+  const DenormalMode mode(!program_.keeps_denormals);
   int64_t start = phase_ns == nullptr ? 0 : now_ns();
   for (uint32_t phase = 0; phase < program_.phases; ++phase) {
-    const uint32_t first = program_.phase_starts[phase];
-    pool_.run(run_task, this, first, program_.phase_starts[phase + 1] - first);
+    const uint32_t* starts = program_.phase_starts + (takes_detours ? program_.detours[phase] : phase);
+    pool_.run(run_task, this, starts[0], starts[1] - starts[0]);
     if (status_.load(std::memory_order_relaxed) != 0) {
       failed_phase_ = phase;
       return status_.exchange(0);

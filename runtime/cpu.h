@@ -24,16 +24,23 @@ inline void relax() { asm volatile("isb"); }
 #error "graph_tune runs on x86-64 and AArch64"
 #endif
 
-// Arithmetic on a denormal can take a hundred times as long. Restores the thread's mode when it ends.
-class FlushDenormals {
+// Arithmetic on a denormal can take a hundred times as long, unless they are flushed to zero. Restores the
+// thread's mode when it ends.
+class DenormalMode {
  public:
-  FlushDenormals() { set_float_mode(saved_ | kFlushDenormalBits); }
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
-  ~FlushDenormals() { set_float_mode(saved_); }
+  explicit DenormalMode(bool flush)
+      : wanted_(flush ? saved_ | kFlushDenormalBits : saved_ & ~kFlushDenormalBits) {
+    if (wanted_ != saved_) set_float_mode(wanted_);
+  }
+  DenormalMode(const DenormalMode&) = delete;
+  DenormalMode& operator=(const DenormalMode&) = delete;
+  ~DenormalMode() {
+    if (wanted_ != saved_) set_float_mode(saved_);
+  }
 
  private:
   uint64_t saved_ = float_mode();
+  uint64_t wanted_;
 };
 
 inline int64_t now_ns() {

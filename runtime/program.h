@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "runtime/kernel.h"
+#include "runtime/scan.h"
 
 namespace graph_tune::runtime {
 
@@ -34,6 +35,12 @@ struct Program {
   uint32_t constants;
   size_t arena_bytes;
   size_t scratch_bytes;
+  bool keeps_denormals;  // since the model has one as a guard against zero
+  // Winograd spreads the error of a huge input, or a NaN, over a whole tile. When one of the `scans` finds
+  // such a value, phase p gives way to phase detours[p], which is p itself or one from `phases` on.
+  const uint32_t* detours;
+  const Scan* scans;
+  uint32_t scan_count;
 };
 
 }  // namespace graph_tune::runtime

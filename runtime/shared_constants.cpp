@@ -35,18 +35,18 @@ bool SharedConstants::copy() {
 }
 
 const char* SharedConstants::acquire() {
-  pthread_mutex_lock(&mutex_);
+  lock();
   const bool ready = users_ > 0 || copy();
   if (ready) ++users_;
   const char* data = ready ? pages_->data() : nullptr;
-  pthread_mutex_unlock(&mutex_);
+  unlock();
   return data;
 }
 
 void SharedConstants::release() {
-  pthread_mutex_lock(&mutex_);
+  lock();
   if (--users_ == 0) discard(pages_);
-  pthread_mutex_unlock(&mutex_);
+  unlock();
 }
 
 }  // namespace graph_tune::runtime

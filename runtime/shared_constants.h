@@ -19,6 +19,9 @@ class SharedConstants {
   // Null when there is no memory; otherwise release() must follow.
   const char* acquire();
   void release();
+  // Holds off both.
+  void lock() { pthread_mutex_lock(&mutex_); }
+  void unlock() { pthread_mutex_unlock(&mutex_); }
 
  private:
   bool copy();

@@ -143,7 +143,7 @@ void ThreadPool::await_workers(int64_t batch_start) const {
 }
 
 void ThreadPool::serve(int thread) {
-  const FlushDenormals flush;
+  const DenormalMode mode(true);
   Worker& self = workers_.as<Worker>()[thread];
   uint64_t finished = 0;
   for (Batch batch = await_batch(0); batch.work != nullptr; batch = await_batch(batch.epoch)) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "codegen/targets.h"
+#include "driver/config_fit.h"
 #include "driver/machine.h"
 #include "driver/planning.h"
 #include "driver/tuning/measure.h"
@@ -38,11 +39,15 @@ Platform platform_for(const Config& config, const Records& records) {
 }  // namespace
 
 Appraisal::Appraisal(const Model& model, const ConfigFile& file, Records known, const Warn& warn)
-    : config(parse_config_file(file)),
+    : config(fitted_config(model, file, warn)),
       records(std::move(known)),
       options{.budget_s = 0, .warn = warn},
       session(model, records, options, platform_for(config, records)),
-      traced(plan_network(model, {.config = file, .warn = warn}, session.platform.target)) {
+      traced(plan_network(
+          model,
+          {.config = {to_json(config), file.name}, .machine = {.threads = config.threads}, .warn = warn},
+          session.platform.target)) {
+  session.tasks.set_max_inexactness(config.rounding_limit.value());
   for (const Step& step : traced.plan.steps) session.tasks.add(step.workload);
   prices = Measurer(session, {}).final_prices();
   step_times = stored_step_times(session);

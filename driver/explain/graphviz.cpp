@@ -1,7 +1,7 @@
 #include "driver/explain/graphviz.h"
 
-#include "compiler/files.h"
-#include "compiler/process.h"
+#include "support/files.h"
+#include "support/process.h"
 
 namespace graph_tune {
 
@@ -12,9 +12,7 @@ std::string dot_to_svg(const std::string& dot) {
   const auto drawing = folder.path() / "graph.svg";
   write_file(source, dot);
   run_command({"dot", "-Tsvg", "-o", drawing, source});
-  std::error_code error;
-  const size_t bytes = std::filesystem::file_size(drawing, error);
-  return first_bytes(drawing, error ? 0 : bytes);
+  return read_file(drawing);
 }
 
 }  // namespace graph_tune

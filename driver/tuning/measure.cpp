@@ -159,7 +159,7 @@ void Measurer::search(double reserve_s) {
     return;
   kernels();
   if (options.budget_s) {
-    start_clock(std::max(granted_s - reserve_s - session_.watch.seconds(), granted_s / 2));
+    start_clock(std::max(granted_s - reserve_s - session_.watch.seconds(), granted_s / 3));
   } else {
     start_clock(options.trials ? INFINITY : granted_s);
   }

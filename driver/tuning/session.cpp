@@ -12,8 +12,6 @@
 namespace graph_tune {
 namespace {
 
-constexpr int kAnyInexactness = 99;
-
 Platform platform_of(const TuneOptions& options) {
   Platform platform = options.runner ? parse_platform(options.runner->machine) : local_platform();
   if (!options.machine.cpu.empty() || !options.machine.triple.empty())
@@ -64,6 +62,7 @@ std::string search_key_of(std::string key, const TuneOptions& options) {
 Session::Session(const Model& model, Records& records, const TuneOptions& options,
                  const std::optional<Platform>& given)
     : graph(model.impl().graph),
+      imported(model.impl().imported),
       records(records),
       options(options),
       platform(given ? *given : platform_of(options)),

@@ -9,7 +9,7 @@
 #include "graph_tune/tune.h"
 #include "graph_tuner/selection.h"
 #include "kernel_tuner/search/task_table.h"
-#include "kernel_tuner/stopwatch.h"
+#include "support/stopwatch.h"
 
 namespace graph_tune {
 
@@ -40,6 +40,7 @@ struct Session {
 
   Stopwatch watch;
   const Graph& graph;
+  const Graph& imported;
   Records& records;
   const TuneOptions& options;
   Platform platform;

@@ -1,8 +1,9 @@
 #include "driver/tuning/trial_ground.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include "graph/reference.h"
 #include "kernel_tuner/runner/operands.h"
 #include "kernel_tuner/statistics.h"
 
@@ -13,14 +14,6 @@ constexpr double kGoodError = 5e-5;
 constexpr double kWorstError = 1e-3;
 constexpr double kAboutAsGood = 1.5;
 constexpr size_t kMaxRuns = 1000;
-
-// An index that rounding has tipped over, as of an ArgMax, counts by its share of the elements.
-double error_of(const Tensor& actual, const Tensor& expected) {
-  if (expected.dtype() == DType::kFloat32 || actual.type() != expected.type())
-    return relative_error(actual, expected);
-  const auto unequal = static_cast<double>(count_unequal(actual, expected));
-  return unequal == 0 ? 0 : unequal / static_cast<double>(expected.type().elements());
-}
 
 Config without_winograd(Config config) {
   for (NodeConfig& node : config.nodes) {
@@ -47,32 +40,47 @@ int inexactness_of(const Plan& plan) {
 }
 
 bool is_as_exact(const CompiledPlan& challenger, const CompiledPlan& passed) {
-  return challenger.error <= std::max(kGoodError, passed.error);
+  return challenger.error.value_or(0) <= std::max(kGoodError, passed.error.value_or(0));
 }
 
-TrialGround::TrialGround(Session& session, std::vector<Tensor> inputs)
+TrialGround::TrialGround(Session& session, std::vector<Tensor> inputs,
+                         std::optional<ReferenceOutputs> reference)
     : session_(session),
       inputs_(std::move(inputs)),
-      expected_(evaluate(session.graph, inputs_)),
+      reference_(std::move(reference)),
       pool_(std::make_shared<runtime::ThreadPool>(session.platform.threads)) {}
 
 CompiledPlan TrialGround::compile(const Config& config) {
   session_.report();
   Plan plan = plan_of(session_, config);
+  if (reference_ && !reference_->is_known() && inexactness_of(plan) > 0) compile(without_winograd(config));
   const auto pack = [this](auto constants, int threads) { return packings_.pack(constants, threads); };
   Executable executable = compile_plan(plan, session_.platform.target, {.pool = pool_, .pack = pack});
   outputs_ = executable.evaluate(inputs_);
-  double error = 0;
-  for (size_t i = 0; i < outputs_.size(); ++i) error = std::max(error, error_of(outputs_[i], expected_[i]));
-  return {std::move(plan), std::move(executable), error};
+  if (reference_ && !reference_->is_known()) reference_->expect(executable.evaluate(inputs_));
+  return {std::move(plan), std::move(executable), reference_ ? reference_->error_of(outputs_) : std::nullopt};
 }
 
-bool TrialGround::passes(const CompiledPlan& compiled, const Config& config) {
-  if (compiled.error <= kGoodError) return true;
-  if (!(compiled.error <= kWorstError)) return false;
-  if (inexactness_of(compiled.plan) == 0) return true;
-  if (!direct_error_) direct_error_ = compile(without_winograd(config)).error;
-  return compiled.error <= kAboutAsGood * *direct_error_;
+double TrialGround::direct_error(const Config& config) {
+  if (direct_error_) return *direct_error_;
+  ReferenceOutputs& reference = reference_.value();
+  if (compile(without_winograd(config)).error > kWorstError)
+    reference.excuse_sensitive(outputs_, kWorstError);
+  const double error = reference.error_of(outputs_).value_or(0);
+  if (error > kWorstError) {
+    throw std::runtime_error(
+        fmt::format("the tuned network failed its check, so no config was written: an output is off by "
+                    "{:.1e} of its largest value",
+                    error));
+  }
+  return direct_error_.emplace(error);
+}
+
+bool TrialGround::passes(CompiledPlan& compiled, const Config& config) {
+  if (compiled.error.value_or(0) <= kGoodError) return true;
+  const double limit = std::clamp(kAboutAsGood * direct_error(config), kGoodError, kWorstError);
+  compiled.error = reference_.value().error_of(compiled.executable.evaluate(inputs_));
+  return compiled.error.value_or(0) <= (inexactness_of(compiled.plan) > 0 ? limit : kWorstError);
 }
 
 double TrialGround::time(CompiledPlan& compiled, double seconds, int least_runs) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compiler/executable.h"
+#include "driver/tuning/reference_outputs.h"
 #include "driver/tuning/session.h"
 
 namespace graph_tune {
@@ -13,7 +14,7 @@ namespace graph_tune {
 struct CompiledPlan {
   Plan plan;
   Executable executable;
-  double error = 0;  // of the worst output, as a share of its largest magnitude
+  std::optional<double> error;  // as ReferenceOutputs::error_of() gives it
 };
 
 // Fills a config's gaps with default schedules that round as the direct algorithm does.
@@ -24,15 +25,17 @@ bool is_as_exact(const CompiledPlan& challenger, const CompiledPlan& passed);
 
 class TrialGround {
  public:
-  // `inputs` are in the graph's order. This machine must be able to run the target's code.
-  TrialGround(Session& session, std::vector<Tensor> inputs);
+  // `inputs` are in the graph's order. This machine must be able to run the target's code. Without a
+  // `reference`, plans are only timed.
+  TrialGround(Session& session, std::vector<Tensor> inputs, std::optional<ReferenceOutputs> reference = {});
 
   CompiledPlan compile(const Config& config);
   // Whether the weights are small enough for several plans to be compiled at once.
   bool holds_many_plans() const { return session_.weights_bytes <= size_t{512} << 20; }
   // Whether the error leaves a margin under 1e-4 for other inputs. Where the outputs are so ill-conditioned
   // that direct algorithms miss that too, a plan passes if it is about as good as they are, and within 1e-3.
-  bool passes(const CompiledPlan& compiled, const Config& config);
+  // Throws if they are wrong too, unless the model itself is that sensitive.
+  bool passes(CompiledPlan& compiled, const Config& config);
 
   // The median milliseconds of as many runs as fill `seconds`, and of at least `least_runs`.
   double time(CompiledPlan& compiled, double seconds, int least_runs);
@@ -40,9 +43,11 @@ class TrialGround {
   std::vector<double> profile(CompiledPlan& compiled, int runs) const;
 
  private:
+  double direct_error(const Config& config);
+
   Session& session_;
   std::vector<Tensor> inputs_;
-  std::vector<Tensor> expected_;
+  std::optional<ReferenceOutputs> reference_;
   std::vector<Tensor> outputs_;
   std::shared_ptr<runtime::ThreadPool> pool_;
   PackingCache packings_;

@@ -7,13 +7,16 @@
 
 #include "codegen/targets.h"
 #include "driver/model.h"
+#include "driver/tuning/lack_of_timings.h"
 #include "driver/tuning/library_job.h"
 #include "driver/tuning/measure.h"
 #include "driver/tuning/outcome.h"
 #include "driver/tuning/race.h"
 #include "driver/tuning/rehearsal.h"
+#include "graph/dtype.h"
 #include "graph_tune/output.h"
-#include "plan/cores.h"
+#include "runtime/scan.h"
+#include "support/cores.h"
 
 namespace graph_tune {
 namespace {
@@ -33,7 +36,9 @@ double finishing_seconds(const Session& session) {
 void describe_plan(Session& session, const std::vector<Price>& prices, const Finalist& winner,
                    TuneResult& result) {
   const Solution& solution = winner.solution;
-  result.config = to_json(solution.config);
+  Config config = solution.config;
+  config.rounding_limit = session.tasks.max_inexactness();
+  result.config = to_json(config);
   result.winner = winner.name;
   result.transforms = solution.transforms;
   result.copies = solution.copies;
@@ -48,14 +53,26 @@ void describe_plan(Session& session, const std::vector<Price>& prices, const Fin
   result.predicted_ms = static_cast<double>(predicted) / 1e6;
 }
 
+bool has_window(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const auto* conv = graph[id].as<op::Conv>();
+    if (conv != nullptr &&
+        std::ranges::any_of(conv->window, [](const WindowAxis& axis) { return axis.size > 1; }))
+      return true;
+  }
+  return false;
+}
+
 class Tuning {
  public:
   Tuning(Session& session, std::set<std::string> settled)
       : session_(session), measurer_(session, std::move(settled)) {}
 
   TuneResult run(const Model& model) {
+    heed_outliers();
     // Inputs that the model refuses are found out before the measuring.
     if (host_can_run(session_.platform.target)) {
+      session_.progress.phase = "checking";
       prepare_ground(model);
     } else {
       session_.warn(
@@ -65,8 +82,7 @@ class Tuning {
     measurer_.search(finishing_seconds(session_));
     session_.enter_phase("checking");
     if (!reuse_outcome()) select();
-    if (!session_.options.config_path.empty())
-      write_config(parse_config(result_.config), session_.options.config_path);
+    deliver(model);
     result_.search = measurer_.summary();
     result_.search.measure_s += race_s_;
     result_.search.predicted_ms = result_.predicted_ms;
@@ -80,14 +96,44 @@ class Tuning {
     const TuneOptions& options = session_.options;
     NamedTensors inputs = fill_inputs(model.inputs(), options.inputs, FillMode::kRandom, options.seed);
     try {
-      ground_.emplace(session_, in_order(model.inputs(), inputs));
+      enter_ground(in_order(model.inputs(), inputs));
     } catch (const InputError&) {
       std::erase_if(inputs, [&](const auto& input) {
-        return input.second.dtype() != DType::kFloat32 && !options.inputs.contains(input.first);
+        return !is_real(input.second.dtype()) && !options.inputs.contains(input.first);
       });
-      ground_.emplace(session_,
-                      in_order(model.inputs(), fill_inputs(model.inputs(), inputs, FillMode::kZeros)));
+      enter_ground(in_order(model.inputs(), fill_inputs(model.inputs(), inputs, FillMode::kZeros)));
     }
+  }
+
+  void enter_ground(const std::vector<Tensor>& inputs) {
+    ground_.emplace(session_, inputs, ReferenceOutputs(session_, inputs));
+  }
+
+  // Requests like the user's inputs would not run on Winograd, so it is not worth tuning for.
+  void heed_outliers() {
+    if (session_.tasks.max_inexactness() == 0 || !has_window(session_.graph)) return;
+    runtime::ThreadPool pool(1);
+    for (const auto& [name, tensor] : session_.options.inputs) {
+      if (tensor.dtype() != DType::kFloat32 ||
+          !runtime::has_outlier(tensor.data(), runtime::Scan::kFloat32, tensor.type().elements(), pool)) {
+        continue;
+      }
+      session_.warn(fmt::format(
+          "input \"{}\" has huge or non-finite values, which Winograd would spread, so it is left out",
+          name));
+      return session_.tasks.set_max_inexactness(0);
+    }
+  }
+
+  void deliver(const Model& model) {
+    Config config = parse_config(result_.config);
+    config.model = model.impl().fingerprint;
+    config.rounding_limit = session_.tasks.max_inexactness();
+    config.measured = result_.measured_steps > 0;
+    result_.config = to_json(config);
+    const std::string& path = session_.options.config_path;
+    heed_lack_of_timings(session_, config, measurer_.may_measure());
+    if (!path.empty()) write_config(config, path);
   }
 
   bool check(const Config& config) {
@@ -100,7 +146,12 @@ class Tuning {
 
   bool reuse_outcome() {
     const auto stored = stored_outcome(session_);
-    if (!stored || !check(parse_config(stored->config))) return false;
+    if (!stored) return false;
+    Config config = parse_config(stored->config);
+    const int used = inexactness_of(plan_of(session_, config));
+    if (used > session_.tasks.max_inexactness() || !check(config)) return false;
+    session_.tasks.set_max_inexactness(
+        std::min(session_.tasks.max_inexactness(), config.rounding_limit.value_or(used)));
     result_ = *stored;
     return true;
   }
@@ -115,7 +166,7 @@ class Tuning {
       if (check(solution.config)) return solution;
       const int inexactness = inexactness_of(compiled_->plan);
       const std::string finding =
-          fmt::format("an output is off by {:.1e} of its largest value", compiled_->error);
+          fmt::format("an output is off by {:.1e} of its largest value", compiled_->error.value_or(0));
       if (inexactness == 0)
         throw std::runtime_error("the tuned network failed its check, so no config was written: " + finding);
       session_.warn(fmt::format("{}; solving again without Winograd tiles of side {}", finding, inexactness));
@@ -219,7 +270,7 @@ class Tuning {
       session_.warn(
           fmt::format("an output is off by {:.1e} of its largest value with direct algorithms too: it is "
                       "sensitive to rounding",
-                      compiled.error));
+                      compiled.error.value_or(0)));
     }
   }
 
@@ -236,7 +287,9 @@ class Tuning {
 
 TuneResult tune(const Model& model, Records& records, const TuneOptions& options) {
   validate(options);
-  require_output_path(options.config_path, {model.name(), records.path(), options.library});
+  std::vector<std::string> keep(model.files().begin(), model.files().end());
+  keep.insert(keep.end(), {records.path(), options.library});
+  require_output_path(options.config_path, keep);
   fill_inputs(model.inputs(), options.inputs, FillMode::kZeros);  // checks them
   Session session(model, records, options);
   TuneResult result;

@@ -35,6 +35,10 @@ NodeId Call::float_tensor(size_t input, int least_rank) const {
   return node;
 }
 
+NodeId Call::real_tensor(size_t input) const {
+  return is_real(builder.dtype(tensor(input))) ? tensor(input) : float_tensor(input);
+}
+
 NodeId Call::sequence(size_t input) const {
   if (!has(input) || !builder.is_tuple(inputs[input].node)) reject("input {} is not a sequence", input);
   return inputs[input].node;
@@ -111,8 +115,12 @@ std::vector<int64_t> Call::integers(std::string_view name,
   return attribute(*this, name, "a list of integers", std::move(fallback));
 }
 
-std::vector<float> Call::reals(std::string_view name) const {
-  return attribute<std::vector<float>>(*this, name, "a list of floats");
+std::vector<float> Call::reals(std::string_view name, std::optional<std::vector<float>> fallback) const {
+  return attribute(*this, name, "a list of floats", std::move(fallback));
+}
+
+std::vector<std::string> Call::texts(std::string_view name, std::vector<std::string> fallback) const {
+  return attribute(*this, name, "a list of strings", std::optional(std::move(fallback)));
 }
 
 DType Call::result_type(std::string_view name) const {

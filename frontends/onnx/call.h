@@ -29,13 +29,13 @@ struct Call {
 
   // Set by the lowering.
   ElementType foreign_result = ElementType::kUndefined;
-  std::vector<std::string> notices;
 
   bool has(size_t input) const { return input < inputs.size() && inputs[input].node != Value::kAbsent; }
   bool wants(size_t output) const { return output < wanted.size() && wanted[output]; }
 
   NodeId tensor(size_t input) const;
   NodeId float_tensor(size_t input, int least_rank = 0) const;
+  NodeId real_tensor(size_t input) const;  // float32 or float64
   NodeId sequence(size_t input) const;
   std::vector<NodeId> tensors() const;
 
@@ -58,7 +58,8 @@ struct Call {
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> known) const;
   std::vector<int64_t> integers(std::string_view name,
                                 std::optional<std::vector<int64_t>> fallback = {}) const;
-  std::vector<float> reals(std::string_view name) const;
+  std::vector<float> reals(std::string_view name, std::optional<std::vector<float>> fallback = {}) const;
+  std::vector<std::string> texts(std::string_view name, std::vector<std::string> fallback) const;
   // An attribute that numbers an element type. One that is not a DType is refused.
   DType result_type(std::string_view name) const;
   // Sets `foreign_result` when the tensor's type is not a DType.

@@ -10,7 +10,7 @@ namespace {
 
 Scalar resolve(Operand operand, Expr* expr, DType dtype) {
   if (operand.scalar.expr != nullptr) return operand.scalar;
-  if (dtype == DType::kFloat32) return {expr, expr->real(static_cast<float>(operand.number))};
+  if (is_real(dtype)) return {expr, expr->real(operand.number, dtype)};
   if (operand.number != std::trunc(operand.number) || std::abs(operand.number) > kMaxElements) {
     refuse("{} operands and the factor {}", to_string(dtype), operand.number);
   }
@@ -31,11 +31,11 @@ std::pair<Scalar, Scalar> unify(Operand a, Operand b, Expr* expr) {
 }
 
 void check_operand(Fn fn, DType dtype) {
-  const bool logical = fn == Fn::kNot || (fn >= Fn::kAnd && fn <= Fn::kXor);
-  const bool takes_bool = logical || fn == Fn::kEqual || fn == Fn::kLargest || fn == Fn::kSmallest;
-  const bool needs_float = (fn >= Fn::kFloor && fn <= Fn::kSigmoid) || fn == Fn::kPow;
-  if (logical && dtype != DType::kBool) reject("an operand is {}, not bool", to_string(dtype));
-  if ((dtype == DType::kBool && !takes_bool) || (needs_float && dtype != DType::kFloat32)) {
+  const FnTraits& traits = traits_of(fn);
+  const bool bitwise = traits.kind == FnTraits::kBitwise;
+  const bool takes_bool = bitwise || fn == Fn::kEqual || fn == Fn::kLargest || fn == Fn::kSmallest;
+  if (bitwise && is_real(dtype)) reject("an operand is {}, not bool or an integer", to_string(dtype));
+  if ((dtype == DType::kBool && !takes_bool) || (traits.needs_reals() && !is_real(dtype))) {
     refuse("{} operands", to_string(dtype));
   }
 }
@@ -119,7 +119,7 @@ Scalar select(Scalar condition, Operand yes, Operand no) {
   return {condition.expr, condition.expr->apply(Fn::kSelect, condition.term, first.term, second.term)};
 }
 
-Scalar power(Scalar base, float exponent) {
+Scalar power(Scalar base, double exponent) {
   if (exponent == 1) return base;
   if (exponent == 2) return base * base;
   if (exponent == 3) return base * base * base;

@@ -70,7 +70,7 @@ Scalar cast(Scalar x, DType dtype);
 // If both `yes` and `no` are numbers, the result is float32.
 Scalar select(Scalar condition, Operand yes, Operand no);
 // Multiplications or a square root where the exponent allows.
-Scalar power(Scalar base, float exponent);
+Scalar power(Scalar base, double exponent);
 
 inline Scalar operator+(Operand a, Operand b) { return apply(Fn::kAdd, a, b); }
 inline Scalar operator-(Operand a, Operand b) { return apply(Fn::kSub, a, b); }
@@ -80,6 +80,7 @@ inline Scalar operator%(Operand a, Operand b) { return apply(Fn::kRem, a, b); }
 inline Scalar operator<(Operand a, Operand b) { return apply(Fn::kLess, a, b); }
 inline Scalar operator<=(Operand a, Operand b) { return apply(Fn::kLessEqual, a, b); }
 inline Scalar operator&(Scalar a, Scalar b) { return apply(Fn::kAnd, a, b); }
+inline Scalar operator|(Scalar a, Scalar b) { return apply(Fn::kOr, a, b); }
 inline Scalar operator^(Scalar a, Scalar b) { return apply(Fn::kXor, a, b); }
 inline Scalar operator-(Scalar x) { return apply(Fn::kNeg, x); }
 inline Scalar operator!(Scalar x) { return apply(Fn::kNot, x); }

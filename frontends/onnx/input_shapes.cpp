@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 #include <set>
+#include <span>
 
 #include "frontends/errors.h"
 #include "graph/builder.h"
@@ -87,14 +89,59 @@ void adopt_all(std::vector<PortDef>& inputs, const std::map<std::string, Shape>&
   }
 }
 
-void fill_named(std::vector<PortDef>& inputs, const Extents& named) {
+// An exporter names a derived dimension by its formula, such as "past + fresh" or "2*width - 1". Nothing
+// unless the name is such a sum of products, and all its names are known.
+std::optional<int64_t> extent_named(const std::string& name, const Extents& named) {
+  if (const auto known = named.find(name); known != named.end()) return known->second;
+  double sum = 0;
+  double product = 1;
+  std::string word;
+  for (const char c : name + "+") {
+    if (c != '+' && c != '-' && c != '*') {
+      if (c != ' ') word += c;
+      continue;
+    }
+    int64_t factor = 0;
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), factor);
+    if (named.contains(word)) {
+      factor = named.at(word);
+    } else if (error != std::errc() || end != word.data() + word.size() || word == name) {
+      return std::nullopt;
+    }
+    word.clear();
+    product *= static_cast<double>(factor);
+    if (c != '*') sum += std::exchange(product, c == '-' ? -1 : 1);
+  }
+  return sum >= 0 && sum <= kMaxElements ? std::optional(static_cast<int64_t>(sum)) : std::nullopt;
+}
+
+template <class Visit>
+void for_each_open(std::vector<PortDef>& inputs, const Visit& visit) {
   for (PortDef& input : inputs) {
-    if (!input.shape) continue;
-    for (Dimension& dimension : *input.shape) {
-      const auto known = named.find(dimension.name);
-      if (!dimension.extent && known != named.end()) dimension.extent = known->second;
+    for (Dimension& dimension : input.shape ? std::span(*input.shape) : std::span<Dimension>()) {
+      if (!dimension.extent) visit(dimension);
     }
   }
+}
+
+void fill_named(std::vector<PortDef>& inputs, const Extents& named) {
+  for_each_open(inputs,
+                [&](Dimension& dimension) { dimension.extent = extent_named(dimension.name, named); });
+}
+
+// The open names that are no formulas of the others, each at this extent.
+Extents independent_names(std::vector<PortDef>& inputs, const Extents& named, int64_t extent) {
+  Extents open;
+  for_each_open(inputs, [&](const Dimension& dimension) { open.emplace(dimension.name, extent); });
+  Extents all = named;
+  all.insert(open.begin(), open.end());
+  std::erase_if(open, [&](const auto& entry) {
+    auto own = all.extract(entry.first);
+    const bool derived = extent_named(entry.first, all).has_value();
+    all.insert(std::move(own));
+    return derived;
+  });
+  return open;
 }
 
 std::vector<std::string> default_batches(std::vector<PortDef>& inputs, Extents& named) {
@@ -118,7 +165,17 @@ std::vector<std::string> default_batches(std::vector<PortDef>& inputs, Extents& 
   return notices;
 }
 
-std::string advice(const PortDef& input) {
+// As one word of a shell's command line.
+std::string quoted_for_shell(const std::string& text) {
+  const auto is_plain = [](unsigned char c) { return std::isalnum(c) || c == '_' || c == '=' || c == '.'; };
+  if (std::ranges::all_of(text, is_plain)) return text;
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? R"('\'')" : std::string(1, c);
+  return word + "'";
+}
+
+// `unmentioned` are the open names that no earlier advice has a flag for. Nothing where those flags will do.
+std::string advice(const PortDef& input, Extents& unmentioned) {
   if (!input.shape) {
     return fmt::format("input \"{0}\" has no declared shape; pass --input-shapes \"{0}:[N,...]\"",
                        input.name);
@@ -130,14 +187,34 @@ std::string advice(const PortDef& input) {
   for (const Dimension& dimension : *input.shape) {
     extents.push_back(dimension.extent ? std::to_string(*dimension.extent) : "N");
     if (dimension.extent) continue;
-    all_named = all_named && !dimension.name.empty();
-    open.push_back(dimension.name.empty() ? fmt::format("on axis {}", extents.size() - 1)
-                                          : fmt::format("\"{}\"", dimension.name));
-    flags += fmt::format("--dim {}=N ", dimension.name);
+    if (dimension.name.empty()) {
+      all_named = false;
+      open.push_back(fmt::format("on axis {}", extents.size() - 1));
+    } else if (unmentioned.contains(dimension.name)) {
+      open.push_back(fmt::format("\"{}\"", dimension.name));
+      flags += fmt::format("--dim {} ", quoted_for_shell(dimension.name + "=N"));
+    }
   }
+  for (const Dimension& dimension : *input.shape) unmentioned.erase(dimension.name);
+  if (open.empty()) return "";
   return fmt::format("input \"{0}\" has the open dimension{1} {2}; pass {3}--input-shapes \"{0}:[{4}]\"",
                      input.name, open.size() > 1 ? "s" : "", fmt::join(open, " and "),
                      all_named ? flags + "or " : "", fmt::join(extents, ","));
+}
+
+std::string advice(std::vector<PortDef>& inputs, const Extents& named) {
+  constexpr size_t kMostInputs = 4;
+  Extents unmentioned = independent_names(inputs, named, 1);
+  std::vector<std::string> parts;
+  for (const PortDef& input : inputs) {
+    const std::string part = input.kind.empty() ? advice(input, unmentioned) : "";
+    if (!part.empty()) parts.push_back(printable(part));
+  }
+  if (const size_t count = parts.size(); count > kMostInputs) {
+    parts.resize(kMostInputs - 1);
+    parts.push_back(fmt::format("and likewise for {} more inputs", count - parts.size()));
+  }
+  return fmt::to_string(fmt::join(parts, "; "));
 }
 
 std::optional<Shape> fixed_shape(const PortDef& input) {
@@ -152,7 +229,8 @@ std::optional<Shape> fixed_shape(const PortDef& input) {
 
 }  // namespace
 
-InputShapes resolve_input_shapes(const std::vector<PortDef>& declared, const ImportOptions& options) {
+InputShapes resolve_input_shapes(const std::vector<PortDef>& declared, const ImportOptions& options,
+                                 std::optional<int64_t> fallback) {
   check_names(declared, options);
   std::vector<PortDef> inputs = declared;
   Extents named = options.dims;
@@ -166,11 +244,13 @@ InputShapes resolve_input_shapes(const std::vector<PortDef>& declared, const Imp
   InputShapes result{.notices = default_batches(inputs, named)};
   fill_named(inputs, named);
 
-  for (const PortDef& input : inputs) {
-    result.shapes.push_back(fixed_shape(input));
-    if (result.shapes.back() || !input.kind.empty()) continue;
-    result.still_open += (result.still_open.empty() ? "" : "; ") + printable(advice(input));
+  if (fallback) {
+    named.merge(independent_names(inputs, named, *fallback));
+    fill_named(inputs, named);
   }
+  for (const PortDef& input : inputs) result.shapes.push_back(fixed_shape(input));
+  result.still_open = advice(inputs, named);
+
   return result;
 }
 

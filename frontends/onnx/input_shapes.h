@@ -12,7 +12,9 @@ struct InputShapes {
   std::vector<std::string> notices;
 };
 
-// Throws InputError when the options contradict the model or each other.
-InputShapes resolve_input_shapes(const std::vector<PortDef>& inputs, const ImportOptions& options);
+// Throws InputError when the options contradict the model or each other. `fallback` fixes whatever they leave
+// open.
+InputShapes resolve_input_shapes(const std::vector<PortDef>& inputs, const ImportOptions& options,
+                                 std::optional<int64_t> fallback = {});
 
 }  // namespace graph_tune::onnx_import

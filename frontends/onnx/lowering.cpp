@@ -183,13 +183,13 @@ class Lowering {
       if (entry.foreign == Foreign::kRefused) refuse("{} operands", name_of(foreign->foreign));
       call.foreign_result = call.inputs[0].foreign;
     }
-    builder_.name_after(prefix + node.outputs[0]);
+    builder_.name_after(prefix + node.outputs[0], entry.name);
     Values values;
     for (const NodeId result : entry.lower(call)) {
       if (call.wants(values.size())) builder_.offer_name(result, prefix + node.outputs[values.size()]);
       values.push_back({result, call.foreign_result});
     }
-    for (const std::string& notice : call.notices) result_.notices.push_back(describe(node) + ": " + notice);
+
     return all_wanted(call, std::move(values));
   }
 

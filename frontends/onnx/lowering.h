@@ -10,7 +10,6 @@ namespace graph_tune::onnx_import {
 struct Lowered {
   std::optional<Graph> graph;  // unless something is unsupported or an input's shape is open
   Findings unsupported;
-  std::vector<std::string> notices;
 };
 
 // The model has passed check_structure(). Throws InputError, naming the node.

@@ -22,6 +22,8 @@ std::optional<DType> dtype_of(ElementType type) {
   switch (type) {
     case ElementType::kFloat32:
       return DType::kFloat32;
+    case ElementType::kFloat64:
+      return DType::kFloat64;
     case ElementType::kInt32:
       return DType::kInt32;
     case ElementType::kInt64:

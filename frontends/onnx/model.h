@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -40,9 +41,10 @@ enum class ElementType : int32_t {
 std::string name_of(ElementType type);
 std::optional<DType> dtype_of(ElementType type);
 
-// A tensor whose size has been checked against its data, which is only read on demand.
+// A tensor whose size has been checked against its data, which is only decoded on demand.
 struct StoredTensor {
   ElementType type = ElementType::kUndefined;
+  Shape shape;
   // Gives the values in the nearest DType. Empty for a type that we cannot read.
   std::function<Tensor()> load;
 };
@@ -54,7 +56,7 @@ struct Attribute {
   std::string reference;  // inside a function: the call's attribute that gives the value
   // Empty for the kinds that no supported operator takes.
   std::variant<std::monostate, int64_t, float, std::string, std::vector<int64_t>, std::vector<float>,
-               StoredTensor, std::shared_ptr<GraphDef>>
+               std::vector<std::string>, StoredTensor, std::shared_ptr<GraphDef>>
       value;
 };
 
@@ -87,7 +89,8 @@ struct Initializer {
 };
 
 struct GraphDef {
-  std::vector<PortDef> inputs;  // without those that have an initializer
+  std::vector<PortDef> inputs;           // without those that have an initializer
+  std::vector<PortDef> optional_inputs;  // those others, where the caller may give another value
   std::vector<PortDef> outputs;
   std::vector<Initializer> initializers;
   std::vector<NodeDef> nodes;
@@ -99,7 +102,13 @@ struct FunctionDef {
   std::vector<Attribute> defaults;
 };
 
+struct ModelFiles {
+  std::filesystem::path model;  // empty for a model that was given as bytes
+  std::set<std::filesystem::path> data;
+};
+
 struct ModelDef {
+  ModelFiles files;
   std::string producer;
   std::optional<int64_t> opset;  // of the standard domain
   GraphDef graph;
@@ -121,5 +130,10 @@ ModelDef parse_model(std::string_view bytes);
 // Puts every graph's nodes in an order in which they can run, which is the file's if that will do. Rejects
 // cycles, dangling inputs, names given twice, and a model past the limits above.
 void check_structure(ModelDef& model);
+
+// A digest of what the checked model computes: its operators, their attributes and connections, and the
+// shapes of its weights. It depends on no learned value, on no inner name, and on nothing that graph_tune
+// does with it.
+std::string fingerprint_of(const ModelDef& model);
 
 }  // namespace graph_tune::onnx_import

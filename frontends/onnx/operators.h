@@ -2,9 +2,11 @@
 // regenerate docs/operators.md.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "frontends/onnx/call.h"
+#include "frontends/onnx/formula.h"
 
 namespace graph_tune::onnx_import {
 
@@ -55,7 +57,12 @@ std::string operator_table();
 // NumPy's matmul for operands of rank 2 or more and of any one numeric type.
 NodeId multiply_matrices(Builder& builder, NodeId a, NodeId b);
 NodeId softmax_along(Builder& builder, NodeId x, std::vector<int> axes);
+// The "activations" of a recurrent operator, with their "activation_alpha" and "activation_beta".
+using Activation = std::function<Scalar(Scalar)>;
+std::vector<Activation> listed_activations(const Call& call, const std::vector<std::string>& usual);
+double norm_order(const Call& call);                // the "p" of a pool
 NodeId positions(Builder& builder, int64_t count);  // int64: 0, 1, ..., count - 1
+Results lower_affine_grid(Call& call);
 Results lower_einsum(Call& call);
 Results lower_grid_sample(Call& call);
 Results lower_pad(Call& call);

@@ -1,7 +1,7 @@
 // Turns ONNX's protobuf messages into the structs of model.h.
 #include <onnx/onnx_pb.h>
 
-#include <unordered_set>
+#include <unordered_map>
 
 #include "frontends/errors.h"
 #include "frontends/onnx/model.h"
@@ -43,12 +43,13 @@ std::string domain_of(const std::string& domain) { return domain == "ai.onnx" ? 
 
 std::optional<int64_t> standard_opset(
     const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports) {
+  std::optional<int64_t> highest;
   for (const auto& entry : imports) {
     if (!domain_of(entry.domain()).empty()) continue;
     if (entry.version() < 1) reject("the opset version {} is not valid", entry.version());
-    return entry.version();
+    highest = std::max(highest.value_or(0), entry.version());
   }
-  return std::nullopt;
+  return highest;
 }
 
 PortDef read_port(const onnx::ValueInfoProto& info) {
@@ -75,12 +76,13 @@ PortDef read_port(const onnx::ValueInfoProto& info) {
 // Reads a parsed message, and empties its tensors. It recurses into subgraphs only, whose nesting protobuf's
 // parser has bounded.
 struct Reader {
-  std::filesystem::path path;
+  ModelFiles& files;
+  int64_t ir_version;
 
   StoredTensor tensor(onnx::TensorProto& proto) const {
     const std::string name = proto.name();
     try {
-      return take_tensor(proto, path);
+      return take_tensor(proto, files);
     } catch (const InputError& error) {
       reject("tensor \"{}\": {}", name, error.what());
     }
@@ -103,6 +105,8 @@ struct Reader {
       result.value = std::vector<int64_t>(proto.ints().begin(), proto.ints().end());
     } else if (is(onnx::AttributeProto::FLOATS, proto.floats_size() > 0)) {
       result.value = std::vector<float>(proto.floats().begin(), proto.floats().end());
+    } else if (is(onnx::AttributeProto::STRINGS, proto.strings_size() > 0)) {
+      result.value = std::vector<std::string>(proto.strings().begin(), proto.strings().end());
     } else if (is(onnx::AttributeProto::TENSOR, proto.has_t())) {
       result.value = tensor(*proto.mutable_t());
     } else if (is(onnx::AttributeProto::GRAPH, proto.has_g())) {
@@ -133,17 +137,26 @@ struct Reader {
 
   GraphDef graph(onnx::GraphProto& proto) const {
     GraphDef result;
+    // Of two initializers of one name, the later counts.
+    std::unordered_map<std::string, size_t> initialized;
     for (auto& each : *proto.mutable_initializer()) {
-      result.initializers.push_back({checked_name(each.name()), tensor(each)});
+      const size_t place = initialized.try_emplace(each.name(), initialized.size()).first->second;
+      result.initializers.resize(initialized.size());
+      result.initializers[place] = {checked_name(each.name()), tensor(each)};
     }
     for (const auto& each : proto.sparse_initializer()) {
       result.initializers.push_back({.name = checked_name(each.values().name()), .sparse = true});
+      initialized.try_emplace(each.values().name());
     }
-    std::unordered_set<std::string_view> initialized;
-    for (const Initializer& each : result.initializers) initialized.insert(each.name);
+    // Before version 4, every initializer had to be listed as an input.
     for (const auto& info : proto.input()) {
-      if (!initialized.contains(info.name())) result.inputs.push_back(read_port(info));
+      if (!initialized.contains(info.name())) {
+        result.inputs.push_back(read_port(info));
+      } else if (ir_version >= 4) {
+        result.optional_inputs.push_back(read_port(info));
+      }
     }
+
     for (const auto& info : proto.output()) result.outputs.push_back(read_port(info));
     result.nodes = nodes(*proto.mutable_node());
     return result;
@@ -173,8 +186,8 @@ ModelDef convert(onnx::ModelProto& proto, bool parsed, const std::filesystem::pa
   const bool predates_opsets = proto.ir_version() == 1 || proto.ir_version() == 2;
   if (proto.opset_import().empty() && !predates_opsets) reject("names no opset: it is truncated or damaged");
 
-  const Reader reader{path};
-  ModelDef model;
+  ModelDef model{.files = {path}};
+  const Reader reader{model.files, proto.ir_version()};
   model.producer = proto.producer_name();
   if (!proto.producer_version().empty()) model.producer += " " + proto.producer_version();
   model.opset = proto.opset_import().empty() ? 1 : standard_opset(proto.opset_import());

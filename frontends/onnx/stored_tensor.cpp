@@ -29,7 +29,7 @@ struct Encoding {
 
 constexpr Encoding kEncodings[] = {
     {ElementType::kFloat32, 4, DType::kFloat32},  {ElementType::kFloat16, 2, DType::kFloat32},
-    {ElementType::kBfloat16, 2, DType::kFloat32}, {ElementType::kFloat64, 8, DType::kFloat32},
+    {ElementType::kBfloat16, 2, DType::kFloat32}, {ElementType::kFloat64, 8, DType::kFloat64},
     {ElementType::kInt64, 8, DType::kInt64},      {ElementType::kUint64, 8, DType::kInt64},
     {ElementType::kUint32, 4, DType::kInt64},     {ElementType::kInt32, 4, DType::kInt32},
     {ElementType::kInt16, 2, DType::kInt32},      {ElementType::kUint16, 2, DType::kInt32},
@@ -65,8 +65,7 @@ void widen(ElementType type, const std::vector<char>& bytes, Tensor& tensor) {
     case ElementType::kBfloat16:
       return widen_each<uint16_t, float>(bytes, tensor,
                                          [](uint32_t bits) { return std::bit_cast<float>(bits << 16); });
-    case ElementType::kFloat64:
-      return widen_each<double, float>(bytes, tensor, same);
+
     case ElementType::kUint32:
       return widen_each<uint32_t, int64_t>(bytes, tensor, same);
     case ElementType::kInt16:
@@ -136,8 +135,14 @@ uint64_t parse_size(const std::string& key, const std::string& text) {
   return value;
 }
 
-// Only the location's text is restricted. Symbolic links are followed, since a Hugging Face cache is made of
-// them: the model and its data are then links in one folder to files with other names in another.
+bool lies_under(const fs::path& file, const fs::path& folder) {
+  return !folder.empty() &&
+         std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
+}
+
+// Symbolic links are followed, but only into the model's folder, or that of the file which the model links
+// to. A Hugging Face cache needs the second: the model and its data are links in one folder to files in
+// another.
 fs::path locate(const std::string& location, const fs::path& model_path) {
   const fs::path relative(location);
   if (location.empty() || location.find('\0') != std::string::npos) reject("its external data names no file");
@@ -150,26 +155,31 @@ fs::path locate(const std::string& location, const fs::path& model_path) {
   }
   if (model_path.empty()) reject("it has external data, which a model given as bytes cannot have");
   std::error_code error;
-  fs::path beside = model_path.parent_path() / relative;
-  if (fs::is_regular_file(beside, error)) return beside;
-  const fs::path target = fs::canonical(model_path, error);
-  if (!error && fs::is_regular_file(target.parent_path() / relative, error)) {
-    return target.parent_path() / relative;
+  const fs::path named = fs::canonical(fs::absolute(model_path, error).parent_path(), error);
+  const fs::path resolved = fs::canonical(model_path, error).parent_path();
+  for (const fs::path& folder : {named, resolved}) {
+    fs::path file = fs::canonical(folder / relative, error);
+    if (error || !fs::is_regular_file(file, error)) continue;
+    if (lies_under(file, named) || lies_under(file, resolved)) return file;
+    reject("its external data \"{}\" is a link to \"{}\", but must lie in the model's folder", location,
+           file.string());
   }
-  reject("its external data file \"{}\" is missing", beside.string());
+  reject("its external data file \"{}\" is missing", (model_path.parent_path() / relative).string());
 }
 
-Source external_source(const onnx::TensorProto& proto, uint64_t bytes, const fs::path& model_path) {
+Source external_source(const onnx::TensorProto& proto, uint64_t bytes, ModelFiles& files) {
   std::string location;
   uint64_t offset = 0;
-  uint64_t length = bytes;
+  uint64_t length = 0;  // some writers give 0 for "as many as it needs"
   for (const auto& entry : proto.external_data()) {
     if (entry.key() == "location") location = entry.value();
     if (entry.key() == "offset") offset = parse_size(entry.key(), entry.value());
     if (entry.key() == "length") length = parse_size(entry.key(), entry.value());
   }
-  const fs::path path = locate(location, model_path);
-  if (length != bytes) reject("its external data has {} bytes, but its shape needs {}", length, bytes);
+  const fs::path path = locate(location, files.model);
+  files.data.insert(path);
+  if (length != bytes && length != 0)
+    reject("its external data has {} bytes, but its shape needs {}", length, bytes);
   std::error_code error;
   const uint64_t size = fs::file_size(path, error);
   if (error || offset > size || bytes > size - offset) {
@@ -186,7 +196,7 @@ Source external_source(const onnx::TensorProto& proto, uint64_t bytes, const fs:
 
 }  // namespace
 
-StoredTensor take_tensor(onnx::TensorProto& given, const fs::path& model_path) {
+StoredTensor take_tensor(onnx::TensorProto& given, ModelFiles& files) {
   const auto proto = std::make_shared<onnx::TensorProto>();
   proto->Swap(&given);
   const auto type = static_cast<ElementType>(proto->data_type());
@@ -194,26 +204,29 @@ StoredTensor take_tensor(onnx::TensorProto& given, const fs::path& model_path) {
   const Shape shape(proto->dims().begin(), proto->dims().end());
   check_shape(shape);
   const auto* encoding = std::ranges::find(kEncodings, type, &Encoding::type);
-  if (encoding == std::end(kEncodings)) return {type, {}};
+  if (encoding == std::end(kEncodings)) return {type, shape, {}};
 
   const uint64_t bytes = TensorType{.shape = shape}.elements() * encoding->size;
   Source source;
   if (proto->data_location() == onnx::TensorProto::EXTERNAL) {
-    source = external_source(*proto, bytes, model_path);
-  } else if (!proto->raw_data().empty()) {
+    // At once: the file may be saved anew while the model is in use.
+    return {type, shape,
+            [tensor = decode(*encoding, shape, external_source(*proto, bytes, files))] { return tensor; }};
+  }
+  if (!proto->raw_data().empty()) {
     std::string& raw = *proto->mutable_raw_data();
     if (raw.size() != bytes) {
       reject("it has {} bytes of data, but its shape {} needs {}", raw.size(), shape_text(shape), bytes);
     }
     if (encoding->is_verbatim() && reinterpret_cast<uintptr_t>(raw.data()) % encoding->size == 0) {
       Tensor tensor({encoding->widened, shape}, {proto, reinterpret_cast<std::byte*>(raw.data())});
-      return {type, [tensor] { return tensor; }};
+      return {type, shape, [tensor] { return tensor; }};
     }
     source = [&raw](char* buffer) { raw.copy(buffer, raw.size()); };
   } else {
     source = typed_source(*proto, *encoding, shape);
   }
-  return {type, [proto, encoding, shape, source] { return decode(*encoding, shape, source); }};
+  return {type, shape, [proto, encoding, shape, source] { return decode(*encoding, shape, source); }};
 }
 
 }  // namespace graph_tune::onnx_import

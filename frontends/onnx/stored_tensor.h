@@ -9,8 +9,8 @@ class TensorProto;
 
 namespace graph_tune::onnx_import {
 
-// Takes the data out of `proto`, so that a large model is held only once. External data lies beside
-// `model_path`, which is empty for a model without a file. Throws InputError.
-StoredTensor take_tensor(onnx::TensorProto& proto, const std::filesystem::path& model_path);
+// Takes the data out of `proto`, so that a large model is held only once. A file of external data is added to
+// `files`. Throws InputError.
+StoredTensor take_tensor(onnx::TensorProto& proto, ModelFiles& files);
 
 }  // namespace graph_tune::onnx_import

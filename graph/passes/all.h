@@ -8,6 +8,11 @@ namespace graph_tune::passes {
 
 // A Project of a Tuple becomes that field, and a Project of a Split a Slice.
 bool remove_tuples(Graph& graph);
+// Marks the arithmetic and the convolutions whose values must be those of the plain computation, so that
+// later passes and the kernels leave them as they are written.
+bool mark_exact(Graph& graph);
+// Drops the marks that no kernel would heed, so that such a node shares its records with an unmarked one.
+bool unmark_exact(Graph& graph);
 
 // Evaluates what is known ahead of time, empty tensors included. A broadcast constant stays small.
 bool fold_constants(Graph& graph);

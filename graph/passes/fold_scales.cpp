@@ -51,9 +51,11 @@ class Folder {
     const Affine affine = leading_affine();
     const auto is_finite = [](double x) { return std::isfinite(static_cast<float>(x)); };
     if (affine.steps == 0 || (affine.steps == 1 && opens_with_bias(graph_.built(), node_)) ||
-        !std::ranges::all_of(affine.scale, is_finite)) {
+        !std::ranges::all_of(affine.scale, is_finite) || !std::ranges::all_of(affine.shift, is_finite)) {
       return std::nullopt;
     }
+    const std::optional<Tensor> weights = affine.scales ? scaled_weights(affine.scale) : Tensor();
+    if (!weights) return std::nullopt;
     Composer composer;
     int biased = composer.sum();
     if (affine.shifts) {
@@ -66,7 +68,7 @@ class Folder {
     Expr rest{terms_};
     rest.terms[affine.last] = {.fn = Fn::kInput};
     folded = with_epilogue(folded, {rest, {node_.inputs.begin() + 1, node_.inputs.end()}});
-    if (affine.scales) folded.inputs[1] = graph_.add_constant(scaled_weights(affine.scale));
+    if (affine.scales) folded.inputs[1] = graph_.add_constant(*weights);
     return graph_.add(with_epilogue(folded, composer.finish(composer.expand_epilogue(folded, biased))));
   }
 
@@ -94,10 +96,8 @@ class Folder {
     std::vector<bool> input_varies(node_.inputs.size() - 1);
     for (int i = 0; i < std::ssize(input_varies); ++i) input_varies[i] = channel_constant(i) == nullptr;
     const std::vector<bool> varies = varying_terms({terms_}, input_varies, {});
-    std::vector<int> uses(terms_.size());
-    for (const Term& term : terms_) {
-      for (int i = 0; i < arity(term.fn); ++i) ++uses[term.args[i]];
-    }
+    const std::vector<int> uses = count_uses(Expr{terms_});
+
     Affine affine;
     if (terms_[0] != Term{.fn = Fn::kInput} || std::ranges::count(terms_, terms_[0]) > 1) return affine;
     affine.scale.assign(per_channel_.elements(), 1);
@@ -107,7 +107,7 @@ class Folder {
       if (std::ranges::count(term.args, affine.last) == 0) continue;
       const bool values_first = term.args[1] == affine.last;
       const int other = term.args[values_first ? 0 : 1];
-      if (term.fn < Fn::kAdd || term.fn > Fn::kDiv || varies[other] || (term.fn == Fn::kDiv && values_first))
+      if (!is_arithmetic(term.fn) || term.exact || varies[other] || (term.fn == Fn::kDiv && values_first))
         break;
       const Tensor values = channel_values(other);
       affine.apply(term.fn, values.values<float>(), values_first);
@@ -116,18 +116,23 @@ class Folder {
     return affine;
   }
 
-  Tensor scaled_weights(const std::vector<double>& scale) const {
+  // Nothing if a weight would overflow.
+  std::optional<Tensor> scaled_weights(const std::vector<double>& scale) const {
     const Tensor& weights = *graph_.constant(node_.inputs[1]);
     const reference::AroundAxis around(weights.shape(), node_.as<op::Conv>() ? 0 : axis_);
     Tensor scaled(weights.type());
     const float* from = weights.values<float>().data();
     float* to = scaled.values<float>().data();
+    bool overflows = false;
     for (int64_t outer = 0; outer < around.outer; ++outer) {
       for (const double factor : scale) {
-        for (int64_t i = 0; i < around.inner; ++i) *to++ = static_cast<float>(*from++ * factor);
+        for (int64_t i = 0; i < around.inner; ++i, ++from, ++to) {
+          *to = static_cast<float>(*from * factor);
+          overflows |= std::isinf(*to) && !std::isinf(*from);
+        }
       }
     }
-    return scaled;
+    return overflows ? std::nullopt : std::optional(scaled);
   }
 
   Rewriter& graph_;

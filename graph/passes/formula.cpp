@@ -10,7 +10,7 @@ namespace {
 // Unlike ==, tells 0 from -0 and finds a NaN equal to itself.
 bool same_term(const Term& a, const Term& b) {
   return a.fn == b.fn && a.dtype == b.dtype && a.args == b.args && a.integer == b.integer &&
-         std::bit_cast<uint32_t>(a.real) == std::bit_cast<uint32_t>(b.real);
+         a.exact == b.exact && std::bit_cast<uint64_t>(a.real) == std::bit_cast<uint64_t>(b.real);
 }
 
 bool has_exact_reciprocal(float value) {
@@ -32,11 +32,12 @@ int Composer::add(Term term) {
   const int a = term.args[0];
   if (term.fn == Fn::kCast && terms[a].dtype == term.dtype) return a;
   if (arity(term.fn) == 2 && term.dtype == DType::kFloat32 && terms[term.args[1]].fn == Fn::kConstant) {
-    const float b = terms[term.args[1]].real;
+    const auto b = static_cast<float>(terms[term.args[1]].real);
     if (b == 1 && (term.fn == Fn::kMul || term.fn == Fn::kPow)) return a;
     if (term.fn == Fn::kPow && b == 2) return apply(Fn::kMul, a, a);
     if (term.fn == Fn::kPow && b == 3) return apply(Fn::kMul, apply(Fn::kMul, a, a), a);
-    if (term.fn == Fn::kDiv && has_exact_reciprocal(b)) return apply(Fn::kMul, a, real(1 / b));
+    if (term.fn == Fn::kDiv && has_exact_reciprocal(b))
+      return add({.fn = Fn::kMul, .args = {a, real(1 / b), -1}, .exact = term.exact});
   }
   const auto index =
       std::ranges::find_if(terms, [&](const Term& t) { return same_term(t, term); }) - terms.begin();
@@ -100,7 +101,7 @@ const Expr* epilogue_of(const Node& node) {
 }
 
 bool opens_with_bias(const Graph& graph, const Node& node) {
-  static const std::vector<Term> opening = parse_expr("in0 in1 add(0,1)").terms;
+  static const std::vector<Term> opening = {{}, {.integer = 1}, {.fn = Fn::kAdd, .args = {0, 1, -1}}};
   const std::vector<Term>& terms = epilogue_of(node)->terms;
   if (std::ranges::mismatch(opening, terms).in1 != opening.end()) return false;
   const auto reads_sum = [](const Term& term) {

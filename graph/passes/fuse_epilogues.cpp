@@ -53,12 +53,13 @@ Expr without_divisions(Expr expr) {
   moved.reserve(expr.terms.size());
   for (Term& term : expr.terms) {
     for (int i = 0; i < arity(term.fn); ++i) term.args[i] = moved[term.args[i]];
-    if (term.fn == Fn::kDiv && term.dtype == DType::kFloat32) {
-      const Term divisor = result.terms[term.args[1]];
-      if (divisor.fn == Fn::kConstant && std::isnormal(divisor.real) && std::isnormal(1 / divisor.real)) {
-        term = {Fn::kMul, term.dtype, {term.args[0], result.real(1 / divisor.real), -1}};
-      }
+    if (term.fn == Fn::kDiv && term.dtype == DType::kFloat32 && !term.exact &&
+        result.terms[term.args[1]].fn == Fn::kConstant) {
+      const auto divisor = static_cast<float>(result.terms[term.args[1]].real);
+      if (std::isnormal(divisor) && std::isnormal(1 / divisor))
+        term = {Fn::kMul, term.dtype, {term.args[0], result.real(1 / divisor), -1}};
     }
+
     moved.push_back(static_cast<int>(result.terms.size()));
     result.terms.push_back(term);
   }

@@ -12,11 +12,12 @@ float factor_of(const Node& node) {
   const auto* map = node.as<op::Map>();
   if (map == nullptr || node.inputs.size() != 1 || map->expr.terms.size() != 3) return NAN;
   const std::vector<Term>& terms = map->expr.terms;
-  if (terms[2].fn != Fn::kMul && terms[2].fn != Fn::kDiv) return NAN;
+  if ((terms[2].fn != Fn::kMul && terms[2].fn != Fn::kDiv) || terms[2].exact) return NAN;
   const Term& a = terms[terms[2].args[0]];
   const Term& b = terms[terms[2].args[1]];
-  if (a.fn == Fn::kInput && b.fn == Fn::kConstant) return terms[2].fn == Fn::kMul ? b.real : 1 / b.real;
-  return a.fn == Fn::kConstant && b.fn == Fn::kInput && terms[2].fn == Fn::kMul ? a.real : NAN;
+  const auto number = static_cast<float>(a.fn == Fn::kConstant ? a.real : b.real);
+  if (a.fn == Fn::kInput && b.fn == Fn::kConstant) return terms[2].fn == Fn::kMul ? number : 1 / number;
+  return a.fn == Fn::kConstant && b.fn == Fn::kInput && terms[2].fn == Fn::kMul ? number : NAN;
 }
 
 std::optional<NodeId> move_to_result(Rewriter& graph, const Node& node) {

@@ -10,7 +10,8 @@ namespace {
 // A Conv that mixes the channels of each pixel alone commutes with anything that mixes pixels linearly.
 bool is_pointwise(const Graph& graph, const Node& node) {
   const auto* conv = node.as<op::Conv>();
-  if (conv == nullptr || conv->groups != 1 || !graph[node.inputs[1]].as<op::Constant>()) return false;
+  if (conv == nullptr || conv->exact || conv->groups != 1 || !graph[node.inputs[1]].as<op::Constant>())
+    return false;
   const Shape& input = graph[node.inputs[0]].type.shape;
   return std::ranges::all_of(conv->window, [](const WindowAxis& axis) { return axis == WindowAxis{}; }) &&
          std::equal(input.begin() + 2, input.end(), node.type.shape.begin() + 2);

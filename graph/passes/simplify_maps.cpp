@@ -11,8 +11,8 @@ namespace {
 
 Term constant_term(const Tensor& scalar) {
   Term term{.fn = Fn::kConstant, .dtype = scalar.dtype()};
-  reference::with_type(scalar.dtype(), [&]<class T>(T) {
-    if constexpr (std::is_same_v<T, float>) {
+  with_type(scalar.dtype(), [&]<class T>(T) {
+    if constexpr (std::is_floating_point_v<T>) {
       term.real = scalar.values<T>()[0];
     } else {
       term.integer = scalar.values<T>()[0];

@@ -1,6 +1,7 @@
 // The reference of a Map: each term in turn, over a chunk of whole rows along the reduced axes.
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <stdexcept>
 
 #include "graph/reference/primitives.h"
@@ -11,14 +12,16 @@ namespace {
 
 constexpr int64_t kChunk = 2048;
 
-// The values of one term. Every integer type, and bool, is held as int64.
+constexpr int64_t kChunksAtOnce = 64;
+
+// The values of one term. Every real type is held as double, and every other as int64.
 struct Column {
-  std::vector<float> reals;
+  std::vector<double> reals;
   std::vector<int64_t> integers;
 
   template <class T>
   auto* holding() {
-    if constexpr (std::is_same_v<T, float>) {
+    if constexpr (std::is_floating_point_v<T>) {
       return reals.data();
     } else {
       return integers.data();
@@ -26,31 +29,25 @@ struct Column {
   }
 };
 
-std::pair<int64_t, int64_t> range_of(DType dtype) {
-  if (dtype == DType::kInt64) return {INT64_MIN, INT64_MAX};
-  if (dtype == DType::kInt32) return {INT32_MIN, INT32_MAX};
-  return {0, dtype == DType::kBool ? 1 : UINT8_MAX};
-}
-
 int64_t wrapped(int64_t value, DType dtype) {
-  if (dtype == DType::kInt64) return value;
-  if (dtype == DType::kInt32) return static_cast<int32_t>(value);
-  return dtype == DType::kBool ? value != 0 : static_cast<uint8_t>(value);
+  if (dtype == DType::kBool) return value != 0;
+  with_type(dtype, [&]<class T>(T) { value = static_cast<int64_t>(static_cast<T>(value)); });
+  return value;
 }
 
-int64_t saturated(float value, DType dtype) {
+int64_t saturated(double value, DType dtype) {
   if (dtype == DType::kBool) return value != 0;
   if (std::isnan(value)) return 0;
   const auto [low, high] = range_of(dtype);
-  if (value <= static_cast<float>(low)) return low;
-  return value >= static_cast<float>(high) ? high : static_cast<int64_t>(value);
+  if (value <= static_cast<double>(low)) return low;
+  return value >= static_cast<double>(high) ? high : static_cast<int64_t>(value);
 }
 
 // Unsigned arithmetic wraps where signed arithmetic would be undefined.
-int64_t integer_function(Fn fn, int64_t a, int64_t b) {
+int64_t integer_function(const Term& term, int64_t a, int64_t b) {
   const auto x = static_cast<uint64_t>(a);
   const auto y = static_cast<uint64_t>(b);
-  switch (fn) {
+  switch (term.fn) {
     case Fn::kCast:
       return a;
     case Fn::kNeg:
@@ -58,7 +55,7 @@ int64_t integer_function(Fn fn, int64_t a, int64_t b) {
     case Fn::kAbs:
       return a < 0 ? static_cast<int64_t>(-x) : a;
     case Fn::kNot:
-      return a == 0;
+      return term.dtype == DType::kBool ? a == 0 : ~a;
     case Fn::kSum:
     case Fn::kAdd:
       return static_cast<int64_t>(x + y);
@@ -94,8 +91,8 @@ int64_t integer_function(Fn fn, int64_t a, int64_t b) {
   }
 }
 
-// A function of one or two floats. Those of one ignore `b`.
-void real_function(const Term& term, const float* a, const float* b, int64_t count, Column& column) {
+// A function of one or two reals. Those of one ignore `b`.
+void real_function(const Term& term, const double* a, const double* b, int64_t count, Column& column) {
   const auto reals = [&, out = column.reals.data()](auto f) {
     for (int64_t i = 0; i < count; ++i) out[i] = f(a[i], b[i]);
   };
@@ -104,69 +101,78 @@ void real_function(const Term& term, const float* a, const float* b, int64_t cou
   };
   switch (term.fn) {
     case Fn::kCast:
-      if (term.dtype == DType::kFloat32) return reals([](float x, float) { return x; });
-      return integers([&](float x, float) { return saturated(x, term.dtype); });
+      if (is_real(term.dtype)) return reals([](double x, double) { return x; });
+      return integers([&](double x, double) { return saturated(x, term.dtype); });
     case Fn::kNeg:
-      return reals([](float x, float) { return -x; });
+      return reals([](double x, double) { return -x; });
     case Fn::kAbs:
-      return reals([](float x, float) { return std::abs(x); });
+      return reals([](double x, double) { return std::abs(x); });
     case Fn::kFloor:
-      return reals([](float x, float) { return std::floor(x); });
+      return reals([](double x, double) { return std::floor(x); });
     case Fn::kCeil:
-      return reals([](float x, float) { return std::ceil(x); });
+      return reals([](double x, double) { return std::ceil(x); });
     case Fn::kRound:
-      return reals([](float x, float) { return std::nearbyint(x); });
+      return reals([](double x, double) { return std::nearbyint(x); });
     case Fn::kSqrt:
-      return reals([](float x, float) { return std::sqrt(x); });
+      return reals([](double x, double) { return std::sqrt(x); });
     case Fn::kExp:
-      return reals([](float x, float) { return std::exp(x); });
+      return reals([](double x, double) { return std::exp(x); });
     case Fn::kLog:
-      return reals([](float x, float) { return std::log(x); });
+      return reals([](double x, double) { return std::log(x); });
     case Fn::kSin:
-      return reals([](float x, float) { return std::sin(x); });
+      return reals([](double x, double) { return std::sin(x); });
     case Fn::kCos:
-      return reals([](float x, float) { return std::cos(x); });
+      return reals([](double x, double) { return std::cos(x); });
     case Fn::kTanh:
-      return reals([](float x, float) { return std::tanh(x); });
+      return reals([](double x, double) { return std::tanh(x); });
     case Fn::kErf:
-      return reals([](float x, float) { return std::erf(x); });
+      return reals([](double x, double) { return std::erf(x); });
     case Fn::kSigmoid:
-      return reals([](float x, float) { return 1 / (1 + std::exp(-x)); });
+      return reals([](double x, double) { return 1 / (1 + std::exp(-x)); });
+    case Fn::kLog1p:
+      return reals([](double x, double) { return std::log1p(x); });
+    case Fn::kExpm1:
+      return reals([](double x, double) { return std::expm1(x); });
+    case Fn::kGelu:
+      return reals(
+          [](double x, double) { return std::max(x, -1e3) * std::erfc(-x / std::numbers::sqrt2) / 2; });
+    case Fn::kGate:
+      return reals([](double x, double y) { return x / (1 + std::exp(-y)); });
     case Fn::kAdd:
-      return reals([](float x, float y) { return x + y; });
+      return reals([](double x, double y) { return x + y; });
     case Fn::kSub:
-      return reals([](float x, float y) { return x - y; });
+      return reals([](double x, double y) { return x - y; });
     case Fn::kMul:
-      return reals([](float x, float y) { return x * y; });
+      return reals([](double x, double y) { return x * y; });
     case Fn::kDiv:
-      return reals([](float x, float y) { return x / y; });
+      return reals([](double x, double y) { return x / y; });
     case Fn::kRem:
-      return reals([](float x, float y) { return std::fmod(x, y); });
+      return reals([](double x, double y) { return std::fmod(x, y); });
     case Fn::kPow:
-      return reals([](float x, float y) { return std::pow(x, y); });
+      return reals([](double x, double y) { return std::pow(x, y); });
     case Fn::kMin:
-      return reals([](float x, float y) { return x < y ? x : y; });
+      return reals([](double x, double y) { return x < y ? x : y; });
     case Fn::kMax:
-      return reals([](float x, float y) { return x > y ? x : y; });
+      return reals([](double x, double y) { return x > y ? x : y; });
     case Fn::kEqual:
-      return integers([](float x, float y) { return x == y; });
+      return integers([](double x, double y) { return x == y; });
     case Fn::kLess:
-      return integers([](float x, float y) { return x < y; });
+      return integers([](double x, double y) { return x < y; });
     case Fn::kLessEqual:
-      return integers([](float x, float y) { return x <= y; });
+      return integers([](double x, double y) { return x <= y; });
     default:
-      throw std::logic_error("a function of bools was applied to floats");
+      throw std::logic_error("a function of bools was applied to reals");
   }
 }
 
-float reduce(const Term& term, const float* row, int64_t count) {
+double reduce(const Term& term, const double* row, int64_t count) {
   if (term.fn == Fn::kSum || term.fn == Fn::kProduct) {
     double total = term.fn == Fn::kSum ? 0 : 1;
     for (int64_t i = 0; i < count; ++i) total = term.fn == Fn::kSum ? total + row[i] : total * row[i];
-    return static_cast<float>(total);
+    return total;
   }
-  const float sign = term.fn == Fn::kLargest ? 1 : -1;
-  float best = -sign * std::numeric_limits<float>::infinity();
+  const double sign = term.fn == Fn::kLargest ? 1 : -1;
+  double best = -sign * std::numeric_limits<double>::infinity();
   for (int64_t i = 0; i < count; ++i) {
     if (sign * row[i] > sign * best || std::isnan(row[i])) best = row[i];
   }
@@ -177,14 +183,14 @@ int64_t reduce(const Term& term, const int64_t* row, int64_t count) {
   int64_t total = term.fn == Fn::kProduct;
   if (term.fn == Fn::kLargest) total = range_of(term.dtype).first;
   if (term.fn == Fn::kSmallest) total = range_of(term.dtype).second;
-  for (int64_t i = 0; i < count; ++i) total = integer_function(term.fn, total, row[i]);
+  for (int64_t i = 0; i < count; ++i) total = integer_function(term, total, row[i]);
   return wrapped(total, term.dtype);
 }
 
 class MapEvaluator {
  public:
   MapEvaluator(const op::Map& map, Inputs inputs, Tensor& result)
-      : terms_(map.expr.terms), inputs_(inputs), result_(result), domain_(result.shape()) {
+      : expr_(map.expr), terms_(map.expr.terms), inputs_(inputs), result_(result), domain_(result.shape()) {
     for (const Tensor& input : inputs) {
       for (size_t axis = 0; axis < domain_.size(); ++axis) {
         if (input.shape()[axis] != 1) domain_[axis] = input.shape()[axis];
@@ -202,38 +208,49 @@ class MapEvaluator {
     }
   }
 
-  void run() {
+  void run(const Loop& loop) const {
     const int64_t points = TensorType{.shape = domain_}.elements();
     const int64_t chunk = std::min(points, std::max<int64_t>(kChunk / row_, 1) * row_);
+    const int64_t step = chunk * std::max<int64_t>(kChunk * kChunksAtOnce / chunk, 1);
     std::vector<Walk> walks;
-    for (const Term& term : terms_) {
-      Column& column = columns_.emplace_back();
-      if (term.dtype == DType::kFloat32) {
-        column.reals.assign(chunk, term.real);
-      } else {
-        column.integers.assign(chunk, term.integer);
-      }
-      walks.push_back(walk(strides_of(term)));
-    }
+    for (const Term& term : terms_) walks.push_back(walk(strides_of(term)));
     const Walk result_walk = walk(broadcast_strides(result_.shape()));
-    for (int64_t first = 0; first < points; first += chunk) {
-      const int64_t count = std::min(chunk, points - first);
-      for (size_t t = 0; t < terms_.size(); ++t) {
-        if (arity(terms_[t].fn) == 0) {
-          load(terms_[t], walks[t], first, count, columns_[t]);
-        } else {
-          compute(terms_[t], count, columns_[t]);
+    loop((points + step - 1) / step, [&](int64_t piece) {
+      Columns columns = make_columns(chunk);
+      for (int64_t first = piece * step; first < std::min(points, (piece + 1) * step); first += chunk) {
+        const int64_t count = std::min(chunk, points - first);
+        for (size_t t = 0; t < terms_.size(); ++t) {
+          if (arity(terms_[t].fn) == 0) {
+            load(terms_[t], walks[t], first, count, columns[t]);
+          } else {
+            compute(terms_[t], count, columns, columns[t]);
+          }
         }
+        with_type(result_.dtype(), [&]<class T>(T) {
+          T* to = result_.values<T>().data();
+          const auto* from = columns.back().holding<T>();
+          result_walk.over(first, count, [=](int64_t i, int64_t at) { to[at] = static_cast<T>(from[i]); });
+        });
       }
-      with_type(result_.dtype(), [&]<class T>(T) {
-        T* to = result_.values<T>().data();
-        const auto* from = columns_.back().holding<T>();
-        result_walk.over(first, count, [=](int64_t i, int64_t at) { to[at] = static_cast<T>(from[i]); });
-      });
-    }
+    });
   }
 
  private:
+  using Columns = std::vector<Column>;  // by term
+
+  Columns make_columns(int64_t length) const {
+    Columns columns;
+    for (const Term& term : terms_) {
+      Column& column = columns.emplace_back();
+      if (is_real(term.dtype)) {
+        column.reals.assign(length, term.real);
+      } else {
+        column.integers.assign(length, term.integer);
+      }
+    }
+    return columns;
+  }
+
   std::vector<int64_t> strides_of(const Term& term) const {
     if (term.fn == Fn::kInput) return broadcast_strides(inputs_[term.integer].shape());
     std::vector<int64_t> strides(domain_.size());
@@ -267,12 +284,12 @@ class MapEvaluator {
 
   // Selections and reductions, which read and give values of one type.
   template <class T>
-  void compute_within_type(const Term& term, int64_t count, Column& column) {
+  void compute_within_type(const Term& term, int64_t count, Columns& columns, Column& column) const {
     T* out = column.holding<T>();
-    Column& a = columns_[term.args[0]];
+    Column& a = columns[term.args[0]];
     if (term.fn == Fn::kSelect) {
-      const T* yes = columns_[term.args[1]].holding<T>();
-      const T* no = columns_[term.args[2]].holding<T>();
+      const T* yes = columns[term.args[1]].holding<T>();
+      const T* no = columns[term.args[2]].holding<T>();
       for (int64_t i = 0; i < count; ++i) out[i] = a.integers[i] != 0 ? yes[i] : no[i];
     } else {
       for (int64_t i = 0; i < count; i += row_) {
@@ -281,24 +298,32 @@ class MapEvaluator {
     }
   }
 
-  void compute(const Term& term, int64_t count, Column& column) {
-    const Column& a = columns_[term.args[0]];
-    const Column& b = columns_[term.args[arity(term.fn) - 1]];
-    const bool gives_real = term.dtype == DType::kFloat32;
+  void compute(const Term& term, int64_t count, Columns& columns, Column& column) const {
+    const Column& a = columns[term.args[0]];
+    const Column& b = columns[term.args[arity(term.fn) - 1]];
     if (term.fn == Fn::kSelect || is_reduction(term.fn)) {
-      gives_real ? compute_within_type<float>(term, count, column)
-                 : compute_within_type<int64_t>(term, count, column);
-    } else if (terms_[term.args[0]].dtype == DType::kFloat32) {
+      is_real(term.dtype) ? compute_within_type<double>(term, count, columns, column)
+                          : compute_within_type<int64_t>(term, count, columns, column);
+    } else if (is_mean(expr_, term)) {
+      compute_within_type<double>(terms_[term.args[0]], count, columns, column);
+      const double divisor = divisor_of_mean(expr_, term, reduced_);
+      for (int64_t i = 0; i < count; ++i) column.reals[i] /= divisor;
+    } else if (is_real(terms_[term.args[0]].dtype)) {
       real_function(term, a.reals.data(), b.reals.data(), count, column);
-    } else if (gives_real) {
-      for (int64_t i = 0; i < count; ++i) column.reals[i] = static_cast<float>(a.integers[i]);
+    } else if (is_real(term.dtype)) {
+      with_type(term.dtype, [&]<class T>(T) {
+        for (int64_t i = 0; i < count; ++i) column.reals[i] = static_cast<T>(a.integers[i]);
+      });
     } else {
       for (int64_t i = 0; i < count; ++i) {
-        column.integers[i] = wrapped(integer_function(term.fn, a.integers[i], b.integers[i]), term.dtype);
+        column.integers[i] = wrapped(integer_function(term, a.integers[i], b.integers[i]), term.dtype);
       }
     }
+    for (int64_t i = 0; term.dtype == DType::kFloat32 && i < count; ++i)
+      column.reals[i] = static_cast<float>(column.reals[i]);
   }
 
+  const Expr& expr_;
   const std::vector<Term>& terms_;
   Inputs inputs_;
   Tensor& result_;
@@ -306,11 +331,12 @@ class MapEvaluator {
   std::vector<int> order_;  // of the domain's axes: the reduced ones come last
   int64_t row_ = 1;         // points that share one value of a reduction
   int64_t reduced_ = 1;     // how many of them it takes in
-  std::vector<Column> columns_;
 };
 
 }  // namespace
 
-void map(const op::Map& map, Inputs inputs, Tensor& result) { MapEvaluator(map, inputs, result).run(); }
+void map(const op::Map& map, Inputs inputs, Tensor& result, const Loop& loop) {
+  MapEvaluator(map, inputs, result).run(loop);
+}
 
 }  // namespace graph_tune::reference

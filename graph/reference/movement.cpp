@@ -33,12 +33,15 @@ void blend_along(const op::AxisTaps& taps, const Tensor& data, Tensor& result) {
   const int64_t extent = result.shape()[taps.axis];
   const float* in = data.values<float>().data();
   float* out = result.values<float>().data();
+  std::vector<double> totals(around.inner);
   for (int64_t outer = 0; outer < around.outer; ++outer) {
     for (int64_t x = 0; x < extent; ++x, out += around.inner) {
+      std::ranges::fill(totals, 0);
       for (int64_t tap = x * taps.taps; tap < (x + 1) * taps.taps; ++tap) {
         const float* from = in + (outer * around.extent + taps.sources[tap]) * around.inner;
-        for (int64_t i = 0; i < around.inner; ++i) out[i] += from[i] * taps.weights[tap];
+        for (int64_t i = 0; i < around.inner; ++i) totals[i] += double{from[i]} * taps.weights[tap];
       }
+      std::ranges::copy(totals, out);
     }
   }
 }

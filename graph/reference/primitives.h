@@ -1,6 +1,7 @@
 // The reference of each primitive. All of them write into a zeroed result of the right type.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -9,14 +10,21 @@
 namespace graph_tune::reference {
 
 using Inputs = std::span<const Tensor>;
+// Calls body(0) to body(count - 1), which are independent and take some milliseconds at most.
+using Loop = std::function<void(int64_t count, const std::function<void(int64_t)>& body)>;
+void in_order(int64_t count, const std::function<void(int64_t)>& body);
+
+// Any of them, into a new tensor.
+Tensor evaluate(const Op& op, Inputs inputs, const TensorType& type, const Loop& loop);
 
 // These two leave out the epilogue.
-void convolve(const op::Conv& conv, const Tensor& data, const Tensor& weights, Tensor& result);
-void multiply(const Tensor& left, const Tensor& right, Tensor& result);
+void convolve(const op::Conv& conv, const Tensor& data, const Tensor& weights, Tensor& result,
+              const Loop& loop);
+void multiply(const Tensor& left, const Tensor& right, Tensor& result, const Loop& loop);
 
-void pool(const op::Pool& pool, const Tensor& data, Tensor& result);
+void pool(const op::Pool& pool, const Tensor& data, Tensor& result, const Loop& loop);
 // The result may be an input of the same shape.
-void map(const op::Map& map, Inputs inputs, Tensor& result);
+void map(const op::Map& map, Inputs inputs, Tensor& result, const Loop& loop);
 
 void transpose(const op::Transpose& transpose, const Tensor& data, Tensor& result);
 void slice(const op::Slice& slice, const Tensor& data, Tensor& result);

@@ -11,7 +11,7 @@ namespace {
 
 // Floats add up in double; integers wrap.
 template <class T>
-using Wide = std::conditional_t<std::is_same_v<T, float>, double, uint64_t>;
+using Wide = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
 
 template <class T>
 T combined(op::Scatter::Combine combine, T old, T update) {

@@ -6,19 +6,11 @@
 #include <algorithm>
 #include <vector>
 
+#include "graph/dtype.h"
 #include "graph_tune/error.h"
 #include "graph_tune/tensor.h"
 
 namespace graph_tune::reference {
-
-// Calls `body` with a value of the C++ type that holds `dtype`.
-template <class Body>
-void with_type(DType dtype, const Body& body) {
-  if (dtype == DType::kFloat32) return body(float{});
-  if (dtype == DType::kInt32) return body(int32_t{});
-  if (dtype == DType::kInt64) return body(int64_t{});
-  body(uint8_t{});
-}
 
 // Row-major strides, but 0 along axes of extent 1, so that they broadcast.
 inline std::vector<int64_t> broadcast_strides(const Shape& shape) {
@@ -72,6 +64,12 @@ class Walk {
       for (int64_t i = 0; i < run; ++i) visit(done + i, offset + i * stride);
       done += run;
     }
+  }
+
+  int64_t at(int64_t point) const {
+    int64_t found = 0;
+    over(point, 1, [&](int64_t, int64_t offset) { found = offset; });
+    return found;
   }
 
  private:

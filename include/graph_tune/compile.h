@@ -23,14 +23,15 @@ struct CompileOptions {
 };
 
 // Writes `library`, and beside it the header, whose path it returns. A failure leaves older files as they
-// were. The target may be one that this machine cannot run.
+// were. The target is the config's unless one is named, and may be one that this machine cannot run.
 std::filesystem::path compile_library(const Model& model, const std::filesystem::path& library,
                                       const NetworkOptions& network = {}, const CompileOptions& options = {});
 
 // Whether the file is machine code rather than a model.
 bool is_library(const std::filesystem::path& path);
 
-// Loads a shared library that compile_library() wrote, and so runs its code. 0 threads is its default.
+// Loads a shared library that compile_library() wrote, and so runs its code. Its name must end in .so or
+// .so.N. 0 threads is its default.
 Network open_library(const std::filesystem::path& path, int threads = 0);
 
 }  // namespace graph_tune

@@ -17,6 +17,7 @@ struct DynamicOptions {
   int threads = 0;     // 0 for the first config's count, or without one the physical cores
   int cache_size = 8;  // sets of shapes that stay compiled; the one that ran longest ago goes first
   Warn warn;
+  bool winograd = true;  // without it, a config that uses Winograd is refused
 };
 
 // All shapes share the threads, and the packed weights that come out equal. Any thread may call any member,
@@ -30,7 +31,7 @@ class DynamicNetwork {
   const std::vector<DeclaredTensor>& inputs() const;
   const std::vector<DeclaredTensor>& outputs() const;
 
-  // Throws as Model::load() and Network::run() do.
+  // An input that has an initializer may be given too. Throws as Model::load() and Network::run() do.
   NamedTensors run(const NamedTensors& inputs);
 
   // The latest first.

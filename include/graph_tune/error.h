@@ -15,6 +15,11 @@ struct UnsupportedError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// This machine denies what the work needs, such as memory, or the right to run generated code.
+struct MachineError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 // The caller cancelled the work. Every finished measurement has been kept.
 struct Interrupted : std::runtime_error {
   Interrupted() : std::runtime_error("interrupted") {}

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,16 @@ struct InspectedPort {
   std::string name;
   std::string declared;  // "float32[batch,3,224,224]"
   std::string fixed;     // "float32[1,3,224,224]"; empty unless the model can be loaded
+};
+
+// What a library from compile_library() says of itself. One of version 0.1 names only its CPU.
+struct InspectedLibrary {
+  std::string version;  // of graph_tune
+  std::string name;
+  std::string cpu;
+  std::string triple;
+  int threads = 0;
+  std::string weights_digest;  // equal for equal weights, whatever the target and the config
 };
 
 struct Inspection {
@@ -31,9 +42,11 @@ struct Inspection {
   double flops = 0;
   size_t weights_bytes = 0;
   std::vector<TuningTask> tasks;  // the most work first
+  // If the file is one. Of the above, it has only inputs and outputs.
+  std::optional<InspectedLibrary> library;
 };
 
-// Throws InputError for a bad file or option, but never UnsupportedError.
+// Throws InputError for a bad file or option, but never UnsupportedError. A library is read, not loaded.
 Inspection inspect(const std::filesystem::path& path, const LoadOptions& options = {});
 
 }  // namespace graph_tune

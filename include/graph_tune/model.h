@@ -46,6 +46,8 @@ class Model {
 
   // The path that it was loaded from, or "model".
   const std::string& name() const;
+  // Those that were read: its own, and its external data.
+  const std::vector<std::filesystem::path>& files() const;
   std::vector<TensorInfo> inputs() const;
   std::vector<TensorInfo> outputs() const;
 

@@ -10,8 +10,8 @@
 
 namespace graph_tune {
 
-// A bool takes one byte, 0 or 1.
-enum class DType : uint8_t { kFloat32, kInt32, kInt64, kUint8, kBool };
+// A bool takes one byte, 0 or 1. The numbers are part of the stored formats.
+enum class DType : uint8_t { kFloat32 = 0, kInt32 = 1, kInt64 = 2, kUint8 = 3, kBool = 4, kFloat64 = 5 };
 
 using Shape = std::vector<int64_t>;
 

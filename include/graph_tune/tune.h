@@ -83,7 +83,7 @@ struct TuneResult {
   double predicted_ms = 0;
   double lower_bound_ms = 0;
   std::optional<double> median_ms;  // none when this machine cannot run the target's code
-  std::optional<double> error;      // likewise; as a share of an output's largest magnitude
+  std::optional<double> error;      // as a share of an output's largest magnitude; none if unchecked
   // Of each finalist: the solver's name, "unrehearsed" (its plan before any step was timed inside the
   // network), "runner-up", "greedy", "uniform" and "untuned".
   std::map<std::string, double> raced_ms;

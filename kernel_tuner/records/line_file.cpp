@@ -53,23 +53,20 @@ void read_lines(const std::string& path, const std::function<bool(int64_t, std::
 }
 
 LineAppender::LineAppender(std::string path)
-    : path_(std::move(path)),
-      descriptor_(open(path_.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666)) {
-  if (descriptor_ < 0) throw InputError(fmt::format("{}: cannot write it: {}", path_, std::strerror(errno)));
+    : path_(std::move(path)), file_(open(path_.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666)) {
+  if (file_.get() < 0) throw InputError(fmt::format("{}: cannot write it: {}", path_, std::strerror(errno)));
 }
-
-LineAppender::~LineAppender() { close(descriptor_); }
 
 void LineAppender::append(std::string_view line) {
   // Where the file system has no locks, O_APPEND still keeps whole writes apart.
-  while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
+  while (flock(file_.get(), LOCK_EX) != 0 && errno == EINTR) {
   }
-  const off_t size = lseek(descriptor_, 0, SEEK_END);
+  const off_t size = lseek(file_.get(), 0, SEEK_END);
   char last = '\n';
-  const bool torn = size > 0 && pread(descriptor_, &last, 1, size - 1) == 1 && last != '\n';
-  const int error = write_all(descriptor_, fmt::format("{}{}\n", torn ? "\n" : "", line));
-  if (error != 0 && size >= 0) std::ignore = ftruncate(descriptor_, size);
-  flock(descriptor_, LOCK_UN);
+  const bool torn = size > 0 && pread(file_.get(), &last, 1, size - 1) == 1 && last != '\n';
+  const int error = write_all(file_.get(), fmt::format("{}{}\n", torn ? "\n" : "", line));
+  if (error != 0 && size >= 0) std::ignore = ftruncate(file_.get(), size);
+  flock(file_.get(), LOCK_UN);
   if (error != 0) {
     throw InputError(fmt::format("{}: cannot append to it: {}; what it holds is safe, and a new run resumes",
                                  path_, std::strerror(error)));

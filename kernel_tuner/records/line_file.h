@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "support/files.h"
+
 namespace graph_tune {
 
 // Visits each line with its number until `visit` returns false. Blank lines, # comments, byte order marks and
@@ -16,9 +18,6 @@ class LineAppender {
  public:
   // Makes the file if it is missing. Throws InputError.
   explicit LineAppender(std::string path);
-  LineAppender(const LineAppender&) = delete;
-  LineAppender& operator=(const LineAppender&) = delete;
-  ~LineAppender();
 
   // Writes the whole line, on a line of its own even after a torn one; or else nothing, and throws
   // InputError.
@@ -26,7 +25,7 @@ class LineAppender {
 
  private:
   std::string path_;
-  int descriptor_;
+  Descriptor file_;
 };
 
 }  // namespace graph_tune

@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "codegen/parallel.h"
-#include "compiler/files.h"
 #include "graph_tune/build.h"
+#include "support/files.h"
+#include "support/parallel.h"
 
 namespace graph_tune {
 namespace {

@@ -15,7 +15,7 @@ constexpr int kWorkerSocket = 3;
 constexpr int kWorkerActivity = 4;
 
 struct Activity {
-  enum Kind : int32_t { kStarting, kPreparing, kCompiling, kRunning };
+  enum Kind : int32_t { kStarting, kPreparing, kCompiling, kRunning, kOutOfMemory };
   static constexpr int32_t kNoSchedule = -1;
 
   std::atomic<int32_t> kind;
@@ -32,6 +32,7 @@ struct Activity {
 // To the worker:   "jobs", threads that compile ahead (0: none), folder for libraries or "", job...
 //                  "built", an error message or "" for each symbol
 // From the worker: "done", the records of the next job
+//                  "refused", why this machine cannot measure
 //                  "build", symbol...; the folder holds SYMBOL.o, and is to get SYMBOL.so
 using Message = std::vector<std::string>;
 

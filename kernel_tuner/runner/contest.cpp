@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <list>
+#include <system_error>
 
 #include "compiler/executable.h"
 #include "graph_tune/build.h"
 #include "kernel_tuner/runner/operands.h"
 #include "kernel_tuner/statistics.h"
-#include "kernel_tuner/stopwatch.h"
+#include "support/stopwatch.h"
 
 namespace graph_tune {
 namespace {
@@ -91,6 +92,10 @@ class Contest {
       try {
         field.push_back(enter(stand, schedule, i));
       } catch (const std::bad_alloc&) {
+        throw;
+      } catch (const MachineError&) {
+        throw;
+      } catch (const std::system_error&) {
         throw;
       } catch (const BuildError& error) {
         records_.push_back(failure_record(job_, schedule, Record::Failure::kBuild, error.what()));

@@ -9,7 +9,7 @@
 #include "codegen/targets.h"
 #include "graph_tune/runner.h"
 #include "kernel_tuner/records/record_text.h"
-#include "plan/cores.h"
+#include "support/cores.h"
 
 namespace graph_tune {
 

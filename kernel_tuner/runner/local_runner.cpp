@@ -10,11 +10,11 @@
 #include <mutex>
 #include <utility>
 
-#include "codegen/parallel.h"
 #include "codegen/targets.h"
 #include "graph_tune/runner.h"
-#include "kernel_tuner/stopwatch.h"
-#include "plan/cores.h"
+#include "support/cores.h"
+#include "support/parallel.h"
+#include "support/stopwatch.h"
 
 namespace graph_tune {
 namespace {
@@ -22,6 +22,7 @@ namespace {
 constexpr double kPollSeconds = 0.05;
 constexpr double kPatienceSeconds = 120;  // for all but a schedule's runs, unless the timeout is longer
 constexpr double kLeastIdleSeconds = 2;   // a busy machine may keep a process waiting for a while
+constexpr int kMostKills = 4;
 
 // Tells a worker that hangs from one that is slow. A schedule's runs get the timeout. Compiling and the
 // reference get far longer, as long as they use the CPU.
@@ -121,7 +122,9 @@ LocalRunner::Outcome LocalRunner::await_job(const Job& job, const JobEvents& eve
     }
     const auto message = receive_message(worker_->socket());
     if (!message) return Outcome::kDied;
+    if (message->front() == "refused") throw MachineError(message->back());
     if (message->front() == "done") {
+      kills_in_a_row_ = 0;
       records = split_records(message->back());
       return Outcome::kDone;
     }
@@ -159,8 +162,16 @@ std::vector<Record> LocalRunner::blame(Job& job, Outcome outcome, bool& build_ah
   worker_.reset();
   const bool hung = outcome == Outcome::kHung;
   const std::string message = hung ? "the worker did not finish in time" : describe(status);
+  if (kind == Activity::kOutOfMemory) {
+    throw MachineError(
+        fmt::format("out of memory while measuring {}; raise the limit on memory, or pass --budget 0",
+                    summary_of(computation_key(job.workload))));
+  }
   if (kind == Activity::kStarting && !killed_from_outside(status))
-    throw std::runtime_error(message + " as it started");
+    throw MachineError(message + " as it started; is the memory of a process limited?");
+  if (!hung && killed_from_outside(status) && ++kills_in_a_row_ >= kMostKills)
+    throw MachineError(
+        fmt::format("{}, {} times in a row; the system may be out of memory", message, kMostKills));
 
   if (number >= 0 && number < std::ssize(job.schedules)) {
     auto failure = kind == Activity::kCompiling ? Record::Failure::kCompile : Record::Failure::kCrash;

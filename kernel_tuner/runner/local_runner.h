@@ -6,10 +6,10 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/files.h"
 #include "graph_tune/build.h"
 #include "kernel_tuner/runner/job.h"
 #include "kernel_tuner/runner/worker_process.h"
+#include "support/files.h"
 
 namespace graph_tune {
 
@@ -38,6 +38,7 @@ class LocalRunner {
 
   BuildFunction build_;
   int parallel_;
+  int kills_in_a_row_ = 0;
   std::optional<TemporaryFolder> folder_;
   std::optional<WorkerProcess> worker_;
 };

@@ -5,10 +5,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
+#include <system_error>
 #include <thread>
 
+#include "graph_tune/error.h"
 #include "kernel_tuner/runner/contest.h"
 
 namespace graph_tune {
@@ -31,10 +34,29 @@ std::vector<std::string> ask_to_link(const std::vector<std::string>& symbols) {
   return {answer->begin() + 1, answer->end()};
 }
 
-// What throws outside a schedule's own code, such as a lack of memory, is no fault of the schedules.
+Activity* shared_activity = nullptr;
+
+// Code that finds no memory often crashes or aborts, as LLVM does. The signal then takes its course.
+void note_lack_of_memory(int signal) {
+  if (errno == ENOMEM) shared_activity->set(Activity::kOutOfMemory);
+  std::raise(signal);
+}
+
+[[noreturn]] void refuse(const std::string& why) {
+  send_message(kWorkerSocket, {"refused", why});
+  _exit(0);
+}
+
+// What throws outside a schedule's own code is no fault of the schedules.
 std::vector<Record> records_of(const Job& job, CandidateBuilder& builder, Workshop& workshop) {
   try {
     return run_contest(job, builder, workshop);
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const MachineError& error) {
+    refuse(error.what());
+  } catch (const std::system_error& error) {
+    refuse(std::string("this machine cannot measure: ") + error.what());
   } catch (const std::exception& error) {
     std::vector<Record> records;
     records.reserve(job.schedules.size());
@@ -77,9 +99,18 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // the object cache copes with a failed write
   const rlimit no_core_files{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_files);
+  shared_activity = static_cast<Activity*>(shared);
+  struct sigaction on_fault{};
+  on_fault.sa_handler = note_lack_of_memory;
+  on_fault.sa_flags = static_cast<int>(SA_RESETHAND);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGABRT}) sigaction(fault, &on_fault, nullptr);
   try {
     std::thread(exit_with_tuner).detach();
-    serve(*static_cast<Activity*>(shared));
+    serve(*shared_activity);
+  } catch (const std::bad_alloc&) {
+    shared_activity->set(Activity::kOutOfMemory);
+  } catch (const std::system_error& error) {
+    refuse(std::string("this machine cannot measure: ") + error.what());
   } catch (const std::exception& error) {
     std::fprintf(stderr, "graph_tune_worker: %s\n", error.what());
     _exit(1);

@@ -29,7 +29,8 @@ bool has_term(const Workload& workload, bool (*test)(const Expr&, const Term&)) 
 
 bool wants_positive(const Expr& expr, const Term& term) {
   if (term.fn == Fn::kDiv) return expr.terms[term.args[1]].fn != Fn::kConstant;
-  return term.fn == Fn::kLog || term.fn == Fn::kSqrt || term.fn == Fn::kPow || term.fn == Fn::kProduct;
+  return term.fn == Fn::kLog || term.fn == Fn::kLog1p || term.fn == Fn::kSqrt || term.fn == Fn::kPow ||
+         term.fn == Fn::kProduct;
 }
 
 // Whether the last bit of an argument can change the value by much.
@@ -91,10 +92,11 @@ Tensor make_operand(const Workload& workload, int operand) {
   return uniform_floats(type, operand, -bound, bound);
 }
 
-int64_t count_wrong_floats(std::span<const float> actual, std::span<const float> expected, float tolerance) {
+template <class Real>
+int64_t count_wrong_reals(std::span<const Real> actual, std::span<const Real> expected, double tolerance) {
   // Operands are near 1, so a result far below that has lost digits to cancellation in any algorithm.
-  float largest = 0.1F;
-  for (const float value : expected)
+  Real largest = 0.1F;
+  for (const Real value : expected)
     largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
   int64_t wrong = 0;
   for (size_t i = 0; i < expected.size(); ++i) {
@@ -125,10 +127,15 @@ std::vector<Tensor> make_operands(const Workload& workload) {
 std::string why_wrong(const Workload& workload, const Tensor& actual, const Tensor& expected,
                       int inexactness) {
   const int64_t elements = expected.type().elements();
-  const int64_t wrong = expected.dtype() == DType::kFloat32
-                            ? count_wrong_floats(actual.values<float>(), expected.values<float>(),
-                                                 inexactness > 0 ? 3e-4F : 1e-4F)
-                            : count_unequal(actual, expected);
+  int64_t wrong = 0;
+  with_type(expected.dtype(), [&]<class T>(T) {
+    if constexpr (std::is_floating_point_v<T>) {
+      wrong = count_wrong_reals(actual.values<T>(), expected.values<T>(), inexactness > 0 ? 3e-4 : 1e-4);
+    } else {
+      wrong = count_unequal(actual, expected);
+    }
+  });
+
   const int64_t excused = has_term(workload, jumps) ? (elements + 9900) / 10'000 : 0;
   return wrong <= excused ? "" : fmt::format("{} of {} values differ from the reference", wrong, elements);
 }

@@ -36,6 +36,8 @@ void add_timing(WorkloadHistory& history, const Record& record) {
 void add_failure(WorkloadHistory& history, const Record& record, double timeout_s) {
   const uint64_t hash = text_hash(record.schedule);
   if (record.failure == Record::Failure::kBuild || record.failure == Record::Failure::kLost) return;
+  // Version 0.1 recorded this failure of the machine against the schedule.
+  if (record.detail.starts_with("cannot load generated code")) return;
   if (record.failure == Record::Failure::kTimeout) {
     const bool more_time_now = static_cast<double>(record.ns) + 1 < timeout_s * 1e9;
     if (more_time_now || history.timed_out_once.insert(hash).second) return;

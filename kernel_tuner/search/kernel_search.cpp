@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "kernel_tuner/records/record_text.h"
-#include "kernel_tuner/stopwatch.h"
+#include "support/stopwatch.h"
 
 namespace graph_tune {
 namespace {

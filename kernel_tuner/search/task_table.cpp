@@ -4,12 +4,12 @@
 #include <cmath>
 #include <utility>
 
-#include "codegen/parallel.h"
 #include "graph_tune/error.h"
 #include "kernel_tuner/records/autotvm.h"
 #include "kernel_tuner/records/record_text.h"
-#include "plan/cores.h"
 #include "plan/step_code.h"
+#include "support/cores.h"
+#include "support/parallel.h"
 
 namespace graph_tune {
 namespace {

@@ -53,6 +53,7 @@ class TaskTable {
   // Catches up with the history. The first call estimates every task.
   void update();
   void set_max_inexactness(int max_inexactness);
+  int max_inexactness() const { return options_.max_inexactness; }
   const SpaceOptions& space_options() const { return options_; }
 
   // Whether the schedule is legal, exact enough and not banned.

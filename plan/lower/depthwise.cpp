@@ -1,16 +1,16 @@
-// Depthwise convolution and pooling. An average is a sum whose epilogue multiplies by the reciprocal count.
+// Depthwise convolution and pooling. An average is a sum whose epilogue divides by the count.
 #include "plan/lower/contraction.h"
 #include "plan/lower/images.h"
 
 namespace graph_tune {
 namespace {
 
-// One reciprocal for each output pixel.
-Tensor reciprocal_counts(const op::Pool& pool, const Shape& input, Shape shape) {
+// The count of each output pixel.
+Tensor tap_counts(const op::Pool& pool, const Shape& input, Shape shape) {
   shape[0] = shape[1] = 1;
   Tensor table({DType::kFloat32, shape});
   int64_t pixel = 0;
-  for (float& reciprocal : table.values<float>()) {
+  for (float& entry : table.values<float>()) {
     int64_t count = 1;
     int64_t rest = pixel++;
     for (size_t axis = pool.window.size(); axis-- > 0; rest /= shape[axis + 2]) {
@@ -22,19 +22,19 @@ Tensor reciprocal_counts(const op::Pool& pool, const Shape& input, Shape shape) 
               : steps_inside(start, w.dilation, w.size, w.pad + input[axis + 2] + pool.counted_end_pads[axis])
                     .size();
     }
-    reciprocal =
-        1.0F / static_cast<float>(std::max<int64_t>(count, 1));  // a dilated window may miss the image
+    entry = static_cast<float>(std::max<int64_t>(count, 1));  // a dilated window may miss the image
   }
   return table;
 }
 
 Expr averaging(const op::Pool& pool, const BoundStage& stage, Sliding& sliding, StepBuilder& step) {
-  const Tensor table = reciprocal_counts(pool, stage.inputs[0].type.shape, stage.result.type.shape);
+  const Tensor table = tap_counts(pool, stage.inputs[0].type.shape, stage.result.type.shape);
   const auto [least, most] = std::ranges::minmax(table.values<float>());
-  if (least != most) sliding.finish.push_back(images_of(step.add_table(table, "reciprocal counts")));
+  if (least != most) sliding.finish.push_back(images_of(step.add_table(table, "tap counts")));
   Expr expr;
   const int sum = expr.input(0);
-  expr.apply(Fn::kMul, sum, least == most ? expr.real(least) : expr.input(1));
+  // The reciprocal would be quicker, but 49 ones times 1/49 are not 1.
+  expr.apply(Fn::kDiv, sum, least == most ? expr.real(least) : expr.input(1));
   return expr;
 }
 

@@ -9,8 +9,8 @@ namespace {
 namespace nb = nanobind;
 
 // In the order of DType.
-constexpr std::array kDTypes = {nb::dtype<float>(), nb::dtype<int32_t>(), nb::dtype<int64_t>(),
-                                nb::dtype<uint8_t>(), nb::dtype<bool>()};
+constexpr std::array kDTypes = {nb::dtype<float>(),   nb::dtype<int32_t>(), nb::dtype<int64_t>(),
+                                nb::dtype<uint8_t>(), nb::dtype<bool>(),    nb::dtype<double>()};
 
 }  // namespace
 

@@ -20,6 +20,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     raise("InputError", error);
   } catch (const UnsupportedError& error) {
     raise("UnsupportedError", error);
+  } catch (const MachineError& error) {
+    raise("MachineError", error);
   }
 }
 

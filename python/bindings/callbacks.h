@@ -15,13 +15,14 @@
 #include <variant>
 
 #include "graph_tune/runner.h"
+#include "python/bindings/gil.h"
 
 namespace graph_tune::python {
 
 namespace nb = nanobind;
 
 using Path = std::filesystem::path;
-using Released = nb::call_guard<nb::gil_scoped_release>;
+using Released = nb::call_guard<GilReleased>;
 
 // A KeyboardInterrupt or a SystemExit. C++ winds up as for any cancellation, and Python gets it back.
 struct PythonInterrupt : Interrupted {
@@ -31,7 +32,7 @@ struct PythonInterrupt : Interrupted {
 
 template <class Call>
 auto with_gil(const Call& call) {
-  const nb::gil_scoped_acquire gil;
+  const GilHeld gil;
   try {
     return call();
   } catch (nb::python_error& error) {

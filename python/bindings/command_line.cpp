@@ -14,11 +14,12 @@ namespace {
 // The exit status follows from the C++ type of an error.
 template <class Call>
 auto with_exit_status(const Call& call) {
-  const nb::gil_scoped_acquire gil;
+  const GilHeld gil;
   try {
     return with_gil(call);
   } catch (const nb::python_error& error) {
     if (!error.matches(error_class("GraphTuneError"))) throw;
+    if (error.matches(error_class("MachineError"))) throw MachineError(nb::str(error.value()).c_str());
     throw InputError(nb::str(error.value()).c_str());
   }
 }
@@ -47,7 +48,7 @@ int run_command_line(const std::vector<nb::bytes>& arguments, nb::handle connect
   std::vector<std::string> words;
   words.reserve(arguments.size());
   for (const nb::bytes& word : arguments) words.emplace_back(word.c_str(), word.size());
-  const nb::gil_scoped_release released;
+  const GilReleased released;
   return cli::run_program(commands, words);
 }
 

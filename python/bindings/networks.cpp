@@ -15,7 +15,7 @@ template <class T, class Options>
 T load(const Source& source, const Options& options) {
   const auto* bytes = std::get_if<nb::bytes>(&source);
   const std::string_view onnx = bytes != nullptr ? std::string_view(bytes->c_str(), bytes->size()) : "";
-  const nb::gil_scoped_release released;
+  const GilReleased released;
   return bytes != nullptr ? T::from_bytes(onnx, options) : T::load(std::get<Path>(source), options);
 }
 
@@ -28,7 +28,7 @@ nb::list describe(const std::vector<DeclaredTensor>& tensors) {
 nb::list run(DynamicNetwork& network, const NamedArrays& inputs) {
   NamedTensors outputs;
   {
-    const nb::gil_scoped_release released;
+    const GilReleased released;
     outputs = network.run(borrow_tensors(inputs));
   }
   nb::list arrays;
@@ -37,9 +37,9 @@ nb::list run(DynamicNetwork& network, const NamedArrays& inputs) {
 }
 
 Path compile(const Model& model, const Path& library, const ConfigFile& config, const Machine& machine,
-             const std::string& name, const std::string& compiler, const Build& build) {
+             const std::string& name, const std::string& compiler, const Build& build, bool winograd) {
   return compile_library(
-      model, library, {.config = config, .machine = machine, .warn = warn},
+      model, library, {.config = config, .machine = machine, .winograd = winograd, .warn = warn},
       {.name = name, .compiler = compiler, .build = build_function(build), .cancelled = check_signals});
 }
 
@@ -56,17 +56,24 @@ void bind_networks(nb::module_& module) {
       .def("input_shapes", &ConfigFile::input_shapes);
 
   nb::class_<Model>(module, "Model")
-      .def_static("load", [](const Source& source, const NamedShapes& input_shapes,
-                             const std::map<std::string, int64_t>& dims, const NamedShapes& given_shapes) {
-        return load<Model>(source, LoadOptions{input_shapes, dims, given_shapes, warn});
+      .def_static("load",
+                  [](const Source& source, const NamedShapes& input_shapes,
+                     const std::map<std::string, int64_t>& dims, const NamedShapes& given_shapes) {
+                    return load<Model>(source, LoadOptions{input_shapes, dims, given_shapes, warn});
+                  })
+      .def("input_types", [](const Model& model) {
+        std::map<std::string, std::string> types;
+        for (const auto& [name, type] : model.inputs()) types[name] = to_string(type.dtype);
+        return types;
       });
 
   nb::class_<DynamicNetwork>(module, "DynamicNetwork")
-      .def_static(
-          "load",
-          [](const Source& source, const std::vector<ConfigFile>& configs, int threads, int cache_size) {
-            return load<DynamicNetwork>(source, DynamicOptions{configs, threads, cache_size, warn});
-          })
+      .def_static("load",
+                  [](const Source& source, const std::vector<ConfigFile>& configs, int threads,
+                     int cache_size, bool winograd) {
+                    return load<DynamicNetwork>(source,
+                                                DynamicOptions{configs, threads, cache_size, warn, winograd});
+                  })
       .def("inputs", [](const DynamicNetwork& network) { return describe(network.inputs()); })
       .def("outputs", [](const DynamicNetwork& network) { return describe(network.outputs()); })
       .def("run", run)
@@ -74,7 +81,7 @@ void bind_networks(nb::module_& module) {
       .def("weights_bytes", &DynamicNetwork::weights_bytes, Released());
 
   module.def("compile_library", compile, "model"_a, "library"_a, "config"_a, "machine"_a, "name"_a,
-             "compiler"_a, "build"_a.none(), Released());
+             "compiler"_a, "build"_a.none(), "winograd"_a, Released());
 }
 
 }  // namespace graph_tune::python

@@ -103,7 +103,7 @@ nb::object run_tuning(const Model& model, Records& records, TuneOptions options,
   options.cancelled = check_signals;
   TuneResult result;
   {
-    const nb::gil_scoped_release released;
+    const GilReleased released;
     result = tune(model, records, options);
   }
   return fields_of(result);

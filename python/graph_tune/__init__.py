@@ -15,6 +15,7 @@ from graph_tune.errors import (
     GraphTuneError,
     GraphTuneWarning,
     InputError,
+    MachineError,
     UnsupportedError,
 )
 from graph_tune.library import compile_library
@@ -31,6 +32,7 @@ __all__ = [
     "InferenceSession",
     "InputError",
     "LocalRunner",
+    "MachineError",
     "NodeArg",
     "Progress",
     "Record",

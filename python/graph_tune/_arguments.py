@@ -33,7 +33,7 @@ ConfigLike: TypeAlias = PathLike | HasConfig
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
 Build: TypeAlias = str | Callable[[Path, Path], object]
 
-DTYPES = tuple(map(np.dtype, ("float32", "int32", "int64", "uint8", "bool")))
+DTYPES = tuple(map(np.dtype, ("float32", "float64", "int32", "int64", "uint8", "bool")))
 
 
 def model_source(model: ModelLike) -> bytes | Path:
@@ -63,13 +63,19 @@ def machine(target: str, threads: int | None) -> _core.Machine:
     return result
 
 
-def arrays(tensors: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
-    """Copies only what is not row-major already. Never converts, since that would hide a copy in each run."""
+def arrays(tensors: Mapping[str, ArrayLike], types: Mapping[str, str]) -> dict[str, NDArray[Any]]:
+    """Copies only what is not row-major already. Never converts, since that would hide a copy in each run.
+
+    `types` has the element type of each of the model's inputs.
+    """
     result = {}
     for name, tensor in tensors.items():
         array = np.asarray(tensor, order="C")
         if array.dtype not in DTYPES:
-            known = ", ".join(map(str, DTYPES))
-            raise InputError(f'input "{name}" is {array.dtype}; convert it to the model\'s type, of {known}')
+            if name not in types:
+                raise InputError(f'input "{name}" is {array.dtype}; the model takes {dict(types)}')
+            raise InputError(
+                f'input "{name}" is {array.dtype}; convert it to {types[name]}, as the model needs'
+            )
         result[name] = array if array.flags.aligned else array.copy()
     return result

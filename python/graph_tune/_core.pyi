@@ -30,11 +30,12 @@ class Model:
     def load(
         source: bytes | Path, input_shapes: Shapes, dims: Mapping[str, int], given_shapes: Shapes, /
     ) -> Model: ...
+    def input_types(self) -> dict[str, str]: ...
 
 class DynamicNetwork:
     @staticmethod
     def load(
-        source: bytes | Path, configs: Sequence[ConfigFile], threads: int, cache_size: int, /
+        source: bytes | Path, configs: Sequence[ConfigFile], threads: int, cache_size: int, winograd: bool, /
     ) -> DynamicNetwork: ...
     def inputs(self) -> list[_Declared]: ...
     def outputs(self) -> list[_Declared]: ...
@@ -50,6 +51,7 @@ def compile_library(
     name: str,
     compiler: str,
     build: Build | None,
+    winograd: bool,
 ) -> Path: ...
 
 class Record:

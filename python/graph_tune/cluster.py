@@ -5,12 +5,13 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from graph_tune import _core, _worker
 from graph_tune._arguments import Build
-from graph_tune.errors import ClusterError, warn
+from graph_tune.errors import ClusterError, GraphTuneError, warn
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -43,6 +44,25 @@ def _connect(address: str, timeout: float) -> "Client":
 def _name_of(kind: _worker.Kind) -> str:
     machine = json.loads(kind.machine)
     return f"{machine['host']['cpu']} with {machine['threads']} cores and graph_tune {kind.version}"
+
+
+def _result_of(future: "Future[Any]", address: str) -> list[str] | None:
+    """Of a future that is done; None if its worker died."""
+    from distributed import KilledWorker
+
+    try:
+        failure = future.exception(timeout=ROLL_CALL_S)
+        if isinstance(failure, KilledWorker):
+            return None
+        if isinstance(failure, OSError | MemoryError):
+            raise ClusterError(f"the worker {address} cannot measure: {failure!r}") from failure
+        records: list[str] | None = future.result(timeout=ROLL_CALL_S)
+    except CancelledError as error:
+        raise ClusterError(
+            f"the batch on {address} was cancelled, by a client or by a restart of the cluster; "
+            "tune again to go on from the records"
+        ) from error
+    return records
 
 
 class DaskRunner:
@@ -112,6 +132,8 @@ class DaskRunner:
     def _scheduler_errors(self) -> Iterator[None]:
         try:
             yield
+        except GraphTuneError:
+            raise
         except Exception as error:
             if not isinstance(error, OSError) and self._client.status == "running":
                 raise
@@ -181,8 +203,6 @@ class DaskRunner:
 
     def _collect(self, futures: dict[str, "Future[Any]"]) -> Iterator[tuple[str, list[str] | None]]:
         """Each worker's results as they come, or None if it is gone: Dask would wait for its return."""
-        from distributed import KilledWorker
-
         waiting = dict(futures)
         next_roll_call = time.monotonic() + ROLL_CALL_S
         while waiting:
@@ -196,10 +216,8 @@ class DaskRunner:
                     if not future.done():
                         continue
                     try:
-                        records = future.result(timeout=ROLL_CALL_S)
+                        records = _result_of(future, address)
                     except TimeoutError:  # it may have died with the results
                         continue
-                    except KilledWorker:
-                        pass
                 del waiting[address]
                 yield address, records

@@ -20,6 +20,10 @@ class UnsupportedError(GraphTuneError):
     """A valid model needs something that graph_tune lacks. The message names all of it."""
 
 
+class MachineError(GraphTuneError, RuntimeError):
+    """This machine denies what the work needs, such as memory, or the right to run generated code."""
+
+
 class ClusterError(GraphTuneError):
     """The scheduler is out of reach, or has no worker that can measure."""
 

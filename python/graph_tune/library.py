@@ -26,6 +26,7 @@ def compile_library(
     target: str = "",
     input_shapes: Shapes | None = None,
     dims: Mapping[str, int] | None = None,
+    winograd: bool = True,
     compiler: str = "",
     build: Build | None = None,
 ) -> Path:
@@ -35,4 +36,5 @@ def compile_library(
     """
     file = _core.ConfigFile("") if config is None else config_file(config)
     loaded = _core.Model.load(model_source(model), input_shapes or {}, dims or {}, file.input_shapes())
-    return _core.compile_library(loaded, Path(output), file, machine(target, threads), name, compiler, build)
+    cpu = machine(target, threads)
+    return _core.compile_library(loaded, Path(output), file, cpu, name, compiler, build, winograd)

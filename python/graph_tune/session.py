@@ -25,7 +25,7 @@ class NodeArg:
 
 
 def _node_arg(name: str, element_type: str, shape: list[int | str] | None) -> NodeArg:
-    element_type = "float" if element_type == "float32" else element_type
+    element_type = {"float32": "float", "float64": "double"}.get(element_type, element_type)
     return NodeArg(name, f"tensor({element_type})", [None if d == "" else d for d in shape or []])
 
 
@@ -38,6 +38,7 @@ class InferenceSession:
             borrow from the nearest. Without one, schedules are chosen by estimate.
         threads: by default the first config's count, or else the physical cores.
         cache_size: how many sets of input shapes stay compiled.
+        winograd: without it, rounding is tightest, and a config that uses Winograd is refused.
         providers: accepted so that a call of ONNX Runtime's fits; the model always runs on the CPU.
     """
 
@@ -48,6 +49,7 @@ class InferenceSession:
         *,
         threads: int | None = None,
         cache_size: int = 8,
+        winograd: bool = True,
         providers: Sequence[object] | None = None,
     ) -> None:
         if any(provider != CPU_PROVIDER for provider in providers or ()):
@@ -57,7 +59,9 @@ class InferenceSession:
         elif isinstance(config, str) or not isinstance(config, Sequence):
             config = [config]
         files = [config_file(entry) for entry in config]
-        self._network = _core.DynamicNetwork.load(model_source(model), files, threads or 0, cache_size)
+        source = model_source(model)
+        self._network = _core.DynamicNetwork.load(source, files, threads or 0, cache_size, winograd)
+        self._input_types = {name: element_type for name, element_type, _ in self._network.inputs()}
         self._output_numbers = {output.name: i for i, output in enumerate(self.get_outputs())}
 
     def run(
@@ -72,7 +76,7 @@ class InferenceSession:
         for name in output_names or ():
             if name not in self._output_numbers:
                 raise InputError(f'the model has no output "{name}"; it gives {list(self._output_numbers)}')
-        outputs = self._network.run(arrays(input_feed))
+        outputs = self._network.run(arrays(input_feed, self._input_types))
         return [outputs[self._output_numbers[name]] for name in output_names] if output_names else outputs
 
     def get_inputs(self) -> list[NodeArg]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from graph_tune import _core
@@ -48,7 +49,7 @@ class TuneResult:
     median_ms: float | None
     """On this machine; None if it cannot run the target's code."""
     error: float | None
-    """As a share of an output's largest magnitude; None likewise."""
+    """As a share of an output's largest magnitude; None if nothing could be checked."""
     threads: int
     trials: int
     """Measured by this call."""
@@ -118,9 +119,9 @@ def tune(
     options.parallel = parallel
     options.config_path = os.fspath(output or "")
 
-    tensors = arrays(inputs or {})
-    given_shapes = {name: tensor.shape for name, tensor in tensors.items()}
+    given_shapes = {name: np.shape(tensor) for name, tensor in (inputs or {}).items()}
     loaded = _core.Model.load(model_source(model), input_shapes or {}, dims or {}, given_shapes)
+    tensors = arrays(inputs or {}, loaded.input_types())
     report = None if progress is None else lambda fields: progress(Progress(**fields))
     with (records if isinstance(records, Records) else Records(records))._held() as held:
         return TuneResult(**_core.tune(loaded, held, options, tensors, build, runner, report))

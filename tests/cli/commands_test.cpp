@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/parser.h"
+#include "runtime/cpus.h"
 #include "tests/cli/shell.h"
 
 namespace graph_tune {
@@ -142,7 +143,7 @@ TEST_F(Running, JsonIsOneObjectAndBenchTakesTheThreadsOfTheConfig) {
       json::parse(ok("graph_tune bench net.onnx --config net.best.json --repeat 4 -i in.npz -o out.npz "
                      "--print-top 2 --json"));
   EXPECT_EQ(timed.at("runs"), 4);
-  EXPECT_EQ(timed.at("threads"), 3);
+  EXPECT_EQ(timed.at("threads"), std::min(3, runtime::usable_cpus()));
   EXPECT_GT(timed.at("median_ms"), 0);
   expect_output("out.npz", expected);
 }

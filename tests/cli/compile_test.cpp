@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "graph/reference.h"
+#include "runtime/cpus.h"
 #include "tests/cli/shell.h"
 
 namespace graph_tune {
@@ -62,7 +63,8 @@ TEST_F(Compile, ASharedLibraryNeedsOnlyLibcAndRunsFromCAndFromBench) {
   expect_output("out.bin", expected);
   ok("graph_tune run libnet.so --threads 7 -i in.npz -o out.npz");
   expect_output("out.npz", expected);
-  EXPECT_EQ(nlohmann::json::parse(ok("graph_tune bench libnet.so --repeat 2 --json")).at("threads"), 3);
+  EXPECT_EQ(nlohmann::json::parse(ok("graph_tune bench libnet.so --repeat 2 --json")).at("threads"),
+            std::min(3, runtime::usable_cpus()));
 
   expect_refusal("graph_tune bench libnet.so --config net.best.json", "--config does not apply");
   expect_refusal("head -c 9000 libnet.so >cut.so; graph_tune bench cut.so", "cut short");
@@ -95,7 +97,7 @@ TEST_F(Compile, LinksThroughTheBuildCommandAndAFailureKeepsTheOldLibrary) {
 TEST_F(Compile, RefusesWhatWouldLoseAFileOrCannotWork) {
   write("net.h", "int mine;");
   expect_refusal("graph_tune compile net.onnx -o libnet.so", "the header would replace net.h");
-  expect_refusal("graph_tune compile net.onnx -o net.onnx", "is no library");
+  expect_refusal("graph_tune compile net.onnx -o net.onnx", "would overwrite net.onnx");
   expect_refusal("graph_tune compile net.onnx -o .", "is a folder");
   expect_refusal("graph_tune compile net.onnx -o nowhere/liba.so", "cannot write in nowhere");
   expect_refusal("graph_tune compile net.onnx -o lib3d.so", "pass --name");
@@ -157,6 +159,8 @@ TEST_F(Package, AMovedInstallationServesTheCommandAndFindPackage) {
               testing::MatchesRegex("measured [12] schedules\ny: float32\\[1,8\\]\nlatency: .* ms\n"));
   // The errors of the library are caught by their types.
   EXPECT_THAT(sh("example/tune_and_run missing.onnx k.log").err, HasSubstr("tune_and_run: missing.onnx"));
+  ok(R"(cmake -S "$SOURCE/tests/released/programs" -B released -DCMAKE_PREFIX_PATH="$PWD/prefix")");
+  EXPECT_EQ(ok("cmake --build released >&2 && released/from_cpp relu.onnx"), "y\ny\ny\n");
 }
 
 }  // namespace

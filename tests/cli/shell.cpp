@@ -5,8 +5,8 @@
 
 #include <cstring>
 
-#include "compiler/process.h"
 #include "graph/reference.h"
+#include "support/process.h"
 
 namespace graph_tune {
 

@@ -138,7 +138,7 @@ TEST_F(Tune, EarlierRecordsAreOnlyReadAndAnAutoTvmLogIsNeverWritten) {
 }
 
 TEST_F(Tune, TheModelGivenAsRecordsOrTheRecordsAsConfigAreLeftUntouched) {
-  expect_refusal("graph_tune net.onnx --records net.onnx", "not a records file");
+  expect_refusal("graph_tune net.onnx --records net.onnx", "a file of the model");
   ok("cmp net.onnx $SOURCE/data/example.onnx && cp $SOURCE/tests/kernel_tuner/samples/records-1.jsonl kept");
   expect_refusal(main_form("-o kept"), "would overwrite");
   for (const std::string& command : {main_form("--dot kept"), main_form("--report db --library db"),

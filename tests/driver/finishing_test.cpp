@@ -8,6 +8,7 @@
 #include "graph/passes.h"
 #include "graph/reference.h"
 #include "kernel_tuner/statistics.h"
+#include "plan/config.h"
 
 namespace graph_tune {
 namespace {
@@ -16,14 +17,20 @@ using testing::Contains;
 using testing::HasSubstr;
 
 Model model_of(Builder builder, NodeId output) {
-  return Model(
-      std::make_shared<Model::Impl>("net.onnx", optimise(std::move(builder).finish({{"y", output}}))));
+  const Graph graph = std::move(builder).finish({{"y", output}});
+  return Model(std::make_shared<Model::Impl>("net.onnx", optimise(graph), graph));
 }
 
-// A 3x3 convolution of 24x24 pixels, less the first two rows of its result.
-Model cropped_convolution() {
+// A 3x3 convolution of 24x24 pixels, less the first two rows of its result. Only those read the pixel to
+// which the model adds `peak`, but a tall tile spreads its rounding error further.
+Model cropped_convolution(float peak) {
   Builder builder;
-  const NodeId x = builder.input("x", {DType::kFloat32, {1, 32, 24, 24}});
+  const TensorType type{DType::kFloat32, {1, 32, 24, 24}};
+  Tensor offsets = random_tensor(type, 2);
+  offsets.values<float>()[1] = peak;
+  Expr sum{{{.fn = Fn::kInput}, {.fn = Fn::kInput, .integer = 1}, {.fn = Fn::kAdd, .args = {0, 1, -1}}}};
+  const NodeId x = builder.add(op::Map{sum}, {builder.input("x", type), builder.weights(offsets)}, type);
+
   const NodeId weights = builder.weights(random_tensor({DType::kFloat32, {32, 32, 3, 3}}, 1, 0.1F));
   const NodeId conv =
       builder.add(op::Conv{Window(2, {3, 1, 1, 1})}, {x, weights}, {DType::kFloat32, {1, 32, 24, 24}});
@@ -33,20 +40,17 @@ Model cropped_convolution() {
 }
 
 TEST(Check, DropsTheWinogradTilesThatSpoilTheOutputs) {
-  const Model model = cropped_convolution();
   std::vector<std::string> warnings;
   TuneOptions options{.machine = {.threads = 1}, .budget_s = 0};
   options.warn = [&](const std::string& warning) { warnings.push_back(warning); };
   Records records;
-  const std::string usual = tune(model, records, options).config;
+  const std::string usual = tune(cropped_convolution(1), records, options).config;
   EXPECT_THAT(usual, HasSubstr("winograd"));
 
-  // Only the cropped rows read this pixel, but a tall tile spreads its rounding error further.
-  options.inputs = fill_inputs(model.inputs());
-  options.inputs.at("x").values<float>()[1] = 1e9F;
-  const TuneResult careful = tune(model, records, options);
+  const TuneResult careful = tune(cropped_convolution(1e9F), records, options);
+
   EXPECT_THAT(warnings, Contains(HasSubstr("solving again without Winograd")));
-  EXPECT_NE(careful.config, usual);
+  EXPECT_LT(parse_config(careful.config).rounding_limit, parse_config(usual).rounding_limit);
   EXPECT_LT(careful.error.value(), 1e-4);
 }
 
@@ -67,7 +71,7 @@ TEST(Check, MakesUpIndicesThatFitATableOfOneRow) {
 }
 
 TEST(StepTimes, ReplaceAStepsPriceAndScaleThoseOfItsOtherLayouts) {
-  const Model model = cropped_convolution();
+  const Model model = cropped_convolution(1);
   const TuneOptions options{.machine = {.threads = 1}, .budget_s = 0};
   Records records;
   Session first(model, records, options);

@@ -39,7 +39,8 @@ Model convolutions(const std::vector<int64_t>& widths) {
                        {last, builder.weights(random_tensor(weights, last, 0.1F))},
                        {DType::kFloat32, {1, channels, 12, 12}});
   }
-  return Model(std::make_shared<Model::Impl>("net.onnx", optimise(std::move(builder).finish({{"y", last}}))));
+  const Graph graph = std::move(builder).finish({{"y", last}});
+  return Model(std::make_shared<Model::Impl>("net.onnx", optimise(graph), graph));
 }
 
 class Tuning : public WithFiles {
@@ -269,7 +270,7 @@ TEST_F(Tuning, ProgressGoesThroughThePhasesAndCountsTheTrials) {
   options_.solver = "dp";
   tune(model_, records_, options_);
   ASSERT_THAT(seen, Not(IsEmpty()));
-  EXPECT_EQ(seen.front().phase, "measuring");
+  EXPECT_THAT(seen, testing::Contains(testing::Field(&Progress::phase, "measuring")));
   EXPECT_EQ(seen.back().phase, "timing");
   EXPECT_EQ(seen.back().trials, 40);
   EXPECT_TRUE(std::ranges::is_sorted(seen, {}, &Progress::trials));

@@ -74,7 +74,7 @@ TEST(ShapeFlags, MalformedTextIsRejected) {
        {"x", "x:[1", ":[1]", "x:[-1]", "x:[1,,2]", "x:[1] x:[1]", "x:[99999999999999999999]"}) {
     EXPECT_THROW(parse_input_shapes(text), InputError) << text;
   }
-  for (const char* text : {"batch", "=1", "batch=", "batch=0", "batch=8x"}) {
+  for (const char* text : {"batch", "=1", "batch=", "batch=-1", "batch=8x"}) {
     EXPECT_THROW(parse_dim(text), InputError) << text;
   }
 }
@@ -100,7 +100,7 @@ TEST(Refusal, SaysThatOnnxRuntimeHasOptimisedAModel) {
 }
 
 TEST(Refusal, CoversTypesAndFutureOpsets) {
-  EXPECT_THAT(refusal("(double[4] x) => (double[] y) { y = Relu(x) }"), HasSubstr("float64 inputs"));
+  EXPECT_THAT(refusal("(float16[4] x) => (float16[] y) { y = Relu(x) }"), HasSubstr("float16 inputs"));
   EXPECT_THAT(refusal("(float[4] x) => (float16[] y) { y = Cast<to=10>(x) }"), HasSubstr("float16"));
   EXPECT_THAT(refusal("(float[4] x) => (float[] y) { y = Relu(x) }", 99), HasSubstr("opset 99"));
 }

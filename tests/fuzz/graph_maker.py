@@ -9,10 +9,12 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # PyPI's ONNX Runtime calls
 import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 EXTENTS = [1, 1, 2, 3, 3, 4, 5, 7, 8, 9, 13, 16, 17, 24, 33]
 CHANNELS = [1, 2, 3, 5, 8, 12, 16, 17, 24, 32, 35, 48]
 MOST_ELEMENTS = 60_000
+MOST_ELEMENTS_OF_A_LARGE_IMAGE = 5_000_000
 RULES = []
 
 
@@ -63,22 +65,36 @@ def model_of(nodes, inputs, constants, outputs):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
 
 
+def evaluate_in_float64(node, operands):
+    """For long sums, which drift in ONNX Runtime."""
+    wide = {name: a.astype(np.float64) if a.dtype == np.float32 else a for name, a in operands.items()}
+    results = ReferenceEvaluator(model_of([node], wide, {}, node.output)).run(None, wide)
+    return [np.asarray(a, np.float32) if a.dtype == np.float64 else np.asarray(a) for a in results]
+
+
 def evaluate(node, operands):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     model = model_of([node], operands, {}, node.output).SerializeToString()
     try:
-        return onnxruntime.InferenceSession(model, options).run(None, operands)
+        results = onnxruntime.InferenceSession(model, options).run(None, operands)
     except Exception as error:  # its errors share no narrower base
         raise UnfitError from error
+    sums = node.op_type.startswith(("Reduce", "InstanceNorm", "LayerNorm")) and results[0].dtype == np.float32
+    is_long = any(a.size > MOST_ELEMENTS for a in operands.values())
+    return evaluate_in_float64(node, operands) if sums and is_long else results
 
 
 class Maker:
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
         self.nodes, self.inputs, self.constants, self.values = [], {}, {}, []
-        if self.chance(0.6):
+        self.most_elements = MOST_ELEMENTS
+        if self.chance(0.08):
+            self.most_elements = MOST_ELEMENTS_OF_A_LARGE_IMAGE
+            shape = [1, self.pick([1, 3]), self.between(300, 700), self.between(300, 700)]
+        elif self.chance(0.6):
             spatial = self.pick([1, 2, 2, 2, 2, 3])
             sides = [self.pick(EXTENTS[: 9 if spatial == 3 else None]) for _ in range(spatial)]
             shape = [self.pick([1, 1, 2, 3]), self.pick(CHANNELS), *sides]
@@ -87,12 +103,29 @@ class Maker:
             shape = [self.pick(EXTENTS[: 7 if rank > 3 else None]) for _ in range(rank)]
             if self.chance(0.1):
                 shape[self.between(0, rank - 1)] = 0
-        self.values.append(self.tensor(self.random(shape), at_run_time=1))
+        self.content = self.pick(["noise", "noise", "noise", "page", "mask", "pixels"])
+        self.values.append(self.tensor(self.first_input(shape), at_run_time=1))
         size = self.between(3, 12)
         for _ in range(200):
             if len(self.nodes) < size:
                 with contextlib.suppress(UnfitError):
                     self.pick(RULES)(self, self.values[-1] if self.chance(0.7) else self.pick(self.values))
+
+    def first_input(self, shape):
+        noise = self.random(shape)
+        match self.content:
+            case "page":  # white, with a few marks
+                return np.where(noise > 2, noise - 2, np.float32(0.9647))
+            case "mask":  # in runs along the last axis
+                return (np.cumsum(noise, -1) > 0).astype(np.float32)
+            case "pixels":
+                return np.clip(np.round(128 + 60 * noise), 0, 255)
+        return noise
+
+    def least_scale(self):
+        """Of the errors. Rounding among raw pixels is still there when a later step has shrunk the values."""
+        finite = [v.array[np.isfinite(v.array)] for v in self.values if v.is_float]
+        return max(np.abs(a).max(initial=1) for a in finite) if self.content == "pixels" else 1
 
     def outputs(self):
         read = {name for node in self.nodes for name in node.input}
@@ -112,7 +145,7 @@ class Maker:
         return self.between(-x.rank, x.rank - 1)
 
     def random(self, shape, dtype=np.float32, scale=1.0):
-        need(np.prod(shape) <= 4 * MOST_ELEMENTS)
+        need(np.prod(shape) <= 4 * self.most_elements)
         if dtype == np.float32:
             return np.asarray(self.rng.standard_normal(shape) * scale, dtype)
         least, most = (0, 1) if dtype == np.bool_ else (-9, 9)
@@ -142,7 +175,7 @@ class Maker:
         arrays = evaluate(node, {v.name: v.array for v in operands if v})
         need(
             all(
-                a.size <= MOST_ELEMENTS and a.ndim <= 6 and not (np.abs(a[np.isfinite(a)]) > 1e4).any()
+                a.size <= self.most_elements and a.ndim <= 6 and not (np.abs(a[np.isfinite(a)]) > 1e4).any()
                 for a in arrays
             )
         )

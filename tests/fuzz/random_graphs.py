@@ -22,10 +22,14 @@ SELECTIONS = [
 ]
 
 
-def difference(actual, expected):
+def difference(actual, expected, least_scale):
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"is {actual.dtype}{list(actual.shape)}, not {expected.dtype}{list(expected.shape)}"
-    scale = np.abs(expected[np.isfinite(expected)]).max(initial=1) if expected.dtype == np.float32 else 0
+    scale = (
+        np.abs(expected[np.isfinite(expected)]).max(initial=least_scale)
+        if expected.dtype == np.float32
+        else 0
+    )
     wrong = ~np.isclose(actual, expected, rtol=0, atol=TOLERANCE * scale, equal_nan=True)
     if wrong.any():
         first = np.argwhere(wrong)[0].tolist()
@@ -58,7 +62,8 @@ def check(seed, folder, arguments):
         if done.returncode != 0:
             return f"exit {done.returncode}: {done.stderr.strip()[-300:]}"
     actual = np.load(folder / "out.npz")
-    return next((f"{v.name} {text}" for v in outputs if (text := difference(actual[v.name], v.array))), None)
+    findings = {v.name: difference(actual[v.name], v.array, maker.least_scale()) for v in outputs}
+    return next((f"{name} {text}" for name, text in findings.items() if text), None)
 
 
 def main():

@@ -2,8 +2,8 @@
 // written and read again.
 #include <cstdlib>
 
-#include "compiler/files.h"
 #include "graph_tune/records.h"
+#include "support/files.h"
 
 namespace {
 

@@ -85,9 +85,9 @@ TEST(Reference, PoolsLeavePaddingOutUnlessItIsCounted) {
   EXPECT_THAT(run(op::Pool{op::Pool::Kind::kAverage, window, {0}}, {data}, {1, 1, 2}), ElementsAre(-2, -6.5));
 }
 
-TEST(Reference, MaxPoolSkipsANanWhereverItStands) {
+TEST(Reference, MaxPoolKeepsANanWhereverItStands) {
   EXPECT_THAT(run(op::Pool{op::Pool::Kind::kMax, {{2}}}, {tensor({1, 1, 3}, {1, NAN, 2})}, {1, 1, 2}),
-              ElementsAre(1, 2));
+              testing::Each(testing::IsNan()));
 }
 
 TEST(Reference, MapsReduceAlongAnyAxisAndBroadcastBack) {

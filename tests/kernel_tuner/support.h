@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "compiler/files.h"
-#include "compiler/process.h"
 #include "graph_tune/build.h"
 #include "graph_tune/records.h"
 #include "plan/workload.h"
+#include "support/files.h"
+#include "support/process.h"
 
 namespace graph_tune {
 

@@ -31,6 +31,8 @@ std::string edited(const std::string& from, const std::string& to) {
   return text.replace(text.find(from), from.size(), to);
 }
 
+std::string rewritten() { return edited(R"("version": 1)", R"("version": 2)"); }
+
 Graph sample_graph(int64_t side = 8, int64_t classes = 10) {
   Sketch s;
   const NodeId x = s.input({1, 20, side, side});
@@ -56,7 +58,7 @@ TEST(Config, VersionOneOpensAndMeansWhatItAlwaysHas) {
   EXPECT_EQ(config.threads, 2);
   EXPECT_EQ(config.nodes.at(1).schedule,
             (Schedule{.stages = {{.pixels = 4, .vectors = 2, .unroll = 1}}, .pixel_splits = 2}));
-  EXPECT_EQ(to_json(config), sample());
+  EXPECT_EQ(to_json(config), rewritten());
   std::vector<std::string> warnings;
   EXPECT_THAT(steps_of(sample(), sample_graph(), &warnings),
               ElementsAre("transform v0 NCHW>NHWC", "kernel v2 NHWC>NCHW16c", "kernel v6 NHWC>NHWC",
@@ -87,7 +89,9 @@ TEST(Config, AnIllegalScheduleIsReplacedWithAWarning) {
 
 TEST(Config, AMistakeIsRefusedWithItsPlaceAndCause) {
   const std::vector<std::array<const char*, 3>> mistakes = {
-      {R"("version": 1)", R"("version": 2)", "upgrade it"},
+      {R"("version": 1)", R"("version": 3)", "upgrade it"},
+      {R"("version": 1)", R"("version": 2, "rounding_limit": 11)", "from 0 to 10"},
+      {R"("version": 1)", R"("version": 2, "measured": 1)", "true or false"},
       {R"("threads": 2)", R"("threads": 0)", R"("threads": must be a whole number from 1)"},
       {R"("threads": 2,)", R"("threads": 2)", "line 6"},
       {R"("threads": 2,)", R"("threads": 2, "threads": 4,)", R"("threads" stands twice)"},
@@ -141,7 +145,7 @@ class ConfigOnDisk : public testing::Test {
 
 TEST_F(ConfigOnDisk, AByteOrderMarkAndCarriageReturnsChangeNothing) {
   const std::string windows = "\xEF\xBB\xBF" + std::regex_replace(sample(), std::regex("\n"), "\r\n");
-  EXPECT_EQ(to_json(read_config(saved(windows))), sample());
+  EXPECT_EQ(to_json(read_config(saved(windows))), rewritten());
 }
 
 TEST_F(ConfigOnDisk, WhatIsNoConfigIsRefusedByName) {
@@ -156,10 +160,10 @@ TEST_F(ConfigOnDisk, WhatIsNoConfigIsRefusedByName) {
 TEST_F(ConfigOnDisk, WritingGoesThroughALinkAndLeavesNoOtherFile) {
   fs::create_symlink(saved("old"), folder_ / "link.json");
   write_config(parse_config(sample()), folder_ / "link.json");
-  EXPECT_EQ(text_of(path_), sample());
+  EXPECT_EQ(text_of(path_), rewritten());
   EXPECT_EQ(std::distance(fs::directory_iterator(folder_), {}), 2);
   EXPECT_THAT([&] { write_config({}, folder_ / "none" / "net.json"); },
-              ThrowsMessage<InputError>(HasSubstr("cannot write the config")));
+              ThrowsMessage<InputError>(HasSubstr("none/net.json: No such file")));
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ def private_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("TMPDIR", str(tmp_path_factory.mktemp("tmp")))
+        patch.setenv("PYTHONPATH", os.path.dirname(os.path.dirname(os.path.abspath(graph_tune.__file__))))
         patch.delenv("GRAPH_TUNE_LIBRARY", raising=False)
         yield
 

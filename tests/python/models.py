@@ -1,8 +1,14 @@
 """Tiny models, and ONNX Runtime's answers for them."""
 
+import subprocess
+import sys
+
 import numpy as np
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
+from graph_tune import InferenceSession
+from onnx import TensorProto, helper, numpy_helper, parser
+
+COMMAND = [sys.executable, "-m", "graph_tune"]
 
 
 def noise(*shape, seed=0):
@@ -19,6 +25,46 @@ def make_model(nodes, inputs, outputs, weights=None):
     initializers = [numpy_helper.from_array(value, name) for name, value in (weights or {}).items()]
     graph = helper.make_graph(nodes, "test", ports(inputs), ports(outputs), initializers)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
+
+def model_for(nodes, feed, outputs=("y",), opset=20, **weights):
+    """`nodes` is in ONNX's text format. The inputs have the types of `feed`, and the outputs none."""
+    model = parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> test () => () {{ {nodes} }}')
+    for name, array in feed.items():
+        element_type = helper.np_dtype_to_tensor_dtype(array.dtype)
+        model.graph.input.append(helper.make_tensor_value_info(name, element_type, array.shape))
+    model.graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
+    for name, value in weights.items():
+        array = np.asarray(value)
+        is_plain_float = array.dtype == np.float64 and not isinstance(value, np.ndarray)
+        model.graph.initializer.append(
+            numpy_helper.from_array(np.float32(array) if is_plain_float else array, name)
+        )
+    return model
+
+
+def compute(nodes, feed, opset=20, **weights):
+    """The output y."""
+    return InferenceSession(model_for(nodes, feed, opset=opset, **weights)).run(None, feed)[0]
+
+
+def deep_convnet(side=32, channels=32, layers=4):
+    """3x3 layers, which get Winograd. Its input is x."""
+    nodes = " ".join(f"t{i + 1} = Conv <pads = [1, 1, 1, 1]> (t{i}, w{i})" for i in range(layers))
+    weights = {
+        f"w{i}": noise(channels, channels, 3, 3, seed=i) / (9 * channels) ** 0.5 for i in range(layers)
+    }
+    feed = {"x": np.empty((1, channels, side, side), np.float32)}
+    return model_for(f"t0 = Identity(x) {nodes} y = Identity(t{layers})", feed, **weights)
+
+
+def command(folder, *words, status=0, **options):
+    """Runs the command line in `folder`."""
+    done = subprocess.run(
+        [*COMMAND, *map(str, words)], cwd=folder, capture_output=True, text=True, check=False, **options
+    )
+    assert done.returncode == status, done.stderr
+    return done
 
 
 def convnet(batch=1):

@@ -176,6 +176,34 @@ def test_ctrl_c_ends_a_command_that_waits_for_a_batch(cluster, model_path, tmp_p
 
 
 # The last, since it ends the cluster.
+def test_an_os_error_of_a_worker_is_reported_as_its_own(cluster):
+    def break_lock():
+        import tempfile
+
+        tempfile.tempdir = "/no/such/folder"
+
+    cluster.scale_to(1)
+    with DaskRunner(cluster.client) as runner:
+        cluster.client.run(break_lock)
+        with pytest.raises(ClusterError, match=r"the worker .* cannot measure: FileNotFoundError"):
+            tune(convnet(), trials=2, runner=runner)
+    cluster.scale_to(0)
+
+
+def test_a_cancelled_batch_is_an_error_that_says_so(cluster, monkeypatch):
+    submit = cluster.client.submit
+
+    def submit_and_cancel(*arguments, **options):
+        future = submit(*arguments, **options)
+        future.cancel()
+        return future
+
+    cluster.scale_to(1)
+    monkeypatch.setattr(cluster.client, "submit", submit_and_cancel)
+    with DaskRunner(cluster.client) as runner, pytest.raises(ClusterError, match="cancelled"):
+        tune(convnet(), trials=2, runner=runner)
+
+
 def test_the_loss_of_the_scheduler_is_an_error(cluster):
     scheduler = cluster.scheduler.pid
 

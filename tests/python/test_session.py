@@ -76,7 +76,7 @@ def test_numpy_copies_neither_an_input_nor_an_output():
         (None, image() | {"mask": noise(1)}, 'no input "mask"'),
         (None, {"image": noise(1, 3, 16, 17)}, "wrong shape"),
         (None, {"image": noise(3, 16, 16)}, r"shape.*\[3, ?16, ?16\]"),
-        (None, {"image": np.zeros((1, 3, 16, 16))}, '"image" is float64'),
+        (None, {"image": np.zeros((1, 3, 16, 16))}, "is float64.*takes float32"),
         (None, {"image": np.zeros((1, 3, 16, 16), ">f4")}, '"image" is >f4'),
         (None, {"image": np.zeros((1, 3, 16, 16), np.int32)}, "wrong type"),
         (["logits"], image(), 'no output "logits"'),

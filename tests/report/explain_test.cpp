@@ -27,7 +27,7 @@ using testing::HasSubstr;
 struct Tuned {
   Tuned(const Graph& graph, const std::function<double(const Workload&)>& ms_of,
         const SelectionOptions& options = {.target = host_target()})
-      : model(std::make_shared<Model::Impl>(Model::Impl{"net.onnx", graph})) {
+      : model(std::make_shared<Model::Impl>(Model::Impl{"net.onnx", graph, graph})) {
     Platform platform = local_platform();
     platform.threads = 1;
     const Selection selection(graph, options);

@@ -4,11 +4,11 @@
 
 #include <cstdlib>
 
-#include "compiler/files.h"
-#include "compiler/process.h"
 #include "driver/explain/graphviz.h"
 #include "graph_tune/report.h"
 #include "report/columns.h"
+#include "support/files.h"
+#include "support/process.h"
 
 namespace graph_tune {
 namespace {

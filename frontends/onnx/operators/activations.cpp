@@ -18,7 +18,7 @@ Results each(Call& call) {
 
 template <Scalar (*kBody)(const Call&, Scalar)>
 Results each_float(Call& call) {
-  call.float_tensor(0);
+  call.real_tensor(0);
   return each<kBody>(call);
 }
 
@@ -30,7 +30,7 @@ Scalar plain(const Call&, Scalar x) {
 // Integers are whole already.
 template <Fn kFn>
 Scalar rounded(const Call&, Scalar x) {
-  return x.dtype() == DType::kFloat32 ? apply(kFn, x) : x;
+  return is_real(x.dtype()) ? apply(kFn, x) : x;
 }
 
 Scalar relu(const Call&, Scalar x) { return max(0, x); }
@@ -41,7 +41,7 @@ Scalar hard_swish(const Call&, Scalar x) { return x * min(1, max(0, x * (1.0 / 6
 
 Scalar sign(const Call&, Scalar x) {
   const Scalar at_most_one = select(0 < x, 1, x);
-  return x.dtype() == DType::kUint8 ? at_most_one : select(x < 0, -1, at_most_one);
+  return traits_of(x.dtype()).kind == DTypeTraits::kUnsigned ? at_most_one : select(x < 0, -1, at_most_one);
 }
 
 Scalar tangent(const Call&, Scalar x) {
@@ -99,15 +99,16 @@ Scalar is_inf(const Call& call, Scalar x) {
 Scalar below_zero(Scalar x, Scalar replacement) { return select(x < 0, replacement, x); }
 
 Scalar leaky_relu(const Call& call, Scalar x) { return below_zero(x, x * call.real("alpha", 0.01F)); }
-Scalar elu(const Call& call, Scalar x) { return below_zero(x, (exp(x) - 1) * call.real("alpha", 1)); }
+Scalar elu(const Call& call, Scalar x) { return below_zero(x, apply(Fn::kExpm1, x) * call.real("alpha", 1)); }
 
 Scalar celu(const Call& call, Scalar x) {
   const float alpha = call.real("alpha", 1);
-  return below_zero(x, (exp(x / alpha) - 1) * alpha);
+  return below_zero(x, apply(Fn::kExpm1, x / alpha) * alpha);
 }
 
 Scalar selu(const Call& call, Scalar x) {
-  return below_zero(x, (exp(x) - 1) * call.real("alpha", 1.67326319F)) * call.real("gamma", 1.05070102F);
+  return below_zero(x, apply(Fn::kExpm1, x) * call.real("alpha", 1.67326319F)) *
+         call.real("gamma", 1.05070102F);
 }
 
 Scalar thresholded_relu(const Call& call, Scalar x) { return select(call.real("alpha", 1) < x, x, 0); }
@@ -118,24 +119,82 @@ Scalar hard_sigmoid(const Call& call, Scalar x) {
 
 // In this form no large input overflows.
 Scalar softplus(const Call&, Scalar x) {
-  const Scalar tail = log(exp(-abs(x)) + 1);
+  const Scalar tail = apply(Fn::kLog1p, exp(-abs(x)));
   return max(0, x) + tail;
 }
 
-Scalar mish(const Call& call, Scalar x) { return x * tanh(softplus(call, x)); }
+// With s = sigmoid(x), tanh(softplus(x)) is s (2 - s) / (1 + (1 - s)^2).
+Scalar mish(const Call&, Scalar x) {
+  const Scalar rest = apply(Fn::kSigmoid, -x);
+  const Scalar below = rest * rest + 1;
+  const Scalar factor = (rest + 1) / below;
+  return apply(Fn::kGate, x, x) * factor;
+}
 
 Scalar swish(const Call& call, Scalar x) {
   const float alpha = call.real("alpha", 1);
-  return x * apply(Fn::kSigmoid, alpha == 1 ? x : x * alpha);
+  return apply(Fn::kGate, x, alpha == 1 ? x : x * alpha);
 }
 
+// (1 + tanh(u)) / 2 is sigmoid(2 u).
 Scalar gelu(const Call& call, Scalar x) {
-  const double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const Scalar curve = call.choice("approximate", {"none", "tanh"}) == "tanh"
-                           ? tanh(x * (x * x * (0.044715 * slope) + slope))
-                           : apply(Fn::kErf, x * (1 / std::numbers::sqrt2));
-  return x * (curve * 0.5 + 0.5);
+  if (call.choice("approximate", {"none", "tanh"}) == "none") return apply(Fn::kGelu, x);
+  const double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return apply(Fn::kGate, x, x * (x * x * (0.044715 * slope) + slope));
 }
+
+// log(x + sqrt(x^2 + sign)), given `excess`, by which that argument is above 1. Where x^2 would overflow, the
+// root is x.
+Scalar area(Scalar x, Scalar excess) {
+  const Scalar is_large = 1e9 < x;
+  const Scalar far = log(x) + std::numbers::ln2;
+  return select(is_large, far, apply(Fn::kLog1p, excess));
+}
+
+Scalar area_sine(const Call&, Scalar x) {
+  const Scalar size = abs(x);
+  const Scalar square = size * size;
+  const Scalar result = area(size, size + square / (sqrt(square + 1) + 1));
+  const Scalar is_negative = x < 0;
+  return select(is_negative, -result, result);
+}
+
+Scalar area_cosine(const Call&, Scalar x) {
+  const Scalar above = x - 1;
+  const Scalar root = sqrt(above);
+  return area(x, above + root * sqrt(x + 1));
+}
+
+Scalar area_tangent(const Call&, Scalar x) {
+  const Scalar up = apply(Fn::kLog1p, x);
+  return (up - apply(Fn::kLog1p, -x)) * 0.5;
+}
+
+// These two are left only as activations of recurrent operators.
+Scalar affine(const Call& call, Scalar x) { return x * call.real("alpha", 1) + call.real("beta", 0); }
+Scalar scaled_tanh(const Call& call, Scalar x) {
+  return tanh(x * call.real("beta", 1)) * call.real("alpha", 1);
+}
+
+struct RecurrentActivation {
+  std::string_view name;
+  Scalar (*body)(const Call&, Scalar);
+  int parameters = 0;
+};
+
+constexpr RecurrentActivation kRecurrentActivations[] = {
+    {"affine", affine, 2},
+    {"elu", elu, 1},
+    {"hardsigmoid", hard_sigmoid, 2},
+    {"leakyrelu", leaky_relu, 1},
+    {"relu", relu},
+    {"scaledtanh", scaled_tanh, 2},
+    {"sigmoid", plain<Fn::kSigmoid>},
+    {"softplus", softplus},
+    {"softsign", softsign},
+    {"tanh", plain<Fn::kTanh>},
+    {"thresholdedrelu", thresholded_relu, 1},
+};
 
 Results clip(Call& call) {
   Formula f(call.builder);
@@ -164,8 +223,12 @@ Results prelu(Call& call) {
 constexpr Operator kOperators[] = {
     {"Abs", 1, "", each<plain<Fn::kAbs>>},
     {"Acos", 1, "", each_float<arc_cosine>},
+    {"Acosh", 1, "", each_float<area_cosine>},
     {"Asin", 1, "", each_float<arc_sine>},
+    {"Asinh", 1, "", each_float<area_sine>},
     {"Atan", 1, "", each_float<arc_tangent>},
+    {"Atanh", 1, "", each_float<area_tangent>},
+    {"BitwiseNot", 1, "", each<plain<Fn::kNot>>},
     {"Ceil", 1, "", each<rounded<Fn::kCeil>>},
     {"Celu", 1, "alpha", each_float<celu>},
     {"Clip", 3, "max min", clip},
@@ -204,6 +267,29 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+std::vector<Activation> listed_activations(const Call& call, const std::vector<std::string>& usual) {
+  // Only the activations that have a parameter take one from its list.
+  std::pair<const char*, std::vector<float>> lists[] = {
+      {"alpha", call.reals("activation_alpha", std::vector<float>())},
+      {"beta", call.reals("activation_beta", std::vector<float>())}};
+  std::vector<Activation> activations;
+  for (std::string name : call.texts("activations", usual)) {
+    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+    const auto* found = std::ranges::find(kRecurrentActivations, name, &RecurrentActivation::name);
+    if (found == std::end(kRecurrentActivations)) refuse("the activation \"{}\"", name);
+    Call own{.builder = call.builder};
+    for (auto& [parameter, values] : std::span(lists).first(found->parameters)) {
+      if (values.empty()) continue;
+      own.attributes.push_back({.name = parameter, .value = values.front()});
+      values.erase(values.begin());
+    }
+    activations.emplace_back([own, body = found->body](Scalar x) { return body(own, x); });
+  }
+  if (activations.size() < usual.size())
+    reject("it has {} activations, but needs {}", activations.size(), usual.size());
+  return activations;
+}
 
 std::span<const Operator> activation_operators() { return kOperators; }
 

@@ -40,8 +40,10 @@ Results sum(Call& call) {
 }
 
 Results mean(Call& call) {
-  call.float_tensor(0);
-  return {scale(call.builder, sum(call)[0], 1.0F / static_cast<float>(call.inputs.size()))};
+  call.real_tensor(0);
+  const NodeId total = sum(call)[0];
+  Formula f(call.builder);
+  return {f.map(f.input(total) / static_cast<double>(call.inputs.size()))};
 }
 
 // A NaN in either operand wins, while kMin and kMax keep only one in the second.
@@ -49,8 +51,8 @@ template <Fn kFn>
 Results extreme(Call& call) {
   Builder& b = call.builder;
   const auto has_no_nan = [&](NodeId node) {
-    if (b.dtype(node) != DType::kFloat32) return true;
-    return b.value(node) != nullptr &&
+    if (!is_real(b.dtype(node))) return true;
+    return b.value(node) != nullptr && b.dtype(node) == DType::kFloat32 &&
            std::ranges::all_of(b.value(node)->values<float>(), [](float value) { return value == value; });
   };
   NodeId result = call.tensor(0);
@@ -99,21 +101,45 @@ Scalar integer_power(Formula& f, Scalar base, Scalar exponent) {
   return select(inverted & !equal(abs(base), 1), 0, result);
 }
 
+// Whether float32 holds the exponent exactly. An odd one must not become even.
+bool fits_float32(Builder& b, NodeId exponent) {
+  if (b.dtype(exponent) == DType::kFloat32) return true;
+  if (b.value(exponent) == nullptr || b.type(exponent).elements() != 1) return false;
+  const double value = b.value(convert(b, exponent, DType::kFloat64))->values<double>()[0];
+  return value == static_cast<float>(value);
+}
+
 Results pow(Call& call) {
   Builder& b = call.builder;
   const NodeId exponent = second_operand(call);
   Formula f(b);
   const Scalar base = f.input(call.tensor(0));
-  if (base.dtype() == DType::kFloat32) {
+  if (base.dtype() == DType::kFloat32 && fits_float32(b, exponent)) {
     const Scalar real = f.parameter(convert(b, exponent, DType::kFloat32));
     const Term term = real.expr->terms[real.term];
     return {f.map(term.fn == Fn::kConstant ? power(base, term.real) : apply(Fn::kPow, base, real))};
   }
   const Scalar given = f.input(exponent);
+  const auto in_double = [&] {
+    const Scalar wide = cast(base, DType::kFloat64);
+    return cast(apply(Fn::kPow, wide, cast(given, DType::kFloat64)), base.dtype());
+  };
+  if (is_real(base.dtype())) return {f.map(in_double())};
   const Scalar whole = integer_power(f, base, cast(given, DType::kInt64));
-  if (given.dtype() != DType::kFloat32) return {f.map(whole)};
-  const Scalar fractional = cast(apply(Fn::kPow, cast(base, DType::kFloat32), given), base.dtype());
+  if (!is_real(given.dtype())) return {f.map(whole)};
+  const Scalar fractional = in_double();
   return {f.map(select(equal(apply(Fn::kFloor, given), given), whole, fractional))};
+}
+
+// A shift by the type's width or more leaves nothing. Only unsigned types have one up to the newest opset.
+Results bit_shift(Call& call) {
+  Formula f(call.builder);
+  const Scalar x = f.input(call.tensor(0));
+  if (traits_of(x.dtype()).kind != DTypeTraits::kUnsigned) refuse("{} operands", to_string(x.dtype()));
+  const Scalar bits = min(32, cast(f.input(call.tensor(1)), DType::kInt64));
+  const Scalar factor = integer_power(f, f.integer(2), bits);
+  const bool left = call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return {f.map(cast(apply(left ? Fn::kMul : Fn::kDiv, cast(x, DType::kInt64), factor), x.dtype()))};
 }
 
 Results where(Call& call) {
@@ -124,10 +150,9 @@ Results where(Call& call) {
 }
 
 Results cast_to(Call& call, DType dtype) {
-  // These were narrowed when they were read, which is only right on the way to some types.
+  // It was read as int64, which is only right on the way to an integer.
   const ElementType from = call.inputs[0].foreign;
-  if ((from == ElementType::kFloat64 && dtype != DType::kFloat32) ||
-      (from == ElementType::kUint64 && dtype == DType::kFloat32)) {
+  if (from == ElementType::kUint64 && is_real(dtype)) {
     refuse("{} cast to {}", name_of(from), to_string(dtype));
   }
   return {convert(call.builder, call.tensor(0), dtype)};
@@ -149,8 +174,12 @@ Results cast_like(Call& call) {
 constexpr Operator kOperators[] = {
     {"Add", 2, "axis broadcast", binary<Fn::kAdd>},
     {"And", 2, "axis broadcast", binary<Fn::kAnd>},
-    {"Cast", 1, "round_mode saturate to", cast_operator, "to the five element types", Foreign::kRead},
-    {"CastLike", 2, "round_mode saturate", cast_like, "to the five element types", Foreign::kRead},
+    {"BitShift", 2, "direction", bit_shift},
+    {"BitwiseAnd", 2, "", binary<Fn::kAnd>},
+    {"BitwiseOr", 2, "", binary<Fn::kOr>},
+    {"BitwiseXor", 2, "", binary<Fn::kXor>},
+    {"Cast", 1, "round_mode saturate to", cast_operator, "to the element types of inputs", Foreign::kRead},
+    {"CastLike", 2, "round_mode saturate", cast_like, "to the element types of inputs", Foreign::kRead},
     {"Div", 2, "axis broadcast", binary<Fn::kDiv>, "an integer divided by zero gives 0"},
     {"Equal", 2, "axis broadcast", binary<Fn::kEqual>},
     {"Greater", 2, "axis broadcast", swapped<Fn::kLess>},

@@ -52,7 +52,7 @@ NodeId capped(const Call& call, NodeId scores) {
   return f.map(tanh(f.input(scores) / cap) * cap);
 }
 
-// The "attn_mask" input as a term to add. Keys past its end are masked.
+// The "attn_mask" input as a term to add. From opset 24 on, keys past its end are masked.
 NodeId given_bias(const Call& call, int64_t keys) {
   Builder& b = call.builder;
   NodeId bias = b.with_rank(call.tensor(3), std::max(1, b.rank(call.tensor(3))));
@@ -61,7 +61,7 @@ NodeId given_bias(const Call& call, int64_t keys) {
     bias = f.map(select(f.input(bias), 0, kMasked));
   }
   Shape rest = b.shape(bias);
-  if (rest.back() >= keys) return bias;
+  if (rest.back() >= keys || (rest.back() == 1 && call.opset < 24)) return bias;
   rest.back() = keys - rest.back();
   return b.concat({bias, b.expand(b.scalar(kMasked, DType::kFloat32), rest)}, b.rank(bias) - 1);
 }
@@ -83,14 +83,26 @@ NodeId masked(const Call& call, NodeId scores) {
              shape_text(shape));
     }
   };
+  const auto lengths = [&] { return b.reshape(call.tensor(6), {shape[0], 1, 1, 1}); };
   if (call.has(3)) add(given_bias(call, shape[3]));
   if (call.flag("is_causal")) {
     const int64_t past = call.has(4) ? b.shape(call.tensor(4))[2] : 0;
     const NodeId queries = b.reshape(positions(b, shape[2]), {shape[2], 1});
-    add(bias_from(b, combine(b, Fn::kAdd, queries, b.integers({past + 1}, {})), shape[3]));
+    // The last query meets the last key that is no padding.
+    const NodeId first_end = call.has(6) ? combine(b, Fn::kAdd, lengths(), b.integers({1 - shape[2]}, {}))
+                                         : b.integers({past + 1}, {});
+    add(bias_from(b, combine(b, Fn::kAdd, queries, first_end), shape[3]));
   }
-  if (call.has(6)) add(bias_from(b, b.reshape(call.tensor(6), {shape[0], 1, 1, 1}), shape[3]));
+  if (call.has(6)) add(bias_from(b, lengths(), shape[3]));
   return scores;
+}
+
+// A row whose keys are all masked gives zeros.
+NodeId masked_softmax(Builder& b, NodeId scores) {
+  Formula f(b, {3});
+  const Scalar score = f.input(scores);
+  const Scalar e = exp(score - max(std::numeric_limits<float>::lowest(), f.largest(score)));
+  return f.map(e / max(1, f.sum(e)));
 }
 
 Results attention(Call& call) {
@@ -108,7 +120,8 @@ Results attention(Call& call) {
       scale(b, b.matmul(queries, b.transpose(for_each_query_head(b, keys, heads), {0, 1, 3, 2})), factor)};
   stages.push_back(capped(call, stages.back()));
   stages.push_back(masked(call, stages.back()));
-  stages.push_back(softmax_along(b, stages.back(), {3}));
+  stages.push_back(call.has(3) || call.has(6) ? masked_softmax(b, stages.back())
+                                              : softmax_along(b, stages.back(), {3}));
   const int64_t shown = call.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown >= std::ssize(stages)) refuse("qk_matmul_output_mode {}", shown);
   const NodeId mixed = b.matmul(stages.back(), for_each_query_head(b, values, heads));

@@ -52,6 +52,8 @@ Results size(Call& call) {
 long double range_bound(const Call& call, size_t input, std::string_view role) {
   if (call.builder.type(call.tensor(input)).elements() != 1) reject("\"{}\" is not a scalar", role);
   if (call.builder.dtype(call.tensor(0)) == DType::kFloat32) return call.constant_reals(input, role)[0];
+  if (call.builder.dtype(call.tensor(input)) == DType::kFloat64)
+    return call.constant(input, role).values<double>()[0];
   return static_cast<long double>(call.constant_integer(input, role));
 }
 
@@ -63,20 +65,20 @@ Results range(Call& call) {
   const long double delta = range_bound(call, 2, "delta");
   if (delta == 0) reject("\"delta\" is zero");
   const DType dtype = b.dtype(call.tensor(0));
-  const long double span = dtype == DType::kFloat32 ? static_cast<float>(limit - start) : limit - start;
-  const long double count = std::ceil(span / delta);
+  long double steps = (limit - start) / delta;
+  if (dtype == DType::kFloat32) steps = static_cast<float>(limit - start) / delta;
+  if (dtype == DType::kFloat64) steps = static_cast<double>(limit - start) / static_cast<double>(delta);
+  const long double count = std::ceil(steps);
+
   if (!(count <= kMaxElements)) reject("the range is too large: the limit is {} elements", kMaxElements);
 
   const Shape shape = {static_cast<int64_t>(std::max(count, 0.0L))};
-  Tensor tensor = b.allocate({dtype == DType::kFloat32 ? dtype : DType::kInt64, shape});
-  for (int64_t i = 0; i < shape[0]; ++i) {
-    const long double value = start + static_cast<long double>(i) * delta;
-    if (dtype == DType::kFloat32) {
-      tensor.values<float>()[i] = static_cast<float>(value);
-    } else {
-      tensor.values<int64_t>()[i] = static_cast<int64_t>(value);
-    }
-  }
+  Tensor tensor = b.allocate({is_real(dtype) ? dtype : DType::kInt64, shape});
+  with_type(tensor.dtype(), [&]<class T>(T) {
+    for (int64_t i = 0; i < shape[0]; ++i)
+      tensor.values<T>()[i] = static_cast<T>(start + static_cast<long double>(i) * delta);
+  });
+
   return {convert(b, b.constant(tensor), dtype)};
 }
 

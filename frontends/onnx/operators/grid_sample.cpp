@@ -1,4 +1,5 @@
-// GridSample: for each corner around a point, a Gather of whole pixels and a weight.
+// GridSample: for each corner around a point, a Gather of whole pixels and a weight. AffineGrid makes its
+// grid.
 #include "frontends/onnx/formula.h"
 #include "frontends/onnx/operators.h"
 
@@ -14,17 +15,31 @@ Scalar reflected(Scalar x, double start, double span) {
   return (start + span) - abs(phase - span);
 }
 
-// From the grid's range of -1 to 1, to pixels.
-NodeId pixel_coordinates(const Call& call, NodeId normalised, int64_t extent, bool nearest) {
-  const bool corners = call.flag("align_corners");
-  const auto span = static_cast<double>(corners ? extent - 1 : extent);
-  const double start = corners ? 0 : -0.5;
-  Formula f(call.builder);
-  Scalar x = (f.input(normalised) + 1) * (span / 2) + start;
-  if (nearest) x = apply(Fn::kRound, x);
-  const std::string_view padding = call.choice("padding_mode", {"zeros", "border", "reflection"});
-  if (padding == "reflection") x = reflected(x, start, span);
-  return f.map(padding == "zeros" ? x : clamped(x, extent));
+// How coordinates lie on one axis of the image.
+struct Axis {
+  int64_t extent;
+  double start;
+  double span;
+  std::string_view padding;
+
+  Axis(const Call& call, int64_t pixels)
+      : extent(pixels),
+        start(call.flag("align_corners") ? 0 : -0.5),
+        span(static_cast<double>(call.flag("align_corners") ? pixels - 1 : pixels)),
+        padding(call.choice("padding_mode", {"zeros", "border", "reflection"})) {}
+
+  Scalar padded(Scalar x) const {
+    if (padding == "reflection") x = reflected(x, start, span);
+    return padding == "zeros" ? x : clamped(x, extent);
+  }
+};
+
+// From the grid's range of -1 to 1, to pixels. The cubic filter pads each of its taps instead.
+NodeId pixel_coordinates(Builder& b, const Axis& axis, NodeId normalised, std::string_view mode) {
+  Formula f(b);
+  Scalar x = (f.input(normalised) + 1) * (axis.span / 2) + axis.start;
+  if (mode == "nearest") x = apply(Fn::kRound, x);
+  return f.map(mode.ends_with("cubic") ? x : axis.padded(x));
 }
 
 // Along one axis, the pixel `offset` past the one at or before each coordinate, and its share.
@@ -42,6 +57,21 @@ Tap tap_of(Builder& b, NodeId coordinates, int offset, int64_t extent) {
   const Scalar at = neighbour(x);
   const Scalar is_inside = equal(at, clamped(at, extent));
   return {pixel, f.map(select(is_inside, 1 - abs(x - at), 0))};
+}
+
+// Keys' filter with a = -0.75. `offset` is from -1 to 2.
+Tap cubic_tap_of(Builder& b, NodeId coordinates, int offset, const Axis& axis) {
+  const auto neighbour = [&](Scalar x) { return axis.padded(apply(Fn::kFloor, x) + offset); };
+  Formula index(b);
+  const NodeId pixel =
+      index.map(clamped(cast(neighbour(index.input(coordinates)), DType::kInt64), axis.extent));
+  Formula f(b);
+  const Scalar x = f.input(coordinates);
+  const Scalar d = abs(x - apply(Fn::kFloor, x) - offset);
+  const Scalar weight =
+      offset == 0 || offset == 1 ? (d * 1.25 - 2.25) * d * d + 1 : ((d - 5) * d + 8) * d * -0.75 + 3;
+  const Scalar at = neighbour(x);
+  return {pixel, f.map(select(equal(at, clamped(at, axis.extent)), weight, 0))};
 }
 
 // `pixels` is [every pixel of the batch, channels]. Gives [batch, points, channels].
@@ -73,7 +103,10 @@ Results lower_grid_sample(Call& call) {
   if (grid.size() != image.size() || grid[0] != image[0] || grid.back() != count) {
     reject("a grid of shape {} does not fit an input of shape {}", shape_text(grid), shape_text(image));
   }
-  const bool nearest = call.choice("mode", {"linear", "bilinear", "nearest"}) == "nearest";
+  const std::string_view mode = call.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
+  const int bits = mode == "nearest"         ? 0
+                   : mode.ends_with("cubic") ? 2
+                                             : 1;  // that number the taps of one axis
   const NodeId points = b.reshape(call.tensor(1), {grid[0], extent_product(grid, 1, rank - 1), count});
   const int64_t area = extent_product(image, 2, rank);
   const NodeId channels_last = b.transpose(b.reshape(call.tensor(0), {image[0], image[1], area}), {0, 2, 1});
@@ -82,19 +115,53 @@ Results lower_grid_sample(Call& call) {
   std::vector<NodeId> coordinates(count);  // the grid lists the innermost axis first
   for (int axis = 0; axis < count; ++axis) {
     coordinates[axis] =
-        pixel_coordinates(call, b.slice_axis(points, 2, count - 1 - axis, 1), image[axis + 2], nearest);
+        pixel_coordinates(b, {call, image[axis + 2]}, b.slice_axis(points, 2, count - 1 - axis, 1), mode);
   }
   NodeId sum = 0;
-  for (int corner = 0; corner < (nearest ? 1 : 1 << count); ++corner) {
+  for (int corner = 0; corner < 1 << (bits * count); ++corner) {
     std::vector<Tap> taps(count);
-    for (int axis = 0; axis < count; ++axis)
-      taps[axis] = tap_of(b, coordinates[axis], (corner >> axis) & 1, image[axis + 2]);
+    for (int axis = 0; axis < count; ++axis) {
+      const int tap = (corner >> (bits * axis)) % (1 << bits);
+      taps[axis] = bits == 2 ? cubic_tap_of(b, coordinates[axis], tap - 1, {call, image[axis + 2]})
+                             : tap_of(b, coordinates[axis], tap, image[axis + 2]);
+    }
     const NodeId term = weighted_corner(b, pixels, image, taps);
     sum = corner == 0 ? term : combine(b, Fn::kAdd, sum, term);
   }
   Shape shape(grid.begin(), grid.end() - 1);
   shape.insert(shape.begin() + 1, image[1]);
   return {b.reshape(b.transpose(sum, {0, 2, 1}), shape)};
+}
+
+// Each point is the last column of "theta", plus each other column times the point's place along one axis.
+Results lower_affine_grid(Call& call) {
+  Builder& b = call.builder;
+  const NodeId theta = call.float_tensor(0, 3);
+  const Shape size = call.constant_integers(1, "size");
+  check_shape(size);
+  const int64_t count = std::ssize(size) - 2;
+  if (count < 2 || count > 3 || b.shape(theta) != Shape{size[0], count, count + 1})
+    reject("\"theta\" is {}, which does not fit the size {}", to_string(b.type(theta)), shape_text(size));
+  Shape column_shape(size.size(), 1);
+  column_shape.front() = size[0];
+  column_shape.back() = count;
+  Formula f(b);
+  const auto column = [&](int64_t number) {
+    return f.input(b.reshape(b.slice_axis(theta, 2, number, 1), column_shape));
+  };
+  Scalar point = column(count);
+  for (int axis = 0; axis < count; ++axis) {
+    const Axis along(call, size[axis + 2]);
+    Shape shape(size.size(), 1);
+    shape[axis + 1] = along.extent;
+    Tensor places = b.allocate({DType::kFloat32, shape});
+    for (int64_t x = 0; x < along.extent; ++x)
+      places.values<float>()[x] =
+          static_cast<float>(2 * (static_cast<double>(x) - along.start) / std::max(along.span, 1.0) - 1);
+    const Scalar factor = column(count - 1 - axis);
+    point = point + factor * f.input(b.constant(places));
+  }
+  return {f.map(point)};
 }
 
 }  // namespace graph_tune::onnx_import

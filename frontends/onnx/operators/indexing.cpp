@@ -199,6 +199,29 @@ Results cum_sum(Call& call) {
   return {b.add(op::CumSum{axis, call.flag("exclusive"), call.flag("reverse")}, {x}, b.type(x))};
 }
 
+Results reverse_sequence(Call& call) {
+  Builder& b = call.builder;
+  const NodeId data = call.tensor(0);
+  const int64_t time = call.integer("time_axis", 0);
+  const int64_t batch = call.integer("batch_axis", 1);
+  if (b.rank(data) < 2 || std::min(time, batch) != 0 || std::max(time, batch) != 1)
+    reject("\"time_axis\" and \"batch_axis\" must be the first two axes of {}", to_string(b.type(data)));
+  const Shape& shape = b.shape(data);
+  Shape by_step = {1, 1};
+  Shape by_sequence = {1, 1};
+  by_step[time] = shape[time];
+  by_sequence[batch] = shape[batch];
+  // A length past the end gives an index that is out of range.
+  Formula f(b);
+  const Scalar step = f.input(b.reshape(positions(b, shape[time]), by_step));
+  const Scalar length = cast(f.input(b.reshape(index_tensor(call, 1), by_sequence)), DType::kInt64);
+  const Scalar mirrored = length - 1 - step;
+  const NodeId sources = f.map(select(step < length, mirrored, step));
+  const NodeId rows = b.reshape(data, {shape[0], shape[1], extent_product(shape, 2, b.rank(data))});
+  const NodeId indices = b.expand(b.reshape(sources, {shape[0], shape[1], 1}), b.shape(rows));
+  return {b.reshape(take_along_axis(b, rows, indices, static_cast<int>(time)), shape)};
+}
+
 Results trilu(Call& call) {
   Builder& b = call.builder;
   const NodeId data = call.tensor(0);
@@ -217,6 +240,7 @@ constexpr Operator kOperators[] = {
     {"GatherElements", 2, "axis", gather_elements, "an index out of range fails the run", Foreign::kMoved},
     {"GatherND", 2, "batch_dims", gather_nd, "an index out of range fails the run", Foreign::kMoved},
     {"OneHot", 3, "axis", one_hot, "constant depth"},
+    {"ReverseSequence", 2, "batch_axis time_axis", reverse_sequence, "", Foreign::kMoved},
     {"ScatterElements", 3, "axis reduction", scatter_elements, "runs as plain C++"},
     {"ScatterND", 3, "reduction", scatter_nd, "runs as plain C++"},
     {"TopK", 2, "axis k largest sorted", top_k, "constant K; runs as plain C++"},

@@ -16,7 +16,7 @@ void check_stash_type(const Call& call) {
 
 // Before opset 13, a softmax ran over all the axes from "axis" on.
 std::vector<int> softmax_axes(const Call& call) {
-  const int rank = call.builder.rank(call.float_tensor(0));
+  const int rank = call.builder.rank(call.real_tensor(0));
   const int axis = checked_axis(call.integer("axis", call.opset < 13 && rank > 1 ? 1 : -1), rank);
   return axis_range(axis, call.opset < 13 ? rank : axis + 1);
 }
@@ -112,14 +112,43 @@ Results group_normalization(Call& call) {
   return {b.reshape(standardise(call, grouped, {2, 3}, scale, bias), shape)};
 }
 
-// "momentum" only bears on training, and "spatial" shows in the parameters' shapes.
+// With the batch's own statistics. The further outputs are the running ones, moved towards those.
+Results normalise_by_batch(const Call& call, NodeId x) {
+  Builder& b = call.builder;
+  std::vector<int> axes = axis_range(0, b.rank(x));
+  axes.erase(axes.begin() + 1);
+  const NodeId scale = per_channel(call, 1, x);
+  Results results = {
+      b.reshape(standardise(call, x, axes, scale, per_channel(call, 2, x)), b.shape(call.tensor(0)))};
+  const float momentum = call.real("momentum", 0.9F);
+  for (const int input : {3, 4}) {
+    Formula f(b, axes);
+    const Scalar value = f.input(x);
+    const Scalar mean = f.mean(value);
+    const NodeId now = f.reduce(input == 3 ? mean : f.mean(power(value - mean, 2)), false);
+    Formula g(b);
+    const Scalar kept = g.input(call.float_tensor(input)) * momentum;
+    results.push_back(g.map(kept + g.input(now) * (1 - momentum)));
+  }
+  return results;
+}
+
+Results mean_variance_normalization(Call& call) {
+  const NodeId data = call.float_tensor(0);
+  Formula f(call.builder, checked_axes(call.integers("axes", Shape{0, 2, 3}), call.builder.rank(data)));
+  const Scalar x = f.input(data);
+  const Scalar centred = x - f.mean(x);
+  return {f.map(centred / (sqrt(f.mean(centred * centred)) + 1e-9))};
+}
+
+// "spatial" shows in the parameters' shapes.
 Results batch_normalization(Call& call) {
   Builder& b = call.builder;
-  if (call.flag("training_mode") || !call.flag("is_test", true) || call.wants(1) || call.wants(2)) {
-    refuse("training mode");
-  }
   const NodeId data = call.float_tensor(0, 1);
   const NodeId x = b.rank(data) == 1 ? b.reshape(data, {b.shape(data)[0], 1}) : data;
+  if (call.flag("training_mode")) return normalise_by_batch(call, x);
+  if (!call.flag("is_test", true) || call.wants(1) || call.wants(2)) refuse("training mode before opset 14");
+
   Formula f(b);
   const Scalar deviation = sqrt(f.input(per_channel(call, 4, x)) + epsilon(call));
   const NodeId factor = f.map(f.input(per_channel(call, 1, x)) / deviation);
@@ -157,13 +186,14 @@ Results lp_normalization(Call& call) {
 
 constexpr Operator kOperators[] = {
     {"BatchNormalization", 5, "epsilon is_test momentum spatial training_mode", batch_normalization,
-     "not in training mode"},
+     "in training mode only from opset 14 on"},
     {"GroupNormalization", 3, "epsilon num_groups stash_type", group_normalization, "float32 `stash_type`"},
     {"InstanceNormalization", 3, "epsilon", instance_normalization},
     {"LRN", 1, "alpha beta bias size", lrn},
     {"LayerNormalization", 3, "axis epsilon stash_type", layer_normalization, "float32 `stash_type`"},
     {"LogSoftmax", 1, "axis", log_softmax},
     {"LpNormalization", 1, "axis p", lp_normalization},
+    {"MeanVarianceNormalization", 1, "axes", mean_variance_normalization},
     {"RMSNormalization", 2, "axis epsilon stash_type", rms_normalization, "float32 `stash_type`"},
     {"Softmax", 1, "axis", softmax},
 };

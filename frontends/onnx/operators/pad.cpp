@@ -16,7 +16,8 @@ int64_t source_of(int64_t index, int64_t extent, std::string_view mode) {
 NodeId fill_value(const Call& call) {
   Builder& b = call.builder;
   const DType dtype = b.dtype(call.tensor(0));
-  if (call.find("value") != nullptr) return b.scalar(call.real("value"), DType::kFloat32);
+  if (call.find("value") != nullptr)
+    return b.scalar(call.real("value"), is_real(dtype) ? dtype : DType::kFloat32);
   if (!call.has(2) || b.type(call.tensor(2)).elements() == 0) return b.scalar(0, dtype);
   return b.reshape(call.tensor(2), {});
 }

@@ -1,4 +1,4 @@
-// LSTM and GRU, unrolled over time. The inputs of all steps meet their weights in one matmul.
+// RNN, LSTM and GRU, unrolled over time. The inputs of all steps meet their weights in one matmul.
 #include <algorithm>
 
 #include "frontends/onnx/formula.h"
@@ -26,16 +26,18 @@ using State = std::vector<NodeId>;
 // The parameters of one direction.
 class Layer {
  public:
-  Layer(const Call& call, int64_t gates, int64_t direction, int64_t directions)
+  Layer(const Call& call, NodeId sequence, int64_t gates, std::span<const Activation> activations,
+        int64_t direction, int64_t directions)
       : call(call),
+        sequence(sequence),
         hidden(call.integer("hidden_size", call.builder.shape(call.float_tensor(kStateWeights, 3))[2])),
+        activations_(activations),
         direction_(direction),
         directions_(directions) {
     Builder& b = call.builder;
     check_shape({gates, hidden});
     width = gates * hidden;
-    input_weights =
-        b.transpose(parameter(kInputWeights, {width, b.shape(call.tensor(kSequence))[2]}), {1, 0});
+    input_weights = b.transpose(parameter(kInputWeights, {width, b.shape(sequence)[2]}), {1, 0});
     state_weights = b.transpose(parameter(kStateWeights, {width, hidden}), {1, 0});
     const NodeId biases = parameter(kBiases, {2 * width});
     input_bias = b.slice_axis(biases, 0, 0, width);
@@ -46,7 +48,8 @@ class Layer {
   NodeId parameter(size_t input, const Shape& shape) const {
     Builder& b = call.builder;
     if (!call.has(input) && input >= kBiases) return b.expand(b.scalar(0, DType::kFloat32), shape);
-    const NodeId all = call.float_tensor(input);
+    NodeId all = call.float_tensor(input);
+    if (call.flag("layout") && shape.size() == 2 && input >= kInitialState) all = b.transpose(all, {1, 0, 2});
     Shape expected = shape;
     expected.insert(expected.begin(), directions_);
     if (b.shape(all) != expected) {
@@ -60,7 +63,16 @@ class Layer {
     return call.builder.slice_axis(x, call.builder.rank(x) - 1, first * hidden, count * hidden);
   }
 
+  Scalar activate(int number, Scalar x) const { return activations_[number](x); }
+
+  // As in ONNX Runtime, "clip" bounds the sums of the gates, and not an LSTM's cell.
+  Scalar gate(int number, Scalar sum) const {
+    if (call.find("clip") != nullptr) sum = min(call.real("clip"), max(-call.real("clip"), sum));
+    return activate(number, sum);
+  }
+
   const Call& call;
+  NodeId sequence;  // [steps, batch, features]
   int64_t hidden;
   int64_t width = 0;
   NodeId input_weights = 0;
@@ -69,6 +81,7 @@ class Layer {
   NodeId state_bias = 0;
 
  private:
+  std::span<const Activation> activations_;
   int64_t direction_;
   int64_t directions_;
 };
@@ -77,16 +90,37 @@ NodeId affine(Builder& b, NodeId x, NodeId weights, NodeId bias) {
   return combine(b, Fn::kAdd, b.matmul(x, weights), bias);
 }
 
-Scalar sigmoid(Scalar x) { return apply(Fn::kSigmoid, x); }
+class PlainCell {
+ public:
+  static constexpr int kGates = 1;
+  static constexpr int kStates = 1;
+  static constexpr std::array kActivations = {"Tanh"};
+
+  explicit PlainCell(const Layer& layer) : layer_(layer) {}
+
+  NodeId sequence_bias() const {
+    return combine(layer_.call.builder, Fn::kAdd, layer_.input_bias, layer_.state_bias);
+  }
+
+  State step(NodeId projected, const State& state) const {
+    Builder& b = layer_.call.builder;
+    const NodeId sum = affine(b, state[0], layer_.state_weights, projected);
+    Formula f(b);
+    return {f.map(layer_.gate(0, f.input(sum)))};
+  }
+
+ private:
+  const Layer& layer_;
+};
 
 // The gates are input, output, forget and candidate.
 class LstmCell {
  public:
   static constexpr int kGates = 4;
   static constexpr int kStates = 2;
+  static constexpr std::array kActivations = {"Sigmoid", "Tanh", "Tanh"};
 
   explicit LstmCell(const Layer& layer) : layer_(layer) {
-    if (layer.call.flag("input_forget")) refuse("input_forget");
     if (layer.call.has(kPeepholes)) peepholes_ = layer.parameter(kPeepholes, {3 * layer.hidden});
   }
 
@@ -99,18 +133,18 @@ class LstmCell {
     const NodeId sums = affine(b, state[0], layer_.state_weights, projected);
     const auto gate = [&](Formula& f, int number, NodeId cell) {
       const Scalar sum = f.input(layer_.gates(sums, number));
-      if (!peepholes_) return sigmoid(sum);
+      if (!peepholes_) return layer_.gate(0, sum);
       const Scalar peephole = f.input(layer_.gates(*peepholes_, number));
-      return sigmoid(sum + peephole * f.input(cell));
+      return layer_.gate(0, sum + peephole * f.input(cell));
     };
     Formula f(b);
-    const Scalar forget = gate(f, 2, state[1]);
+    const Scalar forget = layer_.call.flag("input_forget") ? 1 - gate(f, 0, state[1]) : gate(f, 2, state[1]);
     const Scalar kept = forget * f.input(state[1]);
     const Scalar admit = gate(f, 0, state[1]);
-    const NodeId cell = f.map(kept + admit * tanh(f.input(layer_.gates(sums, 3))));
+    const NodeId cell = f.map(kept + admit * layer_.gate(1, f.input(layer_.gates(sums, 3))));
     Formula g(b);
     const Scalar show = gate(g, 1, cell);
-    return {g.map(show * tanh(g.input(cell))), cell};
+    return {g.map(show * layer_.activate(2, g.input(cell))), cell};
   }
 
  private:
@@ -123,6 +157,7 @@ class GruCell {
  public:
   static constexpr int kGates = 3;
   static constexpr int kStates = 1;
+  static constexpr std::array kActivations = {"Sigmoid", "Tanh"};
 
   explicit GruCell(const Layer& layer)
       : layer_(layer),
@@ -136,7 +171,7 @@ class GruCell {
     Formula s(b);
     const Scalar from_state =
         s.input(affine(b, state[0], switch_weights_, layer_.gates(layer_.state_bias, 0, 2)));
-    const NodeId switches = s.map(sigmoid(from_state + s.input(layer_.gates(projected, 0, 2))));
+    const NodeId switches = s.map(layer_.gate(0, from_state + s.input(layer_.gates(projected, 0, 2))));
     const NodeId reset = layer_.gates(switches, 1);
     const auto linear = [&](NodeId x) {
       return affine(b, x, candidate_weights_, layer_.gates(layer_.state_bias, 2));
@@ -146,7 +181,7 @@ class GruCell {
                                 : linear(combine(b, Fn::kMul, reset, state[0]));
     Formula f(b);
     const Scalar fresh = f.input(layer_.gates(projected, 2));
-    const Scalar candidate = tanh(fresh + f.input(recalled));
+    const Scalar candidate = layer_.gate(1, fresh + f.input(recalled));
     const Scalar change = f.input(state[0]) - candidate;
     return {f.map(candidate + f.input(layer_.gates(switches, 0)) * change)};
   }
@@ -157,11 +192,32 @@ class GruCell {
   NodeId candidate_weights_;
 };
 
+// The sequences' lengths as [batch, 1]; nothing when all are known to be whole.
+std::optional<NodeId> lengths_of(const Call& call, int64_t steps, int64_t batch) {
+  Builder& b = call.builder;
+  if (!call.has(kLengths)) return std::nullopt;
+  const NodeId lengths = call.tensor(kLengths);
+  if (b.shape(lengths) != Shape{batch} || !is_signed_integer(b.dtype(lengths)))
+    reject("\"sequence_lens\" is {}, for a batch of {}", to_string(b.type(lengths)), batch);
+  if (b.value(lengths) != nullptr && call.constant_integers(kLengths, "sequence_lens") == Shape(batch, steps))
+    return std::nullopt;
+  return b.reshape(lengths, {batch, 1});
+}
+
+// `value` in the sequences that last beyond `time`, and `otherwise` in the others.
+NodeId while_lasting(Builder& b, NodeId lengths, int64_t time, NodeId value, NodeId otherwise) {
+  const NodeId lasts = combine(b, Fn::kLess, b.scalar(static_cast<double>(time), b.dtype(lengths)), lengths);
+  Formula f(b);
+  const Scalar condition = f.input(lasts);
+  const Scalar fresh = f.input(value);
+  return f.map(select(condition, fresh, f.input(otherwise)));
+}
+
 // Gives every step's hidden state as [steps, 1, batch, hidden], then each last state as [1, batch, hidden].
 template <class Cell>
 Results unroll(const Layer& layer, bool backwards) {
   Builder& b = layer.call.builder;
-  const NodeId x = layer.call.tensor(kSequence);
+  const NodeId x = layer.sequence;
   const int64_t steps = b.shape(x)[0];
   const int64_t batch = b.shape(x)[1];
   const Cell cell(layer);
@@ -171,14 +227,22 @@ Results unroll(const Layer& layer, bool backwards) {
   for (int i = 0; i < Cell::kStates; ++i)
     state[i] = layer.parameter(kInitialState + i, {batch, layer.hidden});
   b.charge(steps * kBytesOfAStep);
+  // Past its length a sequence gives zeros, and keeps its state. So backwards it starts at its own end.
+  const std::optional<NodeId> lengths = lengths_of(layer.call, steps, batch);
+  const auto or_zero = [&](int64_t time, NodeId value) {
+    return lengths ? while_lasting(b, *lengths, time, value, b.scalar(0, DType::kFloat32)) : value;
+  };
   std::vector<NodeId> history(steps);
   for (int64_t i = 0; i < steps; ++i) {
     const int64_t time = backwards ? steps - 1 - i : i;
-    state = cell.step(b.slice_axis(projected, 0, time * batch, batch), state);
-    history[time] = state[0];
+    const State next = cell.step(b.slice_axis(projected, 0, time * batch, batch), state);
+    history[time] = or_zero(time, next[0]);
+    for (int s = 0; s < Cell::kStates; ++s)
+      state[s] = lengths ? while_lasting(b, *lengths, time, next[s], state[s]) : next[s];
   }
+
   Results results = {b.reshape(b.concat(history, 0), {steps, 1, batch, layer.hidden})};
-  for (const NodeId last : state) results.push_back(b.with_rank(last, 3));
+  for (const NodeId last : state) results.push_back(b.with_rank(or_zero(0, last), 3));
   return results;
 }
 
@@ -187,25 +251,36 @@ Results recurrent(Call& call) {
   Builder& b = call.builder;
   const TensorType& sequence = b.type(call.float_tensor(kSequence));
   if (sequence.rank() != 3 || sequence.elements() == 0) reject("the sequence is {}", to_string(sequence));
-  if (call.flag("layout")) refuse("the batch as the first axis");
-  if (call.has(kLengths) &&
-      call.constant_integers(kLengths, "sequence_lens") != Shape(sequence.shape[1], sequence.shape[0])) {
-    refuse("sequences of unequal lengths");
-  }
+  const bool batch_first = call.flag("layout");
+  const NodeId x = batch_first ? b.transpose(call.tensor(kSequence), {1, 0, 2}) : call.tensor(kSequence);
   const std::string_view direction = call.choice("direction", {"forward", "reverse", "bidirectional"});
   const int directions = direction == "bidirectional" ? 2 : 1;
-  Results results = unroll<Cell>(Layer(call, Cell::kGates, 0, directions), direction == "reverse");
-  if (directions == 1) return results;
-  const Results second = unroll<Cell>(Layer(call, Cell::kGates, 1, directions), true);
-  for (size_t i = 0; i < results.size(); ++i) results[i] = b.concat({results[i], second[i]}, i == 0 ? 1 : 0);
+  std::vector<std::string> usual;
+  for (int i = 0; i < directions; ++i)
+    usual.insert(usual.end(), Cell::kActivations.begin(), Cell::kActivations.end());
+  const std::vector<Activation> activations = listed_activations(call, usual);
+  const auto layer = [&](int number) {
+    return Layer(call, x, Cell::kGates, std::span(activations).subspan(number * Cell::kActivations.size()),
+                 number, directions);
+  };
+  Results results = unroll<Cell>(layer(0), direction == "reverse");
+  const Results second = directions == 2 ? unroll<Cell>(layer(1), true) : Results();
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (directions == 2) results[i] = b.concat({results[i], second[i]}, i == 0 ? 1 : 0);
+    if (batch_first)
+      results[i] = b.transpose(results[i], i == 0 ? std::vector{2, 0, 1, 3} : std::vector{1, 0, 2});
+  }
   return results;
 }
 
-constexpr std::string_view kNote = "unrolled; time is the first axis, and sequences are of one length";
-
 constexpr Operator kOperators[] = {
-    {"GRU", 6, "direction hidden_size layout linear_before_reset", recurrent<GruCell>, kNote},
-    {"LSTM", 8, "direction hidden_size input_forget layout", recurrent<LstmCell>, kNote},
+    {"GRU", 6,
+     "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset",
+     recurrent<GruCell>, "unrolled"},
+    {"LSTM", 8, "activation_alpha activation_beta activations clip direction hidden_size input_forget layout",
+     recurrent<LstmCell>, "unrolled"},
+    {"RNN", 6, "activation_alpha activation_beta activations clip direction hidden_size layout",
+     recurrent<PlainCell>, "unrolled"},
 };
 
 }  // namespace

@@ -17,11 +17,17 @@ Scalar smallest(Formula& f, Scalar x) { return f.smallest(x); }
 Scalar sum_square(Formula& f, Scalar x) { return f.sum(x * x); }
 Scalar log_sum(Formula& f, Scalar x) { return log(f.sum(x)); }
 Scalar l1(Formula& f, Scalar x) { return f.sum(abs(x)); }
-Scalar l2(Formula& f, Scalar x) { return cast(sqrt(cast(f.sum(x * x), DType::kFloat32)), x.dtype()); }
+// float32 has too few digits for an integer.
+Scalar as_real(Scalar x) { return is_real(x.dtype()) ? x : cast(x, DType::kFloat64); }
+
+Scalar l2(Formula& f, Scalar x) {
+  const Scalar real = as_real(x);
+  return cast(sqrt(f.sum(real * real)), x.dtype());
+}
 
 // The shift keeps exp from overflowing. An infinite one would turn the result into NaN.
 Scalar log_sum_exp(Formula& f, Scalar x) {
-  const Scalar real = cast(x, DType::kFloat32);
+  const Scalar real = as_real(x);
   const Scalar peak = f.largest(real);
   const Scalar shift = select(abs(peak) < std::numeric_limits<double>::infinity(), peak, 0);
   return cast(log(f.sum(exp(real - shift))) + shift, x.dtype());
@@ -46,21 +52,47 @@ Results global_pool(Call& call) {
 }
 
 template <Body kBest>
+Scalar position_of_best(Formula& f, Scalar x, int axis, int64_t extent, bool last) {
+  Scalar is_best = equal(x, kBest(f, x));
+  // A NaN is the best, as in NumPy and PyTorch, and equals nothing.
+  if (is_real(x.dtype())) is_best = is_best ^ !equal(x, x);
+  const Scalar position = f.position(axis);
+  return last ? f.largest(select(is_best, position, 0))
+              : f.smallest(select(is_best, position, f.integer(extent - 1)));
+}
+
+template <Body kBest>
 Results position_of(Call& call) {
   const NodeId data = call.tensor(0);
   const int axis = checked_axis(call.integer("axis", 0), call.builder.rank(data));
   const int64_t extent = call.builder.shape(data)[axis];
   if (extent == 0) reject("axis {} is empty", axis);
   Formula f(call.builder, {axis});
-  const Scalar x = f.input(data);
-  Scalar is_best = equal(x, kBest(f, x));
-  // A NaN is the best, as in NumPy and PyTorch, and equals nothing.
-  if (x.dtype() == DType::kFloat32) is_best = is_best ^ !equal(x, x);
-  const Scalar position = f.position(axis);
-  const Scalar result = call.flag("select_last_index")
-                            ? f.largest(select(is_best, position, 0))
-                            : f.smallest(select(is_best, position, f.integer(extent - 1)));
+  const Scalar result =
+      position_of_best<kBest>(f, f.input(data), axis, extent, call.flag("select_last_index"));
   return {f.reduce(result, call.flag("keepdims", true))};
+}
+
+// Before opset 13, it ran over all the axes from "axis" on.
+Results hardmax(Call& call) {
+  Builder& b = call.builder;
+  NodeId data = call.real_tensor(0);
+  const Shape& shape = b.shape(data);
+  int axis = checked_axis(call.integer("axis", call.opset < 13 && shape.size() > 1 ? 1 : -1), b.rank(data));
+  if (call.opset < 13) {
+    data = b.reshape(data, {extent_product(shape, 0, axis), extent_product(shape, axis, b.rank(data))});
+    axis = 1;
+  }
+  Formula f(b, {axis});
+  const Scalar best = position_of_best<largest>(f, f.input(data), axis, b.shape(data)[axis], false);
+  return {b.reshape(f.map(cast(equal(f.position(axis), best), b.dtype(data))), shape)};
+}
+
+Results global_lp_pool(Call& call) {
+  const NodeId x = call.float_tensor(0, 2);
+  const double p = norm_order(call);
+  Formula f(call.builder, axis_range(2, call.builder.rank(x)));
+  return {f.reduce(power(f.sum(power(abs(f.input(x)), p)), 1 / p))};
 }
 
 constexpr std::string_view kReduceAttributes = "axes keepdims noop_with_empty_axes";
@@ -69,7 +101,9 @@ constexpr Operator kOperators[] = {
     {"ArgMax", 1, "axis keepdims select_last_index", position_of<largest>},
     {"ArgMin", 1, "axis keepdims select_last_index", position_of<smallest>},
     {"GlobalAveragePool", 1, "", global_pool<mean>},
+    {"GlobalLpPool", 1, "p", global_lp_pool},
     {"GlobalMaxPool", 1, "", global_pool<largest>},
+    {"Hardmax", 1, "axis", hardmax},
     {"ReduceL1", 2, kReduceAttributes, reduce<l1>, "constant axes"},
     {"ReduceL2", 2, kReduceAttributes, reduce<l2>, "constant axes"},
     {"ReduceLogSum", 2, kReduceAttributes, reduce<log_sum>, "constant axes"},

@@ -27,6 +27,9 @@ struct Stretch {
   int64_t to = 0;
   float scale = 1;
   float exact_to = 0;  // before rounding
+                       // Where sizes were given, the scale as a fraction; else both are 0.
+  int64_t numerator = 0;
+  int64_t denominator = 0;
   float roi_start = 0;
   float roi_end = 1;
 };
@@ -37,7 +40,7 @@ float source_coordinate(const Method& method, const Stretch& s, int64_t position
   const std::string_view kind = method.coordinates;
   if (kind == "asymmetric") return x / s.scale;
   if (kind == "tf_half_pixel_for_nn") return (x + 0.5F) / s.scale;
-  if (kind == "align_corners") return s.to == 1 ? 0 : x * last / (s.exact_to - 1);
+  if (kind == "align_corners") return s.to == 1 ? 0 : x * last / static_cast<float>(s.to - 1);
   if (method.crops()) {
     if (s.to == 1) return 0.5F * (s.roi_start + s.roi_end) * last;
     return s.roi_start * last + x * (s.roi_end - s.roi_start) * last / static_cast<float>(s.to - 1);
@@ -46,6 +49,18 @@ float source_coordinate(const Method& method, const Stretch& s, int64_t position
   const float centred = (x + 0.5F) / s.scale - 0.5F;
   if (kind != "half_pixel_symmetric") return centred;
   return static_cast<float>(s.from) / 2 * (1 - static_cast<float>(s.to) / s.exact_to) + centred;
+}
+
+// With one division of whole numbers, so that a coordinate on a pixel's edge is exactly there.
+double exact_coordinate(const Method& method, const Stretch& s, int64_t position) {
+  const auto over = [](int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); };
+  const std::string_view kind = method.coordinates;
+  if (kind == "align_corners") return s.to == 1 ? 0 : over(position * (s.from - 1), s.to - 1);
+  if (kind == "pytorch_half_pixel" && s.to == 1) return 0;
+  const int64_t halves = 2 * position + (kind == "asymmetric" ? 0 : 1);
+  const int64_t shift = kind == "asymmetric" || kind == "tf_half_pixel_for_nn" ? 0 : s.numerator;
+  const int64_t centring = kind == "half_pixel_symmetric" ? s.from * s.numerator - s.to * s.denominator : 0;
+  return over(halves * s.denominator - shift + centring, 2 * s.numerator);
 }
 
 double nearest(const Method& method, const Stretch& s, double x) {
@@ -78,7 +93,9 @@ op::AxisTaps make_taps(Builder& b, const Method& method, const Stretch& s) {
     const double x = source_coordinate(method, s, position);
     if (!std::isfinite(x)) reject("its scales or region give coordinates that are not finite");
     if (method.mode == "nearest") {
-      taps.sources.push_back(inside(nearest(method, s, x)));
+      const bool is_exact = s.numerator > 0 && !method.crops();
+      taps.sources.push_back(
+          inside(nearest(method, s, is_exact ? exact_coordinate(method, s, position) : x)));
       continue;
     }
     double total = 0;
@@ -167,14 +184,19 @@ std::vector<Stretch> by_sizes(const Call& call, const Shape& shape, const std::v
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t from = shape[axes[i]];
     const auto to = static_cast<float>(sizes[i]);
-    stretches.push_back({axes[i], from, sizes[i], from == 0 ? 1 : to / static_cast<float>(from), to});
+    stretches.push_back(
+        {axes[i], from, sizes[i], from == 0 ? 1 : to / static_cast<float>(from), to, sizes[i], from});
   }
   const std::string_view policy =
       call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == "stretch" || stretches.empty()) return stretches;
   const auto [least, most] = std::ranges::minmax(stretches, {}, &Stretch::scale);
-  for (Stretch& s : stretches)
-    s = scaled(s.axis, s.from, policy == "not_larger" ? least.scale : most.scale, true);
+  const Stretch& common = policy == "not_larger" ? least : most;
+  for (Stretch& s : stretches) {
+    s = scaled(s.axis, s.from, common.scale, true);
+    std::tie(s.numerator, s.denominator) = std::pair(common.numerator, common.denominator);
+  }
+
   return stretches;
 }
 
@@ -228,19 +250,12 @@ Results resize(Call& call) {
       stretches[i].roi_end = roi[axes.size() + i];
     }
   }
-  const auto is_fractional = [](const Stretch& s) { return s.exact_to != static_cast<float>(s.to); };
-  if (method.coordinates == "align_corners" && std::ranges::any_of(stretches, is_fractional)) {
-    call.notices.emplace_back(
-        "with align_corners and a fractional size, ONNX's reference (which graph_tune follows) differs from "
-        "ONNX "
-        "Runtime and PyTorch; export with sizes instead of scales to make them agree");
-  }
   return {resample(call, method, stretches)};
 }
 
 constexpr Operator kOperators[] = {
-    {"GridSample", 2, "align_corners mode padding_mode", lower_grid_sample,
-     "1-D to 3-D, float32; not `cubic`"},
+    {"AffineGrid", 2, "align_corners", lower_affine_grid, "constant size"},
+    {"GridSample", 2, "align_corners mode padding_mode", lower_grid_sample, "1-D to 3-D, float32"},
     {"Pad", 4, "mode pads value", lower_pad, "constant pads and axes"},
     {"Resize", 4,
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "

@@ -188,6 +188,25 @@ Results average_pool(Call& call) {
   return {call.builder.add(pool, {call.tensor(0)}, {DType::kFloat32, geometry.shape})};
 }
 
+// The sum over a window is its average with the padding counted, times its size.
+Results lp_pool(Call& call) {
+  Builder& b = call.builder;
+  const Geometry geometry = pool_geometry(call);
+  const double p = norm_order(call);
+  op::Pool pool{op::Pool::Kind::kAverage, geometry.window};
+  double taps = 1;
+  for (size_t i = 0; i < geometry.window.size(); ++i) {
+    pool.counted_end_pads.push_back(geometry.end_pads[i] +
+                                    geometry.window[i].stride);  // "ceil_mode" may overhang
+    taps *= static_cast<double>(geometry.window[i].size);
+  }
+  Formula before(b);
+  const NodeId powers = before.map(power(abs(before.input(call.tensor(0))), p));
+  const NodeId means = b.add(pool, {powers}, {DType::kFloat32, geometry.shape});
+  Formula after(b);
+  return {after.map(power(after.input(means) * taps, 1 / p))};
+}
+
 // For each position of one axis and each tap, [positions, taps], the coordinate that it reads. A tap in the
 // padding repeats one inside, which changes no maximum.
 std::vector<int64_t> tap_coordinates(const WindowAxis& axis, int64_t positions, int64_t extent) {
@@ -233,8 +252,9 @@ NodeId max_pool_indices(const Call& call, const Geometry& geometry) {
     place = place * f.integer(input[axis + 2]);
     place = place + f.input(coordinates[axis]);
   }
-  const Scalar beaten = x < f.largest(x);
-  return f.reduce(f.smallest(select(beaten, f.integer(kMaxElements), place)), false);
+  const Scalar is_largest = equal(x, f.largest(x));
+  const Scalar is_best = is_largest | !equal(x, x);  // a NaN wins, and equals nothing
+  return f.reduce(f.smallest(select(is_best, place, f.integer(kMaxElements))), false);
 }
 
 Results max_pool(Call& call) {
@@ -250,11 +270,18 @@ constexpr Operator kOperators[] = {
     {"Conv", 3, "auto_pad dilations group kernel_shape pads strides", conv, "1-D to 3-D"},
     {"ConvTranspose", 3, "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
      conv_transpose, "1-D to 3-D"},
+    {"LpPool", 1, "auto_pad ceil_mode dilations kernel_shape p pads strides", lp_pool, "1-D to 3-D"},
     {"MaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides", max_pool,
      "1-D to 3-D, float32"},
 };
 
 }  // namespace
+
+double norm_order(const Call& call) {
+  const double p = call.opset < 2 ? call.real("p", 2) : static_cast<double>(call.integer("p", 2));
+  if (!(p > 0)) reject("\"p\" is {}, but must be positive", p);
+  return p;
+}
 
 std::span<const Operator> window_operators() { return kOperators; }
 

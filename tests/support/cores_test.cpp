@@ -1,4 +1,5 @@
-#include "plan/cores.h"
+#include "support/cores.h"
+#include "runtime/cpus.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -12,7 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Of a process whose /proc/self/cgroup is `groups`, with these files under /sys/fs/cgroup.
-std::optional<double> quota_with(const std::string& groups, const std::map<std::string, std::string>& files) {
+double quota_with(const std::string& groups, const std::map<std::string, std::string>& files) {
   const fs::path root = fs::temp_directory_path() / ("graph_tune_cores_" + std::to_string(getpid()));
   const auto save = [](const fs::path& path, const std::string& text) {
     fs::create_directories(path.parent_path());
@@ -20,14 +21,14 @@ std::optional<double> quota_with(const std::string& groups, const std::map<std::
   };
   save(root / "proc/self/cgroup", groups);
   for (const auto& [name, text] : files) save(root / "sys/fs/cgroup" / name, text);
-  const std::optional<double> quota = cpu_quota(root);
+  const double quota = runtime::cpu_quota(root.c_str());
   fs::remove_all(root);
   return quota;
 }
 
 TEST(Cores, TheTightestQuotaOfAGroupAndItsParentsCounts) {
   EXPECT_EQ(quota_with("0::/a/b", {{"a/cpu.max", "150000 100000"}, {"a/b/cpu.max", "400000 100000"}}), 1.5);
-  EXPECT_EQ(quota_with("0::/a", {{"a/cpu.max", "max 100000"}}), std::nullopt);
+  EXPECT_EQ(quota_with("0::/a", {{"a/cpu.max", "max 100000"}}), 0);
 }
 
 TEST(Cores, AVersionOneQuotaIsFoundAtTheTopOfAContainersMount) {
@@ -36,7 +37,7 @@ TEST(Cores, AVersionOneQuotaIsFoundAtTheTopOfAContainersMount) {
                       {{"cpu,cpuacct/cpu.cfs_quota_us", quota}, {"cpu,cpuacct/cpu.cfs_period_us", "100000"}});
   };
   EXPECT_EQ(with("300000"), 3);
-  EXPECT_EQ(with("-1"), std::nullopt);
+  EXPECT_EQ(with("-1"), 0);
 }
 
 }  // namespace

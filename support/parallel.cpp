@@ -1,4 +1,4 @@
-#include "codegen/parallel.h"
+#include "support/parallel.h"
 
 #include <algorithm>
 #include <atomic>

@@ -1,9 +1,9 @@
-#include "compiler/process.h"
-#include "compiler/files.h"
+#include "support/process.h"
 
 #include <gmock/gmock.h>
 
 #include "graph_tune/build.h"
+#include "support/files.h"
 
 namespace graph_tune {
 namespace {
@@ -29,20 +29,6 @@ TEST(Command, TimesOutWhetherItChattersOrClosesItsOutputs) {
     const auto hang = [&] { run_command({"sh", "-c", script}, 0.1); };
     EXPECT_THAT(hang, ThrowsMessage<BuildError>(HasSubstr("did not finish"))) << script;
   }
-}
-
-TEST(BuildCommand, APathStaysOneWordWhateverItHolds) {
-  const TemporaryFolder folder;
-  const auto object = folder.path() / "a b; {lib} $x'.o";
-  write_file(object, "code");
-  build_command("cp {obj} {lib}")(object, folder.path() / "{obj}.so");
-  EXPECT_EQ(first_bytes(folder.path() / "{obj}.so", 9), "code");
-}
-
-TEST(BuildCommand, ThatWritesNothingHasFailed) {
-  const TemporaryFolder folder;
-  const auto build = [&] { build_command("true {obj} {lib}")("a.o", folder.path() / "a.so"); };
-  EXPECT_THAT(build, ThrowsMessage<BuildError>(HasSubstr("did not write")));
 }
 
 }  // namespace

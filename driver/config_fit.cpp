@@ -1,0 +1,147 @@
+#include "driver/config_fit.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <regex>
+#include <set>
+
+#include "driver/model.h"
+#include "graph/passes/all.h"
+#include "graph_tune/error.h"
+#include "plan/config_adapt.h"
+#include "plan/config_match.h"
+
+namespace graph_tune {
+namespace {
+
+bool is_layer(const Node& node) {
+  return node.as<op::Conv>() || node.as<op::MatMul>() || node.as<op::Pool>();
+}
+
+// Whether the release that wrote configs of version 1 computed this node of a marked graph in another way.
+bool is_revised(const Node& node) {
+  static const std::set<std::string_view> kOperators = {"Attention", "Celu",   "Elu",  "Gelu",     "Mean",
+                                                        "Mish",      "Resize", "Selu", "Softplus", "Swish"};
+  const auto* map = node.as<op::Map>();
+  const auto* conv = node.as<op::Conv>();
+  const Expr* expr = expression_of(node.op);
+  const auto is_new = [](const Term& term) { return term.exact || term.dtype == DType::kFloat64; };
+  return kOperators.contains(node.origin) || (node.origin == "MaxPool" && map != nullptr) ||
+         (conv != nullptr && conv->exact) || (expr != nullptr && std::ranges::any_of(expr->terms, is_new));
+}
+
+// The model's names for the revised nodes, and for all that they may be fused with: up to the nearest layer,
+// in either direction.
+std::set<std::string> revised_names(Graph graph) {
+  passes::remove_tuples(graph);
+  passes::mark_exact(graph);
+  std::vector<bool> revised(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) revised[id] = is_revised(graph[id]);
+  std::vector<bool> after = revised;
+  std::vector<bool> before = revised;
+  const auto passes_on = [&](NodeId id) { return revised[id] || !is_layer(graph[id]); };
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    for (const NodeId input : graph[id].inputs) after[id] = after[id] || (after[input] && passes_on(input));
+  }
+  std::set<std::string> names;
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    for (const NodeId input : graph[id].inputs)
+      before[input] = before[input] || (before[id] && passes_on(id));
+    if (after[id] || before[id]) names.insert(graph[id].name.substr(0, graph[id].name.rfind('#')));
+  }
+  return names;
+}
+
+// A node without a name in the model is named after a tensor, as "y#2" or "y/map".
+bool is_named_after(const std::string& name, const std::set<std::string>& stems) {
+  for (size_t end = 0; end != std::string::npos;) {
+    end = name.find_first_of("#/", end + 1);
+    if (stems.contains(name.substr(0, end))) return true;
+  }
+  return false;
+}
+
+// The convolutions, products and pools, as in "conv o64 k3x3 s1x1", however they are chained.
+std::multiset<std::string> layers_of(const Config& config) {
+  static const std::regex kLayer(R"((conv|matmul|pool)(?: [0-9x]+)?((?: [a-z]\w*)*))");
+  std::multiset<std::string> layers;
+  for (const NodeConfig& entry : config.nodes) {
+    const std::string summary(summary_of(entry.computation).substr(0, 1000));
+    for (std::sregex_iterator match(summary.begin(), summary.end(), kLayer), end; match != end; ++match)
+      layers.insert(match->str(1) + match->str(2));
+  }
+  return layers;
+}
+
+// A mismatch that shows the config to be for another model, if there is one.
+const Mismatch* foreign_mismatch(const Model::Impl& model, const Config& config,
+                                 const AdaptedConfig& adapted) {
+  if (adapted.mismatches.empty() || (!config.model.empty() && config.model == model.fingerprint))
+    return nullptr;
+  if (!config.model.empty() || layers_of(config) != layers_of(adapted.config))
+    return adapted.mismatches.data();
+  const std::set<std::string> revised = revised_names(model.imported);
+  const auto foreign = std::ranges::find_if(adapted.mismatches, [&](const Mismatch& mismatch) {
+    return std::ranges::none_of(mismatch.names,
+                                [&](const auto& name) { return is_named_after(name, revised); });
+  });
+  return foreign != adapted.mismatches.end() ? &*foreign : nullptr;
+}
+
+void warn_of_fallbacks(const AdaptedConfig& adapted, const std::string& file, const Warn& warn) {
+  constexpr size_t kNamed = 5;
+  std::vector<std::string> names;
+  for (const Mismatch& mismatch : adapted.mismatches) {
+    if (!mismatch.looks_alike) names.push_back(fmt::format("\"{}\"", mismatch.names.back()));
+  }
+  if (names.empty() || !warn) return;
+  const size_t more = names.size() - std::min(names.size(), kNamed);
+  names.resize(names.size() - more);
+  warn(fmt::format(
+      "{}: a default schedule is used for {}{}, which the config knows in another form; tune again "
+      "for full speed",
+      file, fmt::join(names, ", "), more > 0 ? fmt::format(" and {} more", more) : ""));
+}
+
+// Of the config's own schedules.
+int most_inexactness(const Graph& graph, const Config& config) {
+  int most = 0;
+  for (const MatchedNode& node : match_config(graph, tensor_uses(graph), config)) {
+    if (node.config->schedule)
+      most = std::max(most, inexactness(*node.config->schedule, node.kernel.workload));
+  }
+  return most;
+}
+
+}  // namespace
+
+Config parse_config_file(const ConfigFile& file) {
+  try {
+    return parse_config(file.text);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", file.name, error.what()));
+  }
+}
+
+Config fitted_config(const Model& model, const ConfigFile& file, const Warn& warn) {
+  const Config config = parse_config_file(file);
+  const Graph& graph = model.impl().graph;
+  try {
+    check_inputs(graph, config);
+    // A learned scalar is a part of its node's hash, so new weights alone can change that.
+    AdaptedConfig adapted = adapt_config(graph, config, !config.model.empty());
+    if (const Mismatch* foreign = foreign_mismatch(model.impl(), config, adapted)) {
+      throw InputError(fmt::format("the config is for another model: {}; tune this model to get its own",
+                                   foreign->finding));
+    }
+    if (!config.rounding_limit) adapted.config.rounding_limit = most_inexactness(graph, adapted.config);
+    warn_of_fallbacks(adapted, file.name, warn);
+    return std::move(adapted.config);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", file.name, error.what()));
+  }
+}
+
+}  // namespace graph_tune

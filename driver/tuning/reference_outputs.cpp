@@ -1,0 +1,107 @@
+#include "driver/tuning/reference_outputs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/dtype.h"
+#include "graph/reference.h"
+#include "kernel_tuner/runner/operands.h"
+#include "support/cores.h"
+
+namespace graph_tune {
+namespace {
+
+constexpr double kShareOfBudget = 0.35;
+constexpr double kLeastSeconds = 2;
+// A kernel rounds a sum many times, where the perturbation rounds it once.
+constexpr double kRoundingsOfAKernel = 32;
+
+struct TooSlow : std::exception {};
+
+// An index that rounding has tipped over, as of an ArgMax, counts by its share of the elements.
+double difference(const Tensor& actual, const Tensor& expected) {
+  if (is_real(expected.dtype()) || actual.type() != expected.type()) return relative_error(actual, expected);
+  const auto unequal = static_cast<double>(count_unequal(actual, expected));
+  return unequal == 0 ? 0 : unequal / static_cast<double>(expected.type().elements());
+}
+
+bool is_all_nan(const Tensor& tensor) {
+  return with_type(tensor.dtype(), [&]<class T>(T) {
+    return std::ranges::all_of(tensor.values<T>(), [](T value) { return std::isnan(value); });
+  });
+}
+
+}  // namespace
+
+ReferenceOutputs::ReferenceOutputs(Session& session, std::vector<Tensor> inputs)
+    : session_(session), inputs_(std::move(inputs)) {
+  const double budget = session.options.budget_s.value_or(0);
+  try {
+    expect(evaluate(false, budget > 0 ? std::max(kShareOfBudget * budget, kLeastSeconds) : INFINITY));
+  } catch (const TooSlow&) {
+    session.warn(
+        "the budget is too short for the reference evaluator, so the outputs are only compared with those of "
+        "direct algorithms");
+  }
+}
+
+std::vector<Tensor> ReferenceOutputs::evaluate(bool perturbs, double seconds) const {
+  const Stopwatch watch;
+  double reported_s = 0;
+  const auto progress = [&](double done) {
+    const double spent = watch.seconds();
+    if (spent > seconds || (spent > seconds / 5 && spent > 1.5 * seconds * done)) throw TooSlow();
+    if (spent < reported_s + 0.05) return;
+    reported_s = spent;
+    session_.report();
+  };
+  return graph_tune::evaluate(session_.imported, inputs_, {usable_cores(), progress, perturbs});
+}
+
+const char* ReferenceOutputs::advice() const {
+  return session_.options.inputs.empty() ? "; the inputs were made up, so pass real ones with --inputs" : "";
+}
+
+void ReferenceOutputs::expect(std::vector<Tensor> outputs) {
+  is_excused_.assign(outputs.size(), false);
+  std::vector<std::string> names;
+  for (const Tensor& output : outputs) {
+    if (is_all_nan(output) && output.type().elements() > 0)
+      names.push_back(session_.graph.outputs[says_nothing_.size()].name);
+    says_nothing_.push_back(is_all_nan(output));
+  }
+  expected_ = std::move(outputs);
+  if (names.empty()) return;
+  session_.warn(
+      std::ranges::count(says_nothing_, false) == 0
+          ? fmt::format("the outputs are all NaN, so nothing was checked{}", advice())
+          : fmt::format("the output \"{}\" is all NaN, so it was not checked{}", names[0], advice()));
+}
+
+std::optional<double> ReferenceOutputs::error_of(std::span<const Tensor> outputs) const {
+  std::optional<double> worst;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const double error = difference(outputs[i], expected_.value()[i]);
+    if (!is_excused_[i] && (error > 0 || !says_nothing_[i])) worst = std::max(worst.value_or(0), error);
+  }
+  return worst;
+}
+
+void ReferenceOutputs::excuse_sensitive(std::span<const Tensor> outputs, double limit) {
+  const std::vector<Tensor> perturbed = evaluate(true, INFINITY);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const double error = difference(outputs[i], expected_.value()[i]);
+    const double moved = difference(perturbed[i], expected_.value()[i]);
+    if (is_excused_[i] || error <= limit || kRoundingsOfAKernel * moved < error) continue;
+    is_excused_[i] = true;
+    session_.warn(
+        fmt::format("the model itself is sensitive to rounding on these inputs: one rounding moves \"{}\" by "
+                    "{:.1e} of its "
+                    "largest value, so it was not checked{}",
+                    session_.graph.outputs[i].name, moved, advice()));
+  }
+}
+
+}  // namespace graph_tune

@@ -1,0 +1,43 @@
+// What there is to know about each element type.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "graph_tune/tensor.h"
+
+namespace graph_tune {
+
+struct DTypeTraits {
+  // The letters are NumPy's.
+  enum Kind : char { kReal = 'f', kSigned = 'i', kUnsigned = 'u', kLogical = 'b' };
+
+  DType dtype;
+  std::string_view name;
+  Kind kind;
+  int bytes;
+};
+
+std::span<const DTypeTraits> all_dtypes();
+const DTypeTraits& traits_of(DType dtype);
+std::optional<DType> dtype_named(std::string_view name);
+
+inline bool is_real(DType dtype) { return traits_of(dtype).kind == DTypeTraits::kReal; }
+inline bool is_signed_integer(DType dtype) { return traits_of(dtype).kind == DTypeTraits::kSigned; }
+
+// The least and the greatest value of a type that is not real.
+std::pair<int64_t, int64_t> range_of(DType dtype);
+
+// Calls `body` with a value of the C++ type that holds `dtype`.
+template <class Body>
+auto with_type(DType dtype, const Body& body) {
+  if (dtype == DType::kFloat32) return body(float{});
+  if (dtype == DType::kFloat64) return body(double{});
+  if (dtype == DType::kInt32) return body(int32_t{});
+  if (dtype == DType::kInt64) return body(int64_t{});
+  return body(uint8_t{});
+}
+
+}  // namespace graph_tune

@@ -1,0 +1,218 @@
+// A last bit matters where a value reaches a step function: a comparison, a rounding, a cast to integers. It
+// can only be kept where the plain computation has no rounding error itself. Behind a learned layer and its
+// bias there is always some, so a network that ends in an ArgMax loses none of its rewrites.
+#include <algorithm>
+#include <cmath>
+
+#include "graph/passes/all.h"
+#include "graph/passes/formula.h"
+#include "graph/passes/rewriter.h"
+
+namespace graph_tune::passes {
+namespace {
+
+// Which of a tensor's values may be exact, or are needed so.
+enum class Exactness : uint8_t { kNone, kZeros, kAll };
+
+const Tensor* real_constant(const Graph& graph, NodeId id) {
+  const auto* constant = graph[id].as<op::Constant>();
+  return constant != nullptr && graph[id].type.dtype == DType::kFloat32 ? &constant->value : nullptr;
+}
+
+// Whether the weights were written by hand: whole numbers, binary fractions, or all of one magnitude.
+bool counts(std::span<const float> weights) {
+  const auto first = std::ranges::find_if(weights, [](float w) { return w != 0; });
+  if (first == weights.end()) return false;
+  return std::ranges::all_of(weights, [&](float w) { return w == 0 || std::abs(w) == std::abs(*first); }) ||
+         std::ranges::all_of(weights, [](float w) { return w * 4096 == std::trunc(w * 4096); });
+}
+
+// A comparison that only chooses between two formulas, as in a leaky ReLU, joins the pieces of one curve.
+bool joins_pieces(const Expr& expr, int comparison) {
+  const auto varies = [&](int term) { return expr.terms[term].fn != Fn::kConstant; };
+  return comparison + 1 < std::ssize(expr.terms) && std::ranges::all_of(expr.terms, [&](const Term& reader) {
+           return std::ranges::count(reader.args, comparison) == 0 ||
+                  (reader.fn == Fn::kSelect && varies(reader.args[1]) && varies(reader.args[2]));
+         });
+}
+
+bool has_step(const Expr& expr) {
+  for (int t = 0; t < std::ssize(expr.terms); ++t) {
+    const Term& term = expr.terms[t];
+    if (arity(term.fn) == 0 || !is_real(expr.terms[term.args[0]].dtype)) continue;
+    if (traits_of(term.fn).kind == FnTraits::kRounding || term.fn == Fn::kRem ||
+        (term.fn == Fn::kCast && !is_real(term.dtype)) ||
+        (is_comparison(term.fn) && !joins_pieces(expr, t))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Whether it matters much that the input is zero rather than nearly so, as for a count that is divided by.
+bool is_singular_at_zero(const Expr& expr, int input) {
+  const auto is_input = [&](int t) {
+    return expr.terms[t].fn == Fn::kInput && expr.terms[t].integer == input;
+  };
+  return std::ranges::any_of(expr.terms, [&](const Term& term) {
+    if (term.fn == Fn::kDiv) return is_input(term.args[1]);
+    return (term.fn == Fn::kLog || term.fn == Fn::kSqrt || term.fn == Fn::kPow) && is_input(term.args[0]);
+  });
+}
+
+// A Map that is one operation of a tensor and a constant.
+struct WithConstant {
+  bool adds = false;  // or subtracts
+  bool scales = false;
+  NodeId tensor = -1;
+  bool is_scalar = false;
+  double magnitude = 0;  // of the constant's largest finite value
+};
+
+WithConstant with_constant(const Graph& graph, const Node& node) {
+  const auto* map = node.as<op::Map>();
+  if (map == nullptr || map->expr.terms.size() != 3 || !is_arithmetic(map->expr.terms[2].fn)) return {};
+  const bool adds = map->expr.terms[2].fn == Fn::kAdd || map->expr.terms[2].fn == Fn::kSub;
+  WithConstant found{.adds = adds, .scales = !adds};
+  for (const Term& term : std::span(map->expr.terms).first(2)) {
+    const Tensor* constant =
+        term.fn == Fn::kInput ? real_constant(graph, node.inputs[term.integer]) : nullptr;
+    if (term.fn == Fn::kInput && constant == nullptr) {
+      if (std::exchange(found.tensor, node.inputs[term.integer]) >= 0) return {};
+      continue;
+    }
+    found.is_scalar = constant == nullptr || constant->type().elements() == 1;
+    found.magnitude = std::abs(term.real);
+    for (const float value : constant != nullptr ? constant->values<float>() : std::span<const float>()) {
+      if (std::isfinite(value)) found.magnitude = std::max<double>(found.magnitude, std::abs(value));
+    }
+  }
+  return found.tensor >= 0 ? found : WithConstant{};
+}
+
+class Analysis {
+ public:
+  explicit Analysis(const Graph& graph)
+      : graph_(graph), needed_(graph.size()), as_written_(graph.size()), multiplied_(graph.size()) {
+    for (NodeId id = 0; id < graph.size(); ++id) possible_.push_back(possible(graph[id]));
+    for (NodeId id = graph.size() - 1; id >= 0; --id) visit(id);
+  }
+
+  bool keeps_arithmetic(NodeId id) const {
+    return as_written_[id] || (needed_[id] == Exactness::kAll && possible_[id] == Exactness::kAll);
+  }
+
+  bool keeps_sums(NodeId id) const {
+    const auto [less, more] = std::minmax(needed_[id], possible_[id]);
+    return less != Exactness::kNone && more == Exactness::kAll;
+  }
+
+ private:
+  Exactness possible(const Node& node) const {
+    const auto* map = node.as<op::Map>();
+    if (!is_real(node.type.dtype) || (map != nullptr && has_step(map->expr))) return Exactness::kAll;
+    Exactness least = Exactness::kAll;
+    for (const NodeId input : node.inputs) least = std::min(least, possible_[input]);
+    if (epilogue_of(node) != nullptr) {
+      const auto is_learned = [&](NodeId id) {
+        const Tensor* weights = real_constant(graph_, id);
+        return weights != nullptr && !counts(weights->values<float>());
+      };
+      return std::ranges::any_of(node.inputs, is_learned) ? Exactness::kZeros
+                                                          : std::max(least, Exactness::kZeros);
+    }
+    if (least != Exactness::kZeros || map == nullptr) return least;
+    const auto adds_bias = [&](const Term& term) {
+      return (term.fn == Fn::kAdd || term.fn == Fn::kSub) && std::ranges::any_of(term.args, [&](int arg) {
+               if (arg < 0 || map->expr.terms[arg].fn != Fn::kInput) return false;
+               const Tensor* constant = real_constant(graph_, node.inputs[map->expr.terms[arg].integer]);
+               return constant != nullptr && constant->type().elements() > 1;
+             });
+    };
+    return std::ranges::any_of(map->expr.terms, adds_bias) ? Exactness::kNone : least;
+  }
+
+  // Finds the constants that may not be merged with others or moved, whatever reads the result.
+  void check_constant(NodeId id) {
+    const WithConstant own = with_constant(graph_, graph_[id]);
+    if (own.magnitude == 0) return;
+    // Without its factor a sum could overflow, and with it a weight.
+    const int most_exponent = multiplied_[id] && own.is_scalar ? 12 : 40;
+    if (own.scales && std::abs(std::log2(own.magnitude)) > most_exponent) as_written_[id] = true;
+    if (!own.adds) return;
+    // A denormal is a guard against zero.
+    if (own.magnitude < std::numeric_limits<float>::min()) as_written_[id] = true;
+    // Adding a large number and taking it away again rounds.
+    const WithConstant before = with_constant(graph_, graph_[own.tensor]);
+    if (before.adds && before.magnitude >= 256 && std::abs(std::log2(own.magnitude / before.magnitude)) < 1) {
+      as_written_[id] = as_written_[own.tensor] = true;
+      needed_[before.tensor] = Exactness::kAll;
+    }
+  }
+
+  void visit(NodeId id) {
+    const Node& node = graph_[id];
+    const auto* map = node.as<op::Map>();
+    check_constant(id);
+    Exactness passed = possible_[id] == Exactness::kNone ? Exactness::kNone : needed_[id];
+    if (map != nullptr && has_step(map->expr)) passed = Exactness::kAll;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      const NodeId input = node.inputs[i];
+      needed_[input] = std::max(needed_[input], passed);
+      if (is_elementwise(node) && is_singular_at_zero(map->expr, i))
+        needed_[input] = std::max(needed_[input], Exactness::kZeros);
+      if (node.as<op::MatMul>() || (is_view(node.op) && multiplied_[id])) multiplied_[input] = true;
+    }
+  }
+
+  const Graph& graph_;
+  std::vector<Exactness> possible_;
+  std::vector<Exactness> needed_;
+  std::vector<bool> as_written_;
+  std::vector<bool> multiplied_;  // a MatMul reads it, or a view of it
+};
+
+// `wanted` gives the mark of each term, and `sums` that of a Conv.
+std::optional<NodeId> with_marks(Rewriter& graph, const Node& node, bool sums,
+                                 const std::function<bool(const Expr&, const Term&)>& wanted) {
+  if (!node.as<op::Map>() && epilogue_of(node) == nullptr) return std::nullopt;
+  Node marked = node;
+  auto* conv = std::get_if<op::Conv>(&marked.op);
+  bool changed = conv != nullptr && std::exchange(conv->exact, sums) != sums;
+  Expr& expr = *expression_of(marked.op);
+  for (Term& term : expr.terms) {
+    const bool exact = wanted(expr, term);
+    changed |= std::exchange(term.exact, exact) != exact;
+  }
+  return changed ? std::optional(graph.add(std::move(marked))) : std::nullopt;
+}
+
+}  // namespace
+
+bool mark_exact(Graph& source) {
+  const Analysis analysis(source);
+  return rewrite(source, [&](Rewriter& graph, const Node& node) {
+    const NodeId id = graph.source_id();
+    return with_marks(graph, node, analysis.keeps_sums(id), [&](const Expr&, const Term& term) {
+      return term.dtype == DType::kFloat32 && is_arithmetic(term.fn) && analysis.keeps_arithmetic(id);
+    });
+  });
+}
+
+// A kernel takes two liberties with an addition: it fuses a product into it, and starts a sum from a bias.
+bool unmark_exact(Graph& source) {
+  return rewrite(source, [](Rewriter& graph, const Node& node) {
+    const auto* conv = node.as<op::Conv>();
+    const bool sums = conv != nullptr && conv->exact && conv->groups == 1 &&
+                      std::ranges::any_of(conv->window, [](const WindowAxis& axis) { return axis.size > 1; });
+    return with_marks(graph, node, sums, [&](const Expr& expr, const Term& term) {
+      const auto invites_liberty = [&](int arg) {
+        return expr.terms[arg].fn == Fn::kMul || (epilogue_of(node) != nullptr && expr.terms[arg] == Term{});
+      };
+      return term.exact && term.fn == Fn::kAdd &&
+             std::ranges::any_of(std::span(term.args).first(2), invites_liberty);
+    });
+  });
+}
+
+}  // namespace graph_tune::passes

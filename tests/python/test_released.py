@@ -1,0 +1,154 @@
+"""What each release stored still opens, and programs that follow its manual still run."""
+
+import json
+import runpy
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from graph_tune import GraphTuneWarning, InferenceSession, InputError, Records, tune
+from models import assert_right, command, model_for, noise
+
+RELEASED = Path(__file__).parents[1] / "released"
+
+# The nodes that are computed in another way now.
+REVISED = {
+    "transformer": [],
+    "shuffle": [],
+    "chain": [],
+    "primitives": [],
+    "softplus": ["soft"],
+    "division": ["whole"],
+}
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(RELEASED / "0.1", tmp_path / "stored")
+
+
+def feed_for(model):
+    ports = {port.name: port.type.tensor_type for port in model.graph.input}
+    values = {name: noise(*(d.dim_value for d in port.shape.dim)) for name, port in ports.items()}
+    types = {name: onnx.helper.tensor_dtype_to_np_dtype(port.elem_type) for name, port in ports.items()}
+    return {
+        name: a if types[name] == np.float32 else np.ones_like(a, types[name]) for name, a in values.items()
+    }
+
+
+def explain(stored, name):
+    words = ["--config", f"{name}.json", "--records", f"{name}.jsonl", "--json"]
+    return command(stored, "explain", f"{name}.onnx", *words)
+
+
+@pytest.mark.parametrize("name", REVISED)
+def test_a_stored_config_applies_as_before_but_for_revised_nodes(stored, name):
+    def choices(text):
+        keys = ("name", "computation", "layouts", "schedule", "fused", "measured")
+        steps = [step for step in json.loads(text)["steps"] if step["name"] not in REVISED[name]]
+        return [{key: step[key] for key in keys} for step in steps]
+
+    done = explain(stored, name)
+    assert choices(done.stdout) == choices((stored / f"{name}.steps.json").read_text())
+    assert [node for node in REVISED[name] if f'"{node}"' in done.stderr] == REVISED[name]
+    assert bool(done.stderr) == bool(REVISED[name])
+
+
+@pytest.mark.filterwarnings("ignore::graph_tune.GraphTuneWarning")
+@pytest.mark.parametrize("name", REVISED)
+def test_a_stored_config_gives_right_answers(stored, name):
+    model = onnx.load(stored / f"{name}.onnx")
+    assert_right(InferenceSession(model, stored / f"{name}.json"), model, feed_for(model))
+
+
+@pytest.mark.parametrize("name", [name for name, nodes in REVISED.items() if not nodes])
+def test_the_keys_of_workloads_are_the_stored_ones(stored, name):
+    keys = {
+        task["computation"]
+        for task in json.loads(command(stored, "inspect", f"{name}.onnx", "--json").stdout)["tasks"]
+    }
+    config = json.loads((stored / f"{name}.json").read_text())
+    assert {
+        node["computation"] for node in config["nodes"] if "computation" in node and "fused" not in node
+    } <= keys
+
+
+def test_stored_records_and_libraries_open_whole(stored):
+    best = set()
+    for name in REVISED:
+        lines = (stored / f"{name}.jsonl").read_text().splitlines()
+        records = Records.read(stored / f"{name}.jsonl")
+        assert [json.loads(str(record)) for record in records] == [json.loads(line) for line in lines]
+        best |= {(record.computation, record.layouts) for record in records.best()}
+    listed = command(stored, "library", "list", "--library", "library.db", "--json").stdout.splitlines()
+    assert {(entry.computation, entry.layouts) for entry in Records.from_string("\n".join(listed))} == best
+
+
+def test_a_stored_library_runs_and_its_header_fits_a_new_one(stored):
+    model = onnx.load(stored / "shuffle.onnx")
+    feed = feed_for(model)
+    np.savez(stored / "in.npz", **feed)
+    command(stored, "run", "libnet.so", "-i", "in.npz", "-o", "out.npz")
+    (expected,) = InferenceSession(model).run(None, feed)
+    np.testing.assert_allclose(np.load(stored / "out.npz")["y"], expected, atol=1e-4)
+    assert "x86-64" in command(stored, "inspect", "libnet.so").stdout
+
+    (stored / "new").mkdir()
+    command(
+        stored,
+        "compile",
+        "shuffle.onnx",
+        "--config",
+        "shuffle.json",
+        "--mcpu",
+        "x86-64",
+        "-o",
+        "new/libnet.so",
+    )
+    for folder in (".", "new"):
+        link = [f"-L{folder}", "-lnet", f"-Wl,-rpath,{folder}"]
+        subprocess.run(["cc", "-I.", RELEASED / "programs/from_c.c", *link], cwd=stored, check=True)
+        raw = subprocess.run(
+            ["./a.out"], cwd=stored, input=feed["x"].tobytes(), stdout=subprocess.PIPE, check=True
+        )
+        np.testing.assert_allclose(np.frombuffer(raw.stdout, np.float32), expected.ravel(), atol=1e-4)
+
+
+def test_a_program_from_the_python_manual_runs(stored, monkeypatch):
+    monkeypatch.chdir(stored)
+    program = runpy.run_path(str(RELEASED / "programs/from_python.py"))
+    assert_right(program["session"], onnx.load("chain.onnx"), program["feed"])
+    assert (stored / "tuned.h").exists()
+
+
+def test_a_stored_config_of_another_model_is_refused(stored):
+    def refuse(model):
+        with pytest.raises(InputError, match="another model"):
+            InferenceSession(model, stored / "softplus.json")
+
+    model = onnx.load(stored / "softplus.onnx")
+    model.graph.node[-1].op_type = "Tanh"  # far from the Softplus
+    refuse(model)
+    model = onnx.load(stored / "softplus.onnx")
+    model.graph.node[2].input[1] = "w1"  # the layer of the Softplus gets another window
+    model.graph.node[2].attribute.append(onnx.helper.make_attribute("pads", [1] * 4))
+    refuse(model)
+
+
+def scaled(activation, factor):
+    nodes = f"a = MatMul(x, w) b = {activation}(a) y = Add(b, f)"
+    return model_for(nodes, {"x": noise(8, 16)}, w=noise(16, 16), f=factor)
+
+
+def test_the_fingerprint_tells_new_weights_from_another_model(recwarn):
+    config = tune(scaled("Relu", 0.3), budget=0).config
+    retrained = scaled("Relu", 0.7)
+    assert_right(InferenceSession(retrained, config), retrained, {"x": noise(8, 16)})
+    assert not recwarn
+    with pytest.raises(InputError, match="another model"):
+        InferenceSession(scaled("Softplus", 0.3), config)
+    with pytest.warns(GraphTuneWarning, match='"y"'):
+        InferenceSession(retrained, config.replace('"name": "y"', '"name": "an older name"'))
