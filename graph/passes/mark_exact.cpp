@@ -94,7 +94,10 @@ class Analysis {
  public:
   explicit Analysis(const Graph& graph)
       : graph_(graph), needed_(graph.size()), as_written_(graph.size()), multiplied_(graph.size()) {
-    for (NodeId id = 0; id < graph.size(); ++id) possible_.push_back(possible(graph[id]));
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      possible_.push_back(possible(graph[id]));
+      is_count_.push_back(possible_[id] == Exactness::kAll && comes_from_a_window(graph[id]));
+    }
     for (NodeId id = graph.size() - 1; id >= 0; --id) visit(id);
   }
 
@@ -132,6 +135,19 @@ class Analysis {
     return std::ranges::any_of(map->expr.terms, adds_bias) ? Exactness::kNone : least;
   }
 
+  bool comes_from_a_window(const Node& node) const {
+    return node.as<op::Conv>() || node.as<op::Pool>() ||
+           ((is_elementwise(node) || is_view(node.op)) &&
+            std::ranges::any_of(node.inputs, [&](NodeId input) { return is_count_[input]; }));
+  }
+
+  // As a partial convolution does. Where the count is small, so are the sums, and their errors must be too.
+  bool divides_by_a_count(const Node& node) const {
+    return is_elementwise(node) &&
+           std::ranges::count(expression_of(node.op)->terms, Fn::kDiv, &Term::fn) > 0 &&
+           is_count_[node.inputs.back()];
+  }
+
   // Finds the constants that may not be merged with others or moved, whatever reads the result.
   void check_constant(NodeId id) {
     const WithConstant own = with_constant(graph_, graph_[id]);
@@ -155,7 +171,7 @@ class Analysis {
     const auto* map = node.as<op::Map>();
     check_constant(id);
     Exactness passed = possible_[id] == Exactness::kNone ? Exactness::kNone : needed_[id];
-    if (map != nullptr && has_step(map->expr)) passed = Exactness::kAll;
+    if (map != nullptr && (has_step(map->expr) || divides_by_a_count(node))) passed = Exactness::kAll;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const NodeId input = node.inputs[i];
       needed_[input] = std::max(needed_[input], passed);
@@ -168,6 +184,7 @@ class Analysis {
   const Graph& graph_;
   std::vector<Exactness> possible_;
   std::vector<Exactness> needed_;
+  std::vector<bool> is_count_;  // of the set pixels under a window, or a function of that
   std::vector<bool> as_written_;
   std::vector<bool> multiplied_;  // a MatMul reads it, or a view of it
 };

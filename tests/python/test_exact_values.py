@@ -87,6 +87,15 @@ def test_a_count_of_a_mask_is_exactly_zero_in_its_holes():
     assert y.sum() == 32 * 7 * 11
 
 
+def test_a_partial_convolution_is_zero_in_the_holes_of_its_mask():
+    feed = {"x": noise(1, 32, 28, 28), "mask": np.ones((1, 32, 28, 28), np.float32)}
+    feed["mask"][..., 5:14, 7:20] = 0
+    nodes = """count = Conv <pads = [1, 1, 1, 1]> (mask, ones) least = Max(count, one)
+               known = Mul(x, mask) sum = Conv <pads = [1, 1, 1, 1]> (known, w) y = Div(sum, least)"""
+    y = compute(nodes, feed, ones=np.ones((32, 32, 3, 3), np.float32), one=1.0, w=noise(32, 32, 3, 3))
+    assert not y[..., 6:13, 8:19].any()
+
+
 def test_a_factor_is_not_moved_where_the_product_would_overflow():
     y = compute("s = Mul(x, f) y = MatMul(s, w)", {"x": floats([1e20])}, f=1e-20, w=[[1e20]])
     np.testing.assert_allclose(y, [[1e20]], rtol=1e-6)

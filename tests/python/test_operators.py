@@ -30,7 +30,7 @@ WEIGHTS = {
     "first": [0],
     "per_channel": noise(4, 1, 1),
     "scale": noise(4, seed=5),
-    **{name: noise(4, seed=8) ** 2 for name in ("shift", "mean", "variance")},
+    **{name: noise(4, seed=len(name)) ** 2 for name in ("shift", "mean", "variance")},
     "row": noise(6, seed=6),
     "size": [2, 4, 5, 6],
     "bits": np.array([1, 2, 3, 7], np.uint8),
