@@ -60,8 +60,8 @@ std::vector<Tensor> ReferenceOutputs::evaluate(bool perturbs, double seconds) co
   return graph_tune::evaluate(session_.imported, inputs_, {usable_cores(), progress, perturbs});
 }
 
-const char* ReferenceOutputs::advice() const {
-  return session_.options.inputs.empty() ? "; the inputs were made up, so pass real ones with --inputs" : "";
+const char* advice_on_inputs(const TuneOptions& options) {
+  return options.inputs.empty() ? "; the inputs were made up, so pass real ones with --inputs" : "";
 }
 
 void ReferenceOutputs::expect(std::vector<Tensor> outputs) {
@@ -74,10 +74,11 @@ void ReferenceOutputs::expect(std::vector<Tensor> outputs) {
   }
   expected_ = std::move(outputs);
   if (names.empty()) return;
-  session_.warn(
-      std::ranges::count(says_nothing_, false) == 0
-          ? fmt::format("the outputs are all NaN, so nothing was checked{}", advice())
-          : fmt::format("the output \"{}\" is all NaN, so it was not checked{}", names[0], advice()));
+  session_.warn(std::ranges::count(says_nothing_, false) == 0
+                    ? fmt::format("the outputs are all NaN, so nothing was checked{}",
+                                  advice_on_inputs(session_.options))
+                    : fmt::format("the output \"{}\" is all NaN, so it was not checked{}", names[0],
+                                  advice_on_inputs(session_.options)));
 }
 
 std::optional<double> ReferenceOutputs::error_of(std::span<const Tensor> outputs) const {
@@ -100,7 +101,7 @@ void ReferenceOutputs::excuse_sensitive(std::span<const Tensor> outputs, double 
         fmt::format("the model itself is sensitive to rounding on these inputs: one rounding moves \"{}\" by "
                     "{:.1e} of its "
                     "largest value, so it was not checked{}",
-                    session_.graph.outputs[i].name, moved, advice()));
+                    session_.graph.outputs[i].name, moved, advice_on_inputs(session_.options)));
   }
 }
 

@@ -9,6 +9,9 @@
 
 namespace graph_tune {
 
+// Ends a warning about the check.
+const char* advice_on_inputs(const TuneOptions& options);
+
 class ReferenceOutputs {
  public:
   // Gives up, with a warning, once the evaluator turns out to need too much of the budget. Throws InputError
@@ -29,7 +32,6 @@ class ReferenceOutputs {
 
  private:
   std::vector<Tensor> evaluate(bool perturbs, double seconds) const;
-  const char* advice() const;
 
   Session& session_;
   std::vector<Tensor> inputs_;

@@ -267,10 +267,10 @@ class Tuning {
     }
     result_.error = compiled.error;
     if (compiled.error > kNotableError) {
-      session_.warn(
-          fmt::format("an output is off by {:.1e} of its largest value with direct algorithms too: it is "
-                      "sensitive to rounding",
-                      compiled.error.value_or(0)));
+      session_.warn(fmt::format(
+          "an output is off by {:.1e} of its largest value with direct algorithms too: the model is "
+          "sensitive to rounding on these inputs{}",
+          compiled.error.value_or(0), advice_on_inputs(session_.options)));
     }
   }
 
