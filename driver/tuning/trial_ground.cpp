@@ -57,7 +57,7 @@ CompiledPlan TrialGround::compile(const Config& config) {
   const auto pack = [this](auto constants, int threads) { return packings_.pack(constants, threads); };
   Executable executable = compile_plan(plan, session_.platform.target, {.pool = pool_, .pack = pack});
   outputs_ = executable.evaluate(inputs_);
-  if (reference_ && !reference_->is_known()) reference_->expect(executable.evaluate(inputs_));
+  if (reference_ && !reference_->is_known()) reference_->expect(outputs_);
   return {std::move(plan), std::move(executable), reference_ ? reference_->error_of(outputs_) : std::nullopt};
 }
 

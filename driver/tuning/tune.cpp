@@ -262,8 +262,8 @@ class Tuning {
     if (!result_.median_ms) {
       const double seconds =
           std::min(kTimingSeconds, 0.1 + session_.options.budget_s.value_or(INFINITY) / 20);
-      ground.time(compiled, seconds / 5, 1);
-      result_.median_ms = ground.time(compiled, seconds, 5);
+      const bool is_slow = ground.time(compiled, seconds / 5, 1) > seconds * 1e3 / 2;
+      result_.median_ms = ground.time(compiled, seconds, is_slow ? 1 : 5);
     }
     result_.error = compiled.error;
     if (compiled.error > kNotableError) {

@@ -54,6 +54,14 @@ TEST(Check, DropsTheWinogradTilesThatSpoilTheOutputs) {
   EXPECT_LT(careful.error.value(), 1e-4);
 }
 
+TEST(Check, SeesAPassThatChangesTheResult) {
+  const Model model(std::make_shared<Model::Impl>("net.onnx", cropped_convolution(1).impl().graph,
+                                                  cropped_convolution(2).impl().imported));
+  Records records;
+  EXPECT_THAT([&] { tune(model, records, {.budget_s = 0}); },
+              testing::ThrowsMessage<std::runtime_error>(HasSubstr("failed its check")));
+}
+
 TEST(Check, MakesUpIndicesThatFitATableOfOneRow) {
   Builder builder;
   const NodeId ids = builder.input("ids", {DType::kInt64, {64}});

@@ -97,8 +97,8 @@ def test_a_partial_convolution_is_zero_in_the_holes_of_its_mask():
 
 
 def test_a_factor_is_not_moved_where_the_product_would_overflow():
-    y = compute("s = Mul(x, f) y = MatMul(s, w)", {"x": floats([1e20])}, f=1e-20, w=[[1e20]])
-    np.testing.assert_allclose(y, [[1e20]], rtol=1e-6)
+    feed = {name: np.full((4, 4), 1e20, np.float32) for name in "xw"}
+    np.testing.assert_allclose(compute("s = Mul(x, f) y = MatMul(s, w)", feed, f=1e-20), 4e20, rtol=1e-6)
 
 
 def test_adding_and_subtracting_a_large_constant_rounds():
