@@ -100,7 +100,13 @@ class Assembler {
       out_.detours[phase] = narrow(out_.phase_starts.size() - 1);
       add_phase({&step, 1});
     }
-    out_.scans = scans_of(plan_);
+    for (const auto& [buffer, writer, type] : suspects_of(plan_)) {
+      const Origin origin = origin_of(buffer);
+      const auto phase = std::ranges::upper_bound(out_.first_steps, writer) - out_.first_steps.begin();
+      const size_t size = type == runtime::Scan::kFloat64 || type == runtime::Scan::kInt64 ? 8 : 4;
+      out_.scans.push_back({narrow(phase), type, static_cast<uint64_t>(origin.base),
+                            static_cast<uint64_t>(origin.offset), plan_.buffers[buffer].bytes / size});
+    }
   }
 
   void add_phase(std::span<const Step> steps) {
@@ -163,8 +169,11 @@ class Assembler {
   Origin origin_of(const Step& step, const Pointer& pointer, const std::vector<int64_t>& packings) {
     if (pointer.space == Pointer::Space::kScratch) return {runtime::kScratchBase};
     if (pointer.space == Pointer::Space::kPacked) return {packings[pointer.index]};
-    const int index =
-        pointer.space == Pointer::Space::kResult ? step.result.buffer : step.operands[pointer.index].buffer;
+    return origin_of(pointer.space == Pointer::Space::kResult ? step.result.buffer
+                                                              : step.operands[pointer.index].buffer);
+  }
+
+  Origin origin_of(int index) {
     const Buffer& buffer = plan_.buffers[index];
     switch (buffer.kind) {
       case Buffer::Kind::kArena:

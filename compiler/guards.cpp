@@ -6,7 +6,6 @@
 #include <ranges>
 
 #include "graph/dtype.h"
-#include "runtime/program.h"
 
 namespace graph_tune {
 namespace {
@@ -22,11 +21,32 @@ bool has_denormal_term(const Stage& stage) {
 }
 
 // Learned weights may have a few denormals among their numbers, which guard nothing.
-bool holds_only_denormals(const Buffer& buffer) {
+bool holds_denormal_guard(const Buffer& buffer) {
   if (buffer.kind != Buffer::Kind::kConstant || buffer.value.dtype() != DType::kFloat32) return false;
   const auto values = buffer.value.values<float>();
-  return std::ranges::all_of(values, [](float value) { return value == 0 || is_denormal(value); }) &&
+  constexpr size_t kWrittenByHand = 8;
+  return (values.size() <= kWrittenByHand ||
+          std::ranges::all_of(values, [](float value) { return value == 0 || is_denormal(value); })) &&
          std::ranges::any_of(values, is_denormal);
+}
+
+// Whether a finite argument may give NaN or infinity. One that a positive constant was added to is guarded.
+bool has_pole(const Stage& stage) {
+  const Expr* expr = expression_of(stage.op);
+  if (expr == nullptr) return false;
+  const auto is_guarded = [&](int number) {
+    while (expr->terms[number].fn == Fn::kSqrt) number = expr->terms[number].args[0];
+    const Term& term = expr->terms[number];
+    const auto is_positive = [&](int arg) {
+      return expr->terms[arg].fn == Fn::kConstant && expr->terms[arg].real > 0;
+    };
+    return term.fn == Fn::kConstant || ((term.fn == Fn::kAdd || term.fn == Fn::kMax) &&
+                                        (is_positive(term.args[0]) || is_positive(term.args[1])));
+  };
+  return std::ranges::any_of(expr->terms, [&](const Term& term) {
+    if (term.fn == Fn::kDiv) return is_real(term.dtype) && !is_guarded(term.args[1]);
+    return (term.fn == Fn::kLog || term.fn == Fn::kSqrt || term.fn == Fn::kPow) && !is_guarded(term.args[0]);
+  });
 }
 
 bool is_index(const Step& step, size_t operand) {
@@ -38,13 +58,13 @@ bool is_index(const Step& step, size_t operand) {
 }  // namespace
 
 bool has_denormal_guard(const Plan& plan) {
-  return std::ranges::any_of(plan.buffers, holds_only_denormals) ||
+  return std::ranges::any_of(plan.buffers, holds_denormal_guard) ||
          std::ranges::any_of(plan.steps, [](const Step& step) {
            return std::ranges::any_of(step.workload.stages, has_denormal_term);
          });
 }
 
-std::vector<runtime::Scan> scans_of(const Plan& plan) {
+std::vector<Suspect> suspects_of(const Plan& plan) {
   std::vector<bool> feeds(plan.buffers.size());
   for (const Step& step : std::views::reverse(plan.steps)) {
     for (size_t i = 0; i < step.operands.size(); ++i) {
@@ -52,30 +72,24 @@ std::vector<runtime::Scan> scans_of(const Plan& plan) {
         feeds[step.operands[i].buffer] = true;
     }
   }
-  std::vector<bool> is_fed(plan.buffers.size());
-  for (const Step& step : plan.steps) {
-    if (step.direct ||
-        std::ranges::any_of(step.operands, [&](const Location& at) { return is_fed[at.buffer]; }))
-      is_fed[step.result.buffer] = true;
-  }
-
   // A byte cannot be an outlier.
   const std::map<DType, runtime::Scan::Type> types = {{DType::kFloat32, runtime::Scan::kFloat32},
                                                       {DType::kFloat64, runtime::Scan::kFloat64},
                                                       {DType::kInt32, runtime::Scan::kInt32},
                                                       {DType::kInt64, runtime::Scan::kInt64}};
-  std::vector<runtime::Scan> scans;
-  for (size_t i = 0; i < plan.buffers.size(); ++i) {
-    const Buffer& buffer = plan.buffers[i];
-    const bool is_input = buffer.kind == Buffer::Kind::kInput;
-    if (is_input ? !feeds[i] : buffer.kind != Buffer::Kind::kOutput || !is_fed[i]) continue;
-    const TensorType& type = (is_input ? plan.inputs : plan.outputs)[buffer.port].type;
-    if (is_input ? !types.contains(type.dtype) : !is_real(type.dtype)) continue;
-    const size_t base = runtime::kFirstPortBase + (is_input ? 0 : plan.inputs.size()) + buffer.port;
-    scans.push_back(
-        {static_cast<uint32_t>(base), types.at(type.dtype), static_cast<uint64_t>(type.elements())});
+  std::vector<Suspect> suspects;
+  for (int i = 0; i < std::ssize(plan.buffers); ++i) {
+    if (plan.buffers[i].kind != Buffer::Kind::kInput || !feeds[i]) continue;
+    if (const auto type = types.find(plan.inputs[plan.buffers[i].port].type.dtype); type != types.end())
+      suspects.push_back({i, -1, type->second});
   }
-  return scans;
+  for (int i = 0; i < std::ssize(plan.steps); ++i) {
+    const Step& step = plan.steps[i];
+    const DType dtype = step.workload.type().dtype;
+    if (feeds[step.result.buffer] && is_real(dtype) && std::ranges::any_of(step.workload.stages, has_pole))
+      suspects.push_back({step.result.buffer, i, types.at(dtype)});
+  }
+  return suspects;
 }
 
 }  // namespace graph_tune

@@ -11,7 +11,14 @@ namespace graph_tune {
 // Whether the model keeps a value from zero with a denormal constant, as in Log(p + 1e-38).
 bool has_denormal_guard(const Plan& plan);
 
-// The inputs that reach a step with a `direct` schedule, and the outputs that such a step reaches.
-std::vector<runtime::Scan> scans_of(const Plan& plan);
+// A buffer on which a step with a `direct` schedule depends.
+struct Suspect {
+  int buffer = 0;
+  int writer = -1;  // the step, unless it is an input
+  runtime::Scan::Type type = runtime::Scan::kFloat32;
+};
+
+// Such inputs, and then the results that may be NaN or infinite although the inputs are finite.
+std::vector<Suspect> suspects_of(const Plan& plan);
 
 }  // namespace graph_tune

@@ -78,6 +78,9 @@ std::multiset<std::string> layers_of(const Config& config) {
 // A mismatch that shows the config to be for another model, if there is one.
 const Mismatch* foreign_mismatch(const Model::Impl& model, const Config& config,
                                  const AdaptedConfig& adapted) {
+  // A factor of a Resize looks like a learned value to the fingerprint, but changes the sizes behind it.
+  const auto resized = std::ranges::find(adapted.mismatches, true, &Mismatch::has_other_sizes);
+  if (resized != adapted.mismatches.end()) return &*resized;
   if (adapted.mismatches.empty() || (!config.model.empty() && config.model == model.fingerprint))
     return nullptr;
   if (!config.model.empty() || layers_of(config) != layers_of(adapted.config))

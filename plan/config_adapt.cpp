@@ -97,6 +97,10 @@ class Adapter {
       return;
     }
     mismatch.finding = fmt::format(R"("{}" is "{}" here, not "{}")", entry.name, key, entry.computation);
+    const std::string layer = std::string(name_of(workload.stages[0].op)) + " ";
+    mismatch.has_other_sizes = !std::holds_alternative<op::Map>(workload.stages[0].op) &&
+                               entry.computation.starts_with(layer) &&
+                               !entry.computation.starts_with(key.substr(0, key.find(' ', layer.size()) + 1));
     const NodeConfig old = entry;
     if (!settle_layouts(workload, entry)) return;
     mismatch.looks_alike = keeps_schedules_ && summary_of(key) == summary_of(old.computation) &&

@@ -12,6 +12,7 @@ namespace graph_tune {
 struct Mismatch {
   std::vector<std::string> names;  // of its nodes, the result last
   std::string finding;             // for a message
+  bool has_other_sizes = false;    // it starts with the same kind of layer, on another shape
   bool looks_alike = false;        // only the hash differs, and its schedule has been kept
 };
 

@@ -55,28 +55,26 @@ int32_t Context::run(const void* const* inputs, void* const* outputs, int64_t* p
   for (uint32_t i = 0; i < program_.inputs; ++i) set_base(kFirstPortBase + i, inputs[i]);
   for (uint32_t i = 0; i < program_.outputs; ++i) set_base(kFirstPortBase + program_.inputs + i, outputs[i]);
 
-  if (!scans_find(false)) {
-    const int32_t status = run_phases(false, phase_ns);
-    // A NaN that arose inside the network may have spread.
-    if (status != 0 || !scans_find(true)) return status;
-  }
+  const int32_t status = run_phases(false, phase_ns);
+  if (status != kNeedsDetours) return status;
   if (prepare_ != nullptr) prepare_(prepare_data_);
   return run_phases(true, phase_ns);
 }
 
-bool Context::scans_find(bool in_outputs) {
-  for (uint32_t i = 0; i < program_.scan_count; ++i) {
-    const auto [base, type, elements] = program_.scans[i];
-    if ((base >= kFirstPortBase + program_.inputs) != in_outputs) continue;
-    if ((in_outputs ? has_nan : has_outlier)(bases_of(0)[base], type, elements, pool_)) return true;
-  }
-  return false;
+bool Context::finds_spill(const Scan& scan) {
+  const char* data = bases_of(0)[scan.base] + scan.offset;
+  return scan.phase == 0 ? has_outlier(data, scan.type, scan.elements, pool_)
+                         : !is_finite(data, scan.type, scan.elements, pool_);
 }
 
 int32_t Context::run_phases(bool takes_detours, int64_t* phase_ns) {
   const DenormalMode mode(!program_.keeps_denormals);
   int64_t start = phase_ns == nullptr ? 0 : now_ns();
+  uint32_t scan = takes_detours ? program_.scan_count : 0;
   for (uint32_t phase = 0; phase < program_.phases; ++phase) {
+    for (; scan < program_.scan_count && program_.scans[scan].phase == phase; ++scan) {
+      if (finds_spill(program_.scans[scan])) return kNeedsDetours;
+    }
     const uint32_t* starts = program_.phase_starts + (takes_detours ? program_.detours[phase] : phase);
     pool_.run(run_task, this, starts[0], starts[1] - starts[0]);
     if (status_.load(std::memory_order_relaxed) != 0) {

@@ -29,9 +29,11 @@ class Context {
   uint32_t failed_phase() const { return failed_phase_; }
 
  private:
+  static constexpr int32_t kNeedsDetours = -1;
+
   static void run_task(void* context, uint32_t task, int thread);
   int32_t run_phases(bool takes_detours, int64_t* phase_ns);
-  bool scans_find(bool in_outputs);
+  bool finds_spill(const Scan& scan);
   char** bases_of(int thread) const { return bases_.as<char*>() + thread * bases_stride_; }
   void set_base(uint32_t base, const void* data);
 

@@ -14,10 +14,10 @@ namespace {
 constexpr int kLevelsAnOctave = 128;
 constexpr int kLevelOfOne = 127 * kLevelsAnOctave;
 constexpr int kLevelOfInfinity = 255 * kLevelsAnOctave;
-constexpr int kOutlierLevels = 10 * kLevelsAnOctave;
+constexpr int kLevelOfNoData = kLevelOfOne + 13 * kLevelsAnOctave;  // 8,192
 
 constexpr uint64_t kBlock = 16;
-constexpr uint64_t kSampledBlocks = 199;  // a prime, so that they do not all lie in one column
+constexpr uint64_t kSamples = 509;  // a prime, so that they do not all lie in one column
 constexpr uint64_t kElementsForThreads = 1 << 15;
 
 template <class T>
@@ -86,31 +86,29 @@ int top_level(const Values& values, ThreadPool& pool) {
 
 }  // namespace
 
+bool is_finite(const void* data, Scan::Type type, uint64_t elements, ThreadPool& pool) {
+  return top_level({data, type, elements}, pool) < kLevelOfInfinity;
+}
+
 bool has_outlier(const void* data, Scan::Type type, uint64_t elements, ThreadPool& pool) {
   const Values values{data, type, elements};
   const int top = top_level(values, pool);
   if (top >= kLevelOfInfinity) return true;
-  const uint64_t blocks = (elements + kBlock - 1) / kBlock;
-  // Beside a large number even one block counts, and so do zeros, which a bias will fill.
-  if (top - kOutlierLevels >= kLevelOfOne) {
-    for (uint64_t block = 0; block < blocks; ++block) {
-      if (values.level(block * kBlock, kBlock) < top - kOutlierLevels) return true;
+  // Beside so large a number even one small element counts, and so does a zero, which a bias will fill.
+  if (top >= kLevelOfNoData) {
+    for (uint64_t i = 0; i < elements; ++i) {
+      if (values.level(i, 1) < top - 4 * kLevelsAnOctave) return true;
     }
     return false;
   }
   int filled = 0;
   int faint = 0;
-  const uint64_t samples = std::min(blocks, kSampledBlocks);
-  for (uint64_t sample = 0; sample < samples; ++sample) {
-    const int level = values.level(sample * blocks / samples * kBlock, kBlock);
+  for (uint64_t sample = 0; sample < std::min(elements, kSamples); ++sample) {
+    const int level = values.level(elements <= kSamples ? sample : sample * elements / kSamples, 1);
     filled += level > 0 ? 1 : 0;
-    faint += level > 0 && level < top - kOutlierLevels ? 1 : 0;
+    faint += level > 0 && level < top - 10 * kLevelsAnOctave ? 1 : 0;
   }
-  return 50 * faint > filled;
-}
-
-bool has_nan(const void* data, Scan::Type type, uint64_t elements, ThreadPool& pool) {
-  return top_level({data, type, elements}, pool) > kLevelOfInfinity;
+  return 25 * faint > filled && faint > 1;
 }
 
 }  // namespace graph_tune::runtime

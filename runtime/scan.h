@@ -7,19 +7,21 @@ namespace graph_tune::runtime {
 
 class ThreadPool;
 
-// An input on which a Winograd step depends, or an output that depends on one.
+// A tensor on which a Winograd step depends: an input, or a result that may not be finite.
 struct Scan {
   enum Type : uint32_t { kFloat32, kFloat64, kInt32, kInt64 };
 
-  uint32_t base;
+  uint32_t phase;  // before which it is scanned; 0 for an input
   Type type;
+  uint64_t base;
+  uint64_t offset;  // in bytes
   uint64_t elements;
 };
 
-// Whether some element is not finite, or over 1,000 times as large as a good part of the others. A no-data
-// value is, and so is a peak in a field that is otherwise near zero.
-bool has_outlier(const void* data, Scan::Type type, uint64_t elements, ThreadPool& pool);
+bool is_finite(const void* data, Scan::Type type, uint64_t elements, ThreadPool& pool);
 
-bool has_nan(const void* data, Scan::Type type, uint64_t elements, ThreadPool& pool);
+// Whether some element is not finite, or far larger than others. A no-data value is, and so is a peak in a
+// field that is otherwise near zero.
+bool has_outlier(const void* data, Scan::Type type, uint64_t elements, ThreadPool& pool);
 
 }  // namespace graph_tune::runtime

@@ -35,10 +35,9 @@ void heed_lack_of_timings(Session& session, const Config& config, bool tried_to_
   const std::string records = session.records.path().empty() ? "the records" : session.records.path();
   if (tried_to_measure) {
     session.warn("nothing was measured, so the config rests on estimates; try a larger budget");
-    return;
   }
   const Platform& platform = session.platform;
-  if (other != nullptr) {
+  if (other != nullptr && !tried_to_measure) {
     session.warn(fmt::format(
         "the timings in {} are for {} with {} threads{}, not for {} with {}; estimates are used", records,
         other->target, other->threads, other->codegen != kCodegenVersion ? " and older kernels" : "",

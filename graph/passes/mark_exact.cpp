@@ -129,7 +129,8 @@ class Analysis {
       return (term.fn == Fn::kAdd || term.fn == Fn::kSub) && std::ranges::any_of(term.args, [&](int arg) {
                if (arg < 0 || map->expr.terms[arg].fn != Fn::kInput) return false;
                const Tensor* constant = real_constant(graph_, node.inputs[map->expr.terms[arg].integer]);
-               return constant != nullptr && constant->type().elements() > 1;
+               return constant != nullptr && constant->type().elements() > 1 &&
+                      std::ranges::any_of(constant->values<float>(), [](float b) { return b != 0; });
              });
     };
     return std::ranges::any_of(map->expr.terms, adds_bias) ? Exactness::kNone : least;
@@ -150,28 +151,57 @@ class Analysis {
 
   // Finds the constants that may not be merged with others or moved, whatever reads the result.
   void check_constant(NodeId id) {
+    constexpr size_t kLongestPath = 8;
     const WithConstant own = with_constant(graph_, graph_[id]);
     if (own.magnitude == 0) return;
     // Without its factor a sum could overflow, and with it a weight.
     const int most_exponent = multiplied_[id] && own.is_scalar ? 12 : 40;
     if (own.scales && std::abs(std::log2(own.magnitude)) > most_exponent) as_written_[id] = true;
+    // A large factor makes a step of a count's error, once the product is clipped.
+    if (own.scales && own.magnitude >= 1e3)
+      needed_[own.tensor] = std::max(needed_[own.tensor], Exactness::kZeros);
     if (!own.adds) return;
     // A denormal is a guard against zero.
     if (own.magnitude < std::numeric_limits<float>::min()) as_written_[id] = true;
-    // Adding a large number and taking it away again rounds.
-    const WithConstant before = with_constant(graph_, graph_[own.tensor]);
-    if (before.adds && before.magnitude >= 256 && std::abs(std::log2(own.magnitude / before.magnitude)) < 1) {
-      as_written_[id] = as_written_[own.tensor] = true;
-      needed_[before.tensor] = Exactness::kAll;
+    // Adding a large number and taking it away again rounds, and a small one that follows a large one is a
+    // guard.
+    std::vector<NodeId> path = {id};
+    for (NodeId at = own.tensor; path.size() < kLongestPath; at = graph_[at].inputs[0]) {
+      path.push_back(at);
+      if (const WithConstant before = with_constant(graph_, graph_[at]);
+          before.adds && before.magnitude > 0) {
+        const double octaves = std::log2(before.magnitude / own.magnitude);
+        const bool rounds = before.magnitude >= 256 && std::abs(octaves) < 1;
+        if (!rounds && (octaves < 12 || !own.is_scalar)) return;
+        for (const NodeId step : path) as_written_[step] = true;
+        if (rounds) needed_[before.tensor] = Exactness::kAll;
+        return;
+      }
+      const Node& node = graph_[at];
+      if (node.inputs.empty() || !(is_view(node.op) || is_elementwise(node))) return;
     }
+  }
+
+  // The same with a number that is known only at run time.
+  void check_cancellation(NodeId id) {
+    const auto applies = [&](NodeId at, Fn fn) {
+      return is_elementwise(graph_[at]) && graph_[at].inputs.size() == 2 &&
+             expression_of(graph_[at].op)->terms.back().fn == fn;
+    };
+    const std::vector<NodeId>& inputs = graph_[id].inputs;
+    if (applies(id, Fn::kSub) && applies(inputs[0], Fn::kAdd) &&
+        std::ranges::count(graph_[inputs[0]].inputs, inputs[1]) > 0)
+      as_written_[id] = as_written_[inputs[0]] = true;
   }
 
   void visit(NodeId id) {
     const Node& node = graph_[id];
     const auto* map = node.as<op::Map>();
     check_constant(id);
+    check_cancellation(id);
     Exactness passed = possible_[id] == Exactness::kNone ? Exactness::kNone : needed_[id];
-    if (map != nullptr && (has_step(map->expr) || divides_by_a_count(node))) passed = Exactness::kAll;
+    if (node.as<op::TopK>() || (map != nullptr && (has_step(map->expr) || divides_by_a_count(node))))
+      passed = Exactness::kAll;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const NodeId input = node.inputs[i];
       needed_[input] = std::max(needed_[input], passed);

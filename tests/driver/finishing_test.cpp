@@ -23,10 +23,10 @@ Model model_of(Builder builder, NodeId output) {
 
 // A 3x3 convolution of 24x24 pixels, less the first two rows of its result. Only those read the pixel to
 // which the model adds `peak`, but a tall tile spreads its rounding error further.
-Model cropped_convolution(float peak) {
+Model cropped_convolution(float peak, uint64_t seed = 2) {
   Builder builder;
   const TensorType type{DType::kFloat32, {1, 32, 24, 24}};
-  Tensor offsets = random_tensor(type, 2);
+  Tensor offsets = random_tensor(type, seed);
   offsets.values<float>()[1] = peak;
   Expr sum{{{.fn = Fn::kInput}, {.fn = Fn::kInput, .integer = 1}, {.fn = Fn::kAdd, .args = {0, 1, -1}}}};
   const NodeId x = builder.add(op::Map{sum}, {builder.input("x", type), builder.weights(offsets)}, type);
@@ -56,7 +56,7 @@ TEST(Check, DropsTheWinogradTilesThatSpoilTheOutputs) {
 
 TEST(Check, SeesAPassThatChangesTheResult) {
   const Model model(std::make_shared<Model::Impl>("net.onnx", cropped_convolution(1).impl().graph,
-                                                  cropped_convolution(2).impl().imported));
+                                                  cropped_convolution(1, 3).impl().imported));
   Records records;
   EXPECT_THAT([&] { tune(model, records, {.budget_s = 0}); },
               testing::ThrowsMessage<std::runtime_error>(HasSubstr("failed its check")));

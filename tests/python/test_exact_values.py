@@ -245,6 +245,46 @@ def test_a_no_data_pixel_spoils_only_the_outputs_that_see_it(value):
     np.testing.assert_array_equal(session.run(None, with_no_data(0))[0], usual)
 
 
+@pytest.mark.parametrize(
+    ("offset", "spread", "where", "value"),
+    [
+        (0, 1, np.s_[..., :14:13], 1e8),
+        (128, 40, np.s_[..., 13], 65535),
+        (290, 3, np.s_[..., 13], -9999),
+        (0, 0.1, np.s_[..., 13], -999),
+    ],
+)
+def test_scattered_no_data_values_take_the_direct_algorithm(offset, spread, where, value):
+    x = offset + spread * noise(1, 32, 32, 32)
+    x[where] = value
+    (direct,) = InferenceSession(deep_convnet(), winograd=False).run(None, {"x": x})
+    (y,) = InferenceSession(deep_convnet()).run(None, {"x": x})
+    np.testing.assert_allclose(
+        y[..., 18:22], direct[..., 18:22], atol=1e-5 * np.abs(direct[..., 18:22]).max()
+    )
+
+
+@pytest.mark.parametrize("between", ["Transpose(s)", "Clip(s, low)"])
+def test_a_large_constant_rounds_across_other_operators(between):
+    nodes = f"p = MatMul(x, w) s = Add(p, big) t = {between} y = Sub(t, big)"
+    y = compute(nodes, {"x": noise(8, 8)}, w=noise(8, 8, seed=1), big=12582912.0, low=0.0)
+    np.testing.assert_array_equal(y, np.round(y))
+
+
+def test_a_small_guard_is_not_merged_with_a_large_constant():
+    nodes = "m = MatMul(x, w) rest = Sub(one, m) g = Add(rest, e) y = Log(g)"
+    y = compute(nodes, {"x": np.ones((2, 4), np.float32)}, w=[[0.25] * 3] * 4, one=1.0, e=1e-12)
+    np.testing.assert_allclose(y, math.log(1e-12), rtol=1e-6)
+
+
+def test_a_count_that_is_scaled_and_clipped_is_zero_in_the_holes():
+    mask = np.ones((1, 32, 28, 28), np.float32)
+    mask[..., 5:14, 7:20] = 0
+    nodes = "c = Conv <pads = [1, 1, 1, 1]> (x, w) s = Mul(c, big) y = Min(s, one)"
+    y = compute(nodes, {"x": mask}, w=np.ones((32, 32, 3, 3), np.float32), big=1e6, one=1.0)
+    assert not y[..., 6:13, 8:19].any()
+
+
 def test_a_compiled_library_contains_a_no_data_pixel_too(tmp_path):
     compile_library(deep_convnet(), output=tmp_path / "libnet.so")
     for value in (np.nan, 1e8):
@@ -256,8 +296,8 @@ def test_a_compiled_library_contains_a_no_data_pixel_too(tmp_path):
 def test_a_nan_that_arises_inside_the_network_does_not_spread():
     x = np.abs(noise(1, 32, 24, 24))
     x[0, 3, 10, 10] = -1
-    y = compute("r = Sqrt(x) y = Conv <pads = [1, 1, 1, 1]> (r, w)", {"x": x}, w=noise(32, 32, 3, 3))
-    assert np.isnan(y).sum() == 32 * 9
+    nodes = "r = Sqrt(x) c = Conv <pads = [1, 1, 1, 1]> (r, w) y = IsNaN(c)"
+    assert compute(nodes, {"x": x}, w=noise(32, 32, 3, 3)).sum() == 32 * 9
 
 
 def test_a_session_can_do_without_winograd():

@@ -152,3 +152,14 @@ def test_the_fingerprint_tells_new_weights_from_another_model(recwarn):
         InferenceSession(scaled("Softplus", 0.3), config)
     with pytest.warns(GraphTuneWarning, match='"y"'):
         InferenceSession(retrained, config.replace('"name": "y"', '"name": "an older name"'))
+
+
+def test_a_config_for_another_factor_of_a_resize_is_refused():
+    def enlarged(factor):
+        feed = {"x": noise(1, 8, 6, 6)}
+        return model_for(
+            "r = Resize(x, , s) y = Conv(r, w)", feed, s=[1.0, 1, factor, factor], w=noise(8, 8, 3, 3)
+        )
+
+    with pytest.raises(InputError, match="another model"):
+        InferenceSession(enlarged(4), tune(enlarged(2), budget=0))

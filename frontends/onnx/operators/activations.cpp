@@ -1,4 +1,5 @@
 // Functions of one tensor, element by element.
+#include <algorithm>
 #include <limits>
 #include <numbers>
 
