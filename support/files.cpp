@@ -7,6 +7,7 @@
 
 #include <cstring>
 #include <fstream>
+#include <span>
 
 #include "graph_tune/error.h"
 
@@ -56,7 +57,8 @@ std::string read_file(const fs::path& path) {
   return {bytes, count};
 }
 
-void write_file(const fs::path& path, std::string_view bytes) {
+void write_file(const fs::path& path, std::string_view text) {
+  const std::span bytes(text);
   std::error_code ignored;
   const fs::file_status old = fs::status(path, ignored);
   if (fs::is_other(old)) {
