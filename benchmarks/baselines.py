@@ -1,19 +1,17 @@
 #!/usr/bin/env python3
-"""Print the table of DP's own plan, the race's winner and the two baselines, from existing records.
+"""Print the tuned plan of each model beside the untuned one and the two baselines, all from one race.
 
-Nothing is tuned. The times are those of the recorded race; where that lacks a plan, all four are timed now.
+A model is tuned unless its records say that it was. Then the baselines are measured, and the four plans race.
 """
 
 import argparse
 import json
-import statistics
 import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
 
-COLUMNS = ("dp", "winner", "greedy", "uniform")
-ROUNDS = 3
+COLUMNS = ("untuned", "greedy", "uniform")
 
 
 def graph_tune(program: str, *words: object) -> Any:
@@ -25,36 +23,19 @@ def graph_tune(program: str, *words: object) -> Any:
 
 
 def row_of(model: Path, options: argparse.Namespace, folder: Path) -> list[str]:
-    records = Path(options.records.replace("{}", model.stem))
-    if not records.is_file():
-        raise SystemExit(f"{records}: no such records; tune {model} first")
-
-    def select(column: str) -> Any:
-        solver = "auto" if column == "winner" else column
-        threads = ["--threads", options.threads] if options.threads else []
-        flags = ["--records", records, "--budget", 0, "--solver", solver, "-o", folder / column, *threads]
-        return graph_tune(options.program, model, *flags)
-
-    summary = select("winner")
-    ms = {**summary["raced_ms"], "winner": summary["raced_ms"].get(summary["winner"])}
-    timed_now = options.retime or not all(ms.get(column) for column in COLUMNS)
-    if timed_now:
-        for column in ("dp", "greedy", "uniform"):
-            select(column)
-        rounds = [
-            {
-                c: graph_tune(options.program, "bench", model, "--config", folder / c)["median_ms"]
-                for c in COLUMNS
-            }
-            for _ in range(ROUNDS)
-        ]
-        ms = {column: statistics.median(times[column] for times in rounds) for column in COLUMNS}
-    predicted = summary["predicted_ms"]
+    records = options.records.replace("{}", model.stem)
+    threads = ["--threads", options.threads] if options.threads else []
+    files = ["--records", records, "-o", folder / "config", "--report", folder / "report"]
+    summary = graph_tune(options.program, model, *files, *threads)
+    if summary["not_raced"]:
+        raise SystemExit(f"{model}: not raced: {summary['not_raced']}")
+    ms, predicted = summary["raced_ms"], summary["predicted_ms"]
+    own = ms[summary["solver"]]
     return [
-        model.stem + (" (timed again)" if timed_now and not options.retime else ""),
-        *(f"{ms[column]:.2f}" for column in COLUMNS),
-        f"{predicted:.2f} ({predicted / ms['winner'] - 1:+.0%})",
-        summary["winner"],
+        model.stem,
+        f"{own:.2f}",
+        *(f"{ms[column] / own:.2f}" for column in COLUMNS),
+        f"{predicted / summary['median_ms'] - 1:+.0%}",
         f"{summary['transforms']}, {summary['copies']}",
     ]
 
@@ -64,11 +45,10 @@ def main() -> None:
     parser.add_argument("models", nargs="+", type=Path)
     parser.add_argument("--records", default="{}.records.jsonl", help="a path; {} stands for a model's stem")
     parser.add_argument("--threads", type=int, help="as in the tuning")
-    parser.add_argument("--retime", action="store_true", help="time all plans now, whatever the records hold")
     parser.add_argument("--program", default=str(Path(__file__).parents[1] / "build" / "graph_tune"))
     options = parser.parse_args()
-    print("| network | DP | winner | greedy | uniform | predicted | the winner was | transforms, copies |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: | --- | ---: |")
+    print("| network | solver (ms) | untuned | greedy | uniform | prediction | transforms, copies |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
     for model in options.models:
         with tempfile.TemporaryDirectory() as folder:
             print(f"| {' | '.join(row_of(model, options, Path(folder)))} |", flush=True)

@@ -23,7 +23,7 @@ std::vector<std::string> make_up_timings(const std::vector<std::string>& texts) 
     const Job job = parse_job(text);
     std::vector<Record> records;
     for (const Schedule& schedule : job.schedules) {
-      const double ns = estimate_ns(job.workload, schedule, job.platform.target, job.platform.threads);
+      const double ns = estimate_ns(job.workload, schedule, {job.platform.target, job.platform.threads});
       records.push_back(timing_record(job.platform, job.workload, schedule, ns, true));
     }
     results.push_back(join_records(records));

@@ -1,6 +1,7 @@
 // Compares the search strategies by the best latency that they have found after each number of trials.
 //   strategies_benchmark measure RECORDS        times every schedule of the convolutions below
 //   strategies_benchmark replay RECORDS CURVES  searches over those timings, with several seeds
+//   strategies_benchmark rank RECORDS           says how well the estimate ranks those timings
 // benchmarks/strategies.gnuplot draws CURVES.
 #include <fmt/format.h>
 #include <fmt/os.h>
@@ -8,10 +9,13 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
-#include "kernel_tuner/records/record_text.h"
+#include "algorithms/algorithms.h"
+#include "kernel_tuner/probe.h"
 #include "kernel_tuner/runner/local_runner.h"
 #include "kernel_tuner/search/proposer.h"
+#include "support/hash.h"
 
 namespace graph_tune {
 namespace {
@@ -117,12 +121,12 @@ void measure(const Convolution& convolution, Records& records) {
 std::vector<double> search(const Workload& workload, const std::map<Schedule, double>& timings,
                            const std::string& strategy, int seed) {
   const Platform platform = local_platform();
-  History history(platform, 10);
-  TaskTable tasks(history, platform, SpaceOptions().max_inexactness);
+  History history({}, platform, 10);
+  TaskTable tasks(history, {platform.target, platform.threads});
   const int task = tasks.add(workload);
   tasks.update();
   for (const Schedule& schedule : schedule_space(workload, tasks.space_options())) {
-    if (!timings.contains(schedule)) tasks[task].history->banned.insert(text_hash(to_string(schedule)));
+    if (!timings.contains(schedule)) tasks[task].history->banned.insert(short_digest(to_string(schedule)));
   }
   Proposer proposer(tasks, history, strategy, seed);
   std::mt19937_64 random(seed);
@@ -130,7 +134,7 @@ std::vector<double> search(const Workload& workload, const std::map<Schedule, do
   const double best = timings.at(fastest(timings, 1).front());
   std::vector<double> curve;
   while (curve.size() < kTrials) {
-    const auto schedules = proposer.propose(task, curve.empty() ? Effort::kSurvey : Effort::kSearch, kTrials);
+    const auto schedules = proposer.propose(task, kTrials);
     if (schedules.empty()) break;
     for (const Schedule& schedule : schedules) {
       if (!timings.contains(schedule)) continue;  // a seed from outside the space
@@ -139,7 +143,6 @@ std::vector<double> search(const Workload& workload, const std::map<Schedule, do
       curve.push_back(std::min(ns / best, curve.empty() ? INFINITY : curve.back()));
     }
     tasks.update();
-    proposer.observe(task);
   }
   curve.resize(kTrials, curve.back());
   return curve;
@@ -194,14 +197,68 @@ void replay_all(const Records& records, fmt::ostream file) {
   fmt::print("{}\n", row);
 }
 
+// Of each value, its place among them.
+std::vector<double> ranks_of(const std::vector<double>& values) {
+  std::vector<size_t> order(values.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t i) { return values[i]; });
+  std::vector<double> ranks(values.size());
+  for (size_t place = 0; place < order.size(); ++place) ranks[order[place]] = static_cast<double>(place);
+  return ranks;
+}
+
+// Spearman's correlation, and what trusting the first 1 and 8 of the estimate's order loses.
+std::string ranking_cells(const Workload& workload, const std::map<Schedule, double>& timings,
+                          const SpaceOptions& options) {
+  std::vector<double> estimated;
+  std::vector<double> measured;
+  for (const auto& [schedule, ns] : timings) {
+    estimated.push_back(estimate_ns(workload, schedule, options));
+    measured.push_back(ns);
+  }
+  const std::vector<double> guesses = ranks_of(estimated);
+  const std::vector<double> truths = ranks_of(measured);
+  double squares = 0;
+  double first = 0;
+  double of_eight = INFINITY;
+  for (size_t i = 0; i < measured.size(); ++i) {
+    squares += (guesses[i] - truths[i]) * (guesses[i] - truths[i]);
+    if (guesses[i] == 0) first = measured[i];
+    if (guesses[i] < 8) of_eight = std::min(of_eight, measured[i]);
+  }
+  const auto count = static_cast<double>(measured.size());
+  const double best = std::ranges::min(measured);
+  return fmt::format(" {:.2f} | {:.0f}% | {:.0f}% |", 1 - 6 * squares / (count * (count * count - 1)),
+                     100 * (first / best - 1), 100 * (of_eight / best - 1));
+}
+
+void rank_all(const Records& records) {
+  const Platform platform = local_platform();
+  const SpaceOptions typical{platform.target, platform.threads};
+  const SpaceOptions probed{platform.target, platform.threads, kAnyInexactness,
+                            machine_rates(platform.target)};
+  fmt::print(
+      "| convolution | probed: correlation | first | best of 8 | typical: correlation | first | best of 8 "
+      "|\n|---|---|---|---|---|---|---|\n");
+  for (const Convolution& convolution : kConvolutions) {
+    const Workload workload = convolution.workload();
+    const auto timings = timings_of(records, workload);
+    if (timings.size() < 2) throw InputError("the records have no timings of " + convolution.name());
+    fmt::print("| {} |{}{}\n", convolution.name(), ranking_cells(workload, timings, probed),
+               ranking_cells(workload, timings, typical));
+  }
+}
+
 void run(const std::vector<std::string>& words) {
   if (words.size() == 3 && words[0] == "replay") {
     replay_all(Records::read(words[1]), fmt::output_file(words[2]));
+  } else if (words.size() == 2 && words[0] == "rank") {
+    rank_all(Records::read(words[1]));
   } else if (words.size() == 2 && words[0] == "measure") {
     Records records = Records::open(words[1]);
     for (const Convolution& convolution : kConvolutions) measure(convolution, records);
   } else {
-    throw InputError("use `measure RECORDS` or `replay RECORDS CURVES`");
+    throw InputError("use `measure RECORDS`, `rank RECORDS` or `replay RECORDS CURVES`");
   }
 }
 

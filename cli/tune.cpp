@@ -33,6 +33,7 @@ void tune_and_select(const Arguments& arguments) {
   TuneOptions options = search_options(arguments);
   options.solver = arguments.choice("--solver", {"auto", "dp", "pbqp", "greedy", "uniform"});
   options.pins = pins_from(arguments);
+  options.baselines = arguments.has("--report");
   options.inputs = given_inputs(arguments);
   options.config_path = arguments.text("--output", beside_work(arguments, ".best.json"));
   const Model model = Model::load(arguments.text("MODEL"), load_options(arguments, options.inputs));

@@ -56,6 +56,7 @@ Flags search_flags() {
         {"--library", "FILE", "A config library to consult and add to; default: $GRAPH_TUNE_LIBRARY"},
         {"--budget", "TIME", "Time to spend, as 45, 45s or 2m; 0 measures nothing; default: while it pays"},
         {"--trials", "N", "Measure at most this many schedules in all"},
+        {"--remeasure", "", "Search anew, and use the records' timings only as hints"},
         {"--early-stopping", "N", "Leave a task after this many trials without a gain"},
         {"--tasks", "LIST", "Measure only these tasks, as 0,2,3-5; \"list\" shows them"},
         {"--tuner", "NAME", "guided (the default; also called xgb), ga, random or gridsearch"},
@@ -81,6 +82,7 @@ TuneOptions search_options(const Arguments& arguments) {
   options.strategy = arguments.choice("--tuner", {"guided", "xgb", "ga", "random", "gridsearch"});
   options.seed = arguments.integer("--seed", 0);
   options.winograd = !arguments.has("--no-winograd");
+  options.remeasure = arguments.has("--remeasure");
   options.library = library_path(arguments);
   options.desired_layout = arguments.text("--desired-layout");
   options.number = arguments.integer("--number", 0, 1);

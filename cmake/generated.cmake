@@ -1,6 +1,6 @@
 # Sources that the build writes.
 
-file(GLOB_RECURSE generator_sources CONFIGURE_DEPENDS codegen/* plan/kernel_spec.*)
+file(GLOB_RECURSE generator_sources CONFIGURE_DEPENDS algorithms/* codegen/* plan/kernel_spec.*)
 add_custom_command(
   OUTPUT generated/source_hash.cpp
   COMMAND ${CMAKE_COMMAND} "-DSOURCES=${generator_sources}" -DSALT=${LLVM_PACKAGE_VERSION}

@@ -15,6 +15,12 @@ std::optional<int64_t> known(Index index) {
   return constant != nullptr ? std::optional(constant->getSExtValue()) : std::nullopt;
 }
 
+Index argument_at(Index word) {
+  llvm::IRBuilder<>& ir = *word.ir;
+  const Address arguments{&ir, ir.GetInsertBlock()->getParent()->getArg(1), ir.getInt64Ty()};
+  return {&ir, ir.CreateLoad(arguments.element, (arguments + word).pointer)};
+}
+
 llvm::Function* declare_kernel(llvm::Module& module, const std::string& symbol, const Target& target) {
   llvm::LLVMContext& context = module.getContext();
   llvm::Type* pointer = llvm::PointerType::getUnqual(context);
@@ -31,6 +37,27 @@ llvm::Function* declare_kernel(llvm::Module& module, const std::string& symbol, 
 
 }  // namespace
 
+Index Index::constant(const Extent& extent) const {
+  const Extent::Node* node = extent.node();
+  if (node == nullptr) return {ir, ir->getInt64(extent.fixed())};
+  if (node->is_variable) return argument_at(constant(node->variable));
+  const Index a = constant(node->a);
+  const Index b = constant(node->b);
+  switch (node->operation) {
+    case runtime::Arithmetic::kAdd:
+      return a + b;
+    case runtime::Arithmetic::kMultiply:
+      return a * b;
+    case runtime::Arithmetic::kDivide:
+      return {ir, ir->CreateSDiv(a.value, constant(node->b.fixed()).value)};
+    case runtime::Arithmetic::kMin:
+      return min(a, b);
+    case runtime::Arithmetic::kMax:
+      break;
+  }
+  return max(a, b);
+}
+
 Index Index::operator+(Index other) const {
   if (known(other) == 0) return *this;
   return known(*this) == 0 ? other : Index{ir, ir->CreateAdd(value, other.value)};
@@ -44,8 +71,12 @@ Index Index::operator*(Index other) const {
   return {ir, ir->CreateMul(value, other.value)};
 }
 
-Index Index::operator/(int64_t divisor) const { return {ir, ir->CreateUDiv(value, ir->getInt64(divisor))}; }
-Index Index::operator%(int64_t divisor) const { return {ir, ir->CreateURem(value, ir->getInt64(divisor))}; }
+Index Index::operator/(const Extent& divisor) const {
+  return {ir, ir->CreateUDiv(value, constant(divisor).value)};
+}
+Index Index::operator%(const Extent& divisor) const {
+  return {ir, ir->CreateURem(value, constant(divisor).value)};
+}
 
 Index min(Index a, Index b) { return {a.ir, a.ir->CreateSelect(a < b, a.value, b.value)}; }
 Index max(Index a, Index b) { return {a.ir, a.ir->CreateSelect(a < b, b.value, a.value)}; }
@@ -54,10 +85,11 @@ Address Address::operator+(Index elements) const {
   return known(elements) == 0 ? *this : with(ir->CreateGEP(element, pointer, elements.value));
 }
 
-Builder::Builder(llvm::Module& module, const std::string& symbol, Target target)
+Builder::Builder(llvm::Module& module, const std::string& symbol, Target target, int parameters)
     : target_(std::move(target)),
       function_(declare_kernel(module, symbol, target_)),
-      ir_(module.getContext()) {
+      ir_(module.getContext()),
+      parameters_(parameters) {
   ir_.SetInsertPoint(new_block());
   status_ = variable(ir_.getFalse());
 }
@@ -68,26 +100,17 @@ void Builder::finish() {
   llvm::PromoteMemToReg(variables_, dominators);
 }
 
-Address Builder::next_pointer(DType dtype) {
-  const Value pointer = pointer_at(integers_from(0));
-  ++pointers_;
-  return {&ir_, pointer, memory_type(dtype)};
-}
-
-Index Builder::integer(int number) {
-  return index(ir_.CreateLoad(ir_.getInt64Ty(), integers_from(number).pointer));
-}
-
-Address Builder::integers_from(int number) {
-  return Address{&ir_, function_->getArg(1), ir_.getInt64Ty()} + (int64_t{2} * pointers_ + number);
-}
-
-Value Builder::pointer_at(Address words) {
-  const Value number = ir_.CreateLoad(words.element, words.pointer);
-  const Value offset = ir_.CreateLoad(words.element, (words + 1).pointer);
+Address Builder::address(const Pointer& argument, DType dtype, std::optional<Index> later) {
+  const Index word = later.value_or(zero()) + argument.index;
+  const Index number = argument_at(word);
+  const Index offset = argument_at(word + 1);
   const Value base =
-      ir_.CreateLoad(ir_.getPtrTy(), ir_.CreateGEP(ir_.getPtrTy(), function_->getArg(0), number));
-  return ir_.CreateGEP(ir_.getInt8Ty(), base, offset);
+      ir_.CreateLoad(ir_.getPtrTy(), ir_.CreateGEP(ir_.getPtrTy(), function_->getArg(0), number.value));
+  return {&ir_, ir_.CreateGEP(ir_.getInt8Ty(), base, offset.value), memory_type(dtype)};
+}
+
+Index Builder::integer(const Extent& argument, Index later) {
+  return argument_at(later + argument.node()->variable);
 }
 
 void Builder::fail_if(Value condition) { status_.set(ir_.CreateOr(status_.get(), condition)); }
@@ -181,8 +204,8 @@ void Builder::loop(Index begin, Index end, Index step, llvm::function_ref<void(I
 }
 
 void Builder::advance(const Variable& cursor, int64_t step, int64_t count, Body body) {
-  const auto moved = [&](int64_t floats) {
-    return ir_.CreateConstGEP1_64(ir_.getFloatTy(), cursor.get(), floats);
+  const auto moved = [&](int64_t bytes) {
+    return ir_.CreateConstGEP1_64(ir_.getInt8Ty(), cursor.get(), bytes);
   };
   if (step == 0 || count <= 1) {
     repeat(count, [&](Index) {

@@ -4,10 +4,12 @@
 #include <llvm/ADT/STLFunctionalExtras.h>
 #include <llvm/IR/IRBuilder.h>
 
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "graph_tune/tensor.h"
+#include "plan/step_code.h"
 #include "plan/target.h"
 
 namespace graph_tune::emit {
@@ -21,19 +23,21 @@ struct Index {
   llvm::IRBuilder<>* ir = nullptr;
   Value value = nullptr;
 
-  Index constant(int64_t number) const { return {ir, ir->getInt64(number)}; }
+  // A varying extent is computed from the arguments, which are read here and now.
+  Index constant(const Extent& extent) const;
+
   Index operator+(Index other) const;
   Index operator-(Index other) const;
   Index operator*(Index other) const;
-  Index operator+(int64_t other) const { return *this + constant(other); }
-  Index operator-(int64_t other) const { return *this + constant(-other); }
-  Index operator*(int64_t other) const { return *this * constant(other); }
+  Index operator+(const Extent& other) const { return *this + constant(other); }
+  Index operator-(const Extent& other) const { return *this + constant(-other); }
+  Index operator*(const Extent& other) const { return *this * constant(other); }
   Index operator&(Index other) const { return {ir, ir->CreateAnd(value, other.value)}; }
   // Of a value that is not negative.
-  Index operator/(int64_t divisor) const;
-  Index operator%(int64_t divisor) const;
+  Index operator/(const Extent& divisor) const;
+  Index operator%(const Extent& divisor) const;
   Value operator<(Index other) const { return ir->CreateICmpSLT(value, other.value); }
-  Value operator<(int64_t other) const { return *this < constant(other); }
+  Value operator<(const Extent& other) const { return *this < constant(other); }
   Value equals(int64_t other) const { return ir->CreateICmpEQ(value, ir->getInt64(other)); }
 };
 
@@ -47,7 +51,8 @@ struct Address {
   llvm::Type* element = nullptr;
 
   Address operator+(Index elements) const;
-  Address operator+(int64_t elements) const { return *this + Index{ir, ir->getInt64(elements)}; }
+  Address operator+(const Extent& elements) const { return *this + Index{ir}.constant(elements); }
+  int64_t element_bytes() const { return element->getScalarSizeInBits() / 8; }
   Address with(Value other) const { return {ir, other, element}; }
 };
 
@@ -63,7 +68,7 @@ struct Variable {
 // Builds one function of the signature runtime::Kernel.
 class Builder {
  public:
-  Builder(llvm::Module& module, const std::string& symbol, Target target);
+  Builder(llvm::Module& module, const std::string& symbol, Target target, int parameters);
   // Returns from the function, and moves the variables into registers.
   void finish();
 
@@ -71,17 +76,28 @@ class Builder {
   const Target& target() const { return target_; }
   int lanes() const { return target_.lanes; }
 
-  // The arguments; all pointers are taken before the first integer. Both are read where they are asked for.
-  Address next_pointer(DType dtype = DType::kFloat32);
-  Index integer(int number);
-  Address integers_from(int number);
-  // The pointer that two words of the arguments stand for.
-  Value pointer_at(Address words);
+  // The kernel's list of arguments, with each pointer and extent standing for its place in the call. Lists
+  // within it must have their lengths already.
+  template <class Arguments>
+  Arguments arguments(Arguments list = {}) {
+    int word = parameters_;
+    const auto place_pointer = [&](Pointer& pointer) {
+      pointer = {Pointer::Space::kArgument, std::exchange(word, word + 2)};
+    };
+    for_each_field(list,
+                   Overloaded{place_pointer, [&](Extent& extent) { extent = Extent::variable(word++); }});
+    return list;
+  }
+  // Both read the argument where they are asked for it, or the one that lies `later` words after it.
+  Address address(const Pointer& argument, DType dtype, std::optional<Index> later = {});
+  Index integer(const Extent& argument, Index later);
+
   // Makes the kernel return kIndexOutOfRange if the condition ever holds.
   void fail_if(Value condition);
 
-  Index index(int64_t number) { return {&ir_, ir_.getInt64(number)}; }
+  Index index(const Extent& extent) { return Index{&ir_}.constant(extent); }
   Index index(Value value) { return {&ir_, value}; }
+  Index zero() { return index(Extent()); }
   llvm::Type* memory_type(DType dtype);
   Value splat(float value);
   Value fma(Value a, Value b, Value c);
@@ -97,11 +113,12 @@ class Builder {
   void loop(Index begin, Index end, llvm::function_ref<void(Index)> body) {
     loop(begin, end, index(1), body);
   }
-  // A single turn is emitted without a loop.
-  void repeat(int64_t count, llvm::function_ref<void(Index)> body) {
-    loop(index(int64_t{0}), index(count), body);
+  void loop(const Interval& range, llvm::function_ref<void(Index)> body) {
+    loop(index(range.begin), index(range.end), body);
   }
-  // Runs while `cursor` moves on by `step` elements, `count` times; the cursor is the loop's only counter.
+  // A single turn is emitted without a loop.
+  void repeat(const Extent& count, llvm::function_ref<void(Index)> body) { loop(zero(), index(count), body); }
+  // Runs while `cursor` moves on by `step` bytes, `count` times; the cursor is the loop's only counter.
   void advance(const Variable& cursor, int64_t step, int64_t count, Body body);
   void when(Value condition, Body then, Body otherwise = {});
   // The values of compute(0) to compute(count - 1), which neither branch nor store. Their instructions
@@ -118,7 +135,7 @@ class Builder {
   llvm::IRBuilder<> ir_;
   std::vector<llvm::AllocaInst*> variables_;
   Variable status_;
-  int pointers_ = 0;
+  int parameters_;
 };
 
 }  // namespace graph_tune::emit

@@ -1,7 +1,6 @@
 #include "codegen/codegen.h"
 
 #include <llvm/CodeGen/MachineModuleInfo.h>
-
 #include <llvm/CodeGen/TargetPassConfig.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
@@ -11,8 +10,9 @@
 
 #include <stdexcept>
 
-#include "codegen/emitters.h"
+#include "codegen/builder.h"
 #include "codegen/machine.h"
+#include "plan/kernel_spec.h"
 
 namespace graph_tune {
 namespace {
@@ -72,8 +72,8 @@ std::string generate(const Kernel& kernel, const Target& target, CodeForm form) 
   llvm::Module module(kernel.symbol, context);
   module.setTargetTriple(target.triple);
   module.setDataLayout(machine.createDataLayout());
-  emit::Builder builder(module, kernel.symbol, target);
-  std::visit([&](const auto& spec) { emit::emit_kernel(builder, spec); }, kernel.spec->body);
+  emit::Builder builder(module, kernel.symbol, target, kernel.spec->parameters);
+  kernel.spec->emit(builder);
   builder.finish();
   module.getFunction(kernel.symbol)->addFnAttr("tune-cpu", target.cpu);
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "plan/step_code.h"
+#include "plan/target.h"
 
 namespace graph_tune {
 

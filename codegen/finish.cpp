@@ -2,7 +2,7 @@
 
 #include "codegen/expression.h"
 #include "codegen/vectors.h"
-#include "plan/lower/ranges.h"
+#include "plan/ranges.h"
 
 namespace graph_tune::emit {
 namespace {
@@ -17,8 +17,10 @@ bool is_long(Fn fn) {
 
 }  // namespace
 
-Finisher::Finisher(Builder& k, const Finish& spec, bool starts_from_bias) : k_(&k), spec_(&spec) {
-  for (size_t i = 0; i <= spec.extras.size(); ++i) addresses_.push_back(k.next_pointer());
+Finisher::Finisher(Builder& k, const Finish& spec, const std::vector<Pointer>& pointers,
+                   bool starts_from_bias)
+    : k_(&k), spec_(&spec) {
+  for (size_t i = 0; i < pointers.size(); ++i) addresses_.push_back(k.address(pointers[i], access(i).dtype));
   const std::vector<Term>& terms = spec.epilogue.terms;
   const auto reads_sum = [&](const Term& term) {
     return std::ranges::any_of(term.args, [&](int arg) { return arg >= 0 && is_sum(terms[arg]); });
@@ -52,8 +54,8 @@ Finisher Finisher::at_channel(Index channel, int64_t delta) const {
   return moved([&](size_t i) { return offset_of(access(i).channel, channel, delta); });
 }
 
-Finisher Finisher::at_group(Index group, int first_step) const {
-  return moved([&](size_t i) { return group * k_->integer(first_step + static_cast<int>(i)); });
+Finisher Finisher::at_group(Index group, const std::vector<Extent>& steps) const {
+  return moved([&](size_t i) { return group * steps[i]; });
 }
 
 Value Finisher::bias(int lanes) const {
@@ -83,9 +85,8 @@ void Finisher::store(const Sums& sums, int lanes) const {
   // which frees its register.
   const int pixels = static_cast<int>(sums.values.size());
   const int together = sums.parked ? k.target().registers / kRegistersOfALongFormula : 1;
-  const int most = spec_->result.channel.step > 1
-                       ? pixels
-                       : static_cast<int>(ceil_div(pixels, ceil_div(pixels, together)));
+  const int most =
+      access(0).channel.has_gaps() ? pixels : static_cast<int>(ceil_div(pixels, ceil_div(pixels, together)));
   for (int first = 0; first < pixels; first += most) {
     const int batch = std::min(most, pixels - first);
     std::vector<Values> inputs(addresses_.size());
@@ -103,7 +104,7 @@ void Finisher::store(const Sums& sums, int lanes) const {
         return loaded[p];
       });
     });
-    const Access& to = spec_->result;
+    const Access& to = access(0);
     store_pixels(k, results, addresses_[0] + first * to.pixel, to.channel, lanes, to.pixel);
   }
 }

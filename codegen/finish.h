@@ -17,15 +17,15 @@ struct Sums {
 // The result and the epilogue's operands, at one place of the image.
 class Finisher {
  public:
-  // Takes the kernel's next pointers. With `starts_from_bias`, the caller begins its sums with bias(), which
-  // saves an addition.
-  Finisher(Builder& k, const Finish& spec, bool starts_from_bias);
+  // `pointers` are the arguments for the spec's operands. With `starts_from_bias`, the caller begins its sums
+  // with bias(), which saves an addition.
+  Finisher(Builder& k, const Finish& spec, const std::vector<Pointer>& pointers, bool starts_from_bias);
 
   Finisher at_row(Index row) const;
   Finisher at_pixel(Index pixel) const;
   Finisher at_channel(Index channel, int64_t delta = 0) const;
-  // The kernel's integers from `first_step` on are the pointers' strides between groups.
-  Finisher at_group(Index group, int first_step) const;
+  // `steps` has each operand's stride between groups.
+  Finisher at_group(Index group, const std::vector<Extent>& steps) const;
 
   // Zero if the epilogue has none.
   Value bias(int lanes) const;
@@ -40,9 +40,7 @@ class Finisher {
  private:
   template <class Offset>
   Finisher moved(const Offset& offset) const;
-  const Access& access(size_t operand) const {
-    return operand == 0 ? spec_->result : spec_->extras[operand - 1];
-  }
+  const Access& access(size_t operand) const { return spec_->operands[operand]; }
 
   Builder* k_;
   const Finish* spec_;

@@ -27,7 +27,7 @@ void walk_from(Builder& k, const Nest& nest, int number, bool reduced, const Poi
     walk_from(k, nest, number + 1, reduced, inner, body);
   };
   const int64_t whole = axis.extent / tile * tile;
-  k.loop(k.index(int64_t{0}), k.index(whole), k.index(tile), [&](Index x) { visit(x, tile); });
+  k.loop(k.zero(), k.index(whole), k.index(tile), [&](Index x) { visit(x, tile); });
   if (whole < axis.extent) visit(k.index(whole), static_cast<int>(axis.extent - whole));
 }
 

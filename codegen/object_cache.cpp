@@ -71,15 +71,6 @@ void write_entry(const fs::path& path, const std::string& key, const std::string
 } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the disk is only a shortcut
 }
 
-fs::path user_cache_folder() {
-  const auto absolute = [](const char* value) { return value != nullptr && value[0] == '/'; };
-  if (const char* cache = std::getenv("XDG_CACHE_HOME"); absolute(cache)) {
-    return fs::path(cache) / "graph_tune/objects";
-  }
-  const char* home = std::getenv("HOME");
-  return absolute(home) ? fs::path(home) / ".cache/graph_tune/objects" : fs::path();
-}
-
 }  // namespace
 
 struct ObjectCache::State {
@@ -156,7 +147,7 @@ std::vector<ObjectCode> ObjectCache::get(std::span<const Kernel> kernels, const 
 }
 
 ObjectCache& shared_object_cache() {
-  static ObjectCache cache(user_cache_folder());
+  static ObjectCache cache(user_cache_folder().empty() ? fs::path() : user_cache_folder() / "objects");
   return cache;
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "plan/step_code.h"
+#include "plan/target.h"
 
 namespace graph_tune {
 

@@ -2,12 +2,23 @@
 
 namespace graph_tune::emit {
 
+namespace {
+
+// Neighbouring register tiles of a row that run the same code.
+struct TileRun {
+  int64_t first_pixel = 0;
+  int pixels = 0;
+  int64_t tiles = 1;
+  std::vector<Range> inside;
+};
+
 std::vector<TileRun> tile_runs(const Slide& slide, int pixels) {
   const WindowAxis& window = slide.columns;
-  const int64_t tiles = ceil_div(slide.width, pixels);
-  const int wide = static_cast<int>(ceil_div(slide.width, tiles));
+  const int64_t width = slide.width.fixed();
+  const int64_t tiles = ceil_div(width, pixels);
+  const int wide = static_cast<int>(ceil_div(width, tiles));
   // The narrower tiles go to the ends, whose code differs anyway.
-  const int64_t narrow = tiles * wide - slide.width;
+  const int64_t narrow = tiles * wide - width;
   const int64_t leading = narrow > 1 ? 1 : 0;
 
   std::vector<TileRun> runs;
@@ -15,7 +26,7 @@ std::vector<TileRun> tile_runs(const Slide& slide, int pixels) {
     TileRun run{x, tile < leading || tile >= tiles - (narrow - leading) ? wide - 1 : wide};
     for (int64_t tap = 0; tap < window.size; ++tap) {
       const int64_t first = x * window.stride + tap * window.dilation - window.pad;
-      run.inside.push_back(steps_inside(first, window.stride, run.pixels, slide.input_width));
+      run.inside.push_back(steps_inside(first, window.stride, run.pixels, slide.input_width.fixed()));
     }
     x += run.pixels;
     if (!runs.empty() && runs.back().pixels == run.pixels && runs.back().inside == run.inside) {
@@ -27,30 +38,68 @@ std::vector<TileRun> tile_runs(const Slide& slide, int pixels) {
   return runs;
 }
 
-RowTaps row_taps(Builder& k, const WindowAxis& rows, int64_t height, Index row) {
-  const Index first = row * rows.stride - rows.pad;
-  const auto taps_before = [&](int64_t limit) {
-    return (max(k.index(limit) - first, first.constant(0)) + (rows.dilation - 1)) / rows.dilation;
+// The taps of a window that starts at `first` and that lie inside an axis of this extent.
+std::pair<Index, Index> taps_inside(Builder& k, const WindowAxis& window, Index first, const Extent& extent) {
+  const auto taps_before = [&](const Extent& limit) {
+    return (max(k.index(limit) - first, k.zero()) + (window.dilation - 1)) / window.dilation;
   };
-  return {first, taps_before(0), min(taps_before(height), k.index(rows.size))};
+  return {taps_before(0), min(taps_before(extent), k.index(window.size))};
 }
 
-Index ring_row(Builder& k, Index row) { return (row + k.integer(kRingPhase)) & k.integer(kRingMask); }
+// Whole tiles cover the pixels whose window lies inside, if there are enough. The others are single.
+void for_each_varying_tile(Builder& k, const Slide& slide, int pixels,
+                           llvm::function_ref<void(const RowTile&)> body) {
+  const WindowAxis& window = slide.columns;
+  const int64_t begin = ceil_div(std::max<int64_t>(window.pad, 0), window.stride);
+  const Extent starts = max(slide.input_width + (window.pad - (window.size - 1) * window.dilation), 0);
+  const Index end = k.index(min(slide.width, ceil_div(starts, window.stride)));
+  const Index covered =
+      k.index(k.ir().CreateSelect(end < begin + pixels, k.zero().value, (end - begin).value));
+  k.loop(k.zero(), covered, k.index(pixels), [&](Index done) {
+    body({min(done, covered - pixels) + begin, pixels, std::vector(window.size, Range{0, pixels})});
+  });
+  k.loop(k.zero(), k.index(slide.width) - covered, [&](Index number) {
+    const Index x = number + k.index(k.ir().CreateSelect(number < begin, k.zero().value, covered.value));
+    body({x, 1, {}, taps_inside(k, window, x * window.stride - window.pad, slide.input_width)});
+  });
+}
 
-void for_each_tap_row(Builder& k, const Slide& slide, const RowTaps& taps, int64_t row_step,
-                      llvm::function_ref<void(Index, Index, Index)> body) {
-  const Index zero = k.index(int64_t{0});
-  const Index planes = slide.has_planes ? k.integer(kPlanes) : k.index(1);
-  k.loop(zero, planes, [&](Index plane) {
+}  // namespace
+
+void for_each_row_tile(Builder& k, const Slide& slide, int pixels,
+                       llvm::function_ref<void(const RowTile&)> body) {
+  if (!slide.width.is_fixed() || !slide.input_width.is_fixed())
+    return for_each_varying_tile(k, slide, pixels, body);
+  for (const TileRun& run : tile_runs(slide, pixels)) {
+    k.repeat(run.tiles,
+             [&](Index number) { body({number * run.pixels + run.first_pixel, run.pixels, run.inside}); });
+  }
+}
+
+RowTaps row_taps(Builder& k, const Slide& slide, Index row) {
+  const Index first = row * slide.rows.stride - slide.rows.pad;
+  const auto [begin, end] = taps_inside(k, slide.rows, first, slide.input_height);
+  return {first, begin, end};
+}
+
+Index ring_row(const SlideArguments& arguments, Index row) {
+  return (row + arguments.ring_phase) & row.constant(arguments.ring_mask);
+}
+
+void for_each_tap_row(Builder& k, const Slide& slide, const SlideArguments& arguments, const RowTaps& taps,
+                      const Extent& row_step, llvm::function_ref<void(Index, Index, Index)> body) {
+  k.repeat(slide.has_planes ? arguments.planes : 1, [&](Index plane) {
     k.loop(taps.begin, taps.end, [&](Index tap) {
-      const Index row = ring_row(k, taps.first_row + tap * slide.rows.dilation);
+      const Index row = ring_row(arguments, taps.first_row + tap * slide.rows.dilation);
       body(plane, tap, plane * slide.plane_step + row * row_step);
     });
   });
 }
 
-void for_each_block(Builder& k, Index begin, Index end, int64_t channels, int size,
+void for_each_block(Builder& k, const Interval& blocks, int64_t channels, int size,
                     llvm::function_ref<void(Index, int)> body) {
+  const Index begin = k.index(blocks.begin);
+  const Index end = k.index(blocks.end);
   const Index whole = k.index(channels / size);
   const int rest = static_cast<int>(channels % size);
   if (channels >= size)

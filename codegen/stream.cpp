@@ -8,10 +8,11 @@ void prefetch_and_advance(Builder& k, const Variable& cursor, int lines, Index s
   cursor.set((at + step_bytes).pointer);
 }
 
-Stream::Stream(Builder& k, int first_integer, int lines) : k_(k), lines_(lines) {
+Stream::Stream(Builder& k, const std::vector<Prefetch>& entries, int lines)
+    : k_(k), entries_(entries), lines_(lines) {
   if (lines == 0) return;
-  entry_ = k.variable(k.integers_from(first_integer).pointer);
-  cursor_ = k.variable(entry_.get());
+  passed_ = k.variable(k.ir().getInt64(0));
+  cursor_ = k.variable(llvm::ConstantPointerNull::get(k.ir().getPtrTy()));
   tiles_left_ = k.variable(k.ir().getInt64(0));
   step_ = k.variable(k.ir().getInt64(0));
 }
@@ -19,14 +20,11 @@ Stream::Stream(Builder& k, int first_integer, int lines) : k_(k), lines_(lines) 
 void Stream::start_tile() const {
   if (lines_ == 0) return;
   k_.when(k_.index(tiles_left_.get()).equals(0), [&] {
-    const Address entry{&k_.ir(), entry_.get(), k_.ir().getInt64Ty()};
-    const auto word = [&](int64_t number) {
-      return k_.ir().CreateLoad(entry.element, (entry + number).pointer);
-    };
-    cursor_.set(k_.pointer_at(entry));
-    tiles_left_.set(word(2));
-    step_.set(word(3));
-    entry_.set((entry + 4).pointer);
+    const Index passed = k_.index(passed_.get());
+    cursor_.set(k_.address(entries_[0].start, DType::kUint8, passed).pointer);
+    tiles_left_.set(k_.integer(entries_[0].tiles, passed).value);
+    step_.set(k_.integer(entries_[0].step, passed).value);
+    passed_.set((passed + (entries_[1].start.index - entries_[0].start.index)).value);
   });
   tiles_left_.set((k_.index(tiles_left_.get()) - 1).value);
 }

@@ -8,19 +8,20 @@ namespace graph_tune::emit {
 
 void prefetch_and_advance(Builder& k, const Variable& cursor, int lines, Index step_bytes);
 
-// A cursor that follows the call's list of Prefetches.
+// A cursor that follows the list of Prefetches that ends a call's arguments.
 class Stream {
  public:
-  // The list starts at this integer. With no lines, nothing is emitted.
-  Stream(Builder& k, int first_integer, int lines);
+  // `entries` are the arguments for the list's first two. With no lines, nothing is emitted.
+  Stream(Builder& k, const std::vector<Prefetch>& entries, int lines);
 
   void start_tile() const;
   void turn() const;
 
  private:
   Builder& k_;
+  const std::vector<Prefetch>& entries_;
   int lines_;
-  Variable entry_;
+  Variable passed_;  // words of the list
   Variable tiles_left_;
   Variable cursor_;
   Variable step_;

@@ -5,7 +5,7 @@
 namespace graph_tune::emit {
 namespace {
 
-llvm::Align alignment(Address address) { return llvm::Align(address.element->getScalarSizeInBits() / 8); }
+llvm::Align alignment(Address address) { return llvm::Align(address.element_bytes()); }
 
 Value zero_like(Value vector) { return llvm::Constant::getNullValue(vector->getType()); }
 
@@ -79,7 +79,7 @@ Values transpose(Builder& k, Values rows) {
 }
 
 bool lies_across(const Stride& lanes, const Stride& step, int pixels) {
-  return std::abs(lanes.step) > 1 && step.step == 1 && pixels > 1;
+  return lanes.has_gaps() && step.step == 1 && pixels > 1;
 }
 
 }  // namespace
@@ -172,9 +172,10 @@ void store(Builder& k, Value vector, Address address, const Stride& lanes, int c
   }
 }
 
-void prefetch_pixels(Builder& k, Address address, int64_t step, int64_t pixels) {
+void prefetch_pixels(Builder& k, Address address, const Extent& step, int64_t pixels) {
   if (step == 0) return;
-  const int64_t in_a_line = std::max<int64_t>(1, 16 / std::abs(step));
+  const int64_t in_a_line =
+      step.is_fixed() ? std::max<int64_t>(1, 64 / address.element_bytes() / std::abs(step.fixed())) : 1;
   for (int64_t p = 0; p < pixels; p += in_a_line) k.prefetch(address + p * step);
 }
 
@@ -199,7 +200,7 @@ Values load_pixels(Builder& k, Address address, const Stride& lanes, int count, 
 }
 
 void store_pixels(Builder& k, const Values& vectors, Address address, const Stride& lanes, int count,
-                  int64_t step) {
+                  const Extent& step) {
   const int pixels = static_cast<int>(vectors.size());
   if (!lies_across(lanes, {step}, pixels)) {
     for (int p = 0; p < pixels; ++p) store(k, vectors[p], address + p * step, lanes, count);

@@ -29,13 +29,13 @@ inline Value load(Builder& k, Address address) { return load(k, address, {1}, k.
 inline void store(Builder& k, Value vector, Address address) { store(k, vector, address, {1}, k.lanes()); }
 
 // Prefetches one vector's place at some pixels, a cache line at most once.
-void prefetch_pixels(Builder& k, Address address, int64_t step, int64_t pixels);
+void prefetch_pixels(Builder& k, Address address, const Extent& step, int64_t pixels);
 
 // One vector for each of `pixels` neighbours. Where the pixels are contiguous and the lanes are not, they
 // move as vectors of pixels and are transposed in registers.
 Values load_pixels(Builder& k, Address address, const Stride& lanes, int count, const Stride& step,
                    int pixels);
 void store_pixels(Builder& k, const Values& vectors, Address address, const Stride& lanes, int count,
-                  int64_t step);
+                  const Extent& step);
 
 }  // namespace graph_tune::emit

@@ -8,6 +8,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "algorithms/algorithms.h"
 #include "compiler/guards.h"
 #include "graph_tune/error.h"
 
@@ -73,7 +74,6 @@ class Assembler {
     out_.first_steps = group_into_phases(plan_);
     out_.arena = plan_arena(lifetimes_of(plan_, out_.first_steps));
     out_.phase_starts = {0};
-    out_.task_starts = {0};
     for (size_t phase = 0; phase + 1 < out_.first_steps.size(); ++phase) {
       out_.detours.push_back(narrow(phase));
       add_phase({&plan_.steps[out_.first_steps[phase]], plan_.steps.data() + out_.first_steps[phase + 1]});
@@ -81,6 +81,7 @@ class Assembler {
     out_.usual_kernels = out_.kernels.size();
     out_.usual_constants = out_.constants.size();
     add_detours();
+    static_cast<BoundCalls&>(out_) = bind_calls(script_, {});
     out_.keeps_denormals = has_denormal_guard(plan_);
     return std::move(out_);
   }
@@ -88,24 +89,24 @@ class Assembler {
  private:
   struct PlacedTask {
     double position = 0;  // within its step, from 0 to 1
-    std::vector<runtime::Call> calls;
+    Script calls;
   };
 
   // A kernel is alone in its phase.
   void add_detours() {
     for (size_t phase = 0; phase < out_.detours.size(); ++phase) {
-      if (!plan_.steps[out_.first_steps[phase]].direct) continue;
+      if (!plan_.steps[out_.first_steps[phase]].detour) continue;
       Step step = plan_.steps[out_.first_steps[phase]];
-      step.schedule = step.direct.value();
+      step.schedule = step.detour.value();
       out_.detours[phase] = narrow(out_.phase_starts.size() - 1);
       add_phase({&step, 1});
     }
     for (const auto& [buffer, writer, type] : suspects_of(plan_)) {
-      const Origin origin = origin_of(buffer);
+      const runtime::Reference origin = origin_of(buffer);
       const auto phase = std::ranges::upper_bound(out_.first_steps, writer) - out_.first_steps.begin();
       const size_t size = type == runtime::Scan::kFloat64 || type == runtime::Scan::kInt64 ? 8 : 4;
       out_.scans.push_back({narrow(phase), type, static_cast<uint64_t>(origin.base),
-                            static_cast<uint64_t>(origin.offset), plan_.buffers[buffer].bytes / size});
+                            static_cast<uint64_t>(origin.bytes), plan_.buffers[buffer].bytes / size});
     }
   }
 
@@ -124,11 +125,12 @@ class Assembler {
     }
     std::ranges::stable_sort(tasks, {}, &PlacedTask::position);
     for (size_t i = 0; i < tasks.size(); ++i) {
-      out_.calls.insert(out_.calls.end(), tasks[i].calls.begin(), tasks[i].calls.end());
+      script_.insert(script_.end(), tasks[i].calls.begin(), tasks[i].calls.end());
       if (i + 1 < tasks.size() && tasks[i + 1].position == tasks[i].position) continue;
-      out_.task_starts.push_back(narrow(out_.calls.size()));
+      end_task(script_);
+      ++tasks_;
     }
-    out_.phase_starts.push_back(narrow(out_.task_starts.size() - 1));
+    out_.phase_starts.push_back(narrow(tasks_));
   }
 
   void add_step(const Step& step, const Schedule& schedule, std::vector<PlacedTask>& tasks) {
@@ -158,22 +160,21 @@ class Assembler {
     }
     for (size_t i = 0; i < code.tasks.size(); ++i) {
       tasks.push_back({static_cast<double>(i) / static_cast<double>(code.tasks.size())});
-      for (const Call& call : code.tasks[i]) {
-        tasks.back().calls.push_back({kernels[call.kernel], narrow(out_.arguments.size())});
-        append_arguments(
-            call, [&](const Pointer& pointer) { return origin_of(step, pointer, packings); }, out_.arguments);
-      }
+      append_calls(
+          code.tasks[i], kernels, [&](const Pointer& pointer) { return origin_of(step, pointer, packings); },
+          tasks.back().calls);
     }
   }
 
-  Origin origin_of(const Step& step, const Pointer& pointer, const std::vector<int64_t>& packings) {
+  runtime::Reference origin_of(const Step& step, const Pointer& pointer,
+                               const std::vector<int64_t>& packings) {
     if (pointer.space == Pointer::Space::kScratch) return {runtime::kScratchBase};
     if (pointer.space == Pointer::Space::kPacked) return {packings[pointer.index]};
     return origin_of(pointer.space == Pointer::Space::kResult ? step.result.buffer
                                                               : step.operands[pointer.index].buffer);
   }
 
-  Origin origin_of(int index) {
+  runtime::Reference origin_of(int index) {
     const Buffer& buffer = plan_.buffers[index];
     switch (buffer.kind) {
       case Buffer::Kind::kArena:
@@ -206,6 +207,8 @@ class Assembler {
   const Plan& plan_;
   const Target& target_;
   Assembly out_;
+  Script script_;
+  size_t tasks_ = 0;
   std::unordered_map<std::string, uint32_t> kernel_numbers_;
   std::unordered_map<std::string, uint32_t> constant_numbers_;  // by identity
 };

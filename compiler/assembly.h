@@ -6,8 +6,10 @@
 #include <vector>
 
 #include "compiler/arena_plan.h"
+#include "compiler/script.h"
 #include "plan/plan.h"
 #include "plan/step_code.h"
+#include "plan/target.h"
 #include "runtime/program.h"
 
 namespace graph_tune {
@@ -19,7 +21,7 @@ struct Constant {
   std::string identity;          // equal only for equal bytes, for as long as the operands live
 };
 
-struct Assembly {
+struct Assembly : BoundCalls {
   Target target;
   std::vector<Kernel> kernels;                      // distinct
   std::vector<Constant> constants;                  // in the order of their first use
@@ -27,11 +29,8 @@ struct Assembly {
   ArenaPlan arena;
   std::vector<int> first_steps;  // phase p runs the steps first_steps[p] to first_steps[p + 1]
 
-  // The arrays and numbers of runtime::Program.
+  // The other arrays and numbers of runtime::Program.
   std::vector<uint32_t> phase_starts;
-  std::vector<uint32_t> task_starts;
-  std::vector<runtime::Call> calls;
-  std::vector<int64_t> arguments;
   uint32_t inputs = 0;
   uint32_t outputs = 0;
   size_t scratch_bytes = 0;

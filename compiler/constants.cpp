@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "runtime/pages.h"
+#include "support/hash.h"
 #include "support/parallel.h"
 
 namespace graph_tune {
@@ -70,7 +71,7 @@ std::vector<PackedData> ConstantPool::pack(std::span<const Constant> constants, 
   for (size_t i = 0; i < constants.size(); ++i) {
     const size_t bytes = constants[i].packing.bytes;
     const std::byte* data = packed[i].get();
-    keys.emplace_back(bytes, std::hash<std::string_view>()({reinterpret_cast<const char*>(data), bytes}));
+    keys.emplace_back(bytes, short_digest({reinterpret_cast<const char*>(data), bytes}));
     if (const PackedData twin = known_[keys[i]].lock(); twin && std::memcmp(twin.get(), data, bytes) == 0) {
       packed[i] = twin;
       continue;

@@ -46,7 +46,7 @@ class ConstantPool {
 
  private:
   std::mutex mutex_;
-  std::map<std::pair<size_t, size_t>, std::weak_ptr<const std::byte>> known_;  // by size and hash
+  std::map<std::pair<size_t, uint64_t>, std::weak_ptr<const std::byte>> known_;  // by size and hash
 };
 
 }  // namespace graph_tune

@@ -7,16 +7,13 @@
 #include <new>
 
 #include "graph_tune/error.h"
-#include "runtime/builtins.h"
 #include "support/cores.h"
 
 namespace graph_tune {
 namespace {
 
 runtime::Kernel address_of(const Kernel& kernel, const LoadedCode& code) {
-  if (kernel.symbol == "gt_top_k") return gt_top_k;
-  if (kernel.symbol == "gt_scatter") return gt_scatter;
-  if (kernel.symbol == "gt_cum_sum") return gt_cum_sum;
+  if (kernel.builtin != nullptr) return kernel.builtin;
   void* address = code(kernel.symbol);
   if (address == nullptr) throw std::runtime_error("the loaded code lacks the kernel " + kernel.symbol);
   return reinterpret_cast<runtime::Kernel>(address);

@@ -68,7 +68,7 @@ std::vector<Suspect> suspects_of(const Plan& plan) {
   std::vector<bool> feeds(plan.buffers.size());
   for (const Step& step : std::views::reverse(plan.steps)) {
     for (size_t i = 0; i < step.operands.size(); ++i) {
-      if ((step.direct || feeds[step.result.buffer]) && !is_index(step, i))
+      if ((step.detour || feeds[step.result.buffer]) && !is_index(step, i))
         feeds[step.operands[i].buffer] = true;
     }
   }

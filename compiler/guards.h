@@ -11,7 +11,7 @@ namespace graph_tune {
 // Whether the model keeps a value from zero with a denormal constant, as in Log(p + 1e-38).
 bool has_denormal_guard(const Plan& plan);
 
-// A buffer on which a step with a `direct` schedule depends.
+// A buffer on which a step with a `detour` depends.
 struct Suspect {
   int buffer = 0;
   int writer = -1;  // the step, unless it is an input

@@ -5,7 +5,7 @@
 #include <new>
 
 #include "codegen/loader.h"
-#include "plan/kernel_spec.h"
+#include "codegen/peak.h"
 #include "runtime/cpu.h"
 #include "runtime/kernel.h"
 
@@ -27,29 +27,30 @@ double best_ns(runtime::ThreadPool& pool, int repeat, Body body) {
 
 }  // namespace
 
-double measure_peak_gflops(const Target& target, runtime::ThreadPool& pool) {
-  constexpr int64_t kTurns = 500'000;  // about a millisecond
-  constexpr int kFlopsPerLane = PeakSpec::kAccumulators * 2;
+double measure_peak_gflops(const Target& target, runtime::ThreadPool& pool, int tries) {
+  constexpr int64_t kTurns = 500'000;
+  constexpr int kFlopsPerLane = kPeakSums * 2;
   const ObjectCode object = shared_object_cache().get(peak_kernel(), target);
   const LoadedCode code = load_objects({&object, 1});
   const auto kernel = reinterpret_cast<runtime::Kernel>(code(object.symbol));
-  const double ns = best_ns(pool, 40, [&](uint32_t) {
+  const double ns = best_ns(pool, tries, [&](uint32_t) {
     char* const no_base = nullptr;
     kernel(&no_base, &kTurns);
   });
   return static_cast<double>(kTurns * kFlopsPerLane * target.lanes * pool.threads()) / ns;
 }
 
-double measure_bandwidth_gbs(runtime::ThreadPool& pool) {
-  constexpr size_t kBytes = size_t{256} << 20;  // beyond the last cache
+double measure_bandwidth_gbs(runtime::ThreadPool& pool, size_t bytes) {
+  constexpr size_t kLeastRead = size_t{128} << 20;
   runtime::Pages pages;
-  if (!pages.allocate(kBytes)) throw std::bad_alloc();
-  const size_t share = kBytes / pool.threads();
+  if (!pages.allocate(bytes)) throw std::bad_alloc();
+  const size_t share = bytes / pool.threads();
   best_ns(pool, 1, [&](uint32_t task) { std::memset(pages.data() + task * share, 1, share); });
   // libc's search for a byte that is not there reads with the widest vectors that the machine has.
   std::atomic<const void*> found;
   const auto read = [&](uint32_t task) { found = std::memchr(pages.data() + task * share, 0, share); };
-  return kBytes / best_ns(pool, 4, read);
+  return static_cast<double>(bytes) /
+         best_ns(pool, static_cast<int>(std::max<size_t>(4, kLeastRead / bytes)), read);
 }
 
 }  // namespace graph_tune

@@ -1,15 +1,19 @@
-// Measures the two limits of this machine that a profile is held against.
+// Measures the limits of this machine: those that a profile is held against, and the rates of the estimates.
 #pragma once
+
+#include <cstddef>
 
 #include "plan/target.h"
 #include "runtime/thread_pool.h"
 
 namespace graph_tune {
 
-// Of FMAs on registers, in the target's vector width, on all of the pool's threads.
-double measure_peak_gflops(const Target& target, runtime::ThreadPool& pool);
+// Of FMAs on registers, in the target's vector width, on all of the pool's threads: the best of so many tries
+// of about a millisecond.
+double measure_peak_gflops(const Target& target, runtime::ThreadPool& pool, int tries = 40);
 
-// Of reads from main memory, in GB/s.
-double measure_bandwidth_gbs(runtime::ThreadPool& pool);
+// In GB/s, of reading so many bytes again and again. The default is beyond the last cache. Throws
+// std::bad_alloc.
+double measure_bandwidth_gbs(runtime::ThreadPool& pool, size_t bytes = size_t{256} << 20);
 
 }  // namespace graph_tune

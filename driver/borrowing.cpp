@@ -4,8 +4,9 @@
 #include <cmath>
 #include <map>
 
+#include "algorithms/algorithms.h"
 #include "driver/planning.h"
-#include "plan/step_code.h"
+#include "kernel_tuner/probe.h"
 #include "plan/tensor_uses.h"
 
 namespace graph_tune {
@@ -57,12 +58,10 @@ std::multimap<std::string, const NodeConfig*> entries_in(const Graph& graph, con
   return entries;
 }
 
-// The check of its outputs says nothing about Winograd otherwise.
-bool uses_winograd(const Config& config) {
-  return std::ranges::any_of(config.nodes, [](const NodeConfig& entry) {
-    return entry.schedule &&
-           std::ranges::count(entry.schedule->stages, Algorithm::kWinograd, &StageSchedule::algorithm) > 0;
-  });
+// The check of its outputs says nothing about inexact algorithms otherwise.
+bool has_inexact_step(const Config& config) {
+  return std::ranges::any_of(
+      config.nodes, [](const NodeConfig& entry) { return entry.schedule && !is_exact(*entry.schedule); });
 }
 
 // The tuned schedule, unless the new shape is too unlike the old for it. A step that was too small to share
@@ -74,7 +73,7 @@ std::optional<Schedule> fitted(const Workload& workload, Schedule tuned, const P
         inexactness(schedule, workload) > space.max_inexactness) {
       return INFINITY;
     }
-    return estimate_ns(workload, schedule, space.target, space.threads);
+    return estimate_ns(workload, schedule, space);
   };
   Schedule resplit = tuned;
   resplit.pixel_splits = untuned.schedule.pixel_splits;
@@ -92,7 +91,8 @@ const Config& nearest_config(std::span<const Config> configs, const NamedShapes&
 }
 
 Config borrowed_config(const Graph& graph, const Config& tuned, const Target& target, int threads) {
-  const SpaceOptions space{target, threads, uses_winograd(tuned) ? tuned.rounding_limit.value() : 0};
+  const SpaceOptions space{target, threads, has_inexact_step(tuned) ? tuned.rounding_limit.value() : 0,
+                           machine_rates(target)};
   const auto entries = entries_in(graph, tuned);
   return estimated_config(graph, space, [&](const Candidate& candidate, Price& price) {
     const auto [first, last] = entries.equal_range(candidate.computation);

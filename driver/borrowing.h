@@ -4,7 +4,7 @@
 #include <span>
 
 #include "graph_tune/model.h"
-#include "plan/config.h"
+#include "graph_tuner/config/config.h"
 
 namespace graph_tune {
 

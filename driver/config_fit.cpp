@@ -8,10 +8,11 @@
 #include <set>
 
 #include "driver/model.h"
+#include "graph/dtype.h"
 #include "graph/passes/all.h"
 #include "graph_tune/error.h"
-#include "plan/config_adapt.h"
-#include "plan/config_match.h"
+#include "graph_tuner/config/config_adapt.h"
+#include "graph_tuner/config/config_match.h"
 
 namespace graph_tune {
 namespace {
@@ -21,7 +22,7 @@ bool is_layer(const Node& node) {
 }
 
 // Whether the release that wrote configs of version 1 computed this node of a marked graph in another way.
-bool is_revised(const Node& node) {
+bool is_revised(const Graph& /*graph*/, const Node& node) {
   static const std::set<std::string_view> kOperators = {"Attention", "Celu",   "Elu",  "Gelu",     "Mean",
                                                         "Mish",      "Resize", "Selu", "Softplus", "Swish"};
   const auto* map = node.as<op::Map>();
@@ -32,16 +33,24 @@ bool is_revised(const Node& node) {
          (conv != nullptr && conv->exact) || (expr != nullptr && std::ranges::any_of(expr->terms, is_new));
 }
 
-// The model's names for the revised nodes, and for all that they may be fused with: up to the nearest layer,
-// in either direction.
-std::set<std::string> revised_names(Graph graph) {
+// Such a value is written into the node's expression, and so into its hash.
+bool reads_learned_scalar(const Graph& graph, const Node& node) {
+  return std::ranges::any_of(node.inputs, [&](NodeId id) {
+    return graph[id].as<op::Constant>() != nullptr && graph[id].type.elements() == 1 &&
+           is_real(graph[id].type.dtype);
+  });
+}
+
+// The model's names for the nodes that are picked, and for all that they may be fused with: up to the nearest
+// layer, in either direction.
+std::set<std::string> names_around(Graph graph, const std::function<bool(const Graph&, const Node&)>& picks) {
   passes::remove_tuples(graph);
   passes::mark_exact(graph);
-  std::vector<bool> revised(graph.size());
-  for (NodeId id = 0; id < graph.size(); ++id) revised[id] = is_revised(graph[id]);
-  std::vector<bool> after = revised;
-  std::vector<bool> before = revised;
-  const auto passes_on = [&](NodeId id) { return revised[id] || !is_layer(graph[id]); };
+  std::vector<bool> picked(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) picked[id] = picks(graph, graph[id]);
+  std::vector<bool> after = picked;
+  std::vector<bool> before = picked;
+  const auto passes_on = [&](NodeId id) { return picked[id] || !is_layer(graph[id]); };
   for (NodeId id = 0; id < graph.size(); ++id) {
     for (const NodeId input : graph[id].inputs) after[id] = after[id] || (after[input] && passes_on(input));
   }
@@ -76,8 +85,8 @@ std::multiset<std::string> layers_of(const Config& config) {
 }
 
 // A mismatch that shows the config to be for another model, if there is one.
-const Mismatch* foreign_mismatch(const Model::Impl& model, const Config& config,
-                                 const AdaptedConfig& adapted) {
+const Mismatch* foreign_mismatch(const Model::Impl& model, const Config& config, const AdaptedConfig& adapted,
+                                 const std::set<std::string>& may_differ) {
   // A factor of a Resize looks like a learned value to the fingerprint, but changes the sizes behind it.
   const auto resized = std::ranges::find(adapted.mismatches, true, &Mismatch::has_other_sizes);
   if (resized != adapted.mismatches.end()) return &*resized;
@@ -85,10 +94,9 @@ const Mismatch* foreign_mismatch(const Model::Impl& model, const Config& config,
     return nullptr;
   if (!config.model.empty() || layers_of(config) != layers_of(adapted.config))
     return adapted.mismatches.data();
-  const std::set<std::string> revised = revised_names(model.imported);
   const auto foreign = std::ranges::find_if(adapted.mismatches, [&](const Mismatch& mismatch) {
     return std::ranges::none_of(mismatch.names,
-                                [&](const auto& name) { return is_named_after(name, revised); });
+                                [&](const auto& name) { return is_named_after(name, may_differ); });
   });
   return foreign != adapted.mismatches.end() ? &*foreign : nullptr;
 }
@@ -133,9 +141,17 @@ Config fitted_config(const Model& model, const ConfigFile& file, const Warn& war
   const Graph& graph = model.impl().graph;
   try {
     check_inputs(graph, config);
-    // A learned scalar is a part of its node's hash, so new weights alone can change that.
-    AdaptedConfig adapted = adapt_config(graph, config, !config.model.empty());
-    if (const Mismatch* foreign = foreign_mismatch(model.impl(), config, adapted)) {
+    // Without a fingerprint, only the nodes that have a reason to may differ.
+    const bool has_fingerprint = !config.model.empty();
+    const auto names = [&](auto picks) {
+      return has_fingerprint ? std::set<std::string>() : names_around(model.impl().imported, picks);
+    };
+    const std::set<std::string> revised = names(is_revised);
+    std::set<std::string> may_differ = names(reads_learned_scalar);
+    may_differ.insert(revised.begin(), revised.end());
+    AdaptedConfig adapted =
+        adapt_config(graph, config, [&](const std::string& name) { return !is_named_after(name, revised); });
+    if (const Mismatch* foreign = foreign_mismatch(model.impl(), config, adapted, may_differ)) {
       throw InputError(fmt::format("the config is for another model: {}; tune this model to get its own",
                                    foreign->finding));
     }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "graph_tune/network.h"
-#include "plan/config.h"
+#include "graph_tuner/config/config.h"
 
 namespace graph_tune {
 

@@ -6,6 +6,7 @@
 #include "codegen/codegen.h"
 #include "compiler/roofline.h"
 #include "driver/network.h"
+#include "plan/algorithm.h"
 #include "support/cores.h"
 #include "support/files.h"
 #include "support/parallel.h"
@@ -77,9 +78,11 @@ StepProfile describe(const Step& step) {
       .computation = std::string(summary_of(computation_key(step.workload))),
       .layouts = layout_key(step.workload),
       .schedule = to_string(step.schedule),
-      .is_plain = std::ranges::count(step.schedule.stages, Algorithm::kPlain, &StageSchedule::algorithm) > 0,
+      .is_plain = std::ranges::any_of(
+          step.schedule.stages, [](const StageSchedule& stage) { return !stage.algorithm().generates_code; }),
       .flops = flops_of(step.workload),
-      .bytes = bytes_of(step.workload)};
+      .bytes = bytes_of(step.workload),
+      .is_exact = is_exact(step.schedule)};
 }
 
 Network network_of(const Plan& plan, const Target& target, const ExecutableOptions& options) {

@@ -7,6 +7,7 @@
 #include "driver/config_fit.h"
 #include "driver/machine.h"
 #include "driver/model.h"
+#include "kernel_tuner/probe.h"
 #include "runtime/cpus.h"
 #include "support/cores.h"
 #include "support/parallel.h"
@@ -27,13 +28,13 @@ void warn_of_differences(const Config& config, const Target& target, const std::
   options.warn(fmt::format("{}: {}{}", name, replaced[0], more));
 }
 
-// A request that Winograd would spoil runs on these.
-void add_direct_schedules(Plan& plan, SpaceOptions space) {
+// A request that an inexact algorithm would spoil runs on these.
+void add_detours(Plan& plan, SpaceOptions space) {
   space.max_inexactness = 0;
   parallel_for(plan.steps.size(), usable_cores(), [&](size_t i) {
     Step& step = plan.steps[i];
     if (inexactness(step.schedule, step.workload) > 0)
-      step.direct = default_schedule(step.workload, space).value();
+      step.detour = default_schedule(step.workload, space).value();
   });
 }
 
@@ -46,7 +47,7 @@ Config estimated_config(const Graph& graph, const SpaceOptions& space, const Rev
   parallel_for(prices.size(), usable_cores(), [&](size_t i) {
     const Workload& workload = candidates[i].workload;
     if (const auto schedule = default_schedule(workload, space)) {
-      prices[i] = {std::llround(estimate_ns(workload, *schedule, space.target, space.threads)), *schedule};
+      prices[i] = {std::llround(estimate_ns(workload, *schedule, space)), *schedule};
       if (revise) revise(candidates[i], prices[i]);
     }
   });
@@ -80,7 +81,8 @@ PlannedNetwork plan_network(const Model& model, const NetworkOptions& options, c
   const bool has_config = !options.config.text.empty();
   Config config = has_config ? fitted_config(model, options.config, options.warn) : Config();
   const SpaceOptions space{target, threads_for(options.machine.threads, options.config, options.warn),
-                           options.winograd ? config.rounding_limit.value_or(kAnyInexactness) : 0};
+                           options.winograd ? config.rounding_limit.value_or(kAnyInexactness) : 0,
+                           has_config ? Rates() : machine_rates(target)};
   if (!has_config) config = estimated_config(graph, space);
 
   const auto fallback = [&](const Workload& workload) { return default_schedule(workload, space); };
@@ -93,12 +95,12 @@ PlannedNetwork plan_network(const Model& model, const NetworkOptions& options, c
   }
   for (const Step& step : traced.plan.steps) {
     if (inexactness(step.schedule, step.workload) > space.max_inexactness) {
-      throw InputError(fmt::format("{}: \"{}\" uses Winograd; tune again with --no-winograd",
-                                   options.config.name, step.name));
+      throw InputError(fmt::format("{}: \"{}\" uses {}; tune again with --no-winograd", options.config.name,
+                                   step.name, inexact_algorithm(step.schedule)));
     }
   }
   warn_of_differences(config, target, replaced, options);
-  add_direct_schedules(traced.plan, space);
+  add_detours(traced.plan, space);
   return {std::move(traced), space.threads};
 }
 

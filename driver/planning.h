@@ -2,9 +2,9 @@
 #pragma once
 
 #include "graph_tune/network.h"
+#include "graph_tuner/config/plan_trace.h"
 #include "graph_tuner/selection.h"
 #include "kernel_tuner/space.h"
-#include "plan/plan_trace.h"
 
 namespace graph_tune {
 

@@ -7,8 +7,8 @@ namespace graph_tune {
 
 // Runs every pass. The result has the same inputs and outputs, no Split, Tuple or Project, no dead node
 // but unused inputs, no node whose inputs are all constant (but a broadcasting Slice), no empty tensor
-// except as a Constant or an Input, and a name of its own for every node. It depends on the weights' shapes,
-// not on their values, so that a config outlives retraining.
+// except as a Constant or an Input, and a name of its own for every node. The weights' values can change its
+// expressions and exact marks; docs/passes.md says where.
 Graph optimise(Graph graph);
 
 }  // namespace graph_tune

@@ -1,6 +1,6 @@
 #include "graph_tuner/catalogue.h"
 
-#include "plan/step_code.h"
+#include "algorithms/algorithms.h"
 
 namespace graph_tune {
 

@@ -43,8 +43,8 @@ struct Writer {
     }
   }
 
-  void write_fields(const std::vector<Field>& fields, NodeConfig& entry) const {
-    for (const Field& field : fields) {
+  void write_fields(const std::vector<ConcatField>& fields, NodeConfig& entry) const {
+    for (const ConcatField& field : fields) {
       entry.copies.push_back(
           field.variable < 0 ? std::nullopt : schedule(field.choices[assignment[field.variable]].candidate));
     }
@@ -64,8 +64,8 @@ struct Writer {
     write_fields(node.fields, entry);
     if (node.kernel >= 0 || !node.fields.empty()) entry.layout = home.version.layout;
     if (home.concat >= 0) entry.concat = formulation.nodes[home.concat].name;
-    for (const TensorCopy& copy : state(id).copies)
-      add_once(entry.transforms, {copy.layout, schedule(copy.candidate)});
+    for (size_t i = 0; i < state(id).candidates.size(); ++i)
+      add_once(entry.transforms, {state(id).transforms.all()[i].layout, schedule(state(id).candidates[i])});
     if (entry == NodeConfig{.name = node.name}) return std::nullopt;
     return entry;
   }

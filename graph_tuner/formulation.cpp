@@ -78,9 +78,8 @@ class Formulator {
     node.states = tensor_states(graph_, result_.choices, id, catalogue_);
     node.tensor = add_variable(id, node.states.size());
     for (int s = 0; s < node.states.size(); ++s) {
-      for (const TensorCopy& copy : node.states[s].copies) {
-        result_.charges.push_back({node.tensor, s, copy.candidate, Step::Kind::kTransform});
-      }
+      for (const int candidate : node.states[s].candidates)
+        result_.charges.push_back({node.tensor, s, candidate, Step::Kind::kTransform});
     }
   }
 
@@ -102,8 +101,7 @@ class Formulator {
       constrain(node.inputs[i], variable, [&](const TensorState& state, const Home& home, int k) {
         const std::optional<Layout>& layout = kernels[k].inputs[i];
         if (!layout) return home.fusion == kernels[k].fusion;
-        if (home.fusion != kNoFusion) return false;
-        return (home.version.layout == *layout && (home.version.dense || !dense)) || state.has_copy(*layout);
+        return home.fusion == kNoFusion && state.transforms.source_for({*layout, dense}).has_value();
       });
     }
   }
@@ -131,7 +129,7 @@ class Formulator {
   void add_field(NodeId concat, int joining, int index) {
     const std::vector<NodeId>& inputs = graph_[concat].inputs;
     const NodeId id = inputs[index];
-    Field& field = result_.nodes[concat].fields.emplace_back();
+    ConcatField& field = result_.nodes[concat].fields.emplace_back();
     if (graph_[id].type.elements() == 0) return;
     // A tensor that is joined twice can lie only in its first slot.
     const bool is_first = std::ranges::find(inputs, id) == inputs.begin() + index;

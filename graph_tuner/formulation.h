@@ -15,7 +15,7 @@ struct FieldChoice {
   int candidate = kNoCandidate;  // of the copy; none when the field lies in place
 };
 
-struct Field {
+struct ConcatField {
   int variable = -1;  // none for an empty field
   std::vector<FieldChoice> choices;
 };
@@ -26,7 +26,7 @@ struct NodeVariables {
   int kernel = -1;  // chooses among NodeChoices::kernels
   int tensor = -1;  // chooses among `states`
   std::vector<TensorState> states;
-  std::vector<Field> fields;
+  std::vector<ConcatField> fields;
 };
 
 // A step that is in the plan when its variable makes its choice.

@@ -137,34 +137,6 @@ Solution Selection::solve(std::span<const Price> prices, SolverKind solver) cons
   return state_->solution(assignment, prices, solver, bound);
 }
 
-std::vector<Solution> Selection::best_plans(std::span<const Price> prices, int count) const {
-  std::vector<Solution> plans = {solve(prices)};
-  if (count <= 1) return plans;
-  const Problem problem = state_->priced(prices);
-  const ChoiceCosts marginals = state_->marginals(problem);
-  const auto marginal = [&](const Charge& charge) { return marginals[charge.variable][charge.choice]; };
-  // Forcing a transform would only add one that nobody reads.
-  std::vector<Charge> rivals = state_->formulation.charges;
-  std::erase_if(rivals, [&](const Charge& charge) {
-    return charge.kind == Step::Kind::kTransform || marginal(charge) == kInfinite;
-  });
-  std::ranges::stable_sort(rivals, {}, marginal);
-
-  int attempts = 2 * count;
-  for (const Charge& rival : rivals) {
-    if (std::ranges::any_of(plans, [&](const Solution& plan) { return plan.uses[rival.candidate] > 0; }))
-      continue;
-    if (plans.size() >= count || attempts-- == 0) break;
-    Problem forced = problem;
-    force(forced, rival.variable, rival.choice);
-    const Assignment assignment = state_->best(forced);
-    if (assignment.cost == kInfinite) continue;
-    plans.push_back(state_->solution(assignment, prices, plans[0].solver, plans[0].lower_bound));
-  }
-  std::ranges::stable_sort(plans, {}, &Solution::cost);
-  return plans;
-}
-
 std::vector<NodeAlternatives> Selection::alternatives(std::span<const Price> prices) const {
   const Formulation& formulation = state_->formulation;
   const ChoiceCosts marginals = state_->marginals(state_->priced(prices));

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "graph_tuner/config/config.h"
 #include "graph_tuner/cost.h"
-#include "plan/config.h"
 
 namespace graph_tune {
 
@@ -88,10 +88,6 @@ class Selection {
 
   // Throws InputError when kDp needs more than max_dp_bytes, and UnsupportedError when no plan is finite.
   Solution solve(std::span<const Price> prices, SolverKind solver = SolverKind::kAuto) const;
-
-  // Up to `count` plans that differ in their workloads, cheapest first: kAuto's, then the best plans that
-  // run a candidate which it does not.
-  std::vector<Solution> best_plans(std::span<const Price> prices, int count) const;
 
   // For each kernel node. Exact where DP fits, else an estimate. Takes about three times as long as solving.
   std::vector<NodeAlternatives> alternatives(std::span<const Price> prices) const;

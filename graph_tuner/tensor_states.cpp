@@ -1,5 +1,7 @@
 #include "graph_tuner/tensor_states.h"
 
+#include <ranges>
+
 namespace graph_tune {
 namespace {
 
@@ -50,28 +52,25 @@ std::vector<TensorState> tensor_states(const Graph& graph, const Choices& choice
   const Demand demand = demand_for(graph, choices, id);
   std::vector<TensorState> states;
   for (int h = 0; h < homes.size(); ++h) {
-    const Version& home = homes[h].version;
-    const auto copy_to = [&](const Layout& layout) {
-      return TensorCopy{layout, catalogue.transform(graph[id].type, home.layout, layout)};
+    const auto is_possible = [&](TensorState& state) {
+      for (const Transform& transform : state.transforms.all() | std::views::drop(state.candidates.size()))
+        state.candidates.push_back(
+            catalogue.transform(graph[id].type, homes[h].version.layout, transform.layout));
+      return !contains(state.candidates, kNoCandidate);
     };
-    TensorState bare{h};
-    for (const auto& [port, layout] : choices.uses[id].deliveries) {
-      if (port != homes[h].port) bare.copies.push_back(copy_to(layout));
-    }
-    if (std::ranges::count(bare.copies, kNoCandidate, &TensorCopy::candidate) > 0) continue;
+    TensorState bare{h, {homes[h].version, homes[h].port, choices.uses[id].deliveries}};
+    if (!is_possible(bare)) continue;
     const size_t first = states.size();
     states.push_back(bare);
     if (homes[h].fusion != kNoFusion) continue;
-
     for (const Layout& layout : demand.layouts) {
-      if (bare.has_copy(layout) || (layout == home.layout && (home.dense || !contains(demand.dense, layout))))
-        continue;
-      const TensorCopy copy = copy_to(layout);
-      if (copy.candidate == kNoCandidate) continue;
+      const Request request{layout, contains(demand.dense, layout)};
+      if (bare.transforms.source_for(request)) continue;
       for (size_t fewer = first, end = states.size(); fewer < end; ++fewer) {
-        if (states[fewer].copies.size() == bare.copies.size() + demand.most) continue;
-        states.push_back(states[fewer]);
-        states.back().copies.push_back(copy);
+        if (states[fewer].candidates.size() == bare.candidates.size() + demand.most) continue;
+        TensorState more = states[fewer];
+        more.transforms.serve(request);
+        if (is_possible(more)) states.push_back(std::move(more));
       }
     }
   }
@@ -79,7 +78,7 @@ std::vector<TensorState> tensor_states(const Graph& graph, const Choices& choice
 }
 
 bool allows(const TensorState& input, const Alias& alias) {
-  return input.has_copy(alias.layout) ? alias.input_home < 0 : alias.input_home == input.home;
+  return input.transforms.has(alias.layout) ? alias.input_home < 0 : alias.input_home == input.home;
 }
 
 }  // namespace graph_tune

@@ -2,16 +2,30 @@
 
 #include <map>
 
-#include "kernel_tuner/knobs.h"
+#include "algorithms/algorithms.h"
 
 namespace graph_tune {
 namespace {
 
-// The estimate is trusted to rank within a family (an algorithm and its Winograd tile) roughly, and between
-// families hardly, so the space keeps the head of several.
-constexpr size_t kWinogradFamilies = 5;
-constexpr int kCoresOfAFamily = 3;
-constexpr size_t kSchedulesOfACore = 120;
+// The estimate is trusted to rank within a variant of an algorithm roughly, and between variants hardly, so
+// the space keeps the head of several.
+constexpr size_t kInexactVariants = 5;
+constexpr size_t kSchedulesOfASeed = 120;
+constexpr size_t kSchedulesOfAVariant = 3 * kSchedulesOfASeed;
+
+// (pixel_splits, channel_splits); the first keeps every thread busy.
+std::vector<std::pair<int, int>> thread_splits(Algorithm::Split split, int threads) {
+  if (split == Algorithm::Split::kNone) threads = 1;
+  std::vector<std::pair<int, int>> splits = {{threads, 1}};
+  if (threads == 1) return splits;
+  splits.emplace_back(1, 1);
+  for (int channels = 2; split == Algorithm::Split::kPixelsAndChannels && channels <= threads; ++channels) {
+    if (threads % channels == 0) splits.emplace_back(threads / channels, channels);
+  }
+  // A small step may be fastest on a few of many threads.
+  for (int some = 4; some <= threads / 2; some *= 4) splits.emplace_back(some, 1);
+  return splits;
+}
 
 struct Estimated {
   double ns = 0;
@@ -23,13 +37,13 @@ struct Estimated {
 class Space {
  public:
   Space(const Workload& workload, const SpaceOptions& options)
-      : workload_(workload), options_(options), profiles_(profile_stages(workload)) {}
+      : workload_(workload), options_(options), facts_(facts_of(workload)) {}
 
   // The best first. With `whole` false, only what a quick descent finds.
   std::vector<Estimated> list(bool whole) const {
     std::vector<Estimated> all = workload_.stages.size() > 1 ? chains()
-                                 : whole                     ? around_good_cores()
-                                                             : settled_cores();
+                                 : whole                     ? around_good_seeds()
+                                                             : settled_seeds();
     std::ranges::sort(all, std::less<>());
     all.erase(std::unique(all.begin(), all.end()), all.end());
     return all;
@@ -37,20 +51,32 @@ class Space {
 
  private:
   double estimate(const Schedule& schedule) const {
-    return estimate_ns(profiles_, schedule, options_.target, options_.threads);
+    return estimate_ns(facts_, schedule, options_.target, options_.rates, options_.threads);
   }
 
-  std::vector<std::pair<int, int>> splits(const StageSchedule& core) const {
-    const bool channels = workload_.stages.size() == 1 && core.algorithm < Algorithm::kMap;
-    return thread_splits(channels, core.algorithm == Algorithm::kPlain ? 1 : options_.threads);
+  std::vector<KnobValues> knobs_around(const StageSchedule& seed) const {
+    const auto around = seed.algorithm().knobs_around;
+    return around != nullptr ? around(seed, facts_[0], options_.target) : std::vector<KnobValues>();
+  }
+
+  std::vector<StageSchedule> seeds() const {
+    const WorkloadStage stage{workload_};
+    std::vector<StageSchedule> all;
+    for (const Algorithm* algorithm : all_algorithms()) {
+      if (!algorithm->computes(stage)) continue;
+      for (const StageSchedule& seed : algorithm->seeds(stage, facts_[0], options_.target)) {
+        if (inexactness({{seed}}, workload_) <= options_.max_inexactness) all.push_back(seed);
+      }
+    }
+    return all;
   }
 
   // Sets one knob after another to its best value.
-  Estimated settle(Schedule schedule, const std::vector<Knob>& knobs) const {
-    for (const Knob& knob : knobs) schedule.stages[0].*knob.member = knob.values.back();
+  Estimated settle(Schedule schedule, const std::vector<KnobValues>& knobs) const {
+    for (const KnobValues& knob : knobs) schedule.stages[0][*knob.knob] = knob.values.back();
     double best = estimate(schedule);
     for (size_t i = knobs.size(); i-- > 0;) {
-      int& setting = schedule.stages[0].*knobs[i].member;
+      int& setting = schedule.stages[0][*knobs[i].knob];
       for (const int value : knobs[i].values) {
         const int before = std::exchange(setting, value);
         const double ns = value == before ? best : estimate(schedule);
@@ -61,27 +87,28 @@ class Space {
     return {best, std::move(schedule)};
   }
 
-  std::vector<Estimated> settled_cores() const {
+  std::vector<Estimated> settled_seeds() const {
     std::vector<Estimated> settled;
-    for (const StageSchedule& core : core_schedules(workload_, profiles_[0], options_)) {
-      const std::vector<Knob> knobs = knobs_around(core, profiles_[0], options_.target);
+    for (const StageSchedule& seed : seeds()) {
+      const std::vector<KnobValues> knobs = knobs_around(seed);
       std::vector<Estimated> ways;
-      for (const auto& [pixels, channels] : splits(core))
-        ways.push_back(settle({{core}, 0, pixels, channels}, knobs));
+      for (const auto& [pixels, channels] : thread_splits(seed.algorithm().split, options_.threads))
+        ways.push_back(settle({{seed}, 0, pixels, channels}, knobs));
       settled.push_back(std::ranges::min(ways, {}, &Estimated::ns));
     }
     std::ranges::sort(settled, std::less<>());
     return settled;
   }
 
-  std::vector<Estimated> around(const StageSchedule& core) const {
+  std::vector<Estimated> around(const StageSchedule& seed) const {
     std::vector<Estimated> all;
-    for (const auto& [pixels, channels] : splits(core)) all.push_back({0, {{core}, 0, pixels, channels}});
-    for (const Knob& knob : knobs_around(core, profiles_[0], options_.target)) {
+    for (const auto& [pixels, channels] : thread_splits(seed.algorithm().split, options_.threads))
+      all.push_back({0, {{seed}, 0, pixels, channels}});
+    for (const KnobValues& knob : knobs_around(seed)) {
       std::vector<Estimated> product;
       for (Estimated& entry : all) {
         for (const int value : knob.values) {
-          entry.schedule.stages[0].*knob.member = value;
+          entry.schedule.stages[0][*knob.knob] = value;
           product.push_back(entry);
         }
       }
@@ -89,19 +116,25 @@ class Space {
     }
     for (Estimated& entry : all) entry.ns = estimate(entry.schedule);
     std::ranges::sort(all, std::less<>());
-    all.resize(std::min(all.size(), kSchedulesOfACore));
+    all.resize(std::min(all.size(), kSchedulesOfASeed));
     return all;
   }
 
-  std::vector<Estimated> around_good_cores() const {
+  std::vector<Estimated> around_good_seeds() const {
     std::vector<Estimated> all;
-    std::map<std::pair<int, int>, int> families = {{{0, 0}, 0}};  // cores taken, by Winograd tile
-    for (const Estimated& settled : settled_cores()) {
-      const StageSchedule& core = settled.schedule.stages[0];
-      const std::pair family(core.tile_h, core.tile_w);
-      if (!families.contains(family) && families.size() > kWinogradFamilies) continue;
-      if (++families[family] > kCoresOfAFamily && core.algorithm <= Algorithm::kWinograd) continue;
-      std::ranges::move(around(core), std::back_inserter(all));
+    std::vector<std::pair<Schedule, size_t>> variants;  // and the schedules that each has
+    size_t inexact = 0;
+    for (const auto& [ns, seed] : settled_seeds()) {
+      auto variant = std::ranges::find_if(
+          variants, [&](const auto& known) { return shares_variant(known.first, seed); });
+      if (variant == variants.end()) {
+        if (!is_exact(seed) && ++inexact > kInexactVariants) continue;
+        variant = variants.emplace(variant, seed, 0);
+      }
+      if (variant->second >= kSchedulesOfAVariant) continue;
+      std::vector<Estimated> more = around(seed.stages[0]);
+      variant->second += more.size();
+      std::ranges::move(more, std::back_inserter(all));
     }
     return all;
   }
@@ -113,28 +146,18 @@ class Space {
     if (!best || inexactness(*best, alone) > options_.max_inexactness)
       best = default_schedule(alone, options_);
     if (!best) return {};
-    std::vector<StageSchedule> schedules = {best->stages[0]};
-    if (schedules[0].algorithm == Algorithm::kDirect) {
-      schedules[0].channel_block = 0;
-      schedules[0].lookahead &= ~kLookAtNextBlock;
-      schedules.resize(3, schedules[0]);
-      schedules[1].pixel_block = 0;
-      schedules[2].pixel_block = 1;
-      // The last stage may fetch what the first will read next.
-      if (std::cmp_equal(number + 1, workload_.stages.size()))
-        schedules.emplace_back(schedules[1]).lookahead |= kLookAtNextBlock;
-    }
-    if (schedules[0].algorithm == Algorithm::kDepthwise && number > 0) schedules[0].lookahead = 0;
-    return schedules;
+    const auto in_chain = best->stages[0].algorithm().in_chain;
+    if (in_chain == nullptr) return best->stages;
+    return in_chain(best->stages[0], number == 0, number + 1 == std::ssize(workload_.stages));
   }
 
   std::vector<Estimated> chains() const {
     std::vector<Estimated> all;
-    const int64_t rows = profiles_.back().rows;
-    const bool matrices = profiles_.back().width == 1;
+    const int64_t rows = facts_.back().rows;
+    const bool matrices = facts_.back().width == 1;
     for (const int strip :
          matrices ? std::vector{6, 12, 24, 48, 96, 192} : std::vector{1, 2, 3, 4, 6, 8, 16}) {
-      for (const auto& split : splits({})) {
+      for (const auto& split : thread_splits(Algorithm::Split::kPixels, options_.threads)) {
         all.push_back({0, {{}, static_cast<int>(std::min<int64_t>(strip, rows)), split.first, 1}});
       }
     }
@@ -151,7 +174,7 @@ class Space {
 
   const Workload& workload_;
   const SpaceOptions& options_;
-  std::vector<StageProfile> profiles_;
+  std::vector<StageFacts> facts_;
 };
 
 }  // namespace
@@ -168,6 +191,21 @@ std::optional<Schedule> default_schedule(const Workload& workload, const SpaceOp
   std::vector<Estimated> found = Space(workload, options).list(false);
   if (found.empty()) return std::nullopt;
   return std::move(found.front().schedule);
+}
+
+std::vector<int> knobs_of(const Schedule& schedule) {
+  std::vector<int> values;
+  for (const StageSchedule& stage : schedule.stages) {
+    values.push_back(
+        static_cast<int>(std::ranges::find(all_algorithms(), &stage.algorithm()) - all_algorithms().begin()));
+    for (const Knob* knob : all_knobs()) values.push_back(stage.has(*knob) ? stage[*knob] : 0);
+  }
+  values.insert(values.end(), {schedule.strip, schedule.pixel_splits, schedule.channel_splits});
+  return values;
+}
+
+double estimate_ns(const Workload& workload, const Schedule& schedule, const SpaceOptions& options) {
+  return estimate_ns(facts_of(workload), schedule, options.target, options.rates, options.threads);
 }
 
 }  // namespace graph_tune

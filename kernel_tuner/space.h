@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "plan/rates.h"
 #include "plan/schedule.h"
 #include "plan/target.h"
 #include "plan/workload.h"
@@ -14,7 +15,8 @@ namespace graph_tune {
 struct SpaceOptions {
   Target target;
   int threads = 1;
-  int max_inexactness = kAnyInexactness;  // 0 leaves Winograd out
+  int max_inexactness = kAnyInexactness;  // 0 leaves only exact schedules
+  Rates rates;
   // The best schedule known for a stage_workload(), if any. A chain's schedules are built around these.
   std::function<std::optional<Schedule>(const Workload&)> best_known;
 };
@@ -25,7 +27,11 @@ std::vector<Schedule> schedule_space(const Workload& workload, const SpaceOption
 // What runs untuned: a schedule at or near the head of the space, found in a small part of the time.
 std::optional<Schedule> default_schedule(const Workload& workload, const SpaceOptions& options);
 
+// A schedule as a row of numbers, equally long for all schedules of a workload: of each stage its algorithm
+// and every knob that there is, and then the strip and the split.
+std::vector<int> knobs_of(const Schedule& schedule);
+
 // The analytical estimate of a legal schedule, in nanoseconds.
-double estimate_ns(const Workload& workload, const Schedule& schedule, const Target& target, int threads);
+double estimate_ns(const Workload& workload, const Schedule& schedule, const SpaceOptions& options);
 
 }  // namespace graph_tune

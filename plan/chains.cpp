@@ -2,59 +2,90 @@
 
 #include <algorithm>
 
+#include "plan/tensor_uses.h"
+
 namespace graph_tune {
+
 namespace {
 
 // Smaller results stay in the first-level cache without help.
 constexpr size_t kSmallestInnerBytes = 32 << 10;
+constexpr size_t kLongestChain = 3;
 
-// A letter for each kind of stage, so that the chains worth measuring can be listed as words.
-char kind_of(const Node& node) {
-  const bool image = node.type.rank() == 4;
-  if (node.type.dtype != DType::kFloat32) return '-';
-  if (const auto* conv = node.as<op::Conv>()) {
-    if (conv->transposed || !image) return '-';
-    if (conv->groups > 1) return conv->groups == node.type.shape[1] ? 'd' : '-';
-    return std::ranges::all_of(conv->window, [](const WindowAxis& w) { return w.size == 1; }) ? '1' : 'k';
+bool runs_in_strips(const Workload& chain, size_t index, const ChainAxes& axes) {
+  const Stage& stage = chain.stages[index];
+  const auto previous = std::ranges::count(stage.inputs, Stage::kPrevious);
+  if (stage.inputs.empty() || previous != (index > 0 ? 1 : 0)) return false;
+  if (index > 0 && stage.inputs[0] != Stage::kPrevious) return false;
+  const TensorType& input = index > 0 ? chain.stages[index - 1].type : chain.operands[stage.inputs[0]].type;
+  const int rank = chain.type().rank();
+  if (stage.type.dtype != DType::kFloat32 || input.dtype != DType::kFloat32 || stage.type.rank() != rank ||
+      (axes.of_images ? rank != 4 : rank < 2)) {
+    return false;
   }
-  if (const auto* map = node.as<op::Map>()) {
-    if (map->axes.empty()) return image ? 'e' : '-';
-    return map->axes == std::vector{node.type.rank() - 1} ? 's' : '-';
+  if (const auto* map = std::get_if<op::Map>(&stage.op)) {
+    const int channel_axis = axes.of_images ? 1 : rank - 1;
+    if (index == 0 && map->axes.empty()) return true;  // any of its operands may be broadcast
+    return input.shape == stage.type.shape && (map->axes.empty() || map->axes == std::vector{channel_axis});
   }
-  if (node.as<op::Pool>() != nullptr) return image ? 'p' : '-';
-  return node.as<op::MatMul>() != nullptr ? 'm' : '-';
+  if (const auto* conv = std::get_if<op::Conv>(&stage.op)) return !conv->transposed;
+  if (!std::holds_alternative<op::MatMul>(stage.op)) return std::holds_alternative<op::Pool>(stage.op);
+  return !axes.of_images && std::equal(input.shape.begin(), input.shape.end() - 1, stage.type.shape.begin());
 }
 
-// 1: pointwise convolution, k: convolution with a window, d: depthwise convolution, p: pool, e: elementwise,
-// m: matmul, s: softmax or normalisation of rows.
-constexpr std::string_view kChains[] = {
-    "1d1", "kd1", "1d", "kd",  "d1",  // inverted residual blocks and their parts
-    "kp",  "1p",  "p1",               // convolution into pooling, and back
-    "e1",  "e1p", "ep", "ep1",        // batch norm or a squeeze-and-excite scale as a prologue
-    "msm", "mm",                      // attention and the two layers of a perceptron
-};
-constexpr size_t kLongestChain = 3;
+// Whether each result is a sum over channels. Such a stage waits for arithmetic, and any other for memory.
+bool is_product(const Node& node) {
+  const auto* conv = node.as<op::Conv>();
+  return node.as<op::MatMul>() != nullptr || (conv != nullptr && conv->groups < node.type.shape[1]);
+}
+
+// What a link saves is the trip of the inner result through memory. That shows where one side waits for
+// memory, or where the result is larger than what it was made from. A product with a window needs more rows
+// at a time than a strip has, to be worth a pass over its weights.
+bool may_pay(const Graph& graph, const Node& writer, const Node& reader) {
+  if (writer.type.bytes() < kSmallestInnerBytes || (is_product(reader) && row_window(reader.op).size > 1))
+    return false;
+  return !is_product(writer) || !is_product(reader) ||
+         writer.type.elements() > graph[writer.inputs[0]].type.elements();
+}
 
 }  // namespace
 
-std::vector<std::vector<NodeId>> propose_chains(const Graph& graph) {
-  std::vector<bool> is_output(graph.size());
-  for (const Port& port : graph.outputs) is_output[port.node] = true;
+ChainAxes chain_axes(const Workload& chain) {
+  const bool of_images = std::ranges::any_of(chain.stages, [](const Stage& stage) {
+    return std::holds_alternative<op::Conv>(stage.op) || std::holds_alternative<op::Pool>(stage.op);
+  });
+  const int row_axis = chain.type().rank() - 2;
+  return {of_images, of_images ? 1 : row_axis, row_axis};
+}
 
+WindowAxis row_window(const Op& op) {
+  if (const auto* conv = std::get_if<op::Conv>(&op)) return conv->window.front();
+  if (const auto* pool = std::get_if<op::Pool>(&op)) return pool->window.front();
+  return {};
+}
+
+bool runs_in_strips(const Workload& chain) {
+  const ChainAxes axes = chain_axes(chain);
+  for (size_t i = 0; i < chain.stages.size(); ++i) {
+    if (!runs_in_strips(chain, i, axes)) return false;
+  }
+  return true;
+}
+
+std::vector<std::vector<NodeId>> propose_chains(const Graph& graph) {
+  const std::vector<TensorUse> uses = tensor_uses(graph);
   std::vector<std::vector<NodeId>> chains;
   for (NodeId first = 0; first < graph.size(); ++first) {
     std::vector<NodeId> nodes = {first};
-    std::string word(1, kind_of(graph[first]));
-    while (word.back() != '-' && nodes.size() < kLongestChain) {
-      const NodeId last = nodes.back();
-      const std::vector<NodeId> readers = graph.readers(last);
-      if (is_output[last] || readers.size() != 1 || graph[readers[0]].inputs[0] != last ||
-          graph[last].type.bytes() < kSmallestInnerBytes) {
+    bool has_layer = graph[first].as<op::Map>() == nullptr;
+    while (nodes.size() < kLongestChain && uses[nodes.back()].readers.size() == 1) {
+      const NodeId next = uses[nodes.back()].readers[0];
+      if (!fuses_into(graph, uses, nodes.back(), next) || !may_pay(graph, graph[nodes.back()], graph[next]))
         break;
-      }
-      nodes.push_back(readers[0]);
-      word += kind_of(graph[readers[0]]);
-      if (std::ranges::find(kChains, word) != std::end(kChains)) chains.push_back(nodes);
+      nodes.push_back(next);
+      has_layer = has_layer || graph[next].as<op::Map>() == nullptr;
+      if (has_layer && runs_in_strips(workload_of(graph, nodes).workload)) chains.push_back(nodes);
     }
   }
   return chains;

@@ -1,57 +1,41 @@
 #include "plan/kernel_spec.h"
 
-#include <fmt/format.h>
+#include <algorithm>
 
-#include <bit>
+#include "support/hash.h"
 
 namespace graph_tune {
-namespace {
 
-// Two independent 64-bit hashes of a spec's fields. Cached objects are found by them, so they must not
-// depend on the process.
-class Digest {
- public:
-  template <class T>
-  void add(const T& value) {
-    if constexpr (std::is_floating_point_v<T>) {
-      mix(std::bit_cast<uint64_t>(static_cast<double>(value)));
-    } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-      mix(static_cast<uint64_t>(value));
-    } else if constexpr (requires { value.size(); }) {
-      mix(value.size());
-      for (const auto& element : value) add(element);
-    } else {
-      std::apply([this](const auto&... field) { (this->add(field), ...); }, fields_of(value));
-    }
-  }
-
-  std::string text() const { return fmt::format("{:016x}{:08x}", first_, second_ >> 32); }
-
- private:
-  static auto fields_of(const auto& value) { return value.fields(); }
-  static auto fields_of(const Expr& e) { return std::tie(e.terms); }
-  static auto fields_of(const Term& t) { return std::tie(t.fn, t.dtype, t.args, t.integer, t.real, t.exact); }
-  static auto fields_of(const WindowAxis& w) { return std::tie(w.size, w.stride, w.dilation, w.pad); }
-
-  void mix(uint64_t word) {
-    first_ = (first_ ^ word) * 0x9e3779b97f4a7c15;
-    first_ ^= first_ >> 29;
-    second_ = (std::rotl(second_, 23) + word + 1) * 0xd6e8feb86659fd93;
-  }
-
-  uint64_t first_ = 0x243f6a8885a308d3;
-  uint64_t second_ = 0x13198a2e03707344;
-};
-
-}  // namespace
-
-Kernel make_kernel(KernelSpec spec) {
-  Digest digest;
-  digest.add(spec.body.index());
-  std::visit([&](const auto& body) { digest.add(body); }, spec.body);
-  return {"gt_" + digest.text(), std::make_shared<const KernelSpec>(std::move(spec))};
+void SpecReader::read(Extent& extent) {
+  read(extent.is_fixed());
+  if (extent.is_fixed()) return read(extent.fixed());
+  const auto number = std::ranges::find(parameters_, extent) - parameters_.begin();
+  if (number == std::ssize(parameters_)) parameters_.push_back(extent);
+  read(number);
+  extent = Extent::variable(static_cast<int>(number));
 }
 
-Kernel peak_kernel() { return make_kernel({PeakSpec{}}); }
+void SpecReader::read(const Expr& expr) {
+  read(expr.terms.size());
+  for (const Term& term : expr.terms) {
+    read(term.fn);
+    read(term.dtype);
+    for (const int arg : term.args) read(arg);
+    read(term.integer);
+    read(term.real);
+    read(term.exact);
+  }
+}
+
+void SpecReader::read(const WindowAxis& axis) {
+  for (const int64_t value : {axis.size, axis.stride, axis.dilation, axis.pad}) read(value);
+}
+
+Kernel SpecReader::finish(std::function<void(emit::Builder&)> emit) && {
+  constexpr size_t kDigits = 24;
+  const KernelSpec spec{std::move(emit), static_cast<int>(parameters_.size())};
+  return {"gt_" + digest(bytes_).substr(0, kDigits), std::make_shared<const KernelSpec>(spec),
+          std::move(parameters_)};
+}
 
 }  // namespace graph_tune

@@ -1,6 +1,7 @@
 // A schedule says how a workload is computed: algorithm, register tile, blocking and thread split.
 #pragma once
 
+#include <array>
 #include <compare>
 #include <cstdint>
 #include <string>
@@ -9,43 +10,48 @@
 
 namespace graph_tune {
 
-struct WindowAxis;
+struct Algorithm;  // plan/algorithm.h
 struct Workload;
 
-enum class Algorithm : uint8_t {
-  kDirect,     // convolution and matmul: inputs are broadcast against vectors of output channels
-  kWinograd,   // convolution with fewer multiplications and looser rounding
-  kDepthwise,  // pooling, and convolution with narrow groups: a window slides over vectors of channels
-  kMap,        // elementwise expressions, reductions and layout transforms
-  kLookup,     // gather and resample
-  kPlain,      // plain C++
+// A setting of an algorithm. Its kind tells the search which values are alike.
+struct Knob {
+  enum class Kind : uint8_t {
+    kVariant,  // another value is in effect another algorithm
+    kSize,     // of a tile; values are alike by their ratio
+    kAmount,   // likewise, but it matters less
+    kChoice,   // no two values are alike
+    kFlags,    // a sum of powers of two, each a switch of its own
+    kBlock,    // of a loop around the kernel, which it leaves as it is; 0 is no blocking
+  };
+
+  static constexpr int kMostChoices = 3;  // or flags, that the search tells apart
+
+  std::string_view name;
+  Kind kind;
 };
 
-std::string to_string(Algorithm algorithm);
+class StageSchedule {
+ public:
+  // With all of its knobs at 0.
+  explicit StageSchedule(const Algorithm& algorithm) : algorithm_(&algorithm) {}
 
-constexpr int kLookAtInput = 1;
-constexpr int kLookAtResult = 2;
-constexpr int kLookAtNextBlock = 4;
+  const Algorithm& algorithm() const { return *algorithm_; }
+  bool has(const Knob& knob) const;
+  // The knob must be one of the algorithm's.
+  int operator[](const Knob& knob) const { return values_[place_of(knob)]; }
+  int& operator[](const Knob& knob) { return values_[place_of(knob)]; }
+  StageSchedule with(const Knob& knob, int value) const;
 
-// A knob that an algorithm does not have is 0.
-struct StageSchedule {
-  Algorithm algorithm = Algorithm::kDirect;
-  // These shape the machine code.
-  int pixels = 0;     // of the register tile; rows, for a matmul
-  int vectors = 0;    // of the register tile, along the channels
-  int spread = 0;     // input channels side by side in a vector, where output channels are too few to fill it
-  int unroll = 0;     // input channels, or spreads of them, in one turn of the innermost loop
-  int prefetch = 0;   // cache lines of coming weights that each turn asks for
-  int lookahead = 0;  // a sum: prefetches the next tile's input (1) and result (2), and the next block (4)
-  int tile_h = 0;     // outputs of one Winograd tile
-  int tile_w = 0;
-  int order = 0;  // depthwise: 0 keeps the channels innermost, 1 outermost
-  // These shape the loops around it, and mostly share its code.
-  int pixel_block = 0;    // register tiles (rows, under a window) that meet all weights before the next do
-  int channel_block = 0;  // register tiles of output channels that meet all pixels before the next do
+  bool operator==(const StageSchedule&) const = default;
+  std::strong_ordering operator<=>(const StageSchedule& other) const;
 
-  int inputs_a_vector() const { return spread > 1 ? spread : 1; }
-  auto operator<=>(const StageSchedule&) const = default;
+ private:
+  static constexpr size_t kMostKnobs = 12;
+
+  size_t place_of(const Knob& knob) const;
+
+  const Algorithm* algorithm_;
+  std::array<int, kMostKnobs> values_{};
 };
 
 struct Schedule {
@@ -57,21 +63,22 @@ struct Schedule {
   auto operator<=>(const Schedule&) const = default;
 };
 
-// "winograd pixels=6 vectors=2 tile_h=4 tile_w=4; pixel_splits=2", with " | " between a chain's stages, and
-// back. Parsing throws InputError.
+// The algorithm and the knobs that are not 0, as in "NAME pixels=6 vectors=2; pixel_splits=2", with " | "
+// between a chain's stages. Records know a schedule by this text.
 std::string to_string(const Schedule& schedule);
-Schedule parse_schedule(std::string_view text);
 
-// Every knob as a number, in one order for all schedules with as many stages.
-std::vector<int> knobs_of(const Schedule& schedule);
+// Whether two schedules run the same kernels, so that one costs no compilation after the other.
+bool shares_code(const Schedule& a, const Schedule& b);
+// Whether they have the same algorithms, in the same variants.
+bool shares_variant(const StageSchedule& a, const StageSchedule& b);
+bool shares_variant(const Schedule& a, const Schedule& b);
 
-// The interpolation points that Winograd needs for `tile` outputs along the axis; 0 where it has nothing to
-// save.
-int winograd_points(int tile, const WindowAxis& axis);
-
-// 0 for a schedule that rounds as the direct algorithm does; otherwise the side of its largest transformed
-// Winograd tile (4 for F(2,3), 6 for F(4,3), 8 for F(6,3)). The rounding error grows with it.
+// Whether each of its sums is made of its own products.
+bool is_exact(const Schedule& schedule);
+// 0 for an exact schedule; otherwise the most that Algorithm::inexactness says of a stage.
 int inexactness(const Schedule& schedule, const Workload& workload);
 constexpr int kAnyInexactness = 10;
+// The name of the first algorithm that is not exact, for messages.
+std::string_view inexact_algorithm(const Schedule& schedule);
 
 }  // namespace graph_tune

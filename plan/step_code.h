@@ -1,16 +1,18 @@
-// The lowering of one step: a workload, a schedule and placements become kernels, calls and packed weights.
-// All of it is data, so the same step can be timed in a runner, run in a network, or linked into a library.
+// What one step is lowered to: kernels, calls and packed weights. All of it is data, so the same step can be
+// timed in a runner, run in a network, or linked into a library.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
-#include "plan/schedule.h"
-#include "plan/target.h"
-#include "plan/workload.h"
+#include "graph_tune/tensor.h"
+#include "plan/fields.h"
+#include "plan/ranges.h"
+#include "runtime/kernel.h"
 
 namespace graph_tune {
 
@@ -20,49 +22,76 @@ struct KernelSpec;  // plan/kernel_spec.h
 struct Kernel {
   // Equal for equal code on one target. Generated kernels are "gt_" and a hash of their spec.
   std::string symbol;
-  // Null for the plain C++ kernels of runtime/builtins.h.
   std::shared_ptr<const KernelSpec> spec;
+  std::vector<Extent> parameters;     // what varies in the spec; each call starts with these
+  runtime::Kernel builtin = nullptr;  // of runtime/builtins.h, in place of a spec
 };
 
 struct Pointer {
   enum class Space : uint8_t {
-    kOperand,  // the buffer of operand `index`, from its start: a placement's offset is in `bytes`
-    kResult,   // the result's buffer, likewise
-    kPacked,   // packing number `index`
-    kScratch,  // the running thread's own memory
+    kOperand,   // the buffer of operand `index`, from its start: a placement's offset is in `bytes`
+    kResult,    // the result's buffer, likewise
+    kPacked,    // packing number `index`
+    kScratch,   // the running thread's own memory
+    kArgument,  // to an emitter: whatever the words of the arguments from `index` on refer to
   };
+
   Space space = Space::kOperand;
   int index = 0;
-  int64_t bytes = 0;  // may be negative or past the end, where the kernel adds to it
+  DType dtype = DType::kFloat32;
+  Extent bytes;  // may be negative or past the end, where the kernel adds to it
+
+  int64_t element_bytes() const { return static_cast<int64_t>(size_of(dtype)); }
+  Pointer operator+(const Extent& elements) const {
+    return {space, index, dtype, bytes + elements * element_bytes()};
+  }
 };
 
 // For so many register tiles, each turn of the innermost loop prefetches `step` bytes further on.
 struct Prefetch {
   Pointer start;
-  int64_t tiles = 0;  // negative: for all that remain
-  int64_t step = 0;
+  Extent tiles;  // negative: for all that remain
+  Extent step;
+
+  auto fields() { return std::tie(start, tiles, step); }
 };
 
-struct Call {
+struct KernelCall {
   int kernel = 0;
-  std::vector<Pointer> pointers;
-  std::vector<int64_t> integers;
-  std::vector<Prefetch> prefetches;
+  std::vector<std::variant<Pointer, Extent>> arguments;
 };
 
-// Where a pointer's space starts: a number into a kernel's `bases`, and bytes from there.
-struct Origin {
-  int64_t base = 0;
-  int64_t offset = 0;
+// Repeats all up to the matching LoopEnd.
+struct LoopStart {
+  Extent counter;
+  Interval range;
 };
-
-// Appends the call's arguments, as runtime::Kernel takes them: the pointers, the integers, then the
-// prefetches.
-void append_arguments(const Call& call, const std::function<Origin(const Pointer&)>& origin_of,
-                      std::vector<int64_t>& arguments);
+struct LoopEnd {};
 
 // Calls that run in order on one thread. The tasks of a step are independent of each other.
-using Task = std::vector<Call>;
+class Task {
+ public:
+  // `arguments` is the kernel's own list, which its emitter reads too.
+  template <class Arguments>
+  void call(int kernel, Arguments arguments) {
+    KernelCall call{kernel};
+    for_each_field(arguments,
+                   Overloaded{[&](const Pointer& pointer) { call.arguments.emplace_back(pointer); },
+                              [&](const Extent& extent) { call.arguments.emplace_back(extent); }});
+    items.emplace_back(std::move(call));
+  }
+
+  // Runs `body` for each number of a fixed range. Of one that varies, it runs it once, on a loop's counter.
+  void loop(const Interval& range, const std::function<void(const Extent&)>& body);
+  // Cuts a range that runs through consecutive lines of `length`, and visits (line, range within the line).
+  void for_each_line(const Interval& whole, const Extent& length,
+                     const std::function<void(const Extent&, const Interval&)>& visit);
+
+  std::vector<std::variant<KernelCall, LoopStart, LoopEnd>> items;
+
+ private:
+  int depth_ = 0;
+};
 
 // Constant data in the order that a kernel reads it.
 struct Packing {
@@ -82,22 +111,5 @@ struct StepCode {
   std::vector<Task> tasks;        // neighbours touch neighbouring data
   size_t scratch_bytes = 0;
 };
-
-// Whether any schedule computes this workload in its layouts. A single stage without blocked layouts always
-// has one, except that the plain C++ primitives need dense row-major operands and results, and a Gather a
-// dense row-major result and indices.
-bool is_supported(const Workload& workload);
-
-// Why the schedule cannot compute the workload on the target, or "" when it can. Any knobs may be asked
-// about.
-std::string why_illegal(const Workload& workload, const Schedule& schedule, const Target& target);
-
-// `operands` has a placement for each operand; those of constants are ignored. The placements may have any
-// strides, but a block exactly where the workload's layout does. The result must not overlap an operand.
-StepCode lower_step(const Workload& workload, const Schedule& schedule, const Target& target,
-                    std::span<const Placement> operands, const Placement& result);
-
-// Takes no pointers and one integer n, and does n * 12 * lanes * 2 flops at the core's peak rate.
-Kernel peak_kernel();
 
 }  // namespace graph_tune

@@ -6,6 +6,7 @@
 
 #include "graph/op_words.h"
 #include "graph/reference.h"
+#include "plan/chains.h"
 
 namespace graph_tune {
 namespace {
@@ -97,10 +98,7 @@ double stage_flops(const Workload& workload, size_t index) {
 }
 
 Layout inner_layout(const Workload& chain, const TensorType& type) {
-  const bool has_window = std::ranges::any_of(chain.stages, [](const Stage& stage) {
-    return std::holds_alternative<op::Conv>(stage.op) || std::holds_alternative<op::Pool>(stage.op);
-  });
-  return has_window ? channels_last_layout(type.rank()) : plain_layout(type.rank());
+  return chain_axes(chain).of_images ? channels_last_layout(type.rank()) : plain_layout(type.rank());
 }
 
 }  // namespace

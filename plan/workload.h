@@ -52,7 +52,7 @@ std::string layout_key(const Workload& workload);
 std::string serialise(const Workload& workload);
 Workload parse_workload(std::string_view text);
 
-// Multiplications and additions of the direct algorithm, and bytes of operands and result.
+// Multiplications and additions as the primitives define them, and bytes of operands and result.
 double flops_of(const Workload& workload);
 double bytes_of(const Workload& workload);
 

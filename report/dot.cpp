@@ -82,8 +82,7 @@ class Drawing {
     if (node.kind == "kernel") text = brief(steps_[node.step].computation);
     if (node.step >= 0) {
       const ExplainedStep& step = steps_[node.step];
-      const bool winograd = step.algorithm.find("winograd") != std::string::npos;
-      text += fmt::format("\\n{:.{}f} ms{}", step.ms, step.ms < 0.1 ? 3 : 2, winograd ? " W" : "");
+      text += fmt::format("\\n{:.{}f} ms{}", step.ms, step.ms < 0.1 ? 3 : 2, step.is_exact ? "" : " ≈");
     }
     if (!folded_) return fmt::format("{}\\n{}\\n{}", literal(node.name, 200), text, node.layout);
     return node.kind == "input" || node.kind == "output" ? literal(node.name, 14) : text;

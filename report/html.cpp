@@ -5,11 +5,11 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "driver/explain/graphviz.h"
 #include "graph_tune/report.h"
 #include "report/colours.h"
 #include "report/dot.h"
 #include "report/explanation_text.h"
+#include "report/graphviz.h"
 #include "report/page_files.h"
 
 namespace graph_tune {

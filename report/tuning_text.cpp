@@ -30,14 +30,18 @@ std::string counted(int64_t count, const char* one, const char* many) {
 std::string trials_line(const SearchSummary& search) {
   std::string text = fmt::format("trials     {} in {:.1f} s", search.trials, search.measure_s);
   if (search.failures > 0) text += fmt::format(", of which {} failed", search.failures);
-  return text + "\n";
+  text += "\n";
+  if (search.disturbed)
+    text += "disturbed  other programs took the cores during some timings; run again when they are done\n";
+  return text;
 }
 
 std::string latency_lines(const TuneResult& result) {
   std::string text;
   const auto untuned = raced_ms(result, "untuned");
   const auto winner = raced_ms(result, result.winner);
-  if (untuned) text += fmt::format("untuned    {:.3f} ms\n", *untuned);
+  text += untuned ? fmt::format("untuned    {:.3f} ms\n", *untuned)
+                  : fmt::format("untuned    not raced: {}\n", result.not_raced);
   if (result.median_ms) {
     text += fmt::format("{:<11}{:.3f} ms on {}", result.measured_steps > 0 ? "tuned" : "latency",
                         *result.median_ms, counted(result.search.threads, "thread", "threads"));
@@ -62,7 +66,7 @@ std::string race_line(const TuneResult& result) {
   if (order.size() < 2) return "";
   std::ranges::stable_sort(
       order, {}, [&](const auto& entry) { return std::pair(entry.first != result.winner, entry.second); });
-  std::string text = fmt::format("race       {} won with {:.3f} ms", order[0].first, order[0].second);
+  std::string text = fmt::format("race       {} {:.3f} ms, in the config", order[0].first, order[0].second);
   for (size_t i = 1; i < order.size(); ++i)
     text += fmt::format("{} {} {:.3f}", i == 1 ? ";" : ",", order[i].first, order[i].second);
   return text + "\n";
@@ -97,6 +101,7 @@ std::string summary_json(const TuneResult& result, const std::string& records, c
   json["untuned_ms"] = or_null(raced_ms(result, "untuned"));
   json["winner"] = result.winner;
   json["raced_ms"] = result.raced_ms;
+  json["not_raced"] = result.not_raced.empty() ? Json() : Json(result.not_raced);
   json["error"] = or_null(result.error);
   json["layouts"] = result.layouts;
   json["transforms"] = result.transforms;
@@ -120,6 +125,7 @@ std::string search_json(const SearchSummary& search, const std::string& records)
   json["trials"] = search.trials;
   json["failures"] = search.failures;
   json["measure_s"] = search.measure_s;
+  json["disturbed"] = search.disturbed;
   json["records"] = records;
   return line_of(json);
 }
@@ -172,8 +178,9 @@ std::string records_heading() {
 std::string record_row(const Record& record) {
   std::string result = record.checked ? "checked" : "timed";
   std::string last = record.schedule;
-  if (record.kind == Record::Kind::kSearch) result = "search";
-  if (record.kind == Record::Kind::kRace) result = "race";
+  if (record.kind != Record::Kind::kTiming) result = to_string(record.kind);
+  if (record.kind == Record::Kind::kProbe) last = record.detail;
+  if (record.disturbed) last += " (disturbed)";
   if (record.kind == Record::Kind::kFailure) {
     result = to_string(record.failure);
     last += ": " + record.detail.substr(0, record.detail.find('\n'));

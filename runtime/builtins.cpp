@@ -8,9 +8,11 @@
 namespace graph_tune::runtime {
 namespace {
 
-template <class T>
-T* pointer(char* const* bases, const int64_t* arguments, int64_t index) {
-  return reinterpret_cast<T*>(bases[arguments[2 * index]] + arguments[2 * index + 1]);
+template <class Arguments>
+Arguments read(const int64_t* words) {
+  Arguments arguments;
+  std::memcpy(&arguments, words, sizeof arguments);
+  return arguments;
 }
 
 // Calls `body` with a value of the type that has this number in DType.
@@ -26,11 +28,11 @@ int32_t with_type(int64_t dtype, Body body) {
 
 // Integers wrap around.
 template <class T>
-using Arithmetic = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
 
 template <class T>
 T add(T a, T b) {
-  return static_cast<T>(static_cast<Arithmetic<T>>(a) + static_cast<Arithmetic<T>>(b));
+  return static_cast<T>(static_cast<Wrapping<T>>(a) + static_cast<Wrapping<T>>(b));
 }
 
 template <class T>
@@ -46,7 +48,7 @@ bool is_above(T a, T b) {
 
 template <class T>
 T combine(int64_t how, T old, T update) {
-  const Arithmetic<T> product = static_cast<Arithmetic<T>>(old) * static_cast<Arithmetic<T>>(update);
+  const Wrapping<T> product = static_cast<Wrapping<T>>(old) * static_cast<Wrapping<T>>(update);
   switch (how) {
     case 0:
       return update;
@@ -62,9 +64,13 @@ T combine(int64_t how, T old, T update) {
 }
 
 template <class T>
-int32_t top_k(const T* data, int64_t* result, int64_t* order, const int64_t* integers) {
-  const int64_t outer = integers[1], length = integers[2], inner = integers[3], k = integers[4];
-  const bool largest = integers[5] != 0;
+int32_t top_k(char* const* bases, const TopKArguments<>& arguments) {
+  const T* data = arguments.data.in<T>(bases);
+  auto* result = arguments.result.in<int64_t>(bases);
+  auto* order = arguments.scratch.in<int64_t>(bases);
+  const int64_t outer = arguments.axis.outer, length = arguments.axis.length, inner = arguments.axis.inner;
+  const int64_t k = arguments.count;
+  const bool largest = arguments.largest != 0;
   for (int64_t o = 0; o < outer; ++o) {
     for (int64_t i = 0; i < inner; ++i) {
       const T* line = data + o * length * inner + i;
@@ -81,10 +87,14 @@ int32_t top_k(const T* data, int64_t* result, int64_t* order, const int64_t* int
 }
 
 template <class T>
-int32_t scatter(const T* data, const int64_t* indices, const T* updates, T* result, const int64_t* integers) {
-  const int64_t how = integers[1], tuples = integers[3], width = integers[4], depth = integers[5];
-  const int64_t* extents = integers + 6;
-  std::memcpy(result, data, integers[2] * sizeof(T));
+int32_t scatter(char* const* bases, const ScatterArguments<>& arguments) {
+  const auto* indices = arguments.indices.in<int64_t>(bases);
+  const auto* extents = arguments.extents.in<int64_t>(bases);
+  const T* updates = arguments.updates.in<T>(bases);
+  T* result = arguments.result.in<T>(bases);
+  const int64_t how = arguments.combine, tuples = arguments.tuples, width = arguments.width,
+                depth = arguments.depth;
+  std::memcpy(result, arguments.data.in<T>(bases), arguments.elements * sizeof(T));
   for (int64_t tuple = 0; tuple < tuples; ++tuple) {
     int64_t row = 0;
     for (int64_t axis = 0; axis < depth; ++axis) {
@@ -99,9 +109,11 @@ int32_t scatter(const T* data, const int64_t* indices, const T* updates, T* resu
 }
 
 template <class T>
-int32_t cum_sum(const T* data, T* result, const int64_t* integers) {
-  const int64_t outer = integers[1], length = integers[2], inner = integers[3];
-  const bool exclusive = integers[4] != 0, reverse = integers[5] != 0;
+int32_t cum_sum(char* const* bases, const CumSumArguments<>& arguments) {
+  const T* data = arguments.data.in<T>(bases);
+  T* result = arguments.result.in<T>(bases);
+  const auto [outer, length, inner] = arguments.axis;
+  const bool exclusive = arguments.exclusive != 0, reverse = arguments.reverse != 0;
   for (int64_t o = 0; o < outer; ++o) {
     for (int64_t i = 0; i < inner; ++i) {
       // A long sum of floats would drift.
@@ -121,26 +133,18 @@ int32_t cum_sum(const T* data, T* result, const int64_t* integers) {
 }  // namespace
 
 extern "C" int32_t gt_top_k(char* const* bases, const int64_t* arguments) {
-  const int64_t* integers = arguments + 6;
-  return with_type(integers[0], [&]<class T>(T) {
-    return top_k(pointer<T>(bases, arguments, 0), pointer<int64_t>(bases, arguments, 1),
-                 pointer<int64_t>(bases, arguments, 2), integers);
-  });
+  const auto typed = read<TopKArguments<>>(arguments);
+  return with_type(typed.dtype, [&]<class T>(T) { return top_k<T>(bases, typed); });
 }
 
 extern "C" int32_t gt_scatter(char* const* bases, const int64_t* arguments) {
-  const int64_t* integers = arguments + 8;
-  return with_type(integers[0], [&]<class T>(T) {
-    return scatter(pointer<T>(bases, arguments, 0), pointer<int64_t>(bases, arguments, 1),
-                   pointer<T>(bases, arguments, 2), pointer<T>(bases, arguments, 3), integers);
-  });
+  const auto typed = read<ScatterArguments<>>(arguments);
+  return with_type(typed.dtype, [&]<class T>(T) { return scatter<T>(bases, typed); });
 }
 
 extern "C" int32_t gt_cum_sum(char* const* bases, const int64_t* arguments) {
-  const int64_t* integers = arguments + 4;
-  return with_type(integers[0], [&]<class T>(T) {
-    return cum_sum(pointer<T>(bases, arguments, 0), pointer<T>(bases, arguments, 1), integers);
-  });
+  const auto typed = read<CumSumArguments<>>(arguments);
+  return with_type(typed.dtype, [&]<class T>(T) { return cum_sum<T>(bases, typed); });
 }
 
 }  // namespace graph_tune::runtime

@@ -1,18 +1,71 @@
-// The kernels that are plain C++. Tensors are dense and row-major, `dtype` is a DType's number, and
-// outer, length and inner are the elements before, along and after the axis.
+// The kernels that are plain C++, on dense row-major tensors. Each list of arguments is filled by the
+// lowering, with its own types for pointers and integers, and read here.
 #pragma once
+
+#include <tuple>
 
 #include "runtime/kernel.h"
 
+namespace graph_tune::runtime {
+
+// The elements before, along and after an axis.
+template <class Integer>
+struct AxisArguments {
+  Integer outer;
+  Integer length;
+  Integer inner;
+
+  auto fields() { return std::tie(outer, length, inner); }
+};
+
+template <class Pointer = Reference, class Integer = int64_t>
+struct TopKArguments {
+  Pointer data;
+  Pointer result;
+  Pointer scratch;  // of an int64 for each element along the axis
+  Integer dtype;    // a DType's number
+  AxisArguments<Integer> axis;
+  Integer count;
+  Integer largest;
+
+  auto fields() { return std::tie(data, result, scratch, dtype, axis, count, largest); }
+};
+
+template <class Pointer = Reference, class Integer = int64_t>
+struct ScatterArguments {
+  Pointer data;
+  Pointer indices;
+  Pointer updates;
+  Pointer result;
+  Pointer extents;  // of the axes that a tuple indexes
+  Integer dtype;
+  Integer combine;   // an op::Scatter::Combine's number
+  Integer elements;  // of `data`
+  Integer tuples;
+  Integer width;  // of one update
+  Integer depth;  // of one tuple
+
+  auto fields() {
+    return std::tie(data, indices, updates, result, extents, dtype, combine, elements, tuples, width, depth);
+  }
+};
+
+template <class Pointer = Reference, class Integer = int64_t>
+struct CumSumArguments {
+  Pointer data;
+  Pointer result;
+  Integer dtype;
+  AxisArguments<Integer> axis;
+  Integer exclusive;
+  Integer reverse;
+
+  auto fields() { return std::tie(data, result, dtype, axis, exclusive, reverse); }
+};
+
 extern "C" {
-
-// Pointers: data, result, scratch of `length` int64. Integers: dtype, outer, length, inner, k, largest.
 int32_t gt_top_k(char* const* bases, const int64_t* arguments);
-
-// Pointers: data, indices, updates, result. Integers: dtype, combine (an op::Scatter::Combine's number),
-// elements of data, number of index tuples, elements of one update, depth of a tuple, then that many extents.
 int32_t gt_scatter(char* const* bases, const int64_t* arguments);
-
-// Pointers: data, result. Integers: dtype, outer, length, inner, exclusive, reverse.
 int32_t gt_cum_sum(char* const* bases, const int64_t* arguments);
 }
+
+}  // namespace graph_tune::runtime

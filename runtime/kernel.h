@@ -5,10 +5,19 @@
 
 namespace graph_tune::runtime {
 
-// `arguments` holds two words for each pointer (a number into `bases`, then a byte offset), and then the
-// integers. So calls are constant data that all contexts and threads share; only `bases` differs.
-// Returns 0, or kIndexOutOfRange.
+// `arguments` holds a word for each integer, and a Reference for each pointer. So calls are constant data
+// that all contexts and threads share; only `bases` differs. Returns 0, or kIndexOutOfRange.
 using Kernel = int32_t (*)(char* const* bases, const int64_t* arguments);
+
+struct Reference {
+  int64_t base;  // a number into `bases`
+  int64_t bytes;
+
+  template <class T>
+  T* in(char* const* bases) const {
+    return reinterpret_cast<T*>(bases[base] + bytes);
+  }
+};
 
 constexpr int32_t kIndexOutOfRange = 1;
 

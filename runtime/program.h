@@ -36,9 +36,9 @@ struct Program {
   size_t arena_bytes;
   size_t scratch_bytes;
   bool keeps_denormals;  // since the model has one as a guard against zero
-  // Winograd spreads the error of a huge input, or a NaN, over a whole tile. When one of the `scans` finds
-  // such a value, the run starts again, and phase p gives way to phase detours[p], which is p itself or one
-  // from `phases` on.
+  // An inexact algorithm spreads the error of a huge input, or a NaN, over a whole tile. When one of the
+  // `scans` finds such a value, the run starts again, and phase p gives way to phase detours[p], which is p
+  // itself or one from `phases` on.
   const uint32_t* detours;
   const Scan* scans;  // in the order of their phases
   uint32_t scan_count;

@@ -1,4 +1,4 @@
-// Looks for the values that Winograd would spread to outputs that do not depend on them.
+// Looks for the values that an inexact algorithm would spread to outputs that do not depend on them.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@ namespace graph_tune::runtime {
 
 class ThreadPool;
 
-// A tensor on which a Winograd step depends: an input, or a result that may not be finite.
+// A tensor on which an inexact step depends: an input, or a result that may not be finite.
 struct Scan {
   enum Type : uint32_t { kFloat32, kFloat64, kInt32, kInt64 };
 

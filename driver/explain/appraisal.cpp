@@ -5,8 +5,8 @@
 #include "codegen/targets.h"
 #include "driver/config_fit.h"
 #include "driver/machine.h"
+#include "driver/model.h"
 #include "driver/planning.h"
-#include "driver/tuning/measure.h"
 
 namespace graph_tune {
 namespace {
@@ -36,37 +36,24 @@ Platform platform_for(const Config& config, const Records& records) {
   return has_other && !has_local ? other : local;
 }
 
+// The plan may have steps that selection would not offer.
+const NetworkTasks& with_steps(NetworkTasks& network, const Plan& plan, const Config& config) {
+  for (const Step& step : plan.steps) network.tasks().add(step.workload);
+  network.tasks().set_max_inexactness(config.rounding_limit.value());
+  return network;
+}
+
 }  // namespace
 
 Appraisal::Appraisal(const Model& model, const ConfigFile& file, Records known, const Warn& warn)
     : config(fitted_config(model, file, warn)),
       records(std::move(known)),
-      options{.budget_s = 0, .warn = warn},
-      session(model, records, options, platform_for(config, records)),
+      network(model.impl().graph, records, {}, platform_for(config, records)),
       traced(plan_network(
           model,
           {.config = {to_json(config), file.name}, .machine = {.threads = config.threads}, .warn = warn},
-          session.platform.target)) {
-  session.tasks.set_max_inexactness(config.rounding_limit.value());
-  for (const Step& step : traced.plan.steps) session.tasks.add(step.workload);
-  prices = Measurer(session, {}).final_prices();
-  step_times = stored_step_times(session);
-  for (int i = 0; i < session.task_numbers.size(); ++i) candidates[session.task_numbers[i]] = i;
-}
-
-int Appraisal::candidate_of(const Workload& workload) const {
-  const auto found = candidates.find(session.tasks.find(workload));
-  return found == candidates.end() ? -1 : found->second;
-}
-
-StepCost Appraisal::cost_of(const Workload& workload, const Schedule& schedule) const {
-  return cost_of_step(session, prices, step_times, workload, schedule);
-}
-
-double Appraisal::predicted_ms(const Plan& plan) const {
-  double ns = 0;
-  for (const Step& step : plan.steps) ns += cost_of(step.workload, step.schedule).ns;
-  return ns / 1e6;
-}
+          network.platform().target)),
+      costs(with_steps(network, traced.plan, config)),
+      prices(costs.prices()) {}
 
 }  // namespace graph_tune

@@ -1,6 +1,7 @@
 // The steps of an explanation, and each kernel's runner-up.
 #include "driver/explain/appraisal.h"
 #include "driver/network.h"
+#include "plan/algorithm.h"
 
 namespace graph_tune {
 namespace {
@@ -8,8 +9,18 @@ namespace {
 std::string algorithm_of(const Schedule& schedule) {
   std::string text;
   for (const StageSchedule& stage : schedule.stages)
-    text += (text.empty() ? "" : "+") + to_string(stage.algorithm);
+    text.append(text.empty() ? "" : "+").append(stage.algorithm().name);
   return text;
+}
+
+// -1 when only a pin or an edit would lead to the workload.
+int candidate_of(const Selection& selection, const Workload& workload) {
+  const std::string computation = computation_key(workload);
+  const std::string layouts = layout_key(workload);
+  const std::vector<Candidate>& all = selection.candidates();
+  const auto found = std::ranges::find_if(
+      all, [&](const Candidate& one) { return one.computation == computation && one.layouts == layouts; });
+  return found == all.end() ? -1 : static_cast<int>(found - all.begin());
 }
 
 // Other layouts and other chains, by DP's min-marginals; and other algorithms in the same layouts. Both sides
@@ -21,10 +32,10 @@ std::optional<RunnerUp> runner_up(const Appraisal& appraisal, const Step& step, 
     if (best && best->extra_ms <= extra_ns / 1e6) return;
     const StepProfile other = describe({.workload = workload, .schedule = schedule});
     best = {other.computation, other.layouts, algorithm_of(schedule), extra_ns / 1e6,
-            appraisal.cost_of(workload, schedule).measured};
+            appraisal.costs.of(workload, schedule).is_measured()};
   };
-  const double own_ns = appraisal.cost_of(step.workload, step.schedule).ns;
-  const int own = appraisal.candidate_of(step.workload);
+  const double own_ns = appraisal.costs.of(step.workload, step.schedule).charged_ns();
+  const int own = candidate_of(appraisal.network.selection(), step.workload);
   double with_own = network_ns;
   for (const auto& [candidate, cost] : node.plans) {
     if (candidate != own || cost == kInfinite) continue;
@@ -32,13 +43,14 @@ std::optional<RunnerUp> runner_up(const Appraisal& appraisal, const Step& step, 
   }
   for (const auto& [candidate, cost] : node.plans) {
     if (candidate == own || cost == kInfinite) continue;
-    consider(appraisal.session.selection.candidates()[candidate].workload,
+    consider(appraisal.network.selection().candidates()[candidate].workload,
              appraisal.prices[candidate].schedule, static_cast<double>(cost) - with_own);
   }
-  const TaskTable& tasks = appraisal.session.tasks;
+  const TaskTable& tasks = appraisal.network.tasks();
   for (const Timing& timing : tasks.timings(tasks[tasks.find(step.workload)])) {
     if (!timing.checked || algorithm_of(timing.schedule) == algorithm_of(step.schedule)) continue;
-    consider(step.workload, timing.schedule, appraisal.cost_of(step.workload, timing.schedule).ns - own_ns);
+    consider(step.workload, timing.schedule,
+             appraisal.costs.of(step.workload, timing.schedule).charged_ns() - own_ns);
   }
   return best;
 }
@@ -46,29 +58,29 @@ std::optional<RunnerUp> runner_up(const Appraisal& appraisal, const Step& step, 
 }  // namespace
 
 Explanation explain(const Model& model, const Appraisal& appraisal) {
-  const Session& session = appraisal.session;
+  const NetworkTasks& network = appraisal.network;
   Explanation result{.model = model.name(),
-                     .cpu = session.platform.target.cpu,
-                     .threads = session.platform.threads,
-                     .predicted_ms = appraisal.predicted_ms(appraisal.traced.plan),
-                     .nodes = nodes_of(session.graph, appraisal.traced)};
+                     .cpu = network.platform().target.cpu,
+                     .threads = network.platform().threads,
+                     .predicted_ms = appraisal.costs.ms_of(appraisal.traced.plan),
+                     .nodes = nodes_of(network.graph(), appraisal.traced)};
   std::map<std::string, NodeAlternatives> alternatives;
-  for (const NodeAlternatives& node : session.selection.alternatives(appraisal.prices))
+  for (const NodeAlternatives& node : network.selection().alternatives(appraisal.prices))
     alternatives[node.node] = node;
   std::map<std::string, std::vector<std::string>> fused;
   for (const NodeConfig& node : appraisal.config.nodes) fused[node.name] = node.fused;
 
   for (const Step& step : appraisal.traced.plan.steps) {
     ExplainedStep explained{describe(step), algorithm_of(step.schedule)};
-    const StepCost cost = appraisal.cost_of(step.workload, step.schedule);
-    explained.ms = cost.ns / 1e6;
-    explained.measured = cost.measured;
+    const StepCost cost = appraisal.costs.of(step.workload, step.schedule);
+    explained.ms = cost.charged_ns() / 1e6;
+    explained.measured = cost.is_measured();
     if (step.kind == Step::Kind::kKernel) {
       explained.fused = fused[step.name];
       explained.runner_up = runner_up(appraisal, step, alternatives[step.name], result.predicted_ms * 1e6);
     } else {
       explained.reason =
-          reason_for_move(session.graph, appraisal.traced, static_cast<int>(result.steps.size()));
+          reason_for_move(network.graph(), appraisal.traced, static_cast<int>(result.steps.size()));
     }
     result.steps.push_back(std::move(explained));
   }

@@ -20,15 +20,15 @@ struct Replay {
   double tuning_s = 0;
 };
 
-Replay replay(const Session& session) {
+Replay replay(const NetworkTasks& network, const Records& records) {
   Replay result;
-  for (const Candidate& candidate : session.selection.candidates())
+  for (const Candidate& candidate : network.selection().candidates())
     result.computations[candidate.computation];
   std::optional<int64_t> last_ms;
-  session.records.for_each([&](const Record& record) {
+  records.for_each([&](const Record& record) {
     const auto found = result.computations.find(record.computation);
     if (record.kind != Record::Kind::kTiming || record.ns <= 0 || found == result.computations.end() ||
-        !session.history.is_native(record)) {
+        !network.history().counts(record)) {
       return;
     }
     const double pause_ms =
@@ -54,8 +54,8 @@ Cost price_at(double tuning_s, const std::vector<Improvement>& steps, const Work
 }  // namespace
 
 std::vector<Milestone> milestones_of(const Appraisal& appraisal) {
-  const Selection& selection = appraisal.session.selection;
-  const Replay replayed = replay(appraisal.session);
+  const Selection& selection = appraisal.network.selection();
+  const Replay replayed = replay(appraisal.network, appraisal.records);
   std::vector<Milestone> milestones;
   for (int i = 0; replayed.tuning_s > 0 && i <= kMilestones; ++i) {
     const double tuning_s = replayed.tuning_s * i / kMilestones;

@@ -2,19 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "graph_tune/library.h"
-#include "kernel_tuner/records/record_text.h"
+#include "support/hash.h"
 
 namespace graph_tune {
 namespace {
 
-std::string describe_options(const Session& session) {
-  const TuneOptions& options = session.options;
-  nlohmann::json json = {{"target", target_key(session.platform)},
-                         {"threads", session.platform.threads},
+std::string describe_options(const TuneOptions& options, const Platform& platform) {
+  nlohmann::json json = {{"target", target_key(platform)},
+                         {"threads", platform.threads},
                          {"strategy", options.strategy},
                          {"solver", options.solver}};
   if (options.budget_s) json["budget_s"] = *options.budget_s;
@@ -36,69 +34,56 @@ double search_seconds(const TuneOptions& options) {
                   static_cast<double>(options.trials.value_or(INT64_MAX)) / kTrialsInASecond);
 }
 
-bool improves_on(const WorkloadHistory& known, const Record& entry) {
-  const auto is_as_fast = [&](const Trial& trial) { return trial.checked && trial.ns <= entry.ns; };
-  return !known.banned.contains(text_hash(entry.schedule)) && std::ranges::none_of(known.fastest, is_as_fast);
-}
-
-// Copies the library's better entries into the records. Returns whether they come from as long a search as
-// this one.
-bool consult(const ConfigLibrary& library, Session& session, const std::string& computation) {
-  ComputationHistory& history = session.history.of(computation);
-  bool settled = false;
-  for (const Record& entry : library.entries(computation)) {
-    if (!session.history.is_native(entry)) {
-      session.history.add(entry);
-      continue;
+// Copies the library's better entries into the records. Returns the computations whose entries come from a
+// search of at least `seconds`.
+std::set<std::string> consult(const ConfigLibrary& library, NetworkTasks& network, double seconds) {
+  History& history = network.history();
+  std::set<std::string> seen;
+  std::set<std::string> settled;
+  for (const KernelTask& task : network.tasks()) {
+    if (!seen.insert(task.computation).second) continue;
+    for (const Record& entry : library.entries(task.computation)) {
+      const WorkloadHistory& known = task.family->workloads[entry.layouts];
+      if (!history.counts(entry)) history.add(entry);
+      if (!history.counts(entry) || known.banned.contains(short_digest(entry.schedule))) continue;
+      const auto is_as_fast = [&](const Trial& trial) { return trial.checked && trial.ns <= entry.ns; };
+      if (std::ranges::none_of(known.fastest, is_as_fast)) history.append(entry);
+      if (library.searched_s(entry) >= seconds) settled.insert(task.computation);
     }
-    const WorkloadHistory& known = history.workloads[entry.layouts];
-    if (improves_on(known, entry)) session.append(entry);
-    if (!known.banned.contains(text_hash(entry.schedule)) &&
-        library.searched_s(entry) >= search_seconds(session.options))
-      settled = true;
   }
   return settled;
 }
 
-std::set<std::string> consult(const ConfigLibrary& library, Session& session) {
-  std::set<std::string> computations;
-  for (int i = 0; i < session.tasks.size(); ++i) computations.insert(session.tasks[i].computation);
-  std::erase_if(computations, [&](const std::string& name) { return !consult(library, session, name); });
-  return computations;
-}
-
 }  // namespace
 
-void with_library(Session& session, const std::string& model_name,
+void with_library(NetworkTasks& network, Monitor& monitor, const std::string& model_name,
                   const std::function<void(std::set<std::string>)>& work) {
-  const std::string& path = session.options.library;
+  const std::string& path = monitor.options().library;
   if (path.empty()) return work({});
-  if (std::error_code error; std::filesystem::equivalent(path, session.records.path(), error)) {
-    throw InputError(path + ": the library and the records need a file each");
-  }
+  const double seconds = search_seconds(monitor.options());
   ConfigLibrary library(path);
   // The records hold everything, so a library that cannot be written must not cost the tuning.
   TuningJob job;
   try {
-    job.id = library.begin_job(model_name, describe_options(session));
+    job.id = library.begin_job(model_name, describe_options(monitor.options(), network.platform()));
   } catch (const InputError& error) {
-    session.warn(std::string(error.what()) + "; it is only read");
-    return work(consult(library, session));
+    monitor.warn(std::string(error.what()) + "; it is only read");
+    return work(consult(library, network, seconds));
   }
   const auto end = [&](const std::string& outcome, const std::vector<Record>& best) {
-    job.seconds = session.watch.seconds();
-    job.trials = session.progress.trials;
+    job.seconds = monitor.seconds();
+    job.trials = monitor.progress.trials;
     job.outcome = outcome;
     try {
-      library.add(best, search_seconds(session.options));
+      library.add(best, seconds);
       library.end_job(job);
     } catch (const InputError& error) {
-      session.warn(error.what());
+      monitor.warn(error.what());
     }
   };
   // A search that was cut short adds nothing, or other models would skip what it had barely begun.
   try {
-    work(consult(library, session));
+    work(consult(library, network, seconds));
   } catch (const Interrupted&) {
     end("interrupted", {});
     throw;
@@ -106,7 +91,12 @@ void with_library(Session& session, const std::string& model_name,
     end(std::string("failed: ") + error.what(), {});
     throw;
   }
-  end("finished", session.history.best_records());
+  std::vector<Record> best;
+  for (const KernelTask& task : network.tasks()) {
+    if (task.best && !network.tasks().is_disturbed(task))
+      best.push_back(timing_record(network.platform(), task.workload, task.best->schedule, task.ns, true));
+  }
+  end("finished", best);
 }
 
 }  // namespace graph_tune

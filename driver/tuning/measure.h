@@ -6,7 +6,8 @@
 #include <set>
 #include <string>
 
-#include "driver/tuning/session.h"
+#include "driver/tuning/monitor.h"
+#include "driver/tuning/network_tasks.h"
 #include "kernel_tuner/search/kernel_search.h"
 
 namespace graph_tune {
@@ -14,38 +15,34 @@ namespace graph_tune {
 class Measurer {
  public:
   // `settled` names the computations that came from the library.
-  Measurer(Session& session, std::set<std::string> settled);
+  Measurer(NetworkTasks& network, Monitor& monitor, std::set<std::string> settled);
 
-  // Searches unless the records say that as long a search has ended. Leaves `reserve_s` of a budget unspent.
-  void search(double reserve_s);
-  // Measures what the best plan lacks after a change to the tasks, in the time that is left.
-  void complete();
-
-  // Of the candidates alone.
-  std::vector<Price> lone_prices();
-  // What final plans are solved from: those, corrected by the stored step times.
-  std::vector<Price> final_prices();
-  // The user's solver, or the one that stands in for a baseline where the best plan is wanted.
-  SolverKind steering_solver() const;
-  SearchSummary summary() const;
-  // Whether the options allow any measuring.
-  bool may_measure() const;
+  // Searches unless the records say that as long a search has ended, and returns whether it did. Leaves
+  // `reserve_s` of a budget unspent.
+  bool search(double reserve_s);
+  // Measures what the solver's plan lacks, in the time that is left.
+  void complete(SolverKind solver);
+  const SearchSummary& summary() const { return summary_; }
 
  private:
-  KernelSearch& kernels();
+  void begin();
   double default_seconds() const;
   void start_clock(double seconds);
   double share_spent() const;
-  void run_phase(Round::Aim aim, SolverKind solver, double until);
+  void run_phase(Round round, SolverKind solver, double until);
   void record_end(double granted_s);
-  void warn_of_failures() const;
 
-  Session& session_;
+  NetworkTasks& network_;
+  Monitor& monitor_;
+  const TuneOptions& options_;
   std::set<std::string> settled_;
   std::optional<KernelSearch> kernels_;
-  double start_s_ = 0;  // on the session's watch
+  double start_s_ = 0;  // on the monitor's clock
   double allowed_s_ = 0;
-  double spent_s_ = 0;
+  SearchSummary summary_;
 };
+
+// The baselines that the options ask for.
+std::vector<SolverKind> baselines_of(const TuneOptions& options);
 
 }  // namespace graph_tune

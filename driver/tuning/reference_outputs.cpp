@@ -35,13 +35,13 @@ bool is_all_nan(const Tensor& tensor) {
 
 }  // namespace
 
-ReferenceOutputs::ReferenceOutputs(Session& session, std::vector<Tensor> inputs)
-    : session_(session), inputs_(std::move(inputs)) {
-  const double budget = session.options.budget_s.value_or(0);
+ReferenceOutputs::ReferenceOutputs(const Graph& imported, Monitor& monitor, std::vector<Tensor> inputs)
+    : imported_(imported), monitor_(monitor), inputs_(std::move(inputs)) {
+  const double budget = monitor.options().budget_s.value_or(0);
   try {
     expect(evaluate(false, budget > 0 ? std::max(kShareOfBudget * budget, kLeastSeconds) : INFINITY));
   } catch (const TooSlow&) {
-    session.warn(
+    monitor.warn(
         "the budget is too short for the reference evaluator, so the outputs are only compared with those of "
         "direct algorithms");
   }
@@ -55,9 +55,9 @@ std::vector<Tensor> ReferenceOutputs::evaluate(bool perturbs, double seconds) co
     if (spent > seconds || (spent > seconds / 5 && spent > 1.5 * seconds * done)) throw TooSlow();
     if (spent < reported_s + 0.05) return;
     reported_s = spent;
-    session_.report();
+    monitor_.report();
   };
-  return graph_tune::evaluate(session_.imported, inputs_, {usable_cores(), progress, perturbs});
+  return graph_tune::evaluate(imported_, inputs_, {usable_cores(), progress, perturbs});
 }
 
 const char* advice_on_inputs(const TuneOptions& options) {
@@ -69,16 +69,16 @@ void ReferenceOutputs::expect(std::vector<Tensor> outputs) {
   std::vector<std::string> names;
   for (const Tensor& output : outputs) {
     if (is_all_nan(output) && output.type().elements() > 0)
-      names.push_back(session_.graph.outputs[says_nothing_.size()].name);
+      names.push_back(imported_.outputs[says_nothing_.size()].name);
     says_nothing_.push_back(is_all_nan(output));
   }
   expected_ = std::move(outputs);
   if (names.empty()) return;
-  session_.warn(std::ranges::count(says_nothing_, false) == 0
+  monitor_.warn(std::ranges::count(says_nothing_, false) == 0
                     ? fmt::format("the outputs are all NaN, so nothing was checked{}",
-                                  advice_on_inputs(session_.options))
+                                  advice_on_inputs(monitor_.options()))
                     : fmt::format("the output \"{}\" is all NaN, so it was not checked{}", names[0],
-                                  advice_on_inputs(session_.options)));
+                                  advice_on_inputs(monitor_.options())));
 }
 
 std::optional<double> ReferenceOutputs::error_of(std::span<const Tensor> outputs) const {
@@ -97,11 +97,11 @@ void ReferenceOutputs::excuse_sensitive(std::span<const Tensor> outputs, double 
     const double moved = difference(perturbed[i], expected_.value()[i]);
     if (is_excused_[i] || error <= limit || kRoundingsOfAKernel * moved < error) continue;
     is_excused_[i] = true;
-    session_.warn(
+    monitor_.warn(
         fmt::format("the model itself is sensitive to rounding on these inputs: one rounding moves \"{}\" by "
                     "{:.1e} of its "
                     "largest value, so it was not checked{}",
-                    session_.graph.outputs[i].name, moved, advice_on_inputs(session_.options)));
+                    imported_.outputs[i].name, moved, advice_on_inputs(monitor_.options())));
   }
 }
 

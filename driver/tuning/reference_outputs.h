@@ -5,7 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "driver/tuning/session.h"
+#include "driver/tuning/monitor.h"
+#include "graph/graph.h"
 
 namespace graph_tune {
 
@@ -16,9 +17,9 @@ class ReferenceOutputs {
  public:
   // Gives up, with a warning, once the evaluator turns out to need too much of the budget. Throws InputError
   // on an index out of range.
-  ReferenceOutputs(Session& session, std::vector<Tensor> inputs);
+  ReferenceOutputs(const Graph& imported, Monitor& monitor, std::vector<Tensor> inputs);
 
-  // After it has given up, it is told to expect the outputs of direct algorithms.
+  // After it has given up, it is told to expect the outputs of exact algorithms.
   bool is_known() const { return expected_.has_value(); }
   void expect(std::vector<Tensor> outputs);
 
@@ -33,7 +34,8 @@ class ReferenceOutputs {
  private:
   std::vector<Tensor> evaluate(bool perturbs, double seconds) const;
 
-  Session& session_;
+  const Graph& imported_;
+  Monitor& monitor_;
   std::vector<Tensor> inputs_;
   std::optional<std::vector<Tensor>> expected_;
   std::vector<bool> says_nothing_;  // of each output

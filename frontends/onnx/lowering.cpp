@@ -20,9 +20,9 @@ bool is_foreign(const Value& value) { return value.foreign != ElementType::kUnde
 // The names of the main graph, of one call of a function, or of a branch.
 struct Scope {
   const Scope* outer = nullptr;  // of a branch
-  std::string prefix;            // keeps the names of one call's nodes apart from another's
+  std::string prefix;            // keeps the names of one use's nodes apart from another's
   std::optional<int64_t> opset;
-  std::vector<Attribute> arguments;  // of the call
+  std::vector<Attribute> arguments;  // of the use
   bool only_checking = false;        // in a branch that may not run: nothing is lowered
   std::unordered_map<std::string_view, Value> values;
 
@@ -135,83 +135,84 @@ class Lowering {
 
   // Gives no values for a node whose results are unknown.
   Values lower_node(const NodeDef& node, const Scope& scope) {
-    Call call{.builder = builder_, .attributes = attributes_of(node, scope)};
-    for (const std::string& name : node.inputs) call.inputs.push_back(scope.find(name));
-    for (const std::string& name : node.outputs) call.wanted.push_back(!name.empty());
+    OperatorUse use{.builder = builder_, .attributes = attributes_of(node, scope)};
+    for (const std::string& name : node.inputs) use.inputs.push_back(scope.find(name));
+    for (const std::string& name : node.outputs) use.wanted.push_back(!name.empty());
     if (node.outputs.empty()) reject("it has no outputs");
 
     const std::string name = full_name(node);
     if (const auto function = model_.functions.find(name); function != model_.functions.end()) {
-      return all_wanted(call, expand_function(function->second, call, node, scope));
+      return all_wanted(use, expand_function(function->second, use, node, scope));
     }
     const Operator* entry = find_operator(name);
     if (entry == nullptr) {
       result_.unsupported.add_operator(node);
-      check_subgraphs(call, scope);
+      check_subgraphs(use, scope);
       return {};
     }
     if (!scope.opset) reject("the model imports no opset of the standard domain");
-    call.opset = *scope.opset;
-    if (!is_understood(*entry, call, node)) return {};
-    if (entry->lower == nullptr) return follow_branch(call, node, scope);
-    if (scope.only_checking || std::ranges::any_of(call.inputs, is_unknown)) return {};
-    return apply_operator(*entry, call, node, scope.prefix);
+    use.opset = *scope.opset;
+    if (!is_understood(*entry, use, node)) return {};
+    if (entry->lower == nullptr) return follow_branch(use, node, scope);
+    if (scope.only_checking || std::ranges::any_of(use.inputs, is_unknown)) return {};
+    return apply_operator(*entry, use, node, scope.prefix);
   }
 
-  bool is_understood(const Operator& entry, const Call& call, const NodeDef& node) {
-    if (call.opset > kNewestOpset) {
-      result_.unsupported.add(fmt::format("opset {}, where the newest known is {}", call.opset, kNewestOpset),
+  bool is_understood(const Operator& entry, const OperatorUse& use, const NodeDef& node) {
+    if (use.opset > kNewestOpset) {
+      result_.unsupported.add(fmt::format("opset {}, where the newest known is {}", use.opset, kNewestOpset),
                               describe(node));
       return false;
     }
     bool understood = true;
-    for (const Attribute& attribute : call.attributes) {
+    for (const Attribute& attribute : use.attributes) {
       if (entry.takes(attribute.name)) continue;
       result_.unsupported.add(fmt::format("{} with the attribute \"{}\"", entry.name, attribute.name),
                               describe(node));
       understood = false;
     }
-    if (understood && std::ssize(call.inputs) > entry.most_inputs) {
-      reject("it has {} inputs, but takes at most {}", call.inputs.size(), entry.most_inputs);
+    if (understood && std::ssize(use.inputs) > entry.most_inputs) {
+      reject("it has {} inputs, but takes at most {}", use.inputs.size(), entry.most_inputs);
     }
     return understood;
   }
 
-  Values apply_operator(const Operator& entry, Call& call, const NodeDef& node, const std::string& prefix) {
-    const auto foreign = std::ranges::find_if(call.inputs, is_foreign);
-    if (foreign != call.inputs.end() && entry.foreign != Foreign::kRead) {
+  Values apply_operator(const Operator& entry, OperatorUse& use, const NodeDef& node,
+                        const std::string& prefix) {
+    const auto foreign = std::ranges::find_if(use.inputs, is_foreign);
+    if (foreign != use.inputs.end() && entry.foreign != Foreign::kRead) {
       if (entry.foreign == Foreign::kRefused) refuse("{} operands", name_of(foreign->foreign));
-      call.foreign_result = call.inputs[0].foreign;
+      use.foreign_result = use.inputs[0].foreign;
     }
     builder_.name_after(prefix + node.outputs[0], entry.name);
     Values values;
-    for (const NodeId result : entry.lower(call)) {
-      if (call.wants(values.size())) builder_.offer_name(result, prefix + node.outputs[values.size()]);
-      values.push_back({result, call.foreign_result});
+    for (const NodeId result : entry.lower(use)) {
+      if (use.wants(values.size())) builder_.offer_name(result, prefix + node.outputs[values.size()]);
+      values.push_back({result, use.foreign_result});
     }
 
-    return all_wanted(call, std::move(values));
+    return all_wanted(use, std::move(values));
   }
 
-  static Values all_wanted(const Call& call, Values values) {
-    for (size_t i = values.size(); i < call.wanted.size(); ++i) {
-      if (call.wants(i)) reject("it names {} outputs, but gives {}", call.wanted.size(), values.size());
+  static Values all_wanted(const OperatorUse& use, Values values) {
+    for (size_t i = values.size(); i < use.wanted.size(); ++i) {
+      if (use.wants(i)) reject("it names {} outputs, but gives {}", use.wanted.size(), values.size());
     }
     return values;
   }
 
-  Values expand_function(const FunctionDef& function, const Call& call, const NodeDef& node,
+  Values expand_function(const FunctionDef& function, const OperatorUse& use, const NodeDef& node,
                          const Scope& scope) {
     const std::vector<PortDef>& parameters = function.body.inputs;
-    if (call.inputs.size() > parameters.size()) {
-      reject("it has {} inputs, but its function takes {}", call.inputs.size(), parameters.size());
+    if (use.inputs.size() > parameters.size()) {
+      reject("it has {} inputs, but its function takes {}", use.inputs.size(), parameters.size());
     }
     Scope inner{.prefix = scope.prefix + node.outputs[0] + "/",
                 .opset = function.opset ? function.opset : model_.opset,
-                .arguments = call.attributes,
+                .arguments = use.attributes,
                 .only_checking = scope.only_checking};
     inner.arguments.insert(inner.arguments.end(), function.defaults.begin(), function.defaults.end());
-    for (size_t i = 0; i < call.inputs.size(); ++i) inner.values[parameters[i].name] = call.inputs[i];
+    for (size_t i = 0; i < use.inputs.size(); ++i) inner.values[parameters[i].name] = use.inputs[i];
     return lower_graph(function.body, inner);
   }
 
@@ -221,28 +222,28 @@ class Lowering {
     return lower_graph(graph, inner);
   }
 
-  void check_subgraphs(const Call& call, const Scope& scope) {
-    for (const Attribute& attribute : call.attributes) {
+  void check_subgraphs(const OperatorUse& use, const Scope& scope) {
+    for (const Attribute& attribute : use.attributes) {
       if (const GraphDef* graph = subgraph(attribute)) lower_subgraph(*graph, scope, true);
     }
   }
 
-  Values follow_branch(const Call& call, const NodeDef& node, const Scope& scope) {
-    const bool unknown = scope.only_checking || std::ranges::any_of(call.inputs, is_unknown);
-    const Tensor* condition = unknown ? nullptr : builder_.value(call.tensor(0));
+  Values follow_branch(const OperatorUse& use, const NodeDef& node, const Scope& scope) {
+    const bool unknown = scope.only_checking || std::ranges::any_of(use.inputs, is_unknown);
+    const Tensor* condition = unknown ? nullptr : builder_.value(use.tensor(0));
     if (condition == nullptr) {
       if (!unknown) result_.unsupported.add("If with a condition known only at run time", describe(node));
       // With an open input the condition may yet prove constant, and the other branch then does not matter.
-      if (!result_.unsupported.empty()) check_subgraphs(call, scope);
+      if (!result_.unsupported.empty()) check_subgraphs(use, scope);
       return {};
     }
     if (condition->dtype() != DType::kBool || condition->type().elements() != 1) {
       reject("the condition is {}, not one bool", to_string(condition->type()));
     }
     const char* name = condition->values<uint8_t>()[0] != 0 ? "then_branch" : "else_branch";
-    const GraphDef* branch = call.find(name) != nullptr ? subgraph(*call.find(name)) : nullptr;
+    const GraphDef* branch = use.find(name) != nullptr ? subgraph(*use.find(name)) : nullptr;
     if (branch == nullptr || !branch->inputs.empty()) reject("\"{}\" is not a graph without inputs", name);
-    return all_wanted(call, lower_subgraph(*branch, scope, false));
+    return all_wanted(use, lower_subgraph(*branch, scope, false));
   }
 
   const ModelDef& model_;

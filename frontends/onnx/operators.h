@@ -5,8 +5,8 @@
 #include <functional>
 #include <span>
 
-#include "frontends/onnx/call.h"
 #include "frontends/onnx/formula.h"
+#include "frontends/onnx/operator_use.h"
 
 namespace graph_tune::onnx_import {
 
@@ -25,7 +25,7 @@ struct Operator {
   std::string_view name;
   int most_inputs = 1;
   std::string_view attributes;  // all that the lowering honours, between spaces; any other is refused
-  Results (*lower)(Call& call) = nullptr;
+  Results (*lower)(OperatorUse& use) = nullptr;
   std::string_view note;  // for the manual
   Foreign foreign = Foreign::kRefused;
 
@@ -59,12 +59,12 @@ NodeId multiply_matrices(Builder& builder, NodeId a, NodeId b);
 NodeId softmax_along(Builder& builder, NodeId x, std::vector<int> axes);
 // The "activations" of a recurrent operator, with their "activation_alpha" and "activation_beta".
 using Activation = std::function<Scalar(Scalar)>;
-std::vector<Activation> listed_activations(const Call& call, const std::vector<std::string>& usual);
-double norm_order(const Call& call);                // the "p" of a pool
+std::vector<Activation> listed_activations(const OperatorUse& use, const std::vector<std::string>& usual);
+double norm_order(const OperatorUse& use);          // the "p" of a pool
 NodeId positions(Builder& builder, int64_t count);  // int64: 0, 1, ..., count - 1
-Results lower_affine_grid(Call& call);
-Results lower_einsum(Call& call);
-Results lower_grid_sample(Call& call);
-Results lower_pad(Call& call);
+Results lower_affine_grid(OperatorUse& use);
+Results lower_einsum(OperatorUse& use);
+Results lower_grid_sample(OperatorUse& use);
+Results lower_pad(OperatorUse& use);
 
 }  // namespace graph_tune::onnx_import

@@ -1,5 +1,7 @@
 // Checks how a model's nodes hang together, before any weight is read or any node is lowered.
 #include <algorithm>
+#include <boost/graph/adjacency_list.hpp>
+#include <boost/graph/topological_sort.hpp>
 #include <unordered_map>
 
 #include "frontends/errors.h"
@@ -34,30 +36,24 @@ std::unordered_map<std::string_view, int> find_producers(const GraphDef& graph) 
   return producers;
 }
 
-// Depth first with a stack of our own, because a graph may be a million nodes deep.
-std::vector<int> running_order(const GraphDef& graph, std::vector<std::vector<int>> needs) {
-  enum class Mark : uint8_t { kNew, kOpen, kDone };
-  std::vector<Mark> marks(needs.size(), Mark::kNew);
-  std::vector<int> order;
-  std::vector<int> stack;
-  for (int root = 0; root < std::ssize(needs); ++root) {
-    if (marks[root] == Mark::kNew) stack.push_back(root);
-    while (!stack.empty()) {
-      const int node = stack.back();
-      marks[node] = Mark::kOpen;
-      if (needs[node].empty()) {
-        marks[node] = Mark::kDone;
-        order.push_back(node);
-        stack.pop_back();
-        continue;
-      }
-      const int next = needs[node].back();
-      needs[node].pop_back();
-      if (marks[next] == Mark::kOpen)
-        reject("the graph has a cycle through the {}", describe(graph.nodes[next]));
-      if (marks[next] == Mark::kNew) stack.push_back(next);
-    }
+// Boost's sort, which writes a node after those that it has edges to, but naming a node of a cycle.
+struct Sorter : boost::topo_sort_visitor<std::back_insert_iterator<std::vector<int>>> {
+  const GraphDef* graph;
+
+  void back_edge(auto edge, const auto& edges) const {
+    reject("the graph has a cycle through the {}", describe(graph->nodes[boost::target(edge, edges)]));
   }
+};
+
+// Nodes that are in order stay so. The order of the others decides their names, which configs store.
+std::vector<int> running_order(const GraphDef& graph, const std::vector<std::vector<int>>& needs) {
+  boost::adjacency_list<> edges(needs.size());
+  for (size_t node = 0; node < needs.size(); ++node) {
+    for (auto need = needs[node].rbegin(); need != needs[node].rend(); ++need)
+      boost::add_edge(node, *need, edges);
+  }
+  std::vector<int> order;
+  boost::depth_first_search(edges, boost::visitor(Sorter{{std::back_inserter(order)}, &graph}));
   return order;
 }
 
@@ -91,8 +87,7 @@ std::vector<FreeName> sort_nodes(GraphDef& graph) {
 
   std::vector<NodeDef> sorted;
   sorted.reserve(graph.nodes.size());
-  for (const int index : running_order(graph, std::move(needs)))
-    sorted.push_back(std::move(graph.nodes[index]));
+  for (const int index : running_order(graph, needs)) sorted.push_back(std::move(graph.nodes[index]));
   graph.nodes = std::move(sorted);
   return free_names;
 }

@@ -17,7 +17,7 @@ struct DynamicOptions {
   int threads = 0;     // 0 for the first config's count, or without one the physical cores
   int cache_size = 8;  // sets of shapes that stay compiled; the one that ran longest ago goes first
   Warn warn;
-  bool winograd = true;  // without it, a config that uses Winograd is refused
+  bool winograd = true;  // false is --no-winograd: a config with an inexact step is refused
 };
 
 // All shapes share the threads, and the packed weights that come out equal. Any thread may call any member,

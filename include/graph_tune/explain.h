@@ -21,7 +21,7 @@ struct RunnerUp {
 
 // `ms` is predicted: the step's own timing in the records, or else an estimate.
 struct ExplainedStep : StepProfile {
-  std::string algorithm;           // "winograd"; of a chain, "direct+depthwise"
+  std::string algorithm;           // those of a chain are joined by "+"
   std::vector<std::string> fused;  // the earlier nodes of a chain
   bool measured = false;
   std::optional<RunnerUp> runner_up;

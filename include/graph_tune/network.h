@@ -25,7 +25,7 @@ struct ConfigFile {
 struct NetworkOptions {
   ConfigFile config;
   Machine machine;
-  bool winograd = true;  // without it, a config that uses Winograd is refused
+  bool winograd = true;  // false is --no-winograd: a config with an inexact step is refused
   Warn warn;
 };
 
@@ -49,8 +49,9 @@ struct StepProfile {
   std::string schedule;
   bool is_plain = false;  // plain C++, not generated code
   double ms = 0;
-  double flops = 0;  // of the direct algorithm, so Winograd can pass the peak
-  double bytes = 0;  // of operands and result
+  double flops = 0;      // by the definition, so an inexact step can pass the peak
+  double bytes = 0;      // of operands and result
+  bool is_exact = true;  // each sum is made of its own products
 };
 
 struct Profile {

@@ -17,7 +17,10 @@ struct Record {
     kTiming,   // `schedule` took `ns`
     kFailure,  // `schedule` could not be timed
     kSearch,   // the search of a computation or of a network ended, after at most `ns`
-    kRace,     // a network's finalists raced; `detail` has the outcome
+    kRace,     // a network's tuning ended with the config that `layouts` names; `detail` has the winner
+    kStep,     // `schedule` took `ns` as a step of the network that `detail` names
+    kReset,    // the computation's timings up to `time_ms` no longer count
+    kProbe,    // `detail` has the rates of the machine, for the estimates
   };
   enum class Failure : uint8_t {
     kNone,
@@ -39,8 +42,9 @@ struct Record {
   int64_t ns = 0;
   bool checked = false;  // the output matched the reference; no other timing is ever selected
   Failure failure = Failure::kNone;
-  std::string detail;   // of a failure: its message
-  int64_t time_ms = 0;  // when it was made, since 1970
+  std::string detail;      // of a failure: its message
+  int64_t time_ms = 0;     // when it was made, since 1970
+  bool disturbed = false;  // other programs took the cores meanwhile; the next tuning measures again
 
   bool operator==(const Record&) const = default;
 };
@@ -49,6 +53,7 @@ struct Record {
 std::string to_string(const Record& record);
 Record parse_record(std::string_view text);
 
+std::string to_string(Record::Kind kind);        // "timing"
 std::string to_string(Record::Failure failure);  // "crash"
 
 // An append-only list of records, in memory or in a file. Copies share the list.
@@ -77,7 +82,8 @@ class Records {
 };
 
 // The fastest checked timing of each computation, layouts, target and thread count, in that order. A newer
-// code generator's timing beats any of an older one. An AutoTVM log gives its fastest hints.
+// code generator's timing beats any of an older one. Timings before a reset are left out. An AutoTVM log
+// gives its fastest hints.
 std::vector<Record> best_records(const Records& records);
 
 // Appends the records of `from` that `into` lacks, and returns their number.

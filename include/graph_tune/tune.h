@@ -62,6 +62,9 @@ struct TuneOptions {
   std::function<void(const Progress&)> progress;
   Warn warn;
   std::function<bool()> cancelled;
+
+  bool remeasure = false;  // search anew, and use the records' timings only as hints
+  bool baselines = false;  // also measure the plans of "greedy" and "uniform", and time them in the race
 };
 
 struct SearchSummary {
@@ -70,6 +73,7 @@ struct SearchSummary {
   double measure_s = 0;
   double predicted_ms = 0;
   int threads = 1;
+  bool disturbed = false;  // other programs took the cores during some timings; the next tuning repeats those
 };
 
 struct TuneResult {
@@ -77,16 +81,16 @@ struct TuneResult {
   SearchSummary search;
 
   std::string solver;    // the one that ran: "auto" becomes "dp" or "pbqp"
-  std::string winner;    // the plan in `config`: the solver's name, or another finalist's
+  std::string winner;    // the plan in `config`: the solver's name, or "untuned"
   bool optimal = false;  // the solver's plan is the best one for these costs
   double solve_s = 0;
-  double predicted_ms = 0;
+  double predicted_ms = 0;  // the cost that selection minimised, fixed before the race
   double lower_bound_ms = 0;
   std::optional<double> median_ms;  // none when this machine cannot run the target's code
   std::optional<double> error;      // as a share of an output's largest magnitude; none if unchecked
-  // Of each finalist: the solver's name, "unrehearsed" (its plan before any step was timed inside the
-  // network), "runner-up", "greedy", "uniform" and "untuned".
+  // Of each plan in this call's race: the solver's name, "untuned", and the baselines if they were asked for.
   std::map<std::string, double> raced_ms;
+  std::string not_raced;  // why that is empty, if it is
 
   int transforms = 0;
   int copies = 0;  // concat or split fields that are copied
@@ -95,7 +99,7 @@ struct TuneResult {
   std::map<std::string, int> layouts;  // number of kernels that write each
 };
 
-// Measures what `records` lacks, selects, races the finalists, checks the winner's outputs and times it.
+// Measures what `records` lacks, selects a plan, checks its outputs and races it against the untuned one.
 TuneResult tune(const Model& model, Records& records, const TuneOptions& options = {});
 
 // Only measures.

@@ -9,7 +9,7 @@
 #include <sstream>
 #include <utility>
 
-#include "plan/legality.h"
+#include "algorithms/shared/knobs.h"
 
 namespace graph_tune {
 namespace {
@@ -98,18 +98,14 @@ std::optional<Schedule> nearest_to_autotvm(const std::string& hint, std::span<co
   int width = 0;
   int height = 0;
   std::istringstream(hint) >> name >> channels >> name >> width >> name >> height;
-  const auto found = std::ranges::find_if(space, [](const Schedule& schedule) {
-    return schedule.stages.front().algorithm != Algorithm::kWinograd;
-  });
+  const auto found = std::ranges::find_if(space, is_exact);
   if (channels < 1 || width < 1 || height < 1 || found == space.end()) return {};
   Schedule schedule = *found;
   StageSchedule& stage = schedule.stages.front();
-  const int vectors = stage.algorithm == Algorithm::kDirect
-                          ? std::clamp(channels / target.lanes, 1, target.registers / 4)
-                          : 1;
-  if (stage.algorithm == Algorithm::kDirect) stage.vectors = vectors;
-  stage.pixels = static_cast<int>(std::min<int64_t>(int64_t{width} * height, kMostPixels));
-  while (!fits_registers(stage.pixels, vectors, target)) --stage.pixels;
+  const int vectors = stage.has(kVectors) ? std::clamp(channels / target.lanes, 1, target.registers / 4) : 1;
+  if (stage.has(kVectors)) stage[kVectors] = vectors;
+  stage[kPixels] = static_cast<int>(std::min<int64_t>(int64_t{width} * height, kMostPixels));
+  while (!fits_registers(stage[kPixels], vectors, target)) --stage[kPixels];
   return schedule;
 }
 

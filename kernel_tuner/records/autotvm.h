@@ -24,7 +24,7 @@ std::optional<Record> autotvm_hint(std::string_view line);
 // The `computation` of the hints that fit this workload, or "" if none could.
 std::string autotvm_key(const Workload& workload);
 
-// The first schedule of `space` that is not Winograd's, with as much of the register tile of a hint's
+// The first exact schedule of `space`, with as much of the register tile of a hint's
 // `schedule` as fits the target.
 std::optional<Schedule> nearest_to_autotvm(const std::string& hint, std::span<const Schedule> space,
                                            const Target& target);

@@ -74,7 +74,7 @@ int64_t ConfigLibrary::add(std::span<const Record> records, double searched_s) {
   int64_t kept = 0;
   connection_->transact([&] {
     for (const Record& record : records) {
-      if (!is_selectable(record)) continue;
+      if (!is_selectable(record) || record.disturbed) continue;
       kept += connection_->run(
           R"(INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT DO UPDATE
              SET schedule = excluded.schedule, codegen = excluded.codegen, ns = excluded.ns,

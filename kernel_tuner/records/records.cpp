@@ -15,6 +15,7 @@
 #include "kernel_tuner/records/file_kind.h"
 #include "kernel_tuner/records/line_file.h"
 #include "kernel_tuner/records/record_text.h"
+#include "support/hash.h"
 
 namespace graph_tune {
 namespace {
@@ -52,12 +53,11 @@ std::vector<std::string> files_of(const std::string& path) {
 }
 
 void visit_file(const std::string& path, const Warn& warn, const std::function<void(const Record&)>& visit) {
-  RecordParser parser;
   Record record;
   int64_t skipped = 0;
   read_lines(path, [&](int64_t number, std::string_view line) {
     try {
-      parser.parse(line, record);
+      record = read_record(line);
     } catch (const InputError& error) {
       if (is_autotvm_line(line)) {
         if (const auto hint = autotvm_hint(line)) visit(*hint);
@@ -129,8 +129,19 @@ const std::string& Records::path() const { return state_->path; }
 
 std::vector<Record> best_records(const Records& records) {
   std::map<std::tuple<std::string, std::string, std::string, int>, Record, std::less<>> best;
-  records.for_each([&](const Record& record) {
+  std::map<std::tuple<std::string, std::string, int, int>, int64_t, std::less<>> resets;
+  const auto reset_key = [](const Record& record) {
+    return std::tie(record.computation, record.target, record.threads, record.codegen);
+  };
+  const auto consider = [&](const Record& record) {
+    if (record.kind == Record::Kind::kReset) {
+      int64_t& time_ms = resets[reset_key(record)];
+      time_ms = std::max(time_ms, record.time_ms);
+    }
     if (!is_selectable(record) && record.target != kAutoTvmTarget) return;
+    if (const auto reset = resets.find(reset_key(record));
+        reset != resets.end() && record.time_ms <= reset->second)
+      return;
     const auto key = std::tie(record.computation, record.layouts, record.target, record.threads);
     const auto held = best.find(key);
     if (held == best.end()) {
@@ -138,7 +149,12 @@ std::vector<Record> best_records(const Records& records) {
     } else if (supersedes(record, held->second)) {
       held->second = record;
     }
-  });
+  };
+  records.for_each(consider);
+  if (!resets.empty()) {  // one may come after the timings that it voids
+    best.clear();
+    records.for_each(consider);
+  }
   std::vector<Record> result;
   result.reserve(best.size());
   for (auto& [key, record] : best) result.push_back(std::move(record));
@@ -147,10 +163,10 @@ std::vector<Record> best_records(const Records& records) {
 
 int64_t merge_records(const Records& from, Records& into) {
   std::unordered_set<uint64_t> held;
-  into.for_each([&](const Record& record) { held.insert(text_hash(to_string(record))); });
+  into.for_each([&](const Record& record) { held.insert(short_digest(to_string(record))); });
   int64_t added = 0;
   from.for_each([&](const Record& record) {
-    if (!held.insert(text_hash(to_string(record))).second) return;
+    if (!held.insert(short_digest(to_string(record))).second) return;
     into.append(record);
     ++added;
   });

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "algorithms/algorithms.h"
 #include "graph_tune/build.h"
 #include "support/files.h"
 #include "support/parallel.h"

@@ -56,7 +56,7 @@ std::shared_ptr<Fixture> FixtureCache::get(const Workload& workload) {
   return fixtures_.front();
 }
 
-Stand::Stand(Workload workload, std::shared_ptr<Fixture> fixture) : fixture_(std::move(fixture)) {
+StepMemory::StepMemory(Workload workload, std::shared_ptr<Fixture> fixture) : fixture_(std::move(fixture)) {
   Step step{.name = fixture_->computation, .workload = std::move(workload)};
   for (size_t i = 0; i < step.workload.operands.size(); ++i) {
     const Operand& operand = step.workload.operands[i];
@@ -81,15 +81,15 @@ Stand::Stand(Workload workload, std::shared_ptr<Fixture> fixture) : fixture_(std
   spoil_result();
 }
 
-Plan Stand::plan(const Schedule& schedule) const {
+Plan StepMemory::plan(const Schedule& schedule) const {
   Plan plan = plan_;
   plan.steps.front().schedule = schedule;
   return plan;
 }
 
-void Stand::spoil_result() { std::memset(output_, 0x7F, plan_.buffers.back().bytes); }
+void StepMemory::spoil_result() { std::memset(output_, 0x7F, plan_.buffers.back().bytes); }
 
-Tensor Stand::result() const {
+Tensor StepMemory::result() const {
   return gather_from(workload().type(), plan_.steps.front().result.placement,
                      static_cast<const std::byte*>(output_));
 }

@@ -31,10 +31,10 @@ class FixtureCache {
 };
 
 // A workload's operands and result in memory, placed as in a network's arena. Rival schedules run on the same
-// stand, so that none is luckier in its pages.
-class Stand {
+// memory, so that none is luckier in its pages.
+class StepMemory {
  public:
-  Stand(Workload workload, std::shared_ptr<Fixture> fixture);
+  StepMemory(Workload workload, std::shared_ptr<Fixture> fixture);
 
   const Workload& workload() const { return plan_.steps.front().workload; }
   Fixture& fixture() const { return *fixture_; }

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "algorithms/algorithms.h"
 #include "codegen/codegen.h"
 #include "codegen/targets.h"
 #include "graph_tune/runner.h"

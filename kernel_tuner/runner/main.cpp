@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "graph_tune/error.h"
-#include "kernel_tuner/runner/contest.h"
+#include "kernel_tuner/runner/measurement.h"
 
 namespace graph_tune {
 namespace {
@@ -48,9 +48,9 @@ void note_lack_of_memory(int signal) {
 }
 
 // What throws outside a schedule's own code is no fault of the schedules.
-std::vector<Record> records_of(const Job& job, CandidateBuilder& builder, Workshop& workshop) {
+std::vector<Record> records_of(const Job& job, CandidateBuilder& builder, WorkerState& state) {
   try {
-    return run_contest(job, builder, workshop);
+    return measure_job(job, builder, state);
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const MachineError& error) {
@@ -68,7 +68,7 @@ std::vector<Record> records_of(const Job& job, CandidateBuilder& builder, Worksh
 }
 
 void serve(Activity& activity) {
-  Workshop workshop{activity};
+  WorkerState state{activity};
   std::optional<CandidateBuilder> builder;
   while (const auto message = receive_message(kWorkerSocket)) {
     std::vector<Job> jobs;
@@ -76,7 +76,7 @@ void serve(Activity& activity) {
     if (!builder) builder.emplace(activity, message->at(2), ask_to_link);
     if (const int threads = std::stoi(message->at(1)); threads > 0) builder->build_ahead(jobs, threads);
     for (const Job& job : jobs) {
-      const std::string records = join_records(records_of(job, *builder, workshop));
+      const std::string records = join_records(records_of(job, *builder, state));
       activity.set(Activity::kPreparing);
       send_message(kWorkerSocket, {"done", records});
     }

@@ -1,6 +1,7 @@
 // A genetic algorithm whose population is the fastest timings so far. A child takes each knob from one of two
 // parents, or now and then from a stranger, and becomes the untried schedule that is most like it.
 #include <algorithm>
+#include <numeric>
 
 #include "kernel_tuner/search/strategy.h"
 
@@ -12,6 +13,10 @@ constexpr double kMutation = 0.15;
 
 size_t below(size_t count, std::mt19937_64& random) {
   return std::uniform_int_distribution<size_t>(0, count - 1)(random);
+}
+
+int count_differences(const std::vector<int>& a, const std::vector<int>& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0, std::plus(), std::not_equal_to());
 }
 
 std::vector<int> stranger(const SearchState& state) {
@@ -35,32 +40,22 @@ std::vector<int> child(const SearchState& state) {
   return knobs;
 }
 
-int differences(const std::vector<int>& a, const std::vector<int>& b) {
-  int count = 0;
-  for (size_t i = 0; i < a.size(); ++i) count += a[i] != b[i];
-  return count;
-}
-
-struct GeneticStrategy : Strategy {
-  std::vector<const Schedule*> propose(const SearchState& state, size_t count) override {
-    std::vector<std::pair<const Schedule*, std::vector<int>>> left;
-    left.reserve(state.untried.size());
-    for (const Schedule* schedule : state.untried) left.emplace_back(schedule, knobs_of(*schedule));
-    std::ranges::shuffle(left, state.random);
-    std::vector<const Schedule*> picks;
-    while (picks.size() < count && !left.empty()) {
-      const std::vector<int> wanted = child(state);
-      const auto nearest = std::ranges::min_element(
-          left, {}, [&](const auto& entry) { return differences(entry.second, wanted); });
-      picks.push_back(nearest->first);
-      left.erase(nearest);
-    }
-    return picks;
-  }
-};
-
 }  // namespace
 
-std::unique_ptr<Strategy> make_genetic_strategy() { return std::make_unique<GeneticStrategy>(); }
+std::vector<const Schedule*> genetic_strategy(const SearchState& state, size_t count) {
+  std::vector<std::pair<const Schedule*, std::vector<int>>> left;
+  left.reserve(state.untried.size());
+  for (const Schedule* schedule : state.untried) left.emplace_back(schedule, knobs_of(*schedule));
+  std::ranges::shuffle(left, state.random);
+  std::vector<const Schedule*> picks;
+  while (picks.size() < count && !left.empty()) {
+    const std::vector<int> wanted = child(state);
+    const auto nearest = std::ranges::min_element(
+        left, {}, [&](const auto& entry) { return count_differences(entry.second, wanted); });
+    picks.push_back(nearest->first);
+    left.erase(nearest);
+  }
+  return picks;
+}
 
 }  // namespace graph_tune

@@ -4,7 +4,9 @@
 #include <tuple>
 #include <utility>
 
+#include "kernel_tuner/probe.h"
 #include "kernel_tuner/records/record_text.h"
+#include "support/hash.h"
 
 namespace graph_tune {
 namespace {
@@ -16,9 +18,9 @@ auto rank_of(const Trial& trial) { return std::tuple(!trial.checked, trial.ns, t
 // Checked timings are long and corrected for drift, so the least of them counts. Of short ones the greatest
 // does: one that was lucky then stops asking to be measured again.
 void add_timing(WorkloadHistory& history, const Record& record) {
-  const uint64_t hash = text_hash(record.schedule);
-  if (history.banned.contains(hash)) return;
+  const uint64_t hash = short_digest(record.schedule);
   history.timed.insert(hash);
+  if (history.banned.contains(hash)) return;
   const auto held = std::ranges::find(history.fastest, hash, &Trial::hash);
   if (held == history.fastest.end()) {
     history.fastest.push_back({record.schedule, hash, record.ns, record.checked});
@@ -34,13 +36,16 @@ void add_timing(WorkloadHistory& history, const Record& record) {
 }
 
 void add_failure(WorkloadHistory& history, const Record& record, double timeout_s) {
-  const uint64_t hash = text_hash(record.schedule);
-  if (record.failure == Record::Failure::kBuild || record.failure == Record::Failure::kLost) return;
-  // Version 0.1 recorded this failure of the machine against the schedule.
-  if (record.detail.starts_with("cannot load generated code")) return;
-  if (record.failure == Record::Failure::kTimeout) {
-    const bool more_time_now = static_cast<double>(record.ns) + 1 < timeout_s * 1e9;
-    if (more_time_now || history.timed_out_once.insert(hash).second) return;
+  const uint64_t hash = short_digest(record.schedule);
+  // Release 0.1 recorded the last of these failures of the machine against the schedule.
+  const bool is_blameless = record.failure == Record::Failure::kBuild ||
+                            record.failure == Record::Failure::kLost ||
+                            record.detail.starts_with("cannot load generated code");
+  const bool more_time_now = static_cast<double>(record.ns) + 1 < timeout_s * 1e9;
+  if (is_blameless || (record.failure == Record::Failure::kTimeout &&
+                       (more_time_now || history.timed_out_once.insert(hash).second))) {
+    history.was_hindered = true;
+    return;
   }
   history.banned.insert(hash);
   std::erase_if(history.fastest, [&](const Trial& trial) { return trial.hash == hash; });
@@ -54,64 +59,97 @@ int64_t ComputationHistory::trials() const {
   return count;
 }
 
-History::History(const Platform& platform, double timeout_s)
-    : blank_(new_record(platform, Record::Kind::kTiming, "")), timeout_s_(timeout_s) {}
+History::History(Records records, const Platform& platform, double timeout_s)
+    : records_(std::move(records)),
+      blank_(graph_tune::new_record(platform, Record::Kind::kTiming, "")),
+      timeout_s_(timeout_s) {}
 
-bool History::is_native(const Record& record) const {
+void History::read(NetworkHistory keys) {
+  do {
+    is_stale_ = false;
+    network_ = {keys.key, keys.search_key};
+    for (auto& [computation, history] : computations_) {
+      history.searched = history.disturbed = false;
+      history.latest_ms.reset();
+      for (auto& [layouts, workload] : history.workloads) workload = {};
+    }
+    records_.for_each([&](const Record& record) { add(record); });
+  } while (is_stale_);
+}
+
+int64_t History::reset_ms(const std::string& computation) const {
+  const auto found = computations_.find(computation);
+  if (found != computations_.end()) return found->second.reset_ms;
+  return computation == network_.key || computation == network_.search_key ? last_reset_ms_ : INT64_MIN;
+}
+
+bool History::counts(const Record& record) const {
   return record.threads == blank_.threads && record.codegen == blank_.codegen &&
-         record.target == blank_.target;
+         record.target == blank_.target &&
+         (record.kind == Record::Kind::kFailure || record.time_ms > reset_ms(record.computation));
+}
+
+void History::add_to_network(const Record& record) {
+  if (record.kind == Record::Kind::kSearch && record.computation == network_.search_key) {
+    network_.searched_ns = std::max(network_.searched_ns, record.ns);
+  } else if (record.kind == Record::Kind::kRace && record.computation == network_.key) {
+    network_.lost[record.layouts] |= record.detail == "untuned";
+    for (const Record& step : steps_in_race(record)) add(step);
+  } else if (record.kind == Record::Kind::kProbe) {
+    network_.rates = std::max(network_.rates, parse_rates(record.detail));
+  }
 }
 
 void History::add(const Record& record) {
   const auto found = computations_.find(record.computation);
-  if (found == computations_.end()) return;
+  if (found == computations_.end()) return counts(record) ? add_to_network(record) : void();
   ComputationHistory& history = found->second;
-  const bool is_timing = record.kind == Record::Kind::kTiming;
-  if (is_timing && !is_plausible_timing(record)) return;
-  if (!is_native(record)) {
+  const bool is_timing = record.kind == Record::Kind::kTiming && has_plausible_time(record);
+  if (!counts(record)) {
     if (!is_timing) return;
-    const auto [hint, is_new] = history.hints.try_emplace(record.layouts, record);
-    if (!is_new && supersedes(record, hint->second)) hint->second = record;
-  } else if (record.kind == Record::Kind::kSearch) {
-    history.searched_ns = std::max(history.searched_ns, record.ns);
-  } else if (record.kind == Record::Kind::kRace) {
-    history.races[record.layouts] = record.detail;
-  } else {
-    WorkloadHistory& workload = history.workloads[record.layouts];
-    ++workload.records;
-    is_timing ? add_timing(workload, record) : add_failure(workload, record, timeout_s_);
+    Record& hint = history.hints.try_emplace(record.layouts, record).first->second;
+    if (supersedes(record, hint)) hint = record;
+    return;
+  }
+  if (record.kind != Record::Kind::kFailure)
+    history.latest_ms = std::max(history.latest_ms.value_or(0), record.time_ms);
+  history.searched |= record.kind == Record::Kind::kSearch;
+  history.disturbed |= record.disturbed;
+  if (record.kind == Record::Kind::kReset) {
+    history.reset_ms = record.time_ms;
+    last_reset_ms_ = std::max(last_reset_ms_, history.reset_ms);
+    is_stale_ = true;
+  }
+  WorkloadHistory& workload = history.workloads[record.layouts];
+  if (is_timing) add_timing(workload, record);
+  if (record.kind == Record::Kind::kFailure) add_failure(workload, record, timeout_s_);
+  if (record.kind == Record::Kind::kStep && record.detail == network_.key && has_plausible_time(record)) {
+    int64_t& ns = workload.steps.try_emplace(record.schedule, record.ns).first->second;
+    ns = std::min(ns, record.ns);
   }
 }
 
-uint64_t History::fingerprint() const {
-  uint64_t sum = 0;  // so the order does not matter
-  for (const auto& [computation, history] : computations_) {
-    for (const auto& [layouts, workload] : history.workloads) {
-      const uint64_t key = text_hash(layouts, text_hash(computation));
-      for (const Trial& trial : workload.fastest) {
-        if (trial.checked) sum += text_hash(std::to_string(trial.ns), key ^ trial.hash);
-      }
-      for (const uint64_t hash : workload.banned) sum += text_hash("banned", key ^ hash);
-    }
-  }
-  return sum;
+// The clock of the machine that made it may be behind that of the one that reset.
+void History::append(Record record) {
+  record.time_ms = std::max(record.time_ms, reset_ms(record.computation) + 1);
+  records_.append(record);
+  add(record);
 }
 
-std::vector<Record> History::best_records() const {
-  std::vector<Record> records;
-  for (const auto& [computation, history] : computations_) {
-    for (const auto& [layouts, workload] : history.workloads) {
-      const auto best = std::ranges::min_element(workload.fastest, {}, rank_of);
-      if (best == workload.fastest.end() || !best->checked) continue;
-      Record& record = records.emplace_back(blank_);
-      record.computation = computation;
-      record.layouts = layouts;
-      record.schedule = best->schedule;
-      record.ns = best->ns;
-      record.checked = true;
-    }
+void History::reset(const std::set<std::string>& computations) {
+  for (const std::string& computation : computations) {
+    Record record = new_record(Record::Kind::kReset, computation);
+    record.time_ms = std::max(record.time_ms, of(computation).latest_ms.value_or(0));
+    append(record);
   }
-  return records;
+  if (is_stale_) read(network_);
+}
+
+Record History::new_record(Record::Kind kind, std::string computation, int64_t ns) const {
+  Record record = blank_;
+  std::tie(record.kind, record.computation, record.ns, record.time_ms) =
+      std::tuple(kind, std::move(computation), ns, now_ms());
+  return record;
 }
 
 }  // namespace graph_tune

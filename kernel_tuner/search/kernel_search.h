@@ -20,29 +20,23 @@ struct SearchOptions {
   std::string strategy = "guided";
   uint64_t seed = 0;
   std::optional<int> early_stopping;
-  std::set<std::string>
-      settled;  // computations that were tuned before; at most a new layout's cost is learned
-  std::set<std::string> excluded;  // computations that are not measured at all
+  std::set<std::string> settled;  // computations that were tuned before; only new layouts are measured
+  std::set<std::string> chosen;   // unless empty, no other computations are measured
+  std::function<void(const Record&)> on_trial;
 };
 
 struct Round {
-  enum class Aim : uint8_t {
-    kExplore,   // whatever promises enough
-    kComplete,  // likewise, but every task that is still unmeasured does
-    kCost,      // only the unmeasured tasks, unless they are settled
-  };
-
   std::map<int, int> uses;  // the steps of a plan that run each task
-  Aim aim = Aim::kExplore;
-  double least_rate = 0;  // share of the plan's time that a second of measuring must promise to save
-  double seconds = 1;     // about how long to take
+  bool completes = false;   // every task that is still unmeasured gets its turn
+  double least_rate = 0;    // share of the plan's time that a second of measuring must promise to save
+  double seconds = 1;       // about how long to take
   int64_t max_trials = INT64_MAX;
   std::function<bool()> should_stop;
 };
 
 class KernelSearch {
  public:
-  KernelSearch(TaskTable& tasks, History& history, Records& records, RunJobs run, SearchOptions options);
+  KernelSearch(TaskTable& tasks, History& history, RunJobs run, SearchOptions options);
 
   // Measures, records, and updates the tasks. False when nothing was worth measuring.
   bool run_round(const Round& round);
@@ -50,51 +44,31 @@ class KernelSearch {
   // The task's cost in a solve that looks for what to measure. With `optimism` from 1 down to 0 it is as much
   // lower as measuring might make it, so that near rivals get their turn.
   double hopeful_ns(const KernelTask& task, double optimism) const;
-  // Its cost in a solve whose plan will run: higher unless it is measured.
-  double cautious_ns(const KernelTask& task) const;
-
-  int64_t trials() const { return trials_; }
-  int64_t failures() const { return failures_; }
-  // The first failure of each kind.
-  const std::map<Record::Failure, Record>& first_failures() const { return first_failures_; }
-  // Whether the surroundings kept some task from being measured at all.
-  bool was_hindered() const;
+  bool is_settled(const KernelTask& task) const { return tasks_.is_among(task, options_.settled); }
 
  private:
-  struct Progress {
-    int idle_jobs = 0;        // since the computation last gained
-    int64_t idle_trials = 0;  // likewise
-  };
-  struct Bid {
-    int task;
-    Effort effort;
-    double rate;
-    double seconds;
+  struct Idleness {
+    int jobs = 0;        // since the computation last gained
+    int64_t trials = 0;  // likewise
   };
 
-  bool is_settled(const KernelTask& task) const;
-  bool is_open(int number) const;
-  // Whether other layouts of the computation have a faster schedule that these have not tried.
-  bool lags(const KernelTask& task) const;
+  // The share of its time that the task should save with its leader's schedule, if it has not tried that.
+  double lag_of(const KernelTask& task) const;
   std::map<int, double> shares_of(const Round& round) const;
-  std::optional<Bid> bid_for(int number, double share, const Round& round) const;
+  // The share of the plan's time that a second of measuring the task promises to save; negative to leave it.
+  double rate_of(int number, double share, const Round& round) const;
   Job job_for(int number, std::vector<Schedule> schedules) const;
   void record(const Job& job, const std::vector<Record>& records);
-  void run_jobs(const std::vector<int>& numbers, const std::vector<Job>& jobs, const Round& round);
+  void note_outcome(const Job& job);
 
   TaskTable& tasks_;
   History& history_;
-  Records& records_;
   RunJobs run_;
   SearchOptions options_;
   Proposer proposer_;
-  std::map<std::string, Progress> progress_;  // by computation
-  std::map<int, int> fruitless_jobs_;         // that left a task unmeasured
-  std::set<int> exhausted_;
-  double pace_ = 1;  // the time that rounds take, over what they were expected to
-  int64_t trials_ = 0;
-  int64_t failures_ = 0;
-  std::map<Record::Failure, Record> first_failures_;
+  std::map<std::string, Idleness> idle_;  // by computation
+  std::vector<int> fruitless_jobs_;       // that left a task unmeasured, or found nothing to try
+  double pace_ = 1;                       // the time that rounds take, over what they were expected to
 };
 
 }  // namespace graph_tune

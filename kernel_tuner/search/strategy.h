@@ -1,7 +1,6 @@
 // A strategy picks the schedules to measure next. A new one is a file and a line in strategy.cpp's table.
 #pragma once
 
-#include <memory>
 #include <random>
 #include <span>
 #include <string>
@@ -19,26 +18,13 @@ struct SearchState {
   std::mt19937_64& random;
 };
 
-class Strategy {
- public:
-  virtual ~Strategy() = default;
+// Gives up to `count` distinct members of `state.untried`, and at least one.
+using Strategy = std::vector<const Schedule*>(const SearchState& state, size_t count);
 
-  // Up to `count` distinct members of `state.untried`, and at least one.
-  virtual std::vector<const Schedule*> propose(const SearchState& state, size_t count) = 0;
-  // Told all timings of a task whenever they change, for a strategy that learns across tasks.
-  virtual void observe(const KernelTask& /*task*/, std::span<const Timing> /*timings*/,
-                       const SpaceOptions& /*options*/) {}
-};
+Strategy genetic_strategy;
+Strategy guided_strategy;
 
 // Throws InputError on an unknown name.
-std::unique_ptr<Strategy> make_strategy(const std::string& name);
-
-std::unique_ptr<Strategy> make_genetic_strategy();
-std::unique_ptr<Strategy> make_guided_strategy();
-
-// Whether two schedules run the same kernels, so that one costs no compilation after the other.
-bool shares_code(const Schedule& a, const Schedule& b);
-// Whether they have the same algorithms and Winograd tiles.
-bool shares_algorithm(const Schedule& a, const Schedule& b);
+Strategy* find_strategy(const std::string& name);
 
 }  // namespace graph_tune

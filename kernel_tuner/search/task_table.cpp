@@ -4,19 +4,15 @@
 #include <cmath>
 #include <utility>
 
+#include "algorithms/algorithms.h"
 #include "graph_tune/error.h"
 #include "kernel_tuner/records/autotvm.h"
-#include "kernel_tuner/records/record_text.h"
-#include "plan/step_code.h"
 #include "support/cores.h"
+#include "support/hash.h"
 #include "support/parallel.h"
 
 namespace graph_tune {
 namespace {
-
-// A workload whose schedules keep failing is left to its rivals.
-constexpr size_t kSuspectBans = 3;
-constexpr double kSuspectPenalty = 4;
 
 std::string kind_of(const Workload& workload) {
   std::string kind;
@@ -34,8 +30,8 @@ std::string kind_of(const Workload& workload) {
 
 }  // namespace
 
-TaskTable::TaskTable(History& history, const Platform& platform, int max_inexactness)
-    : history_(history), options_{platform.target, platform.threads, max_inexactness} {
+TaskTable::TaskTable(History& history, SpaceOptions options)
+    : history_(history), options_(std::move(options)) {
   options_.best_known = [this](const Workload& stage) -> std::optional<Schedule> {
     const int number = find(stage);
     if (number == KernelTask::kNone || tasks_[number].leader == KernelTask::kNone) return {};
@@ -65,57 +61,33 @@ int TaskTable::find(const Workload& workload) const {
 }
 
 void TaskTable::set_max_inexactness(int max_inexactness) {
-  options_.max_inexactness = max_inexactness;
-  estimated_ = false;
+  if (std::exchange(options_.max_inexactness, max_inexactness) != max_inexactness) estimated_ = false;
   update();
 }
 
 void TaskTable::estimate() {
-  const SpaceOptions options{options_.target, options_.threads, options_.max_inexactness};
+  const SpaceOptions options{options_.target, options_.threads, options_.max_inexactness, options_.rates};
   parallel_for(tasks_.size(), usable_cores(), [&](size_t i) {
     KernelTask& task = tasks_[i];
     task.untuned = default_schedule(task.workload, options);
     task.estimate_ns =
-        task.untuned
-            ? std::max(estimate_ns(task.workload, *task.untuned, options.target, options.threads), 1.0)
-            : INFINITY;
-    task.records_seen = -1;
+        task.untuned ? std::max(estimate_ns(task.workload, *task.untuned, options), 1.0) : INFINITY;
   });
 }
 
 void TaskTable::update() {
   if (!std::exchange(estimated_, true)) estimate();
-  for (KernelTask& task : tasks_) {
-    if (std::exchange(task.records_seen, task.history->records) != task.history->records) find_best(task);
-  }
-  find_leaders();
-  predict_costs(tasks_);
-  for (KernelTask& task : tasks_) {
-    if (task.best || task.history->banned.empty()) continue;
-    if (task.history->banned.size() >= kSuspectBans) task.ns *= kSuspectPenalty;
-    if (!likeliest(task)) task.ns = INFINITY;
-  }
+  find_bests();
+  predict_unmeasured();
 }
 
-void TaskTable::find_best(KernelTask& task) const {
-  task.best.reset();
-  uint64_t best_hash = 0;
-  for (const Trial& trial : task.history->fastest) {
-    const auto ns = static_cast<double>(trial.ns);
-    if (!trial.checked || (task.best && std::pair(ns, trial.hash) > std::pair(task.best->ns, best_hash)))
-      continue;
-    if (const auto schedule = read_schedule(task, trial.schedule)) {
-      task.best = {*schedule, ns, true};
-      best_hash = trial.hash;
-    }
-  }
-  if (task.best) task.ns = task.best->ns;
-}
-
-void TaskTable::find_leaders() {
+void TaskTable::find_bests() {
   std::map<const ComputationHistory*, int> leaders;
   for (int i = 0; i < size(); ++i) {
-    if (!tasks_[i].best || !tasks_[i].untuned) continue;
+    const std::vector<Timing> checked = timings(tasks_[i], true);
+    tasks_[i].best = checked.empty() ? std::nullopt : std::optional(checked[0]);
+    if (!checked.empty()) tasks_[i].ns = checked[0].ns;
+    if (checked.empty() || !tasks_[i].untuned) continue;
     int& leader = leaders.try_emplace(tasks_[i].family, i).first->second;
     if (tasks_[i].ns < tasks_[leader].ns) leader = i;
   }
@@ -125,11 +97,42 @@ void TaskTable::find_leaders() {
   }
 }
 
+// An estimate is taken to be as wrong as that of the task's leader, or else of its stages, or else of all
+// leaders.
+void TaskTable::predict_unmeasured() {
+  const auto error_of = [&](const std::vector<int>& numbers, double otherwise) {
+    double ns = 0;
+    double estimate = 0;
+    for (const int number : numbers) {
+      ns += tasks_[number].ns;
+      estimate += tasks_[number].estimate_ns;
+    }
+    return std::isnormal(estimate) ? ns / estimate : otherwise;
+  };
+  std::vector<int> leaders;
+  for (int i = 0; i < size(); ++i) {
+    if (tasks_[i].leader == i) leaders.push_back(i);
+  }
+  const double overall = error_of(leaders, 1);
+  for (KernelTask& task : tasks_) {  // stages come before their chains
+    if (task.best) continue;
+    task.ns = task.estimate_ns *
+              error_of(task.leader != KernelTask::kNone ? std::vector{task.leader} : task.stages, overall);
+    if (!task.history->banned.empty() && !likeliest(task)) task.ns = INFINITY;
+  }
+}
+
+bool TaskTable::is_among(const KernelTask& task, const std::set<std::string>& computations) const {
+  const auto is_listed = [&](int stage) { return computations.contains(tasks_[stage].computation); };
+  return computations.contains(task.computation) ||
+         (!task.stages.empty() && std::ranges::all_of(task.stages, is_listed));
+}
+
 bool TaskTable::allows(const KernelTask& task, const Schedule& schedule) const {
   const auto& banned = task.history->banned;
   return why_illegal(task.workload, schedule, options_.target).empty() &&
          inexactness(schedule, task.workload) <= options_.max_inexactness &&
-         (banned.empty() || !banned.contains(text_hash(to_string(schedule))));
+         (banned.empty() || !banned.contains(short_digest(to_string(schedule))));
 }
 
 std::optional<Schedule> TaskTable::read_schedule(const KernelTask& task, const std::string& text) const {
@@ -141,12 +144,11 @@ std::optional<Schedule> TaskTable::read_schedule(const KernelTask& task, const s
   }
 }
 
-std::vector<Timing> TaskTable::timings(const KernelTask& task) const {
+std::vector<Timing> TaskTable::timings(const KernelTask& task, bool only_checked) const {
   std::vector<Timing> timings;
   for (const Trial& trial : task.history->fastest) {
-    if (const auto schedule = read_schedule(task, trial.schedule)) {
-      timings.push_back({*schedule, static_cast<double>(trial.ns), trial.checked});
-    }
+    const auto schedule = trial.checked || !only_checked ? read_schedule(task, trial.schedule) : std::nullopt;
+    if (schedule) timings.push_back({*schedule, static_cast<double>(trial.ns), trial.checked});
   }
   std::ranges::sort(timings, [](const Timing& a, const Timing& b) {
     return std::tie(a.ns, a.schedule) < std::tie(b.ns, b.schedule);
@@ -156,21 +158,18 @@ std::vector<Timing> TaskTable::timings(const KernelTask& task) const {
 
 std::optional<Schedule> TaskTable::likeliest(const KernelTask& task) const {
   if (task.best) return task.best->schedule;
-  std::optional<Schedule> own = task.untuned;
-  if (std::ranges::any_of(task.stages,
-                          [&](int stage) { return tasks_[stage].leader != KernelTask::kNone; })) {
-    own = default_schedule(task.workload, options_);
-  }
   if (const auto& led = task.leader == KernelTask::kNone ? task.best : tasks_[task.leader].best;
       led && allows(task, led->schedule)) {
     // A tile that suits the leader's layouts may be far from suiting these.
-    const KernelTask& leader = tasks_[task.leader];
-    const double here =
-        estimate_ns(task.workload, led->schedule, options_.target, options_.threads) / task.estimate_ns;
-    const double there =
-        estimate_ns(leader.workload, led->schedule, options_.target, options_.threads) / leader.estimate_ns;
-    if (here < 1.2 * there) return led->schedule;
+    const auto misfit = [&](const KernelTask& of) {
+      return estimate_ns(of.workload, led->schedule, options_) / of.estimate_ns;
+    };
+    if (misfit(task) < 1.2 * misfit(tasks_[task.leader])) return led->schedule;
   }
+  const auto is_measured = [&](int stage) { return tasks_[stage].leader != KernelTask::kNone; };
+  std::optional<Schedule> own = std::ranges::any_of(task.stages, is_measured)
+                                    ? default_schedule(task.workload, options_)
+                                    : task.untuned;
   if (!own || task.history->banned.empty() || allows(task, *own)) return own;
   for (const Schedule& schedule : schedule_space(task.workload, options_)) {
     if (allows(task, schedule)) return schedule;

@@ -2,6 +2,7 @@
 // have it, and otherwise an estimate that is calibrated by what they do have.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -33,47 +34,51 @@ struct KernelTask {
   std::optional<Schedule> untuned;
   double estimate_ns = 0;  // of `untuned`
   std::optional<Timing> best;
-  int64_t records_seen = 0;
   int leader = kNone;  // the fastest measured task of the same computation
   double ns = 0;       // of `best`, or else predicted; infinite when no schedule is left
 };
 
 class TaskTable {
  public:
-  TaskTable(History& history, const Platform& platform, int max_inexactness);
+  TaskTable(History& history, SpaceOptions options);
   TaskTable(const TaskTable&) = delete;
   TaskTable& operator=(const TaskTable&) = delete;
 
   // Returns the workload's number, and has the history keep its records. Adds a chain's stages too.
   int add(const Workload& workload);
   int find(const Workload& workload) const;  // or KernelTask::kNone
+  auto begin() const { return tasks_.begin(); }
+  auto end() const { return tasks_.end(); }
   int size() const { return static_cast<int>(tasks_.size()); }
   const KernelTask& operator[](int number) const { return tasks_[number]; }
 
   // Catches up with the history. The first call estimates every task.
   void update();
   void set_max_inexactness(int max_inexactness);
+  void set_rates(const Rates& rates) { options_.rates = rates; }  // before the first update
   int max_inexactness() const { return options_.max_inexactness; }
   const SpaceOptions& space_options() const { return options_; }
 
+  // Whether the task's computation is one of these, or all of its stages' are.
+  bool is_among(const KernelTask& task, const std::set<std::string>& computations) const;
+  // A chain is timed by its ratio to its stages, so their disturbance is its own.
+  bool is_disturbed(const KernelTask& task) const {
+    return task.family->disturbed ||
+           std::ranges::any_of(task.stages, [&](int stage) { return tasks_[stage].family->disturbed; });
+  }
   // Whether the schedule is legal, exact enough and not banned.
   bool allows(const KernelTask& task, const Schedule& schedule) const;
   // The schedule of a record, if the task allows it.
   std::optional<Schedule> read_schedule(const KernelTask& task, const std::string& text) const;
   // The task's timed schedules that it allows, the fastest first.
-  std::vector<Timing> timings(const KernelTask& task) const;
+  std::vector<Timing> timings(const KernelTask& task, bool only_checked = false) const;
   // The best schedule, or else the likeliest: the leader's, or a chain's around its stages' best.
   std::optional<Schedule> likeliest(const KernelTask& task) const;
 
-  // What the task would take if it gained as much over its estimate as its leader has.
-  double ns_like_leader(const KernelTask& task) const {
-    return task.estimate_ns * tasks_[task.leader].ns / tasks_[task.leader].estimate_ns;
-  }
-
  private:
   void estimate();
-  void find_best(KernelTask& task) const;
-  void find_leaders();
+  void find_bests();
+  void predict_unmeasured();
 
   History& history_;
   SpaceOptions options_;
@@ -81,8 +86,5 @@ class TaskTable {
   std::map<std::string, int> numbers_;
   bool estimated_ = false;
 };
-
-// Sets `ns` of the tasks without a best schedule. Stages must come before their chains.
-void predict_costs(std::vector<KernelTask>& tasks);
 
 }  // namespace graph_tune

@@ -9,11 +9,6 @@ namespace {
 
 using namespace nb::literals;
 
-const char* kind_of(const Record& record) {
-  constexpr const char* kKinds[] = {"timing", "failure", "search", "race"};
-  return kKinds[static_cast<int>(record.kind)];
-}
-
 std::optional<std::string> failure_of(const Record& record) {
   return record.failure == Record::Failure::kNone ? std::nullopt : std::optional(to_string(record.failure));
 }
@@ -35,7 +30,7 @@ void bind_records(nb::module_& module) {
       .def("__getstate__", [](const Record& record) { return to_string(record); })
       .def("__setstate__",
            [](Record* self, const std::string& line) { new (self) Record(parse_record(line)); })
-      .def_prop_ro("kind", kind_of)
+      .def_prop_ro("kind", [](const Record& record) { return to_string(record.kind); })
       .def_prop_ro("failure", failure_of)
       .def_prop_ro("detail", [](const Record& record) { return text(record.detail); })
       .def_ro("computation", &Record::computation)
@@ -44,7 +39,8 @@ void bind_records(nb::module_& module) {
       .def_ro("target", &Record::target)
       .def_ro("threads", &Record::threads)
       .def_ro("ns", &Record::ns)
-      .def_ro("checked", &Record::checked);
+      .def_ro("checked", &Record::checked)
+      .def_ro("disturbed", &Record::disturbed);
 
   nb::class_<Records>(module, "Records")
       .def(nb::init<>())
@@ -66,6 +62,7 @@ void bind_options(nb::module_& module) {
       .def_rw("strategy", &TuneOptions::strategy)
       .def_rw("seed", &TuneOptions::seed)
       .def_rw("winograd", &TuneOptions::winograd)
+      .def_rw("remeasure", &TuneOptions::remeasure)
       .def_rw("timeout_s", &TuneOptions::timeout_s)
       .def_rw("parallel", &TuneOptions::parallel)
       .def_rw("solver", &TuneOptions::solver)
@@ -87,7 +84,7 @@ nb::object fields_of(const TuneResult& result) {
       "predicted_ms"_a = result.predicted_ms, "lower_bound_ms"_a = result.lower_bound_ms,
       "median_ms"_a = result.median_ms, "error"_a = result.error, "threads"_a = result.search.threads,
       "trials"_a = result.search.trials, "failures"_a = result.search.failures,
-      "transforms"_a = result.transforms, "copies"_a = result.copies,
+      "disturbed"_a = result.search.disturbed, "transforms"_a = result.transforms, "copies"_a = result.copies,
       "measured_steps"_a = result.measured_steps, "estimated_steps"_a = result.estimated_steps);
 }
 

@@ -58,6 +58,8 @@ class TuneResult:
     copies: int
     measured_steps: int
     estimated_steps: int
+    disturbed: bool = False
+    """Other programs took the cores during some timings; the next tuning repeats those."""
 
 
 def tune(
@@ -68,6 +70,7 @@ def tune(
     budget: float | None = None,
     trials: int | None = None,
     early_stopping: int | None = None,
+    remeasure: bool = False,
     threads: int | None = None,
     target: str = "",
     input_shapes: Shapes | None = None,
@@ -108,6 +111,7 @@ def tune(
     options.budget_s = budget
     options.trials = trials
     options.early_stopping = early_stopping
+    options.remeasure = remeasure
     options.strategy = tuner
     options.seed = seed
     options.solver = solver

@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
+#include "algorithms/shared/tiling.h"
 #include "codegen/codegen.h"
 #include "codegen/loader.h"
 #include "codegen/targets.h"
+#include "compiler/script.h"
 #include "graph/reference.h"
 #include "kernel_tuner/space.h"
 #include "runtime/kernel.h"
@@ -25,30 +28,8 @@ Tensor untouched_bytes(size_t bytes) {
   return memory;
 }
 
-// As a slice of a concat along axis 1 has it.
-Placement placement_with_gaps(Shape shape, const Layout& layout) {
-  if (shape.size() > 1) shape[1] += layout.block > 0 ? layout.block : 3;
-  Placement placement = dense_placement(shape, layout);
-  placement.offset = kMargin + 1;
-  return placement;
-}
-
 Tensor buffer_for(const TensorType& type, const Placement& placement) {
   return untouched_bytes((span_of(type.shape, placement) + kMargin) * size_of(type.dtype));
-}
-
-std::vector<runtime::Kernel> load(const StepCode& code, const Target& target, LoadedCode& loaded) {
-  std::vector<ObjectCode> objects;
-  objects.reserve(code.kernels.size());
-  for (const Kernel& kernel : code.kernels) {
-    objects.push_back({kernel.symbol, std::make_shared<const std::string>(generate(kernel, target))});
-  }
-  loaded = load_objects(objects);
-  std::vector<runtime::Kernel> functions;
-  functions.reserve(objects.size());
-  for (const Kernel& kernel : code.kernels)
-    functions.push_back(reinterpret_cast<runtime::Kernel>(loaded(kernel.symbol)));
-  return functions;
 }
 
 }  // namespace
@@ -77,17 +58,44 @@ int cases(int usual) {
   return rounds != nullptr ? usual * std::stoi(rounds) : usual;
 }
 
+Placement placement_with_gaps(Shape shape, const Layout& layout) {
+  if (shape.size() > 1) shape[1] += layout.block > 0 ? layout.block : 3;
+  Placement placement = dense_placement(shape, layout);
+  placement.offset = kMargin + 1;
+  return placement;
+}
+
+LoadedStep::LoadedStep(StepCode code, const Target& target) : code_(std::move(code)) {
+  std::vector<ObjectCode> objects;
+  objects.reserve(code_.kernels.size());
+  for (const Kernel& kernel : code_.kernels)
+    objects.push_back({kernel.symbol, std::make_shared<const std::string>(generate(kernel, target))});
+  loaded_ = load_objects(objects);
+  for (const Kernel& kernel : code_.kernels)
+    functions_.push_back(reinterpret_cast<runtime::Kernel>(loaded_(kernel.symbol)));
+}
+
 Tensor run_step(const Workload& workload, const Schedule& schedule, const Target& target,
                 std::span<const Tensor> operands, int32_t* status) {
   std::vector<Placement> placements;
+  placements.reserve(operands.size());
+  for (const Operand& operand : workload.operands)
+    placements.push_back(placement_with_gaps(operand.type.shape, operand.layout));
+  const Placement result = placement_with_gaps(workload.type().shape, workload.layout);
+  return LoadedStep(lower_step(workload, schedule, target, placements, result), target)
+      .run(workload, operands, {}, status);
+}
+
+Tensor LoadedStep::run(const Workload& workload, std::span<const Tensor> operands,
+                       std::span<const int64_t> dimensions, int32_t* status) const {
+  const StepCode& code = code_;
   std::vector<Tensor> memory;  // operands, result, scratch, packings
   for (size_t i = 0; i < operands.size(); ++i) {
-    placements.push_back(placement_with_gaps(operands[i].shape(), workload.operands[i].layout));
-    memory.push_back(buffer_for(operands[i].type(), placements[i]));
-    scatter_into(operands[i], placements[i], memory[i].data());
+    const Placement placement = placement_with_gaps(operands[i].shape(), workload.operands[i].layout);
+    memory.push_back(buffer_for(operands[i].type(), placement));
+    scatter_into(operands[i], placement, memory[i].data());
   }
   const Placement placement = placement_with_gaps(workload.type().shape, workload.layout);
-  const StepCode code = lower_step(workload, schedule, target, placements, placement);
   const auto first = static_cast<int64_t>(memory.size());
   memory.push_back(buffer_for(workload.type(), placement));
   memory.push_back(untouched_bytes(code.scratch_bytes + kMargin));
@@ -99,22 +107,21 @@ Tensor run_step(const Workload& workload, const Schedule& schedule, const Target
   bases.reserve(memory.size());
   for (Tensor& block : memory) bases.push_back(reinterpret_cast<char*>(block.data()));
 
-  LoadedCode loaded;
-  const std::vector<runtime::Kernel> functions = load(code, target, loaded);
+  std::vector<uint32_t> kernels(functions_.size());
+  std::iota(kernels.begin(), kernels.end(), 0);
+  const auto origin_of = [&](const Pointer& pointer) {
+    const int64_t by_space[] = {pointer.index, first, first + 2 + pointer.index, first + 1};
+    return runtime::Reference{by_space[static_cast<int>(pointer.space)], 0};
+  };
   int32_t failures = 0;
   for (const Task& task : code.tasks) {
     std::memset(bases[first + 1], kUntouched, code.scratch_bytes);  // another thread's would not help
-    for (const Call& call : task) {
-      std::vector<int64_t> arguments;
-      append_arguments(
-          call,
-          [&](const Pointer& pointer) {
-            const int64_t by_space[] = {pointer.index, first, first + 2 + pointer.index, first + 1};
-            return Origin{by_space[static_cast<int>(pointer.space)]};
-          },
-          arguments);
-      failures |= functions[call.kernel](bases.data(), arguments.data());
-    }
+    Script script;
+    append_calls(task, kernels, origin_of, script);
+    end_task(script);
+    const BoundCalls bound = bind_calls(script, dimensions);
+    for (const runtime::Call& call : bound.calls)
+      failures |= functions_[call.kernel](bases.data(), bound.arguments.data() + call.first_argument);
   }
   if (status != nullptr) *status = failures;
   EXPECT_TRUE(status != nullptr || failures == 0);
@@ -135,17 +142,17 @@ bool check_some_schedule(const Workload& workload, Dice& dice, const StageFilter
   if (space.empty()) return false;
   Schedule schedule = dice.pick(space);
   for (StageSchedule& stage : schedule.stages) {
-    if (stage.algorithm > Algorithm::kDepthwise || dice.one_in(2)) continue;
-    stage.lookahead = dice.between(0, 7);
-    if (stage.algorithm == Algorithm::kDepthwise) continue;
-    stage.unroll = dice.pick<int>({1, 3, 8});
-    stage.prefetch = dice.between(0, 2);
-    stage.pixel_block = dice.between(0, 3);
-    stage.channel_block = dice.between(0, 2);
+    if (!stage.has(kLookahead) || dice.one_in(2)) continue;
+    stage[kLookahead] = dice.between(0, 7);
+    if (!stage.has(kUnroll)) continue;
+    stage[kUnroll] = dice.pick<int>({1, 3, 8});
+    stage[kPrefetch] = dice.between(0, 2);
+    stage[kPixelBlock] = dice.between(0, 3);
+    stage[kPanelBlock] = dice.between(0, 2);
   }
   SCOPED_TRACE(serialise(workload) + "\n" + to_string(schedule) + " lanes " + std::to_string(target.lanes));
   EXPECT_EQ(why_illegal(workload, schedule, target), "");
-  const double estimate = estimate_ns(workload, schedule, target, 2);
+  const double estimate = estimate_ns(workload, schedule, {target, 2});
   EXPECT_TRUE(estimate > 0 && estimate < 1e10) << estimate;
 
   std::vector<Tensor> operands;

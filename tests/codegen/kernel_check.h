@@ -3,7 +3,8 @@
 
 #include <random>
 
-#include "plan/step_code.h"
+#include "algorithms/algorithms.h"
+#include "codegen/loader.h"
 
 namespace graph_tune::testing {
 
@@ -31,7 +32,25 @@ class Dice {
 // Each test runs this many cases, times GRAPH_TUNE_TEST_ROUNDS if that is set.
 int cases(int usual);
 
-// The result, from operands in placements with gaps. Fails the test if anything outside it was written.
+// A step whose kernels are compiled and loaded. Its operands and result have placements with gaps.
+class LoadedStep {
+ public:
+  explicit LoadedStep(StepCode code, const Target& target);
+
+  // `workload` has the shapes that `dimensions` lead to. Fails the test if anything outside the result was
+  // written.
+  Tensor run(const Workload& workload, std::span<const Tensor> operands,
+             std::span<const int64_t> dimensions = {}, int32_t* status = nullptr) const;
+
+ private:
+  StepCode code_;
+  LoadedCode loaded_;
+  std::vector<runtime::Kernel> functions_;
+};
+
+// As a slice of a concat along axis 1 has it.
+Placement placement_with_gaps(Shape shape, const Layout& layout);
+
 Tensor run_step(const Workload& workload, const Schedule& schedule, const Target& target,
                 std::span<const Tensor> operands, int32_t* status = nullptr);
 

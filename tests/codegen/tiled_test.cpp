@@ -1,11 +1,12 @@
 // Convolution, pooling, matmul and their chains, with random shapes, layouts and schedules.
 #include <gtest/gtest.h>
 
+#include "algorithms/shared/tiling.h"
+#include "algorithms/winograd/winograd.h"
 #include "codegen/codegen.h"
 #include "codegen/targets.h"
 #include "graph/reference.h"
 #include "kernel_tuner/space.h"
-#include "plan/lower/winograd.h"
 #include "tests/codegen/kernel_check.h"
 
 namespace graph_tune::testing {
@@ -129,11 +130,11 @@ Sketch any_image(Dice& dice, int64_t channels) {
   return any_image(dice, channels, dice.pick<int>({3, 4, 4, 4, 5}));
 }
 
-StageFilter runs(Algorithm algorithm) {
-  return [=](const StageSchedule& stage) { return stage.algorithm == algorithm; };
+StageFilter runs(std::string_view algorithm) {
+  return [=](const StageSchedule& stage) { return stage.algorithm().name == algorithm; };
 }
 
-bool is_spread(const StageSchedule& stage) { return stage.spread > 1; }
+bool is_spread(const StageSchedule& stage) { return stage.has(kSpread) && stage[kSpread] > 1; }
 
 // At least half of the cases must have been supported.
 void check_cases(int usual, const std::function<Workload(Dice&)>& make, const StageFilter& wanted = {}) {
@@ -153,7 +154,7 @@ TEST(Direct, MatchesTheReference) {
         sketch.conv(sketch.any_window(4), dice.between(2, 40), 1, false, !dice.one_in(6));
         return sketch.workload;
       },
-      runs(Algorithm::kDirect));
+      runs("direct"));
 }
 
 TEST(Direct, PointwiseMatchesTheReference) {
@@ -191,7 +192,7 @@ TEST(Winograd, MatchesTheReference) {
         sketch.conv(window, dice.between(1, 40));
         return sketch.workload;
       },
-      runs(Algorithm::kWinograd));
+      runs("winograd"));
 }
 
 TEST(Winograd, FoldsThePhasesOfFewChannels) {
@@ -204,13 +205,13 @@ TEST(Winograd, FoldsThePhasesOfFewChannels) {
         const std::vector<WindowAxis> axes = {{7, 2, 1, 3}, {7, 2, 1, 2}, {6, 2, 1, 2},
                                               {5, 2, 1, 0}, {3, 2, 1, 1}, {8, 3, 1, 2}};
         const Window window = {dice.pick(axes), dice.pick(axes)};
-        EXPECT_TRUE(folds_phases(window, input));
+        EXPECT_TRUE(winograd::folds_phases(full_window(window), input));
         if (dice.one_in(4)) sketch.scale();
         sketch.conv(window, dice.between(1, 40));
         if (dice.one_in(3)) sketch.pool();
         return sketch.workload;
       },
-      runs(Algorithm::kWinograd));
+      runs("winograd"));
 }
 
 Sketch interleaved_image(Dice& dice, int64_t channels) {
@@ -242,7 +243,7 @@ TEST(Spread, OfWinogradsProductsMatchesTheReference) {
         if (dice.one_in(4)) sketch.pool();
         return sketch.workload;
       },
-      [](const StageSchedule& stage) { return is_spread(stage) && stage.algorithm == Algorithm::kWinograd; });
+      [](const StageSchedule& stage) { return is_spread(stage) && runs("winograd")(stage); });
 }
 
 TEST(Spread, OfAMatMulMatchesTheReference) {
@@ -306,7 +307,7 @@ TEST(Depthwise, TakesNarrowGroups) {
         sketch.conv(sketch.any_window(3), channels, groups);
         return sketch.workload;
       },
-      runs(Algorithm::kDepthwise));
+      runs("depthwise"));
 }
 
 TEST(Pool, MatchesTheReference) {
@@ -380,8 +381,18 @@ TEST(Prefetch, OfTheNextBlockChangesNoResult) {
       const Schedule schedule = parse_schedule(text);
       const StepCode code = lower_step(workload, schedule, host_target(), placements,
                                        dense_placement(workload.type().shape, layout));
-      const bool fetches =
-          std::ranges::any_of(code.tasks[0], [](const Call& call) { return call.prefetches.size() > 1; });
+      // A list of several regions makes some calls longer than they are without the flag.
+      const auto most_arguments = [](const StepCode& of) {
+        size_t most = 0;
+        for (const auto& item : of.tasks[0].items)
+          most = std::max(most, std::get<KernelCall>(item).arguments.size());
+        return most;
+      };
+      Schedule plain = schedule;
+      plain.stages.back()[kLookahead] &= ~kLookAtNextBlock;
+      const bool fetches = most_arguments(code) >
+                           4 + most_arguments(lower_step(workload, plain, host_target(), placements,
+                                                         dense_placement(workload.type().shape, layout)));
       EXPECT_EQ(fetches, size != 1 || layout.block == 0) << text;
       EXPECT_LT(
           relative_error(run_step(workload, schedule, host_target(), operands), evaluate(workload, operands)),

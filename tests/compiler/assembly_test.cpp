@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "algorithms/algorithms.h"
 #include "graph/reference.h"
 
 namespace graph_tune {

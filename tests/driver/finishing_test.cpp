@@ -1,14 +1,13 @@
-// What follows the search: the check of the outputs, and the step times.
+// What follows the search: the check of the outputs.
 #include <gmock/gmock.h>
 
 #include "driver/model.h"
-#include "driver/tuning/measure.h"
-#include "driver/tuning/step_times.h"
 #include "graph/builder.h"
 #include "graph/passes.h"
 #include "graph/reference.h"
+#include "graph_tune/tune.h"
+#include "graph_tuner/config/config.h"
 #include "kernel_tuner/statistics.h"
-#include "plan/config.h"
 
 namespace graph_tune {
 namespace {
@@ -49,7 +48,7 @@ TEST(Check, DropsTheWinogradTilesThatSpoilTheOutputs) {
 
   const TuneResult careful = tune(cropped_convolution(1e9F), records, options);
 
-  EXPECT_THAT(warnings, Contains(HasSubstr("solving again without Winograd")));
+  EXPECT_THAT(warnings, Contains(HasSubstr("solving again without winograd")));
   EXPECT_LT(parse_config(careful.config).rounding_limit, parse_config(usual).rounding_limit);
   EXPECT_LT(careful.error.value(), 1e-4);
 }
@@ -76,27 +75,6 @@ TEST(Check, MakesUpIndicesThatFitATableOfOneRow) {
   options.budget_s = 600;
   EXPECT_THROW(tune(model, records, options), InputError);
   records.for_each([](const Record& record) { ADD_FAILURE() << "measured " << record.computation; });
-}
-
-TEST(StepTimes, ReplaceAStepsPriceAndScaleThoseOfItsOtherLayouts) {
-  const Model model = cropped_convolution(1);
-  const TuneOptions options{.machine = {.threads = 1}, .budget_s = 0};
-  Records records;
-  Session first(model, records, options);
-  const std::vector<Price> alone = Measurer(first, {}).final_prices();
-  const int task = first.task_numbers[0];
-  store_step_times(first, {{task, {{alone[0].schedule, 2 * first.tasks[task].ns}}}});
-
-  Session second(model, records, options);
-  const std::vector<Price> corrected = Measurer(second, {}).final_prices();
-  int relatives = 0;
-  for (size_t i = 0; i < alone.size(); ++i) {
-    if (second.tasks[second.task_numbers[i]].family != second.tasks[task].family) continue;
-    const double ratio = static_cast<double>(corrected[i].ns) / static_cast<double>(alone[i].ns);
-    EXPECT_NEAR(ratio, i == 0 ? 2 : 2.06, 0.01);
-    ++relatives;
-  }
-  EXPECT_GT(relatives, 1);
 }
 
 TEST(Estimate, IgnoresAnOutlierAndIsCautiousOfScatter) {

@@ -3,16 +3,18 @@
 #include <filesystem>
 #include <set>
 
+#include "algorithms/shared/knobs.h"
 #include "driver/model.h"
+#include "driver/tuning/phases.h"
 #include "graph/builder.h"
 #include "graph/passes.h"
 #include "graph/reference.h"
 #include "graph_tune/library.h"
 #include "graph_tune/tune.h"
+#include "graph_tuner/config/config.h"
 #include "kernel_tuner/records/record_text.h"
 #include "kernel_tuner/runner/job.h"
 #include "kernel_tuner/space.h"
-#include "plan/config.h"
 #include "tests/kernel_tuner/support.h"
 
 namespace graph_tune {
@@ -43,6 +45,10 @@ Model convolutions(const std::vector<int64_t>& widths) {
   return Model(std::make_shared<Model::Impl>("net.onnx", optimise(graph), graph));
 }
 
+struct CalmTimer : NetworkTimer {
+  bool is_disturbed(runtime::ThreadPool& /*pool*/) override { return false; }
+};
+
 class Tuning : public WithFiles {
  protected:
   Tuning() {
@@ -61,7 +67,8 @@ class Tuning : public WithFiles {
     jobs_.push_back(job);
     std::vector<Record> records;
     for (const Schedule& schedule : job.schedules) {
-      const double estimate = estimate_ns(job.workload, schedule, job.platform.target, job.platform.threads);
+      const double estimate =
+          estimate_ns(job.workload, schedule, {job.platform.target, job.platform.threads});
       const double luck = 1 + (static_cast<double>(text_hash(to_string(schedule)) % 100) / 500);
       const Failure failure = fails_(job, schedule);
       records.push_back(failure == Failure::kNone
@@ -132,10 +139,11 @@ TEST_F(Tuning, ASecondRunMeasuresNothingAndWritesTheSameConfig) {
   options_.early_stopping = 4;
   options_.config_path = path("config.json");
   records_ = Records::open(path("log"));
-  const TuneResult first = tune(model_, records_, options_);
+  CalmTimer timer;
+  const TuneResult first = tune(model_, records_, options_, timer);
   const std::string log = bytes_in(path("log"));
   records_ = Records::open(path("log"));
-  const TuneResult second = tune(model_, records_, options_);
+  const TuneResult second = tune(model_, records_, options_, timer);
   EXPECT_GT(first.search.trials, 0);
   EXPECT_EQ(second.search.trials, 0);
   EXPECT_EQ(second.config, first.config);
@@ -271,7 +279,7 @@ TEST_F(Tuning, ProgressGoesThroughThePhasesAndCountsTheTrials) {
   tune(model_, records_, options_);
   ASSERT_THAT(seen, Not(IsEmpty()));
   EXPECT_THAT(seen, testing::Contains(testing::Field(&Progress::phase, "measuring")));
-  EXPECT_EQ(seen.back().phase, "timing");
+  EXPECT_EQ(seen.back().phase, "racing");
   EXPECT_EQ(seen.back().trials, 40);
   EXPECT_TRUE(std::ranges::is_sorted(seen, {}, &Progress::trials));
 }
@@ -296,9 +304,9 @@ TEST_F(Tuning, TheRegisterTileOfAnAutoTvmLogsBestIsMeasuredFirst) {
   records_ = Records::read(sample("autotvm.log"));
   measure();
   const StageSchedule first = first_job_of_task(0).schedules.front().stages.front();
-  EXPECT_EQ(first.algorithm, Algorithm::kDirect);
-  EXPECT_EQ(first.pixels, 12);
-  EXPECT_EQ(first.vectors, 1);
+  EXPECT_EQ(first.algorithm().name, "direct");
+  EXPECT_EQ(first[kPixels], 12);
+  EXPECT_EQ(first[kVectors], 1);
 }
 
 TEST_F(Tuning, AConfigNeverReplacesMeasurements) {

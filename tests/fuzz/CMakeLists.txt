@@ -13,7 +13,7 @@ endfunction()
 add_fuzzer(onnx frontends)
 add_fuzzer(npz frontends)
 add_fuzzer(records kernel_tuner)
-add_fuzzer(config plan)
+add_fuzzer(config graph_tuner)
 
 target_sources(onnx_fuzzer PRIVATE onnx_mutator.cpp)
 target_link_libraries(onnx_fuzzer PRIVATE onnx_proto protobuf::libprotobuf)

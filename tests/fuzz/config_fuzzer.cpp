@@ -2,10 +2,11 @@
 // network, so that the sanitizers see what an edited layout or schedule does to the lowering.
 #include <cstdlib>
 
+#include "algorithms/algorithms.h"
 #include "frontends/onnx.h"
 #include "graph/passes.h"
 #include "graph_tune/error.h"
-#include "plan/config.h"
+#include "graph_tuner/config/config.h"
 #include "plan/step_code.h"
 
 namespace graph_tune {
@@ -18,8 +19,7 @@ void exercise(std::string_view text) {
 
   const Target target{.registers = 32};
   const Plan plan = make_plan(kGraph, config, target, [](const Workload&) {
-    return Schedule{
-        .stages = {{.algorithm = Algorithm::kMap}}};  // right for the transforms that an edit adds
+    return parse_schedule("map");  // right for the transforms that an edit adds
   });
   for (const Step& step : plan.steps) {
     if (!why_illegal(step.workload, step.schedule, target).empty()) continue;

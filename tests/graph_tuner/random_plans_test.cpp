@@ -65,7 +65,7 @@ TEST(RandomPlans, EverySolversObjectiveIsTheSumOfItsPlansSteps) {
     const Draw draw(number, number % 4 == 0 ? 24 : 1 + number % 5);
     SCOPED_TRACE(testing::Message() << "seed " << draw.seed);
     const Solution best = draw.selection.solve(draw.prices);
-    std::vector<Solution> solutions = draw.selection.best_plans(draw.prices, 3);
+    std::vector<Solution> solutions = {best};
     for (const SolverKind solver : {SolverKind::kPbqp, SolverKind::kGreedy, SolverKind::kUniform}) {
       solutions.push_back(draw.selection.solve(draw.prices, solver));
     }

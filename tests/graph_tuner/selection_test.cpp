@@ -214,14 +214,9 @@ TEST(Selection, ANodeWithoutAWorkingScheduleIsNamed) {
   }
 }
 
-TEST(Selection, TheRunnerUpAndAlternativesCountTheTransformsThatAChoiceBrings) {
+TEST(Selection, AlternativesCountTheTransformsThatAChoiceBrings) {
   const Selection selection(four_convolutions(), {});
   const std::vector<Price> prices = prices_by(selection, mixed_tariff());
-  const std::vector<Solution> plans = selection.best_plans(prices, 2);
-  ASSERT_EQ(plans.size(), 2);
-  EXPECT_EQ(plans[0].cost, 52);
-  EXPECT_EQ(plans[1].cost, 60);
-
   const NodeAlternatives second = selection.alternatives(prices).at(1);
   std::map<std::string, Cost> costs;
   for (const auto& [candidate, cost] : second.plans) costs[selection.candidates()[candidate].layouts] = cost;

@@ -1,6 +1,7 @@
 // The local runner with its real worker process: what becomes of good schedules and of every kind of bad one.
 #include <atomic>
 
+#include "algorithms/algorithms.h"
 #include "graph_tune/runner.h"
 #include "kernel_tuner/runner/local_runner.h"
 #include "kernel_tuner/search/strategy.h"

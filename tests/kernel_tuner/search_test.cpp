@@ -1,8 +1,9 @@
-// What the history makes of records, and how the strategies and the cost model choose, on made-up timings.
+// What the history makes of records, and how the strategies choose, on made-up timings.
 #include <cmath>
 #include <set>
 
-#include "kernel_tuner/search/cost_model.h"
+#include "algorithms/shared/tiling.h"
+#include "kernel_tuner/probe.h"
 #include "kernel_tuner/search/strategy.h"
 #include "tests/kernel_tuner/support.h"
 
@@ -47,9 +48,9 @@ class Search : public testing::Test {
   double true_ns(const KernelTask& of, const Schedule& schedule) const {
     const StageSchedule& stage = schedule.stages[0];
     const StageSchedule& liked = task().untuned->stages[0];
-    return estimate_ns(of.workload, schedule, platform_.target, platform_.threads) *
-           (stage.prefetch == liked.prefetch ? 1.2 : 1) * (stage.unroll == liked.unroll ? 1.1 : 1) *
-           (shares_algorithm(schedule, *task().untuned) ? 1.3 : 1);
+    return estimate_ns(of.workload, schedule, {platform_.target, platform_.threads}) *
+           (stage[kPrefetch] == liked[kPrefetch] ? 1.2 : 1) * (stage[kUnroll] == liked[kUnroll] ? 1.1 : 1) *
+           (shares_variant(schedule, *task().untuned) ? 1.3 : 1);
   }
 
   // The timings of a search of the first `candidates` schedules of `task()`, the fastest first.
@@ -58,25 +59,24 @@ class Search : public testing::Test {
     const std::vector<Schedule> space = space_of(task());
     std::vector<const Schedule*> untried(std::min(space.size(), candidates));
     for (size_t i = 0; i < untried.size(); ++i) untried[i] = &space[i];
-    const auto strategy = make_strategy(name);
+    Strategy* const strategy = find_strategy(name);
     std::mt19937_64 random(seed);
     std::vector<Timing> timings;
     while (timings.size() < trials && !untried.empty()) {
-      const auto picks = strategy->propose({task(), timings, untried, tasks_.space_options(), random}, 8);
+      const auto picks = strategy({task(), timings, untried, tasks_.space_options(), random}, 8);
       if (picks.empty() || picks.size() > 8) throw std::logic_error("the wrong number of schedules");
       for (const Schedule* pick : picks) {
         EXPECT_EQ(std::erase(untried, pick), 1);
         timings.push_back({*pick, true_ns(task(), *pick)});
       }
       std::ranges::stable_sort(timings, {}, &Timing::ns);
-      strategy->observe(task(), timings, tasks_.space_options());
     }
     return timings;
   }
 
   Platform platform_ = some_platform();
-  History history_{platform_, 10};
-  TaskTable tasks_{history_, platform_, 99};
+  History history_{Records(), platform_, 10};
+  TaskTable tasks_{history_, {platform_.target, platform_.threads}};
 };
 
 TEST_F(Search, OnlyACheckedTimingBecomesTheBest) {
@@ -145,7 +145,7 @@ TEST_F(Search, EveryStrategyTriesEachScheduleOnceAndThenEnds) {
   for (const char* name : {"gridsearch", "random", "ga", "guided", "xgb"}) {
     EXPECT_THAT(search(name, 1000, 0, 45), SizeIs(45)) << name;
   }
-  EXPECT_THAT([] { make_strategy("annealing"); }, refuses("gridsearch"));
+  EXPECT_THAT([] { find_strategy("annealing"); }, refuses("gridsearch"));
 }
 
 TEST_F(Search, ASeedRepeatsASearch) {
@@ -165,43 +165,49 @@ TEST_F(Search, TheGuidedStrategyOvercomesAWrongEstimate) {
   for (const uint64_t seed : {0, 1, 2}) EXPECT_LT(search("guided", 64, seed).front().ns, best * 1.05);
 }
 
-TEST_F(Search, ATimingThatIsExpectedNarrowsItsLikesMost) {
-  const Schedule& first = *task().untuned;
-  Schedule like = first;
-  like.stages[0].pixel_block += 1;
-  Schedule unlike = like;
-  unlike.stages[0].tile_w += 1;
-  const std::vector<const Schedule*> schedules = {&first, &like, &unlike};
-  Forecast forecast = CostModel().predict(task(), schedules, tasks_.space_options());
-  const Prediction before = forecast[2];
-  forecast.expect_timing(0);
-  EXPECT_LT(forecast[0].deviation, forecast[1].deviation);
-  EXPECT_LT(forecast[1].deviation, forecast[2].deviation);
-  EXPECT_LT(forecast[2].deviation, before.deviation);
-  EXPECT_EQ(forecast[2].mean, before.mean);
+TEST_F(Search, AResetVoidsEarlierTimingsWhereverItStandsAndKeepsTheBans) {
+  std::vector<Record> all = {timing(100), timing(300), timing(100), failure(Failure::kCrash)};
+  all[2].kind = Record::Kind::kReset;
+  all[3].schedule = "direct";
+  std::tie(all[0].time_ms, all[1].time_ms, all[2].time_ms, all[3].time_ms) = std::tuple(10, 21, 20, 5);
+  std::vector<int> order = {0, 1, 2, 3};
+  do {
+    Records records;
+    for (const int i : order) records.append(all[i]);
+    History history(records, platform_, 10);
+    const WorkloadHistory& workload = history.of(task().computation).workloads[task().layouts];
+    history.read({});
+    EXPECT_THAT(workload.fastest, testing::ElementsAre(testing::Field(&Trial::ns, 300)));
+    EXPECT_THAT(workload.banned, SizeIs(1));
+    EXPECT_THAT(best_records(records), testing::ElementsAre(all[1]));
+  } while (std::ranges::next_permutation(order).found);
 }
 
-TEST_F(Search, WhatTheCostModelLearnsOnOneWorkloadCarriesOverToAnother) {
-  const KernelTask& other = tasks_[1];
-  const std::vector<Schedule> space = space_of(other);
-  std::vector<const Schedule*> some;
-  for (size_t i = 0; i < space.size(); i += 7) some.push_back(&space[i]);
-  // The variance of the errors, since a common factor changes no choice.
-  const auto spread = [&](const CostModel& model) {
-    const Forecast predictions = model.predict(other, some, tasks_.space_options());
-    double sum = 0;
-    double squares = 0;
-    for (size_t i = 0; i < some.size(); ++i) {
-      const double error = predictions[i].mean - std::log(true_ns(other, *some[i]));
-      sum += error;
-      squares += error * error;
-    }
-    return squares - (sum * sum / static_cast<double>(some.size()));
-  };
-  CostModel model;
-  const double untaught = spread(model);
-  model.observe(task(), search("random", 64, 0), tasks_.space_options());
-  EXPECT_LT(spread(model), 0.9 * untaught);
+TEST_F(Search, ATimingCountsAfterAResetThoughItsMachinesClockIsBehind) {
+  add(timing(100));
+  history_.reset({task().computation});
+  Record late = timing(300);
+  late.time_ms -= 3'600'000;
+  history_.append(late);
+  tasks_.update();
+  EXPECT_EQ(task().ns, 300);
+}
+
+TEST(Rates, SurviveTheirTextAndAbsurdOnesAreRefused) {
+  const Rates rates{3.36, 32, 11.31, 4.76};
+  EXPECT_EQ(parse_rates(to_string(rates)), rates);
+  for (const char* text : {"", "fast", "cycles_per_ns=0 l2=32 l3=16 memory=5",
+                           "cycles_per_ns=3 l2=1e9 l3=16 memory=5", "cycles_per_ns=3"})
+    EXPECT_FALSE(parse_rates(text)) << text;
+}
+
+TEST_F(Search, TheEstimateFollowsTheRates) {
+  SpaceOptions slow = tasks_.space_options();
+  slow.rates.cycles_per_ns /= 2;
+  EXPECT_NEAR(estimate_ns(task().workload, *task().untuned, slow) / task().estimate_ns, 2, 0.02);
+  slow = tasks_.space_options();
+  slow.rates.memory /= 8;
+  EXPECT_GT(estimate_ns(task().workload, *task().untuned, slow), 1.1 * task().estimate_ns);
 }
 
 }  // namespace

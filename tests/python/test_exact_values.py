@@ -304,7 +304,7 @@ def test_a_session_can_do_without_winograd():
     model, feed = deep_convnet(), with_no_data(0)
     direct = InferenceSession(model, tune(model, budget=0, winograd=False)).run(None, feed)
     np.testing.assert_array_equal(InferenceSession(model, winograd=False).run(None, feed), direct)
-    with pytest.raises(InputError, match="uses Winograd"):
+    with pytest.raises(InputError, match="uses winograd"):
         InferenceSession(model, tune(model, budget=0), winograd=False)
 
 

@@ -141,7 +141,7 @@ def test_a_machine_that_runs_no_generated_code_is_an_error_and_bans_nothing(fold
     environment = {**os.environ, "LD_PRELOAD": str(folder / "deny.so")}
     done = command(folder, "tune", "m.onnx", "-o", "k.log", "--trials", 6, status=1, env=environment)
     assert "executable" in done.stderr
-    assert not list(Records.read(folder / "k.log"))
+    assert {record.kind for record in Records.read(folder / "k.log")} <= {"probe"}
 
 
 def test_a_lack_of_memory_is_an_error_and_bans_nothing(tmp_path):
@@ -152,7 +152,7 @@ def test_a_lack_of_memory_is_an_error_and_bans_nothing(tmp_path):
 
     done = command(tmp_path, "tune", "m.onnx", "-o", "k.log", "--trials", 6, status=1, preexec_fn=cap)
     assert "out of memory" in done.stderr
-    assert not list(Records.read(tmp_path / "k.log"))
+    assert {record.kind for record in Records.read(tmp_path / "k.log")} <= {"probe"}
 
 
 def test_a_library_is_for_the_cpu_of_its_config_and_inspect_describes_it(folder):

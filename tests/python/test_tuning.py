@@ -1,5 +1,6 @@
 import ctypes
 import json
+import os
 import pickle
 import signal
 import subprocess
@@ -24,8 +25,23 @@ def test_tuning_writes_records_and_a_config_and_a_second_call_measures_nothing(m
     assert json.loads((tmp_path / "best.json").read_text()) == json.loads(first.config)
     assert_right(InferenceSession(model_path, tmp_path / "best.json"), convnet(), image())
 
-    second = tune(convnet(), tmp_path / "records", **options)
-    assert (second.trials, second.config) == (0, first.config)
+    if not first.disturbed:
+        second = tune(convnet(), tmp_path / "records", **options)
+        assert (second.trials, second.config) == (0, first.config)
+    assert tune(convnet(), tmp_path / "records", remeasure=True, **options).trials == 4
+
+
+def test_a_busy_machine_is_noticed_and_its_timings_are_taken_again():
+    records = Records()
+    hogs = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(4 * os.cpu_count())]
+    try:
+        assert tune(convnet(), records, trials=2, threads=1).disturbed
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
+    assert any(record.disturbed for record in records)
+    assert tune(convnet(), records, trials=2, threads=1).trials == 2
 
 
 @pytest.mark.parametrize(

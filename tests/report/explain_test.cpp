@@ -6,7 +6,7 @@
 #include "codegen/targets.h"
 #include "driver/model.h"
 #include "driver/planning.h"
-#include "driver/tuning/step_times.h"
+#include "driver/tuning/network_tasks.h"
 #include "graph_tune/report.h"
 #include "graph_tuner/selection.h"
 #include "kernel_tuner/runner/job.h"
@@ -103,12 +103,15 @@ TEST(Explain, ShowsWhatAPinCosts) {
 TEST(Explain, StepTimesFromAPinnedTuningCount) {
   Tuned tuned(two_branches(), shared_transform);
   const TuneOptions options{.machine = {.threads = 1}, .winograd = false, .pins = {{"v2", "NCHW"}}};
-  Session session(tuned.model, tuned.records, options);
-  StepTimes times;
+  Platform platform = local_platform();
+  platform.threads = 1;
+  const NetworkTasks pinned(tuned.model.impl().graph, tuned.records, options, platform);
   for (const Step& step : plan_network(tuned.model, {.config = tuned.config}, host_target()).plan.steps) {
-    times[session.tasks.find(step.workload)][step.schedule] = 1e6;
+    Record record = timing_record(platform, step.workload, step.schedule, 1e6, false);
+    record.kind = Record::Kind::kStep;
+    record.detail = pinned.history().network().key;
+    tuned.records.append(record);
   }
-  store_step_times(session, times);
   EXPECT_DOUBLE_EQ(explain(tuned.model, tuned.config, tuned.records).predicted_ms, 3);
 }
 

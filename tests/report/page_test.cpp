@@ -4,9 +4,9 @@
 
 #include <cstdlib>
 
-#include "driver/explain/graphviz.h"
 #include "graph_tune/report.h"
 #include "report/columns.h"
+#include "report/graphviz.h"
 #include "support/files.h"
 #include "support/process.h"
 

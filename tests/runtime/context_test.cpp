@@ -94,10 +94,11 @@ TEST(Builtins, ScatterCombinesRowsAndRefusesAStrayIndex) {
   int64_t indices[] = {-1, 1};
   int32_t updates[] = {10, 20, 100, 200};
   int32_t result[4];
-  EXPECT_EQ(call(gt_scatter, {1, 1, 4, 2, 2, 1, 2}, data, indices, updates, result), 0);
+  int64_t extents[] = {2};
+  EXPECT_EQ(call(gt_scatter, {1, 1, 4, 2, 2, 1}, data, indices, updates, result, extents), 0);
   EXPECT_THAT(result, ElementsAre(1, 2, 113, 224));
   indices[1] = 2;
-  EXPECT_EQ(call(gt_scatter, {1, 1, 4, 2, 2, 1, 2}, data, indices, updates, result), kIndexOutOfRange);
+  EXPECT_EQ(call(gt_scatter, {1, 1, 4, 2, 2, 1}, data, indices, updates, result, extents), kIndexOutOfRange);
 }
 
 TEST(Builtins, CumSumRunsBackwardsWithoutItsOwnElement) {

@@ -11,47 +11,47 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-template <Scalar (*kBody)(const Call&, Scalar)>
-Results each(Call& call) {
-  Formula f(call.builder);
-  return {f.map(kBody(call, f.input(call.tensor(0))))};
+template <Scalar (*kBody)(const OperatorUse&, Scalar)>
+Results each(OperatorUse& use) {
+  Formula f(use.builder);
+  return {f.map(kBody(use, f.input(use.tensor(0))))};
 }
 
-template <Scalar (*kBody)(const Call&, Scalar)>
-Results each_float(Call& call) {
-  call.real_tensor(0);
-  return each<kBody>(call);
+template <Scalar (*kBody)(const OperatorUse&, Scalar)>
+Results each_float(OperatorUse& use) {
+  use.real_tensor(0);
+  return each<kBody>(use);
 }
 
 template <Fn kFn>
-Scalar plain(const Call&, Scalar x) {
+Scalar plain(const OperatorUse&, Scalar x) {
   return apply(kFn, x);
 }
 
 // Integers are whole already.
 template <Fn kFn>
-Scalar rounded(const Call&, Scalar x) {
+Scalar rounded(const OperatorUse&, Scalar x) {
   return is_real(x.dtype()) ? apply(kFn, x) : x;
 }
 
-Scalar relu(const Call&, Scalar x) { return max(0, x); }
-Scalar reciprocal(const Call&, Scalar x) { return 1 / x; }
-Scalar is_nan(const Call&, Scalar x) { return !equal(x, x); }
-Scalar softsign(const Call&, Scalar x) { return x / (abs(x) + 1); }
-Scalar hard_swish(const Call&, Scalar x) { return x * min(1, max(0, x * (1.0 / 6) + 0.5)); }
+Scalar relu(const OperatorUse&, Scalar x) { return max(0, x); }
+Scalar reciprocal(const OperatorUse&, Scalar x) { return 1 / x; }
+Scalar is_nan(const OperatorUse&, Scalar x) { return !equal(x, x); }
+Scalar softsign(const OperatorUse&, Scalar x) { return x / (abs(x) + 1); }
+Scalar hard_swish(const OperatorUse&, Scalar x) { return x * min(1, max(0, x * (1.0 / 6) + 0.5)); }
 
-Scalar sign(const Call&, Scalar x) {
+Scalar sign(const OperatorUse&, Scalar x) {
   const Scalar at_most_one = select(0 < x, 1, x);
   return traits_of(x.dtype()).kind == DTypeTraits::kUnsigned ? at_most_one : select(x < 0, -1, at_most_one);
 }
 
-Scalar tangent(const Call&, Scalar x) {
+Scalar tangent(const OperatorUse&, Scalar x) {
   const Scalar sine = apply(Fn::kSin, x);
   return sine / apply(Fn::kCos, x);
 }
 
 // A least-squares fit of atan(t) / t in t^2 on [0, 1]; a larger magnitude goes through its reciprocal.
-Scalar arc_tangent(const Call&, Scalar x) {
+Scalar arc_tangent(const OperatorUse&, Scalar x) {
   constexpr double kHighestFirst[] = {0.00289471414, -0.0162628432, 0.0430388686,
                                       -0.0753735653, 0.10658923,    -0.142092225,
                                       0.199935421,   -0.333331424,  1};
@@ -67,30 +67,30 @@ Scalar arc_tangent(const Call&, Scalar x) {
   return select(is_negative, -angle, angle);
 }
 
-Scalar arc_sine(const Call& call, Scalar x) {
+Scalar arc_sine(const OperatorUse& use, Scalar x) {
   const Scalar below = 1 - x;
-  return arc_tangent(call, x / sqrt(below * (1 + x)));
+  return arc_tangent(use, x / sqrt(below * (1 + x)));
 }
 
-Scalar arc_cosine(const Call& call, Scalar x) {
+Scalar arc_cosine(const OperatorUse& use, Scalar x) {
   const Scalar below = 1 - x;
-  return arc_tangent(call, sqrt(below / (1 + x))) * 2;
+  return arc_tangent(use, sqrt(below / (1 + x))) * 2;
 }
 
-Scalar hyperbolic_cosine(const Call&, Scalar x) {
+Scalar hyperbolic_cosine(const OperatorUse&, Scalar x) {
   const Scalar half = exp(abs(x) - std::numbers::ln2);
   return half + 0.25 / half;
 }
 
 // A difference of exponentials would lose the digits of a small result.
-Scalar hyperbolic_sine(const Call& call, Scalar x) {
+Scalar hyperbolic_sine(const OperatorUse& use, Scalar x) {
   const Scalar ratio = tanh(x);
-  return ratio * hyperbolic_cosine(call, x);
+  return ratio * hyperbolic_cosine(use, x);
 }
 
-Scalar is_inf(const Call& call, Scalar x) {
-  const bool negative = call.flag("detect_negative", true);
-  const bool positive = call.flag("detect_positive", true);
+Scalar is_inf(const OperatorUse& use, Scalar x) {
+  const bool negative = use.flag("detect_negative", true);
+  const bool positive = use.flag("detect_positive", true);
   if (negative && positive) return equal(abs(x), kInfinity);
   if (negative || positive) return equal(x, positive ? kInfinity : -kInfinity);
   return x < x;
@@ -99,47 +99,49 @@ Scalar is_inf(const Call& call, Scalar x) {
 // A NaN fails the comparison and so passes through.
 Scalar below_zero(Scalar x, Scalar replacement) { return select(x < 0, replacement, x); }
 
-Scalar leaky_relu(const Call& call, Scalar x) { return below_zero(x, x * call.real("alpha", 0.01F)); }
-Scalar elu(const Call& call, Scalar x) { return below_zero(x, apply(Fn::kExpm1, x) * call.real("alpha", 1)); }
+Scalar leaky_relu(const OperatorUse& use, Scalar x) { return below_zero(x, x * use.real("alpha", 0.01F)); }
+Scalar elu(const OperatorUse& use, Scalar x) {
+  return below_zero(x, apply(Fn::kExpm1, x) * use.real("alpha", 1));
+}
 
-Scalar celu(const Call& call, Scalar x) {
-  const float alpha = call.real("alpha", 1);
+Scalar celu(const OperatorUse& use, Scalar x) {
+  const float alpha = use.real("alpha", 1);
   return below_zero(x, apply(Fn::kExpm1, x / alpha) * alpha);
 }
 
-Scalar selu(const Call& call, Scalar x) {
-  return below_zero(x, apply(Fn::kExpm1, x) * call.real("alpha", 1.67326319F)) *
-         call.real("gamma", 1.05070102F);
+Scalar selu(const OperatorUse& use, Scalar x) {
+  return below_zero(x, apply(Fn::kExpm1, x) * use.real("alpha", 1.67326319F)) *
+         use.real("gamma", 1.05070102F);
 }
 
-Scalar thresholded_relu(const Call& call, Scalar x) { return select(call.real("alpha", 1) < x, x, 0); }
+Scalar thresholded_relu(const OperatorUse& use, Scalar x) { return select(use.real("alpha", 1) < x, x, 0); }
 
-Scalar hard_sigmoid(const Call& call, Scalar x) {
-  return min(1, max(0, x * call.real("alpha", 0.2F) + call.real("beta", 0.5F)));
+Scalar hard_sigmoid(const OperatorUse& use, Scalar x) {
+  return min(1, max(0, x * use.real("alpha", 0.2F) + use.real("beta", 0.5F)));
 }
 
 // In this form no large input overflows.
-Scalar softplus(const Call&, Scalar x) {
+Scalar softplus(const OperatorUse&, Scalar x) {
   const Scalar tail = apply(Fn::kLog1p, exp(-abs(x)));
   return max(0, x) + tail;
 }
 
 // With s = sigmoid(x), tanh(softplus(x)) is s (2 - s) / (1 + (1 - s)^2).
-Scalar mish(const Call&, Scalar x) {
+Scalar mish(const OperatorUse&, Scalar x) {
   const Scalar rest = apply(Fn::kSigmoid, -x);
   const Scalar below = rest * rest + 1;
   const Scalar factor = (rest + 1) / below;
   return apply(Fn::kGate, x, x) * factor;
 }
 
-Scalar swish(const Call& call, Scalar x) {
-  const float alpha = call.real("alpha", 1);
+Scalar swish(const OperatorUse& use, Scalar x) {
+  const float alpha = use.real("alpha", 1);
   return apply(Fn::kGate, x, alpha == 1 ? x : x * alpha);
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2 u).
-Scalar gelu(const Call& call, Scalar x) {
-  if (call.choice("approximate", {"none", "tanh"}) == "none") return apply(Fn::kGelu, x);
+Scalar gelu(const OperatorUse& use, Scalar x) {
+  if (use.choice("approximate", {"none", "tanh"}) == "none") return apply(Fn::kGelu, x);
   const double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   return apply(Fn::kGate, x, x * (x * x * (0.044715 * slope) + slope));
 }
@@ -152,7 +154,7 @@ Scalar area(Scalar x, Scalar excess) {
   return select(is_large, far, apply(Fn::kLog1p, excess));
 }
 
-Scalar area_sine(const Call&, Scalar x) {
+Scalar area_sine(const OperatorUse&, Scalar x) {
   const Scalar size = abs(x);
   const Scalar square = size * size;
   const Scalar result = area(size, size + square / (sqrt(square + 1) + 1));
@@ -160,26 +162,26 @@ Scalar area_sine(const Call&, Scalar x) {
   return select(is_negative, -result, result);
 }
 
-Scalar area_cosine(const Call&, Scalar x) {
+Scalar area_cosine(const OperatorUse&, Scalar x) {
   const Scalar above = x - 1;
   const Scalar root = sqrt(above);
   return area(x, above + root * sqrt(x + 1));
 }
 
-Scalar area_tangent(const Call&, Scalar x) {
+Scalar area_tangent(const OperatorUse&, Scalar x) {
   const Scalar up = apply(Fn::kLog1p, x);
   return (up - apply(Fn::kLog1p, -x)) * 0.5;
 }
 
 // These two are left only as activations of recurrent operators.
-Scalar affine(const Call& call, Scalar x) { return x * call.real("alpha", 1) + call.real("beta", 0); }
-Scalar scaled_tanh(const Call& call, Scalar x) {
-  return tanh(x * call.real("beta", 1)) * call.real("alpha", 1);
+Scalar affine(const OperatorUse& use, Scalar x) { return x * use.real("alpha", 1) + use.real("beta", 0); }
+Scalar scaled_tanh(const OperatorUse& use, Scalar x) {
+  return tanh(x * use.real("beta", 1)) * use.real("alpha", 1);
 }
 
 struct RecurrentActivation {
   std::string_view name;
-  Scalar (*body)(const Call&, Scalar);
+  Scalar (*body)(const OperatorUse&, Scalar);
   int parameters = 0;
 };
 
@@ -197,21 +199,21 @@ constexpr RecurrentActivation kRecurrentActivations[] = {
     {"thresholdedrelu", thresholded_relu, 1},
 };
 
-Results clip(Call& call) {
-  Formula f(call.builder);
-  Scalar x = f.input(call.tensor(0));
-  if (call.find("min") != nullptr) x = max(call.real("min"), x);
-  if (call.has(1)) x = max(f.parameter(call.tensor(1)), x);
-  if (call.find("max") != nullptr) x = min(call.real("max"), x);
-  if (call.has(2)) x = min(f.parameter(call.tensor(2)), x);
+Results clip(OperatorUse& use) {
+  Formula f(use.builder);
+  Scalar x = f.input(use.tensor(0));
+  if (use.find("min") != nullptr) x = max(use.real("min"), x);
+  if (use.has(1)) x = max(f.parameter(use.tensor(1)), x);
+  if (use.find("max") != nullptr) x = min(use.real("max"), x);
+  if (use.has(2)) x = min(f.parameter(use.tensor(2)), x);
   return {f.map(x)};
 }
 
-Results prelu(Call& call) {
-  Builder& b = call.builder;
-  const NodeId data = call.tensor(0);
-  NodeId slope = call.tensor(1);
-  if (call.opset < 7 && b.rank(slope) == 1 && b.rank(data) > 2) {  // one slope for each channel
+Results prelu(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId data = use.tensor(0);
+  NodeId slope = use.tensor(1);
+  if (use.opset < 7 && b.rank(slope) == 1 && b.rank(data) > 2) {  // one slope for each channel
     Shape shape(b.rank(data) - 1, 1);
     shape[0] = b.shape(slope)[0];
     slope = b.reshape(slope, shape);
@@ -269,17 +271,17 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::vector<Activation> listed_activations(const Call& call, const std::vector<std::string>& usual) {
+std::vector<Activation> listed_activations(const OperatorUse& use, const std::vector<std::string>& usual) {
   // Only the activations that have a parameter take one from its list.
   std::pair<const char*, std::vector<float>> lists[] = {
-      {"alpha", call.reals("activation_alpha", std::vector<float>())},
-      {"beta", call.reals("activation_beta", std::vector<float>())}};
+      {"alpha", use.reals("activation_alpha", std::vector<float>())},
+      {"beta", use.reals("activation_beta", std::vector<float>())}};
   std::vector<Activation> activations;
-  for (std::string name : call.texts("activations", usual)) {
+  for (std::string name : use.texts("activations", usual)) {
     std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
     const auto* found = std::ranges::find(kRecurrentActivations, name, &RecurrentActivation::name);
     if (found == std::end(kRecurrentActivations)) refuse("the activation \"{}\"", name);
-    Call own{.builder = call.builder};
+    OperatorUse own{.builder = use.builder};
     for (auto& [parameter, values] : std::span(lists).first(found->parameters)) {
       if (values.empty()) continue;
       own.attributes.push_back({.name = parameter, .value = values.front()});

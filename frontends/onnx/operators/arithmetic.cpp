@@ -8,56 +8,56 @@ namespace graph_tune::onnx_import {
 namespace {
 
 // Before opset 7, the second operand's axes could start at any axis of the first.
-NodeId second_operand(const Call& call) {
-  Builder& b = call.builder;
-  const NodeId second = call.tensor(1);
-  if (call.opset >= 7 && (call.find("axis") != nullptr || call.find("broadcast") != nullptr)) {
+NodeId second_operand(const OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId second = use.tensor(1);
+  if (use.opset >= 7 && (use.find("axis") != nullptr || use.find("broadcast") != nullptr)) {
     reject("\"axis\" and \"broadcast\" are not attributes from opset 7 on");
   }
-  if (!call.flag("broadcast") || call.find("axis") == nullptr) return second;
-  const int rank = b.rank(call.tensor(0));
+  if (!use.flag("broadcast") || use.find("axis") == nullptr) return second;
+  const int rank = b.rank(use.tensor(0));
   Shape shape = b.shape(second);
-  shape.resize(std::max<size_t>(shape.size(), rank - checked_axis(call.integer("axis"), rank)), 1);
+  shape.resize(std::max<size_t>(shape.size(), rank - checked_axis(use.integer("axis"), rank)), 1);
   return b.reshape(second, shape);
 }
 
 template <Fn kFn>
-Results binary(Call& call) {
-  const NodeId second = second_operand(call);
-  return {combine(call.builder, kFn, call.tensor(0), second)};
+Results binary(OperatorUse& use) {
+  const NodeId second = second_operand(use);
+  return {combine(use.builder, kFn, use.tensor(0), second)};
 }
 
 template <Fn kFn>
-Results swapped(Call& call) {
-  return {combine(call.builder, kFn, second_operand(call), call.tensor(0))};
+Results swapped(OperatorUse& use) {
+  return {combine(use.builder, kFn, second_operand(use), use.tensor(0))};
 }
 
-Results sum(Call& call) {
-  NodeId result = call.tensor(0);
-  for (size_t i = 1; i < call.inputs.size(); ++i)
-    result = combine(call.builder, Fn::kAdd, result, call.tensor(i));
+Results sum(OperatorUse& use) {
+  NodeId result = use.tensor(0);
+  for (size_t i = 1; i < use.inputs.size(); ++i)
+    result = combine(use.builder, Fn::kAdd, result, use.tensor(i));
   return {result};
 }
 
-Results mean(Call& call) {
-  call.real_tensor(0);
-  const NodeId total = sum(call)[0];
-  Formula f(call.builder);
-  return {f.map(f.input(total) / static_cast<double>(call.inputs.size()))};
+Results mean(OperatorUse& use) {
+  use.real_tensor(0);
+  const NodeId total = sum(use)[0];
+  Formula f(use.builder);
+  return {f.map(f.input(total) / static_cast<double>(use.inputs.size()))};
 }
 
 // A NaN in either operand wins, while kMin and kMax keep only one in the second.
 template <Fn kFn>
-Results extreme(Call& call) {
-  Builder& b = call.builder;
+Results extreme(OperatorUse& use) {
+  Builder& b = use.builder;
   const auto has_no_nan = [&](NodeId node) {
     if (!is_real(b.dtype(node))) return true;
     return b.value(node) != nullptr && b.dtype(node) == DType::kFloat32 &&
            std::ranges::all_of(b.value(node)->values<float>(), [](float value) { return value == value; });
   };
-  NodeId result = call.tensor(0);
-  for (size_t i = 1; i < call.inputs.size(); ++i) {
-    NodeId first = call.tensor(i);
+  NodeId result = use.tensor(0);
+  for (size_t i = 1; i < use.inputs.size(); ++i) {
+    NodeId first = use.tensor(i);
     NodeId second = result;
     if (!has_no_nan(first)) std::swap(first, second);
     Formula f(b);
@@ -68,12 +68,12 @@ Results extreme(Call& call) {
   return {result};
 }
 
-Results mod(Call& call) {
-  Formula f(call.builder);
-  const Scalar dividend = f.input(call.tensor(0));
-  const Scalar divisor = f.input(call.tensor(1));
+Results mod(OperatorUse& use) {
+  Formula f(use.builder);
+  const Scalar dividend = f.input(use.tensor(0));
+  const Scalar divisor = f.input(use.tensor(1));
   const Scalar rest = dividend % divisor;
-  if (call.flag("fmod")) return {f.map(rest)};
+  if (use.flag("fmod")) return {f.map(rest)};
   // The result takes the sign of the divisor.
   const Scalar negative = rest < 0;
   const Scalar opposed = negative ^ (divisor < 0);
@@ -109,11 +109,11 @@ bool fits_float32(Builder& b, NodeId exponent) {
   return value == static_cast<float>(value);
 }
 
-Results pow(Call& call) {
-  Builder& b = call.builder;
-  const NodeId exponent = second_operand(call);
+Results pow(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId exponent = second_operand(use);
   Formula f(b);
-  const Scalar base = f.input(call.tensor(0));
+  const Scalar base = f.input(use.tensor(0));
   if (base.dtype() == DType::kFloat32 && fits_float32(b, exponent)) {
     const Scalar real = f.parameter(convert(b, exponent, DType::kFloat32));
     const Term term = real.expr->terms[real.term];
@@ -132,43 +132,42 @@ Results pow(Call& call) {
 }
 
 // A shift by the type's width or more leaves nothing. Only unsigned types have one up to the newest opset.
-Results bit_shift(Call& call) {
-  Formula f(call.builder);
-  const Scalar x = f.input(call.tensor(0));
+Results bit_shift(OperatorUse& use) {
+  Formula f(use.builder);
+  const Scalar x = f.input(use.tensor(0));
   if (traits_of(x.dtype()).kind != DTypeTraits::kUnsigned) refuse("{} operands", to_string(x.dtype()));
-  const Scalar bits = min(32, cast(f.input(call.tensor(1)), DType::kInt64));
+  const Scalar bits = min(32, cast(f.input(use.tensor(1)), DType::kInt64));
   const Scalar factor = integer_power(f, f.integer(2), bits);
-  const bool left = call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  const bool left = use.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
   return {f.map(cast(apply(left ? Fn::kMul : Fn::kDiv, cast(x, DType::kInt64), factor), x.dtype()))};
 }
 
-Results where(Call& call) {
-  Formula f(call.builder);
-  const Scalar condition = f.input(call.tensor(0));
-  const Scalar yes = f.input(call.tensor(1));
-  return {f.map(select(condition, yes, f.input(call.tensor(2))))};
+Results where(OperatorUse& use) {
+  Formula f(use.builder);
+  const Scalar condition = f.input(use.tensor(0));
+  const Scalar yes = f.input(use.tensor(1));
+  return {f.map(select(condition, yes, f.input(use.tensor(2))))};
 }
 
-Results cast_to(Call& call, DType dtype) {
+Results cast_to(OperatorUse& use, DType dtype) {
   // It was read as int64, which is only right on the way to an integer.
-  const ElementType from = call.inputs[0].foreign;
+  const ElementType from = use.inputs[0].foreign;
   if (from == ElementType::kUint64 && is_real(dtype)) {
     refuse("{} cast to {}", name_of(from), to_string(dtype));
   }
-  return {convert(call.builder, call.tensor(0), dtype)};
+  return {convert(use.builder, use.tensor(0), dtype)};
 }
 
 // "saturate" and "round_mode" only bear on 8-bit floats, which are refused.
-Results cast_operator(Call& call) {
-  call.tensor(0);
-  return cast_to(call, call.result_type("to"));
+Results cast_operator(OperatorUse& use) {
+  use.tensor(0);
+  return cast_to(use, use.result_type("to"));
 }
 
-Results cast_like(Call& call) {
-  const NodeId like = call.tensor(1);
-  if (call.inputs[1].foreign != ElementType::kUndefined)
-    refuse("{} results", name_of(call.inputs[1].foreign));
-  return cast_to(call, call.builder.dtype(like));
+Results cast_like(OperatorUse& use) {
+  const NodeId like = use.tensor(1);
+  if (use.inputs[1].foreign != ElementType::kUndefined) refuse("{} results", name_of(use.inputs[1].foreign));
+  return cast_to(use, use.builder.dtype(like));
 }
 
 constexpr Operator kOperators[] = {

@@ -11,12 +11,12 @@ namespace {
 constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
 // An input as [batch, heads, tokens, width]. It may be given as [batch, tokens, heads * width].
-NodeId by_heads(const Call& call, size_t input, std::string_view heads_attribute) {
-  Builder& b = call.builder;
-  const NodeId x = call.float_tensor(input, 3);
+NodeId by_heads(const OperatorUse& use, size_t input, std::string_view heads_attribute) {
+  Builder& b = use.builder;
+  const NodeId x = use.float_tensor(input, 3);
   const Shape& shape = b.shape(x);
   if (shape.size() == 4) return x;
-  const int64_t heads = call.integer(heads_attribute);
+  const int64_t heads = use.integer(heads_attribute);
   if (shape.size() != 3 || heads < 1 || shape[2] % heads != 0) {
     reject("{} cannot be split into {} heads", to_string(b.type(x)), heads);
   }
@@ -24,16 +24,16 @@ NodeId by_heads(const Call& call, size_t input, std::string_view heads_attribute
 }
 
 // Undoes by_heads() if input 0 needed it.
-NodeId as_given(const Call& call, NodeId x) {
-  Builder& b = call.builder;
-  if (b.rank(call.tensor(0)) == 4) return x;
+NodeId as_given(const OperatorUse& use, NodeId x) {
+  Builder& b = use.builder;
+  if (b.rank(use.tensor(0)) == 4) return x;
   const Shape& shape = b.shape(x);
   return b.reshape(b.transpose(x, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
 }
 
-NodeId after_past(const Call& call, size_t input, size_t past) {
-  const NodeId fresh = by_heads(call, input, "kv_num_heads");
-  return call.has(past) ? call.builder.concat({call.float_tensor(past, 4), fresh}, 2) : fresh;
+NodeId after_past(const OperatorUse& use, size_t input, size_t past) {
+  const NodeId fresh = by_heads(use, input, "kv_num_heads");
+  return use.has(past) ? use.builder.concat({use.float_tensor(past, 4), fresh}, 2) : fresh;
 }
 
 // Neighbouring query heads may share one head of keys and values.
@@ -45,23 +45,23 @@ NodeId for_each_query_head(Builder& b, NodeId x, int64_t heads) {
   return b.reshape(repeated, {s[0], heads, s[2], s[3]});
 }
 
-NodeId capped(const Call& call, NodeId scores) {
-  const float cap = call.real("softcap", 0);
+NodeId capped(const OperatorUse& use, NodeId scores) {
+  const float cap = use.real("softcap", 0);
   if (cap <= 0) return scores;
-  Formula f(call.builder);
+  Formula f(use.builder);
   return f.map(tanh(f.input(scores) / cap) * cap);
 }
 
 // The "attn_mask" input as a term to add. From opset 24 on, keys past its end are masked.
-NodeId given_bias(const Call& call, int64_t keys) {
-  Builder& b = call.builder;
-  NodeId bias = b.with_rank(call.tensor(3), std::max(1, b.rank(call.tensor(3))));
+NodeId given_bias(const OperatorUse& use, int64_t keys) {
+  Builder& b = use.builder;
+  NodeId bias = b.with_rank(use.tensor(3), std::max(1, b.rank(use.tensor(3))));
   if (b.dtype(bias) == DType::kBool) {
     Formula f(b);
     bias = f.map(select(f.input(bias), 0, kMasked));
   }
   Shape rest = b.shape(bias);
-  if (rest.back() >= keys || (rest.back() == 1 && call.opset < 24)) return bias;
+  if (rest.back() >= keys || (rest.back() == 1 && use.opset < 24)) return bias;
   rest.back() = keys - rest.back();
   return b.concat({bias, b.expand(b.scalar(kMasked, DType::kFloat32), rest)}, b.rank(bias) - 1);
 }
@@ -73,8 +73,8 @@ NodeId bias_from(Builder& b, NodeId ends, int64_t keys) {
   return f.map(select(key < f.input(ends), 0, kMasked));
 }
 
-NodeId masked(const Call& call, NodeId scores) {
-  Builder& b = call.builder;
+NodeId masked(const OperatorUse& use, NodeId scores) {
+  Builder& b = use.builder;
   const Shape& shape = b.shape(scores);
   const auto add = [&](NodeId bias) {
     scores = combine(b, Fn::kAdd, scores, bias);
@@ -83,17 +83,17 @@ NodeId masked(const Call& call, NodeId scores) {
              shape_text(shape));
     }
   };
-  const auto lengths = [&] { return b.reshape(call.tensor(6), {shape[0], 1, 1, 1}); };
-  if (call.has(3)) add(given_bias(call, shape[3]));
-  if (call.flag("is_causal")) {
-    const int64_t past = call.has(4) ? b.shape(call.tensor(4))[2] : 0;
+  const auto lengths = [&] { return b.reshape(use.tensor(6), {shape[0], 1, 1, 1}); };
+  if (use.has(3)) add(given_bias(use, shape[3]));
+  if (use.flag("is_causal")) {
+    const int64_t past = use.has(4) ? b.shape(use.tensor(4))[2] : 0;
     const NodeId queries = b.reshape(positions(b, shape[2]), {shape[2], 1});
     // The last query meets the last key that is no padding.
-    const NodeId first_end = call.has(6) ? combine(b, Fn::kAdd, lengths(), b.integers({1 - shape[2]}, {}))
-                                         : b.integers({past + 1}, {});
+    const NodeId first_end = use.has(6) ? combine(b, Fn::kAdd, lengths(), b.integers({1 - shape[2]}, {}))
+                                        : b.integers({past + 1}, {});
     add(bias_from(b, combine(b, Fn::kAdd, queries, first_end), shape[3]));
   }
-  if (call.has(6)) add(bias_from(b, lengths(), shape[3]));
+  if (use.has(6)) add(bias_from(b, lengths(), shape[3]));
   return scores;
 }
 
@@ -105,34 +105,34 @@ NodeId masked_softmax(Builder& b, NodeId scores) {
   return f.map(e / max(1, f.sum(e)));
 }
 
-Results attention(Call& call) {
-  Builder& b = call.builder;
-  if (const int64_t type = call.integer("softmax_precision", 1); type != 1)
+Results attention(OperatorUse& use) {
+  Builder& b = use.builder;
+  if (const int64_t type = use.integer("softmax_precision", 1); type != 1)
     refuse("softmax_precision {}", type);
-  const NodeId queries = by_heads(call, 0, "q_num_heads");
-  const NodeId keys = after_past(call, 1, 4);
-  const NodeId values = after_past(call, 2, 5);
+  const NodeId queries = by_heads(use, 0, "q_num_heads");
+  const NodeId keys = after_past(use, 1, 4);
+  const NodeId values = after_past(use, 2, 5);
   const int64_t heads = b.shape(queries)[1];
-  const float factor = call.real("scale", 1 / std::sqrt(static_cast<float>(b.shape(queries)[3])));
+  const float factor = use.real("scale", 1 / std::sqrt(static_cast<float>(b.shape(queries)[3])));
 
   // What "qk_matmul_output_mode" chooses from.
   Results stages = {
       scale(b, b.matmul(queries, b.transpose(for_each_query_head(b, keys, heads), {0, 1, 3, 2})), factor)};
-  stages.push_back(capped(call, stages.back()));
-  stages.push_back(masked(call, stages.back()));
-  stages.push_back(call.has(3) || call.has(6) ? masked_softmax(b, stages.back())
-                                              : softmax_along(b, stages.back(), {3}));
-  const int64_t shown = call.integer("qk_matmul_output_mode", 0);
+  stages.push_back(capped(use, stages.back()));
+  stages.push_back(masked(use, stages.back()));
+  stages.push_back(use.has(3) || use.has(6) ? masked_softmax(b, stages.back())
+                                            : softmax_along(b, stages.back(), {3}));
+  const int64_t shown = use.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown >= std::ssize(stages)) refuse("qk_matmul_output_mode {}", shown);
   const NodeId mixed = b.matmul(stages.back(), for_each_query_head(b, values, heads));
-  return {as_given(call, mixed), keys, values, stages[shown]};
+  return {as_given(use, mixed), keys, values, stages[shown]};
 }
 
 // The cosines or sines as [batch, 1, tokens, pairs].
-NodeId rotations(const Call& call, size_t input, int64_t pairs) {
-  Builder& b = call.builder;
-  const NodeId cache = call.float_tensor(input, 2);
-  const NodeId table = call.has(3) ? b.gather(cache, call.tensor(3), 0) : cache;
+NodeId rotations(const OperatorUse& use, size_t input, int64_t pairs) {
+  Builder& b = use.builder;
+  const NodeId cache = use.float_tensor(input, 2);
+  const NodeId table = use.has(3) ? b.gather(cache, use.tensor(3), 0) : cache;
   const Shape& shape = b.shape(table);
   if (shape.size() != 3 || shape[2] != pairs) {
     reject("input {} is {}, which does not fit {} pairs", input, to_string(b.type(cache)), pairs);
@@ -140,20 +140,20 @@ NodeId rotations(const Call& call, size_t input, int64_t pairs) {
   return b.reshape(table, {shape[0], 1, shape[1], pairs});
 }
 
-Results rotary_embedding(Call& call) {
-  Builder& b = call.builder;
-  const NodeId x = by_heads(call, 0, "num_heads");
+Results rotary_embedding(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId x = by_heads(use, 0, "num_heads");
   const Shape& shape = b.shape(x);
-  const int64_t given = call.integer("rotary_embedding_dim", 0);
+  const int64_t given = use.integer("rotary_embedding_dim", 0);
   const int64_t width = given == 0 ? shape[3] : given;
   if (width < 2 || width > shape[3] || width % 2 != 0)
     reject("it cannot rotate {} of {} features", width, shape[3]);
   const int64_t pairs = width / 2;
-  const bool interleaved = call.flag("interleaved");
+  const bool interleaved = use.flag("interleaved");
   const NodeId first = b.slice_axis(x, 3, 0, pairs, interleaved ? 2 : 1);
   const NodeId second = b.slice_axis(x, 3, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
-  const NodeId cosines = rotations(call, 1, pairs);
-  const NodeId sines = rotations(call, 2, pairs);
+  const NodeId cosines = rotations(use, 1, pairs);
+  const NodeId sines = rotations(use, 2, pairs);
 
   // The two halves are stacked along a new axis, which is the last if they interleave.
   Shape half = {shape[0], shape[1], shape[2], pairs};
@@ -165,7 +165,7 @@ Results rotary_embedding(Call& call) {
   };
   const NodeId halves = b.concat({turn(first, Fn::kSub, second), turn(second, Fn::kAdd, first)}, stacked);
   const NodeId rotated = b.reshape(halves, {shape[0], shape[1], shape[2], width});
-  return {as_given(call, b.concat({rotated, b.slice_axis(x, 3, width, shape[3] - width)}, 3))};
+  return {as_given(use, b.concat({rotated, b.slice_axis(x, 3, width, shape[3] - width)}, 3))};
 }
 
 constexpr Operator kOperators[] = {

@@ -9,62 +9,62 @@
 namespace graph_tune::onnx_import {
 namespace {
 
-Results constant(Call& call) {
-  Builder& b = call.builder;
-  if (call.attributes.size() != 1) reject("it has {} values, not one", call.attributes.size());
-  const std::string& name = call.attributes[0].name;
-  if (name == "value") return {call.stored(name)};
-  if (name == "value_int") return {b.integers({call.integer(name)}, {})};
-  if (name == "value_float") return {b.scalar(call.real(name), DType::kFloat32)};
+Results constant(OperatorUse& use) {
+  Builder& b = use.builder;
+  if (use.attributes.size() != 1) reject("it has {} values, not one", use.attributes.size());
+  const std::string& name = use.attributes[0].name;
+  if (name == "value") return {use.stored(name)};
+  if (name == "value_int") return {b.integers({use.integer(name)}, {})};
+  if (name == "value_float") return {b.scalar(use.real(name), DType::kFloat32)};
   if (name == "value_ints") {
-    const std::vector<int64_t> values = call.integers(name);
+    const std::vector<int64_t> values = use.integers(name);
     return {b.integers(values, {std::ssize(values)})};
   }
-  const std::vector<float> values = call.reals(name);
+  const std::vector<float> values = use.reals(name);
   Tensor tensor = b.allocate({DType::kFloat32, {std::ssize(values)}});
   std::ranges::copy(values, tensor.values<float>().begin());
   return {b.constant(tensor)};
 }
 
-Results constant_of_shape(Call& call) {
-  Builder& b = call.builder;
-  const Shape shape = call.constant_integers(0, "shape");
-  const NodeId value = call.find("value") != nullptr ? call.stored("value") : b.scalar(0, DType::kFloat32);
+Results constant_of_shape(OperatorUse& use) {
+  Builder& b = use.builder;
+  const Shape shape = use.constant_integers(0, "shape");
+  const NodeId value = use.find("value") != nullptr ? use.stored("value") : b.scalar(0, DType::kFloat32);
   return {b.expand(b.reshape(value, {}), shape)};
 }
 
-Results shape(Call& call) {
-  const Shape& whole = call.builder.shape(call.tensor(0));
+Results shape(OperatorUse& use) {
+  const Shape& whole = use.builder.shape(use.tensor(0));
   const int64_t rank = std::ssize(whole);
   const auto bound = [&](int64_t axis) {
     return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
-  const int64_t start = bound(call.integer("start", 0));
-  const int64_t end = std::max(start, bound(call.integer("end", rank)));
-  return {call.builder.integers({whole.begin() + start, whole.begin() + end}, {end - start})};
+  const int64_t start = bound(use.integer("start", 0));
+  const int64_t end = std::max(start, bound(use.integer("end", rank)));
+  return {use.builder.integers({whole.begin() + start, whole.begin() + end}, {end - start})};
 }
 
-Results size(Call& call) {
-  return {call.builder.integers({call.builder.type(call.tensor(0)).elements()}, {})};
+Results size(OperatorUse& use) {
+  return {use.builder.integers({use.builder.type(use.tensor(0)).elements()}, {})};
 }
 
 // A long double holds every int64 and every difference of two.
-long double range_bound(const Call& call, size_t input, std::string_view role) {
-  if (call.builder.type(call.tensor(input)).elements() != 1) reject("\"{}\" is not a scalar", role);
-  if (call.builder.dtype(call.tensor(0)) == DType::kFloat32) return call.constant_reals(input, role)[0];
-  if (call.builder.dtype(call.tensor(input)) == DType::kFloat64)
-    return call.constant(input, role).values<double>()[0];
-  return static_cast<long double>(call.constant_integer(input, role));
+long double range_bound(const OperatorUse& use, size_t input, std::string_view role) {
+  if (use.builder.type(use.tensor(input)).elements() != 1) reject("\"{}\" is not a scalar", role);
+  if (use.builder.dtype(use.tensor(0)) == DType::kFloat32) return use.constant_reals(input, role)[0];
+  if (use.builder.dtype(use.tensor(input)) == DType::kFloat64)
+    return use.constant(input, role).values<double>()[0];
+  return static_cast<long double>(use.constant_integer(input, role));
 }
 
 // "stash_type" only bears on 16-bit floats, which are refused.
-Results range(Call& call) {
-  Builder& b = call.builder;
-  const long double start = range_bound(call, 0, "start");
-  const long double limit = range_bound(call, 1, "limit");
-  const long double delta = range_bound(call, 2, "delta");
+Results range(OperatorUse& use) {
+  Builder& b = use.builder;
+  const long double start = range_bound(use, 0, "start");
+  const long double limit = range_bound(use, 1, "limit");
+  const long double delta = range_bound(use, 2, "delta");
   if (delta == 0) reject("\"delta\" is zero");
-  const DType dtype = b.dtype(call.tensor(0));
+  const DType dtype = b.dtype(use.tensor(0));
   long double steps = (limit - start) / delta;
   if (dtype == DType::kFloat32) steps = static_cast<float>(limit - start) / delta;
   if (dtype == DType::kFloat64) steps = static_cast<double>(limit - start) / static_cast<double>(delta);
@@ -82,14 +82,14 @@ Results range(Call& call) {
   return {convert(b, b.constant(tensor), dtype)};
 }
 
-Results eye_like(Call& call) {
-  Builder& b = call.builder;
-  const TensorType& like = b.type(call.tensor(0));
+Results eye_like(OperatorUse& use) {
+  Builder& b = use.builder;
+  const TensorType& like = b.type(use.tensor(0));
   if (like.rank() != 2) reject("the input is {}, not a matrix", to_string(like));
-  const DType dtype = call.find("dtype") != nullptr ? call.result_type("dtype") : like.dtype;
+  const DType dtype = use.find("dtype") != nullptr ? use.result_type("dtype") : like.dtype;
   const NodeId rows = b.reshape(positions(b, like.shape[0]), {like.shape[0], 1});
   const NodeId diagonals = combine(b, Fn::kSub, positions(b, like.shape[1]), rows);
-  return {convert(b, combine(b, Fn::kEqual, diagonals, b.integers({call.integer("k", 0)}, {})), dtype)};
+  return {convert(b, combine(b, Fn::kEqual, diagonals, b.integers({use.integer("k", 0)}, {})), dtype)};
 }
 
 constexpr Operator kOperators[] = {

@@ -135,21 +135,21 @@ std::string implicit_result(const std::string& terms) {
 
 }  // namespace
 
-Results lower_einsum(Call& call) {
-  Builder& b = call.builder;
-  std::string equation = call.text("equation");
+Results lower_einsum(OperatorUse& use) {
+  Builder& b = use.builder;
+  std::string equation = use.text("equation");
   std::erase(equation, ' ');
   const size_t arrow = equation.find("->");
   const std::string terms = equation.substr(0, arrow);
-  if (std::ranges::count(terms, ',') + 1 != std::ssize(call.inputs)) {
-    reject("the equation \"{}\" does not have one term for each of {} inputs", equation, call.inputs.size());
+  if (std::ranges::count(terms, ',') + 1 != std::ssize(use.inputs)) {
+    reject("the equation \"{}\" does not have one term for each of {} inputs", equation, use.inputs.size());
   }
 
   std::vector<Labelled> operands;
   std::map<char, size_t> last_use;
   int64_t ellipsis_rank = 0;
   size_t start = 0;
-  for (const NodeId node : call.tensors()) {
+  for (const NodeId node : use.tensors()) {
     const std::string term = terms.substr(start, terms.find(',', start) - start);
     start += term.size() + 1;
     const int64_t unnamed = b.rank(node) - std::ssize(expand_term(term, 0));

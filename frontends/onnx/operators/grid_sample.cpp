@@ -22,11 +22,11 @@ struct Axis {
   double span;
   std::string_view padding;
 
-  Axis(const Call& call, int64_t pixels)
+  Axis(const OperatorUse& use, int64_t pixels)
       : extent(pixels),
-        start(call.flag("align_corners") ? 0 : -0.5),
-        span(static_cast<double>(call.flag("align_corners") ? pixels - 1 : pixels)),
-        padding(call.choice("padding_mode", {"zeros", "border", "reflection"})) {}
+        start(use.flag("align_corners") ? 0 : -0.5),
+        span(static_cast<double>(use.flag("align_corners") ? pixels - 1 : pixels)),
+        padding(use.choice("padding_mode", {"zeros", "border", "reflection"})) {}
 
   Scalar padded(Scalar x) const {
     if (padding == "reflection") x = reflected(x, start, span);
@@ -93,36 +93,36 @@ NodeId weighted_corner(Builder& b, NodeId pixels, const Shape& image, const std:
 
 }  // namespace
 
-Results lower_grid_sample(Call& call) {
-  Builder& b = call.builder;
-  const Shape& image = b.shape(call.float_tensor(0, 3));
-  const Shape& grid = b.shape(call.float_tensor(1));
+Results lower_grid_sample(OperatorUse& use) {
+  Builder& b = use.builder;
+  const Shape& image = b.shape(use.float_tensor(0, 3));
+  const Shape& grid = b.shape(use.float_tensor(1));
   const int rank = static_cast<int>(image.size());
   const int count = rank - 2;
   if (count > 3) refuse("{} spatial axes", count);
   if (grid.size() != image.size() || grid[0] != image[0] || grid.back() != count) {
     reject("a grid of shape {} does not fit an input of shape {}", shape_text(grid), shape_text(image));
   }
-  const std::string_view mode = call.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
+  const std::string_view mode = use.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
   const int bits = mode == "nearest"         ? 0
                    : mode.ends_with("cubic") ? 2
                                              : 1;  // that number the taps of one axis
-  const NodeId points = b.reshape(call.tensor(1), {grid[0], extent_product(grid, 1, rank - 1), count});
+  const NodeId points = b.reshape(use.tensor(1), {grid[0], extent_product(grid, 1, rank - 1), count});
   const int64_t area = extent_product(image, 2, rank);
-  const NodeId channels_last = b.transpose(b.reshape(call.tensor(0), {image[0], image[1], area}), {0, 2, 1});
+  const NodeId channels_last = b.transpose(b.reshape(use.tensor(0), {image[0], image[1], area}), {0, 2, 1});
   const NodeId pixels = b.reshape(channels_last, {image[0] * area, image[1]});
 
   std::vector<NodeId> coordinates(count);  // the grid lists the innermost axis first
   for (int axis = 0; axis < count; ++axis) {
     coordinates[axis] =
-        pixel_coordinates(b, {call, image[axis + 2]}, b.slice_axis(points, 2, count - 1 - axis, 1), mode);
+        pixel_coordinates(b, {use, image[axis + 2]}, b.slice_axis(points, 2, count - 1 - axis, 1), mode);
   }
   NodeId sum = 0;
   for (int corner = 0; corner < 1 << (bits * count); ++corner) {
     std::vector<Tap> taps(count);
     for (int axis = 0; axis < count; ++axis) {
       const int tap = (corner >> (bits * axis)) % (1 << bits);
-      taps[axis] = bits == 2 ? cubic_tap_of(b, coordinates[axis], tap - 1, {call, image[axis + 2]})
+      taps[axis] = bits == 2 ? cubic_tap_of(b, coordinates[axis], tap - 1, {use, image[axis + 2]})
                              : tap_of(b, coordinates[axis], tap, image[axis + 2]);
     }
     const NodeId term = weighted_corner(b, pixels, image, taps);
@@ -134,10 +134,10 @@ Results lower_grid_sample(Call& call) {
 }
 
 // Each point is the last column of "theta", plus each other column times the point's place along one axis.
-Results lower_affine_grid(Call& call) {
-  Builder& b = call.builder;
-  const NodeId theta = call.float_tensor(0, 3);
-  const Shape size = call.constant_integers(1, "size");
+Results lower_affine_grid(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId theta = use.float_tensor(0, 3);
+  const Shape size = use.constant_integers(1, "size");
   check_shape(size);
   const int64_t count = std::ssize(size) - 2;
   if (count < 2 || count > 3 || b.shape(theta) != Shape{size[0], count, count + 1})
@@ -151,7 +151,7 @@ Results lower_affine_grid(Call& call) {
   };
   Scalar point = column(count);
   for (int axis = 0; axis < count; ++axis) {
-    const Axis along(call, size[axis + 2]);
+    const Axis along(use, size[axis + 2]);
     Shape shape(size.size(), 1);
     shape[axis + 1] = along.extent;
     Tensor places = b.allocate({DType::kFloat32, shape});

@@ -7,9 +7,9 @@
 namespace graph_tune::onnx_import {
 namespace {
 
-NodeId index_tensor(const Call& call, size_t input) {
-  const NodeId indices = call.tensor(input);
-  const DType dtype = call.builder.dtype(indices);
+NodeId index_tensor(const OperatorUse& use, size_t input) {
+  const NodeId indices = use.tensor(input);
+  const DType dtype = use.builder.dtype(indices);
   if (dtype != DType::kInt64 && dtype != DType::kInt32)
     reject("the indices are {}, not int64", to_string(dtype));
   return indices;
@@ -76,25 +76,25 @@ NodeId take_along_axis(Builder& b, NodeId data, NodeId indices, int axis) {
   return b.gather(flattened(b, data), places, 0);
 }
 
-Results gather(Call& call) {
-  const NodeId data = call.tensor(0);
-  const int axis = checked_axis(call.integer("axis", 0), call.builder.rank(data));
-  return {call.builder.gather(data, call.tensor(1), axis)};
+Results gather(OperatorUse& use) {
+  const NodeId data = use.tensor(0);
+  const int axis = checked_axis(use.integer("axis", 0), use.builder.rank(data));
+  return {use.builder.gather(data, use.tensor(1), axis)};
 }
 
-Results gather_elements(Call& call) {
-  const NodeId data = call.tensor(0);
-  const int axis = checked_axis(call.integer("axis", 0), call.builder.rank(data));
-  return {take_along_axis(call.builder, data, index_tensor(call, 1), axis)};
+Results gather_elements(OperatorUse& use) {
+  const NodeId data = use.tensor(0);
+  const int axis = checked_axis(use.integer("axis", 0), use.builder.rank(data));
+  return {take_along_axis(use.builder, data, index_tensor(use, 1), axis)};
 }
 
-Results gather_nd(Call& call) {
-  Builder& b = call.builder;
-  const NodeId data = call.tensor(0);
-  const NodeId indices = index_tensor(call, 1);
+Results gather_nd(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId data = use.tensor(0);
+  const NodeId indices = index_tensor(use, 1);
   const Shape& shape = b.shape(data);
   const Shape& index_shape = b.shape(indices);
-  const int64_t batch = call.integer("batch_dims", 0);
+  const int64_t batch = use.integer("batch_dims", 0);
   if (batch < 0 || batch >= b.rank(indices) || index_shape.back() < 1 ||
       batch + index_shape.back() > b.rank(data) ||
       !std::equal(shape.begin(), shape.begin() + batch, index_shape.begin())) {
@@ -115,9 +115,9 @@ Results gather_nd(Call& call) {
   return {b.gather(flat, place.finish(), 0)};
 }
 
-NodeId scatter(const Call& call, NodeId data, NodeId indices, NodeId updates) {
+NodeId scatter(const OperatorUse& use, NodeId data, NodeId indices, NodeId updates) {
   using Combine = op::Scatter::Combine;
-  Builder& b = call.builder;
+  Builder& b = use.builder;
   if (b.rank(indices) == 0 || b.shape(indices).back() > b.rank(data)) {
     reject("indices of shape {} do not fit {}", shape_text(b.shape(indices)), to_string(b.type(data)));
   }
@@ -132,45 +132,45 @@ NodeId scatter(const Call& call, NodeId data, NodeId indices, NodeId updates) {
                                                         {"mul", Combine::kMul},
                                                         {"min", Combine::kMin},
                                                         {"max", Combine::kMax}};
-  const Combine combine = combines.at(call.choice("reduction", {"none", "add", "mul", "min", "max"}));
+  const Combine combine = combines.at(use.choice("reduction", {"none", "add", "mul", "min", "max"}));
   if (combine != Combine::kReplace && b.dtype(data) == DType::kBool) refuse("a reduction of bool operands");
   if (expected.elements() == 0) return data;
   if (b.shape(indices).back() == 0) refuse("indices of no coordinates");
   return b.add(op::Scatter{combine}, {data, indices, updates}, b.type(data));
 }
 
-Results scatter_nd(Call& call) {
-  const NodeId indices = convert(call.builder, index_tensor(call, 1), DType::kInt64);
-  return {scatter(call, call.tensor(0), indices, call.tensor(2))};
+Results scatter_nd(OperatorUse& use) {
+  const NodeId indices = convert(use.builder, index_tensor(use, 1), DType::kInt64);
+  return {scatter(use, use.tensor(0), indices, use.tensor(2))};
 }
 
-Results scatter_elements(Call& call) {
-  Builder& b = call.builder;
-  const NodeId data = call.tensor(0);
-  const int axis = checked_axis(call.integer("axis", 0), b.rank(data));
-  const NodeId places = places_along_axis(b, data, index_tensor(call, 1), axis);
+Results scatter_elements(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId data = use.tensor(0);
+  const int axis = checked_axis(use.integer("axis", 0), b.rank(data));
+  const NodeId places = places_along_axis(b, data, index_tensor(use, 1), axis);
   Shape shape = b.shape(places);
   shape.push_back(1);
   const NodeId indices = b.reshape(places, shape);
-  return {b.reshape(scatter(call, flattened(b, data), indices, call.tensor(2)), b.shape(data))};
+  return {b.reshape(scatter(use, flattened(b, data), indices, use.tensor(2)), b.shape(data))};
 }
 
-Results one_hot(Call& call) {
-  Builder& b = call.builder;
-  const NodeId indices = convert(b, call.tensor(0), DType::kInt64);
-  const int axis = checked_axis(call.integer("axis", -1), b.rank(indices) + 1);
-  call.constant(1, "depth");
+Results one_hot(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId indices = convert(b, use.tensor(0), DType::kInt64);
+  const int axis = checked_axis(use.integer("axis", -1), b.rank(indices) + 1);
+  use.constant(1, "depth");
   const int64_t depth =
-      b.value(convert(b, b.reshape(call.tensor(1), {}), DType::kInt64))->values<int64_t>()[0];
+      b.value(convert(b, b.reshape(use.tensor(1), {}), DType::kInt64))->values<int64_t>()[0];
   Shape shape = b.shape(indices);
   shape.insert(shape.begin() + axis, 1);
   Shape classes(shape.size(), 1);
   classes[axis] = depth;
-  const NodeId values = b.reshape(call.tensor(2), {2});
+  const NodeId values = b.reshape(use.tensor(2), {2});
 
   Formula f(b);
   const Scalar given = f.input(b.reshape(indices, shape));
-  const Scalar wrapped = given + f.integer(call.opset < 11 ? 0 : depth);
+  const Scalar wrapped = given + f.integer(use.opset < 11 ? 0 : depth);
   const Scalar index = select(given < 0, wrapped, given);
   const Scalar is_hot = equal(index, f.input(b.reshape(positions(b, depth), classes)));
   const Scalar cold = f.input(b.slice_axis(values, 0, 0, 1));
@@ -178,32 +178,32 @@ Results one_hot(Call& call) {
 }
 
 // The results are always sorted, which sorted=0 allows.
-Results top_k(Call& call) {
-  Builder& b = call.builder;
-  const NodeId x = call.tensor(0);
+Results top_k(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId x = use.tensor(0);
   if (b.dtype(x) == DType::kBool) refuse("bool operands");
-  const int axis = checked_axis(call.integer("axis", -1), b.rank(x));
-  const int64_t k = call.opset < 10 ? call.integer("k") : call.constant_integer(1, "K");
+  const int axis = checked_axis(use.integer("axis", -1), b.rank(x));
+  const int64_t k = use.opset < 10 ? use.integer("k") : use.constant_integer(1, "K");
   Shape shape = b.shape(x);
   if (k < 0 || k > shape[axis]) reject("k is {}, but the axis has {} elements", k, shape[axis]);
   shape[axis] = k;
-  const NodeId indices = b.add(op::TopK{axis, call.flag("largest", true)}, {x}, {DType::kInt64, shape});
+  const NodeId indices = b.add(op::TopK{axis, use.flag("largest", true)}, {x}, {DType::kInt64, shape});
   return {take_along_axis(b, x, indices, axis), indices};
 }
 
-Results cum_sum(Call& call) {
-  Builder& b = call.builder;
-  const NodeId x = call.tensor(0);
+Results cum_sum(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId x = use.tensor(0);
   if (b.dtype(x) == DType::kBool) refuse("bool operands");
-  const int axis = checked_axis(call.constant_integer(1, "axis"), b.rank(x));
-  return {b.add(op::CumSum{axis, call.flag("exclusive"), call.flag("reverse")}, {x}, b.type(x))};
+  const int axis = checked_axis(use.constant_integer(1, "axis"), b.rank(x));
+  return {b.add(op::CumSum{axis, use.flag("exclusive"), use.flag("reverse")}, {x}, b.type(x))};
 }
 
-Results reverse_sequence(Call& call) {
-  Builder& b = call.builder;
-  const NodeId data = call.tensor(0);
-  const int64_t time = call.integer("time_axis", 0);
-  const int64_t batch = call.integer("batch_axis", 1);
+Results reverse_sequence(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId data = use.tensor(0);
+  const int64_t time = use.integer("time_axis", 0);
+  const int64_t batch = use.integer("batch_axis", 1);
   if (b.rank(data) < 2 || std::min(time, batch) != 0 || std::max(time, batch) != 1)
     reject("\"time_axis\" and \"batch_axis\" must be the first two axes of {}", to_string(b.type(data)));
   const Shape& shape = b.shape(data);
@@ -214,7 +214,7 @@ Results reverse_sequence(Call& call) {
   // A length past the end gives an index that is out of range.
   Formula f(b);
   const Scalar step = f.input(b.reshape(positions(b, shape[time]), by_step));
-  const Scalar length = cast(f.input(b.reshape(index_tensor(call, 1), by_sequence)), DType::kInt64);
+  const Scalar length = cast(f.input(b.reshape(index_tensor(use, 1), by_sequence)), DType::kInt64);
   const Scalar mirrored = length - 1 - step;
   const NodeId sources = f.map(select(step < length, mirrored, step));
   const NodeId rows = b.reshape(data, {shape[0], shape[1], extent_product(shape, 2, b.rank(data))});
@@ -222,16 +222,16 @@ Results reverse_sequence(Call& call) {
   return {b.reshape(take_along_axis(b, rows, indices, static_cast<int>(time)), shape)};
 }
 
-Results trilu(Call& call) {
-  Builder& b = call.builder;
-  const NodeId data = call.tensor(0);
+Results trilu(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId data = use.tensor(0);
   if (b.rank(data) < 2) reject("the input is {}, not a matrix", to_string(b.type(data)));
   Formula f(b);
   const Scalar x = f.input(data);
   const Scalar column = f.position(b.rank(data) - 1);
   const Scalar diagonal = column - f.position(b.rank(data) - 2);
-  const Scalar k = call.has(1) ? f.input(b.reshape(call.tensor(1), {})) : f.integer(0);
-  return {f.map(select(call.flag("upper", true) ? k <= diagonal : diagonal <= k, x, 0))};
+  const Scalar k = use.has(1) ? f.input(b.reshape(use.tensor(1), {})) : f.integer(0);
+  return {f.map(select(use.flag("upper", true) ? k <= diagonal : diagonal <= k, x, 0))};
 }
 
 constexpr Operator kOperators[] = {

@@ -11,10 +11,10 @@ NodeId insert_axis(Builder& b, NodeId x, int axis) {
   return b.reshape(x, shape);
 }
 
-Results matmul(Call& call) {
-  Builder& b = call.builder;
-  const NodeId left = call.tensor(0);
-  const NodeId right = call.tensor(1);
+Results matmul(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId left = use.tensor(0);
+  const NodeId right = use.tensor(1);
   if (b.rank(left) == 0 || b.rank(right) == 0) reject("an operand is a scalar");
   const NodeId rows = b.with_rank(left, 2);
   const NodeId product = multiply_matrices(b, rows, b.rank(right) == 1 ? insert_axis(b, right, 1) : right);
@@ -25,21 +25,21 @@ Results matmul(Call& call) {
 }
 
 // Before opset 7, "broadcast" only said whether C's shape might differ from the result's.
-Results gemm(Call& call) {
-  Builder& b = call.builder;
+Results gemm(OperatorUse& use) {
+  Builder& b = use.builder;
   const auto matrix = [&](size_t input, std::string_view transposed) {
-    const NodeId x = call.tensor(input);
+    const NodeId x = use.tensor(input);
     if (b.rank(x) != 2) reject("input {} is {}, not a matrix", input, to_string(b.type(x)));
-    return call.flag(transposed) ? b.transpose(x, {1, 0}) : x;
+    return use.flag(transposed) ? b.transpose(x, {1, 0}) : x;
   };
   const NodeId left = matrix(0, "transA");
-  const NodeId product = scale(b, multiply_matrices(b, left, matrix(1, "transB")), call.real("alpha", 1));
-  const float beta = call.real("beta", 1);
-  if (!call.has(2) || beta == 0) return {product};
-  const NodeId result = combine(b, Fn::kAdd, product, scale(b, call.tensor(2), beta));
+  const NodeId product = scale(b, multiply_matrices(b, left, matrix(1, "transB")), use.real("alpha", 1));
+  const float beta = use.real("beta", 1);
+  if (!use.has(2) || beta == 0) return {product};
+  const NodeId result = combine(b, Fn::kAdd, product, scale(b, use.tensor(2), beta));
   if (b.shape(result) != b.shape(product)) {
-    reject("C has the shape {}, which does not fit a product of shape {}",
-           shape_text(b.shape(call.tensor(2))), shape_text(b.shape(product)));
+    reject("C has the shape {}, which does not fit a product of shape {}", shape_text(b.shape(use.tensor(2))),
+           shape_text(b.shape(product)));
   }
   return {result};
 }

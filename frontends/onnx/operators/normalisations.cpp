@@ -7,25 +7,25 @@
 namespace graph_tune::onnx_import {
 namespace {
 
-float epsilon(const Call& call) { return call.real("epsilon", 1e-5F); }
+float epsilon(const OperatorUse& use) { return use.real("epsilon", 1e-5F); }
 
-void check_stash_type(const Call& call) {
-  const int64_t type = call.integer("stash_type", 1);
+void check_stash_type(const OperatorUse& use) {
+  const int64_t type = use.integer("stash_type", 1);
   if (type != static_cast<int64_t>(ElementType::kFloat32)) refuse("stash_type {}", type);
 }
 
 // Before opset 13, a softmax ran over all the axes from "axis" on.
-std::vector<int> softmax_axes(const Call& call) {
-  const int rank = call.builder.rank(call.real_tensor(0));
-  const int axis = checked_axis(call.integer("axis", call.opset < 13 && rank > 1 ? 1 : -1), rank);
-  return axis_range(axis, call.opset < 13 ? rank : axis + 1);
+std::vector<int> softmax_axes(const OperatorUse& use) {
+  const int rank = use.builder.rank(use.real_tensor(0));
+  const int axis = checked_axis(use.integer("axis", use.opset < 13 && rank > 1 ? 1 : -1), rank);
+  return axis_range(axis, use.opset < 13 ? rank : axis + 1);
 }
 
-Results softmax(Call& call) { return {softmax_along(call.builder, call.tensor(0), softmax_axes(call))}; }
+Results softmax(OperatorUse& use) { return {softmax_along(use.builder, use.tensor(0), softmax_axes(use))}; }
 
-Results log_softmax(Call& call) {
-  Formula f(call.builder, softmax_axes(call));
-  const Scalar x = f.input(call.tensor(0));
+Results log_softmax(OperatorUse& use) {
+  Formula f(use.builder, softmax_axes(use));
+  const Scalar x = f.input(use.tensor(0));
   const Scalar shifted = x - f.largest(x);
   return {f.map(shifted - log(f.sum(exp(shifted))))};
 }
@@ -33,8 +33,8 @@ Results log_softmax(Call& call) {
 Scalar inverse_rms(Formula& f, Scalar x, float epsilon) { return 1 / sqrt(f.mean(x * x) + epsilon); }
 
 // A scale or bias, which may not enlarge the tensor that it applies to.
-NodeId fitting(const Call& call, NodeId parameter, NodeId x) {
-  const Builder& b = call.builder;
+NodeId fitting(const OperatorUse& use, NodeId parameter, NodeId x) {
+  const Builder& b = use.builder;
   if (broadcast_shapes(b.shape(x), b.shape(parameter)) != b.shape(x)) {
     reject("a parameter of shape {} does not fit {}", shape_text(b.shape(parameter)), to_string(b.type(x)));
   }
@@ -42,127 +42,127 @@ NodeId fitting(const Call& call, NodeId parameter, NodeId x) {
 }
 
 // Input `input`, with its axes lined up from the channels of `x` on.
-NodeId per_channel(const Call& call, size_t input, NodeId x) {
-  Builder& b = call.builder;
-  const NodeId parameter = call.float_tensor(input, 1);
+NodeId per_channel(const OperatorUse& use, size_t input, NodeId x) {
+  Builder& b = use.builder;
+  const NodeId parameter = use.float_tensor(input, 1);
   Shape shape = b.shape(parameter);
   if (shape[0] != b.shape(x)[1]) {
     reject("input {} has {} values for {} channels", input, shape[0], b.shape(x)[1]);
   }
   shape.resize(std::max<size_t>(shape.size(), b.rank(x) - 1), 1);
-  return fitting(call, b.reshape(parameter, shape), x);
+  return fitting(use, b.reshape(parameter, shape), x);
 }
 
-NodeId standardise(const Call& call, NodeId data, const std::vector<int>& axes, NodeId scale,
+NodeId standardise(const OperatorUse& use, NodeId data, const std::vector<int>& axes, NodeId scale,
                    std::optional<NodeId> bias) {
-  Formula f(call.builder, axes);
+  Formula f(use.builder, axes);
   const Scalar x = f.input(data);
   const Scalar centred = x - f.mean(x);
-  const Scalar standard = centred * inverse_rms(f, centred, epsilon(call));
-  const Scalar scaled = standard * f.input(fitting(call, scale, data));
-  return f.map(bias ? scaled + f.input(fitting(call, *bias, data)) : scaled);
+  const Scalar standard = centred * inverse_rms(f, centred, epsilon(use));
+  const Scalar scaled = standard * f.input(fitting(use, scale, data));
+  return f.map(bias ? scaled + f.input(fitting(use, *bias, data)) : scaled);
 }
 
-std::vector<int> trailing_axes(const Call& call) {
-  check_stash_type(call);
-  const int rank = call.builder.rank(call.float_tensor(0));
-  return axis_range(checked_axis(call.integer("axis", -1), rank), rank);
+std::vector<int> trailing_axes(const OperatorUse& use) {
+  check_stash_type(use);
+  const int rank = use.builder.rank(use.float_tensor(0));
+  return axis_range(checked_axis(use.integer("axis", -1), rank), rank);
 }
 
-Results layer_normalization(Call& call) {
-  const std::vector<int> axes = trailing_axes(call);
-  const NodeId data = call.tensor(0);
-  const auto bias = call.has(2) ? std::optional(call.float_tensor(2)) : std::nullopt;
-  const NodeId result = standardise(call, data, axes, call.float_tensor(1), bias);
-  if (!call.wants(1) && !call.wants(2)) return {result};
+Results layer_normalization(OperatorUse& use) {
+  const std::vector<int> axes = trailing_axes(use);
+  const NodeId data = use.tensor(0);
+  const auto bias = use.has(2) ? std::optional(use.float_tensor(2)) : std::nullopt;
+  const NodeId result = standardise(use, data, axes, use.float_tensor(1), bias);
+  if (!use.wants(1) && !use.wants(2)) return {result};
 
-  Formula mean(call.builder, axes);
-  Formula spread(call.builder, axes);
+  Formula mean(use.builder, axes);
+  Formula spread(use.builder, axes);
   const Scalar x = spread.input(data);
   return {result, mean.reduce(mean.mean(mean.input(data))),
-          spread.reduce(inverse_rms(spread, x - spread.mean(x), epsilon(call)))};
+          spread.reduce(inverse_rms(spread, x - spread.mean(x), epsilon(use)))};
 }
 
-Results rms_normalization(Call& call) {
-  Formula f(call.builder, trailing_axes(call));
-  const Scalar x = f.input(call.tensor(0));
-  const Scalar standard = x * inverse_rms(f, x, epsilon(call));
-  return {f.map(standard * f.input(fitting(call, call.float_tensor(1), call.tensor(0))))};
+Results rms_normalization(OperatorUse& use) {
+  Formula f(use.builder, trailing_axes(use));
+  const Scalar x = f.input(use.tensor(0));
+  const Scalar standard = x * inverse_rms(f, x, epsilon(use));
+  return {f.map(standard * f.input(fitting(use, use.float_tensor(1), use.tensor(0))))};
 }
 
-Results instance_normalization(Call& call) {
-  const NodeId x = call.float_tensor(0, 3);
-  const NodeId scale = per_channel(call, 1, x);
-  return {standardise(call, x, axis_range(2, call.builder.rank(x)), scale, per_channel(call, 2, x))};
+Results instance_normalization(OperatorUse& use) {
+  const NodeId x = use.float_tensor(0, 3);
+  const NodeId scale = per_channel(use, 1, x);
+  return {standardise(use, x, axis_range(2, use.builder.rank(x)), scale, per_channel(use, 2, x))};
 }
 
-Results group_normalization(Call& call) {
-  check_stash_type(call);
-  Builder& b = call.builder;
-  const NodeId x = call.float_tensor(0, 2);
+Results group_normalization(OperatorUse& use) {
+  check_stash_type(use);
+  Builder& b = use.builder;
+  const NodeId x = use.float_tensor(0, 2);
   const Shape& shape = b.shape(x);
-  const int64_t groups = call.integer("num_groups");
+  const int64_t groups = use.integer("num_groups");
   if (groups < 1 || shape[1] % groups != 0) reject("{} channels do not make {} groups", shape[1], groups);
   const NodeId grouped =
       b.reshape(x, {shape[0], groups, shape[1] / groups, extent_product(shape, 2, b.rank(x))});
   // Before opset 21 there was one scale and one bias for each group.
-  const Shape parameters = {groups, call.opset < 21 ? 1 : shape[1] / groups, 1};
-  const NodeId scale = b.reshape(call.float_tensor(1), parameters);
-  const NodeId bias = b.reshape(call.float_tensor(2), parameters);
-  return {b.reshape(standardise(call, grouped, {2, 3}, scale, bias), shape)};
+  const Shape parameters = {groups, use.opset < 21 ? 1 : shape[1] / groups, 1};
+  const NodeId scale = b.reshape(use.float_tensor(1), parameters);
+  const NodeId bias = b.reshape(use.float_tensor(2), parameters);
+  return {b.reshape(standardise(use, grouped, {2, 3}, scale, bias), shape)};
 }
 
 // With the batch's own statistics. The further outputs are the running ones, moved towards those.
-Results normalise_by_batch(const Call& call, NodeId x) {
-  Builder& b = call.builder;
+Results normalise_by_batch(const OperatorUse& use, NodeId x) {
+  Builder& b = use.builder;
   std::vector<int> axes = axis_range(0, b.rank(x));
   axes.erase(axes.begin() + 1);
-  const NodeId scale = per_channel(call, 1, x);
+  const NodeId scale = per_channel(use, 1, x);
   Results results = {
-      b.reshape(standardise(call, x, axes, scale, per_channel(call, 2, x)), b.shape(call.tensor(0)))};
-  const float momentum = call.real("momentum", 0.9F);
+      b.reshape(standardise(use, x, axes, scale, per_channel(use, 2, x)), b.shape(use.tensor(0)))};
+  const float momentum = use.real("momentum", 0.9F);
   for (const int input : {3, 4}) {
     Formula f(b, axes);
     const Scalar value = f.input(x);
     const Scalar mean = f.mean(value);
     const NodeId now = f.reduce(input == 3 ? mean : f.mean(power(value - mean, 2)), false);
     Formula g(b);
-    const Scalar kept = g.input(call.float_tensor(input)) * momentum;
+    const Scalar kept = g.input(use.float_tensor(input)) * momentum;
     results.push_back(g.map(kept + g.input(now) * (1 - momentum)));
   }
   return results;
 }
 
-Results mean_variance_normalization(Call& call) {
-  const NodeId data = call.float_tensor(0);
-  Formula f(call.builder, checked_axes(call.integers("axes", Shape{0, 2, 3}), call.builder.rank(data)));
+Results mean_variance_normalization(OperatorUse& use) {
+  const NodeId data = use.float_tensor(0);
+  Formula f(use.builder, checked_axes(use.integers("axes", Shape{0, 2, 3}), use.builder.rank(data)));
   const Scalar x = f.input(data);
   const Scalar centred = x - f.mean(x);
   return {f.map(centred / (sqrt(f.mean(centred * centred)) + 1e-9))};
 }
 
 // "spatial" shows in the parameters' shapes.
-Results batch_normalization(Call& call) {
-  Builder& b = call.builder;
-  const NodeId data = call.float_tensor(0, 1);
+Results batch_normalization(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId data = use.float_tensor(0, 1);
   const NodeId x = b.rank(data) == 1 ? b.reshape(data, {b.shape(data)[0], 1}) : data;
-  if (call.flag("training_mode")) return normalise_by_batch(call, x);
-  if (!call.flag("is_test", true) || call.wants(1) || call.wants(2)) refuse("training mode before opset 14");
+  if (use.flag("training_mode")) return normalise_by_batch(use, x);
+  if (!use.flag("is_test", true) || use.wants(1) || use.wants(2)) refuse("training mode before opset 14");
 
   Formula f(b);
-  const Scalar deviation = sqrt(f.input(per_channel(call, 4, x)) + epsilon(call));
-  const NodeId factor = f.map(f.input(per_channel(call, 1, x)) / deviation);
-  const NodeId scaled_mean = combine(b, Fn::kMul, per_channel(call, 3, x), factor);
-  const NodeId offset = combine(b, Fn::kSub, per_channel(call, 2, x), scaled_mean);
+  const Scalar deviation = sqrt(f.input(per_channel(use, 4, x)) + epsilon(use));
+  const NodeId factor = f.map(f.input(per_channel(use, 1, x)) / deviation);
+  const NodeId scaled_mean = combine(b, Fn::kMul, per_channel(use, 3, x), factor);
+  const NodeId offset = combine(b, Fn::kSub, per_channel(use, 2, x), scaled_mean);
   return {b.reshape(combine(b, Fn::kAdd, combine(b, Fn::kMul, x, factor), offset), b.shape(data))};
 }
 
 // The mean square over neighbouring channels is an average pool, with the channels as its rows.
-Results lrn(Call& call) {
-  Builder& b = call.builder;
-  const NodeId x = call.float_tensor(0, 2);
+Results lrn(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId x = use.float_tensor(0, 2);
   const Shape& shape = b.shape(x);
-  const int64_t size = call.integer("size");
+  const int64_t size = use.integer("size");
   if (size < 1 || size > kMaxElements) reject("\"size\" is {}, which is out of range", size);
   const NodeId squares =
       b.reshape(combine(b, Fn::kMul, x, x), {shape[0], 1, shape[1], extent_product(shape, 2, b.rank(x))});
@@ -170,15 +170,15 @@ Results lrn(Call& call) {
   const NodeId mean = b.reshape(b.add(pool, {squares}, b.type(squares)), shape);
   Formula f(b);
   const Scalar value = f.input(x);
-  const Scalar base = f.input(mean) * call.real("alpha", 1e-4F) + call.real("bias", 1);
-  return {f.map(value / power(base, call.real("beta", 0.75F)))};
+  const Scalar base = f.input(mean) * use.real("alpha", 1e-4F) + use.real("bias", 1);
+  return {f.map(value / power(base, use.real("beta", 0.75F)))};
 }
 
-Results lp_normalization(Call& call) {
-  const NodeId data = call.float_tensor(0);
-  const int64_t p = call.integer("p", 2);
+Results lp_normalization(OperatorUse& use) {
+  const NodeId data = use.float_tensor(0);
+  const int64_t p = use.integer("p", 2);
   if (p != 1 && p != 2) reject("\"p\" is {}, not 1 or 2", p);
-  Formula f(call.builder, {checked_axis(call.integer("axis", -1), call.builder.rank(data))});
+  Formula f(use.builder, {checked_axis(use.integer("axis", -1), use.builder.rank(data))});
   const Scalar x = f.input(data);
   const Scalar norm = p == 1 ? f.sum(abs(x)) : sqrt(f.sum(x * x));
   return {f.map(x / select(equal(norm, 0), 1, norm))};

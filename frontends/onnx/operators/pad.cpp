@@ -13,13 +13,13 @@ int64_t source_of(int64_t index, int64_t extent, std::string_view mode) {
   return phase < extent ? phase : period - phase;
 }
 
-NodeId fill_value(const Call& call) {
-  Builder& b = call.builder;
-  const DType dtype = b.dtype(call.tensor(0));
-  if (call.find("value") != nullptr)
-    return b.scalar(call.real("value"), is_real(dtype) ? dtype : DType::kFloat32);
-  if (!call.has(2) || b.type(call.tensor(2)).elements() == 0) return b.scalar(0, dtype);
-  return b.reshape(call.tensor(2), {});
+NodeId fill_value(const OperatorUse& use) {
+  Builder& b = use.builder;
+  const DType dtype = b.dtype(use.tensor(0));
+  if (use.find("value") != nullptr)
+    return b.scalar(use.real("value"), is_real(dtype) ? dtype : DType::kFloat32);
+  if (!use.has(2) || b.type(use.tensor(2)).elements() == 0) return b.scalar(0, dtype);
+  return b.reshape(use.tensor(2), {});
 }
 
 NodeId pad_with(Builder& b, NodeId x, const Shape& before, const Shape& after, NodeId value) {
@@ -55,13 +55,13 @@ NodeId pad_from_input(Builder& b, NodeId x, const Shape& before, const Shape& af
 
 }  // namespace
 
-Results lower_pad(Call& call) {
-  Builder& b = call.builder;
-  NodeId x = call.tensor(0);
+Results lower_pad(OperatorUse& use) {
+  Builder& b = use.builder;
+  NodeId x = use.tensor(0);
   const int rank = b.rank(x);
-  const Shape pads = call.moved_integers("pads", 1, 11).value_or(Shape());
+  const Shape pads = use.moved_integers("pads", 1, 11).value_or(Shape());
   const std::vector<int> axes =
-      call.has(3) ? checked_axes(call.constant_integers(3, "axes"), rank) : axis_range(0, rank);
+      use.has(3) ? checked_axes(use.constant_integers(3, "axes"), rank) : axis_range(0, rank);
   if (pads.size() != 2 * axes.size()) reject("\"pads\" has {} values for {} axes", pads.size(), axes.size());
   if (std::ranges::any_of(pads, [](int64_t pad) { return pad < -kMaxElements || pad > kMaxElements; })) {
     reject("\"pads\" is {}, which is too large", shape_text(pads));
@@ -79,8 +79,8 @@ Results lower_pad(Call& call) {
     if (kept < 0) reject("the negative pads {} crop more than axis {} holds", shape_text(pads), axis);
     x = b.slice_axis(x, axis, start, kept);
   }
-  const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
-  return {mode == "constant" ? pad_with(b, x, before, after, fill_value(call))
+  const std::string_view mode = use.choice("mode", {"constant", "reflect", "edge", "wrap"});
+  return {mode == "constant" ? pad_with(b, x, before, after, fill_value(use))
                              : pad_from_input(b, x, before, after, mode)};
 }
 

@@ -26,15 +26,15 @@ using State = std::vector<NodeId>;
 // The parameters of one direction.
 class Layer {
  public:
-  Layer(const Call& call, NodeId sequence, int64_t gates, std::span<const Activation> activations,
+  Layer(const OperatorUse& use, NodeId sequence, int64_t gates, std::span<const Activation> activations,
         int64_t direction, int64_t directions)
-      : call(call),
+      : use(use),
         sequence(sequence),
-        hidden(call.integer("hidden_size", call.builder.shape(call.float_tensor(kStateWeights, 3))[2])),
+        hidden(use.integer("hidden_size", use.builder.shape(use.float_tensor(kStateWeights, 3))[2])),
         activations_(activations),
         direction_(direction),
         directions_(directions) {
-    Builder& b = call.builder;
+    Builder& b = use.builder;
     check_shape({gates, hidden});
     width = gates * hidden;
     input_weights = b.transpose(parameter(kInputWeights, {width, b.shape(sequence)[2]}), {1, 0});
@@ -46,10 +46,10 @@ class Layer {
 
   // This direction's part of an input, which is zero if the input is left out.
   NodeId parameter(size_t input, const Shape& shape) const {
-    Builder& b = call.builder;
-    if (!call.has(input) && input >= kBiases) return b.expand(b.scalar(0, DType::kFloat32), shape);
-    NodeId all = call.float_tensor(input);
-    if (call.flag("layout") && shape.size() == 2 && input >= kInitialState) all = b.transpose(all, {1, 0, 2});
+    Builder& b = use.builder;
+    if (!use.has(input) && input >= kBiases) return b.expand(b.scalar(0, DType::kFloat32), shape);
+    NodeId all = use.float_tensor(input);
+    if (use.flag("layout") && shape.size() == 2 && input >= kInitialState) all = b.transpose(all, {1, 0, 2});
     Shape expected = shape;
     expected.insert(expected.begin(), directions_);
     if (b.shape(all) != expected) {
@@ -60,18 +60,18 @@ class Layer {
 
   // The last axis of `x` holds the gates side by side.
   NodeId gates(NodeId x, int64_t first, int64_t count = 1) const {
-    return call.builder.slice_axis(x, call.builder.rank(x) - 1, first * hidden, count * hidden);
+    return use.builder.slice_axis(x, use.builder.rank(x) - 1, first * hidden, count * hidden);
   }
 
   Scalar activate(int number, Scalar x) const { return activations_[number](x); }
 
   // As in ONNX Runtime, "clip" bounds the sums of the gates, and not an LSTM's cell.
   Scalar gate(int number, Scalar sum) const {
-    if (call.find("clip") != nullptr) sum = min(call.real("clip"), max(-call.real("clip"), sum));
+    if (use.find("clip") != nullptr) sum = min(use.real("clip"), max(-use.real("clip"), sum));
     return activate(number, sum);
   }
 
-  const Call& call;
+  const OperatorUse& use;
   NodeId sequence;  // [steps, batch, features]
   int64_t hidden;
   int64_t width = 0;
@@ -99,11 +99,11 @@ class PlainCell {
   explicit PlainCell(const Layer& layer) : layer_(layer) {}
 
   NodeId sequence_bias() const {
-    return combine(layer_.call.builder, Fn::kAdd, layer_.input_bias, layer_.state_bias);
+    return combine(layer_.use.builder, Fn::kAdd, layer_.input_bias, layer_.state_bias);
   }
 
   State step(NodeId projected, const State& state) const {
-    Builder& b = layer_.call.builder;
+    Builder& b = layer_.use.builder;
     const NodeId sum = affine(b, state[0], layer_.state_weights, projected);
     Formula f(b);
     return {f.map(layer_.gate(0, f.input(sum)))};
@@ -121,15 +121,15 @@ class LstmCell {
   static constexpr std::array kActivations = {"Sigmoid", "Tanh", "Tanh"};
 
   explicit LstmCell(const Layer& layer) : layer_(layer) {
-    if (layer.call.has(kPeepholes)) peepholes_ = layer.parameter(kPeepholes, {3 * layer.hidden});
+    if (layer.use.has(kPeepholes)) peepholes_ = layer.parameter(kPeepholes, {3 * layer.hidden});
   }
 
   NodeId sequence_bias() const {
-    return combine(layer_.call.builder, Fn::kAdd, layer_.input_bias, layer_.state_bias);
+    return combine(layer_.use.builder, Fn::kAdd, layer_.input_bias, layer_.state_bias);
   }
 
   State step(NodeId projected, const State& state) const {
-    Builder& b = layer_.call.builder;
+    Builder& b = layer_.use.builder;
     const NodeId sums = affine(b, state[0], layer_.state_weights, projected);
     const auto gate = [&](Formula& f, int number, NodeId cell) {
       const Scalar sum = f.input(layer_.gates(sums, number));
@@ -138,7 +138,7 @@ class LstmCell {
       return layer_.gate(0, sum + peephole * f.input(cell));
     };
     Formula f(b);
-    const Scalar forget = layer_.call.flag("input_forget") ? 1 - gate(f, 0, state[1]) : gate(f, 2, state[1]);
+    const Scalar forget = layer_.use.flag("input_forget") ? 1 - gate(f, 0, state[1]) : gate(f, 2, state[1]);
     const Scalar kept = forget * f.input(state[1]);
     const Scalar admit = gate(f, 0, state[1]);
     const NodeId cell = f.map(kept + admit * layer_.gate(1, f.input(layer_.gates(sums, 3))));
@@ -167,7 +167,7 @@ class GruCell {
   NodeId sequence_bias() const { return layer_.input_bias; }
 
   State step(NodeId projected, const State& state) const {
-    Builder& b = layer_.call.builder;
+    Builder& b = layer_.use.builder;
     Formula s(b);
     const Scalar from_state =
         s.input(affine(b, state[0], switch_weights_, layer_.gates(layer_.state_bias, 0, 2)));
@@ -176,7 +176,7 @@ class GruCell {
     const auto linear = [&](NodeId x) {
       return affine(b, x, candidate_weights_, layer_.gates(layer_.state_bias, 2));
     };
-    const NodeId recalled = layer_.call.flag("linear_before_reset")
+    const NodeId recalled = layer_.use.flag("linear_before_reset")
                                 ? combine(b, Fn::kMul, reset, linear(state[0]))
                                 : linear(combine(b, Fn::kMul, reset, state[0]));
     Formula f(b);
@@ -193,13 +193,13 @@ class GruCell {
 };
 
 // The sequences' lengths as [batch, 1]; nothing when all are known to be whole.
-std::optional<NodeId> lengths_of(const Call& call, int64_t steps, int64_t batch) {
-  Builder& b = call.builder;
-  if (!call.has(kLengths)) return std::nullopt;
-  const NodeId lengths = call.tensor(kLengths);
+std::optional<NodeId> lengths_of(const OperatorUse& use, int64_t steps, int64_t batch) {
+  Builder& b = use.builder;
+  if (!use.has(kLengths)) return std::nullopt;
+  const NodeId lengths = use.tensor(kLengths);
   if (b.shape(lengths) != Shape{batch} || !is_signed_integer(b.dtype(lengths)))
     reject("\"sequence_lens\" is {}, for a batch of {}", to_string(b.type(lengths)), batch);
-  if (b.value(lengths) != nullptr && call.constant_integers(kLengths, "sequence_lens") == Shape(batch, steps))
+  if (b.value(lengths) != nullptr && use.constant_integers(kLengths, "sequence_lens") == Shape(batch, steps))
     return std::nullopt;
   return b.reshape(lengths, {batch, 1});
 }
@@ -216,7 +216,7 @@ NodeId while_lasting(Builder& b, NodeId lengths, int64_t time, NodeId value, Nod
 // Gives every step's hidden state as [steps, 1, batch, hidden], then each last state as [1, batch, hidden].
 template <class Cell>
 Results unroll(const Layer& layer, bool backwards) {
-  Builder& b = layer.call.builder;
+  Builder& b = layer.use.builder;
   const NodeId x = layer.sequence;
   const int64_t steps = b.shape(x)[0];
   const int64_t batch = b.shape(x)[1];
@@ -228,7 +228,7 @@ Results unroll(const Layer& layer, bool backwards) {
     state[i] = layer.parameter(kInitialState + i, {batch, layer.hidden});
   b.charge(steps * kBytesOfAStep);
   // Past its length a sequence gives zeros, and keeps its state. So backwards it starts at its own end.
-  const std::optional<NodeId> lengths = lengths_of(layer.call, steps, batch);
+  const std::optional<NodeId> lengths = lengths_of(layer.use, steps, batch);
   const auto or_zero = [&](int64_t time, NodeId value) {
     return lengths ? while_lasting(b, *lengths, time, value, b.scalar(0, DType::kFloat32)) : value;
   };
@@ -247,20 +247,20 @@ Results unroll(const Layer& layer, bool backwards) {
 }
 
 template <class Cell>
-Results recurrent(Call& call) {
-  Builder& b = call.builder;
-  const TensorType& sequence = b.type(call.float_tensor(kSequence));
+Results recurrent(OperatorUse& use) {
+  Builder& b = use.builder;
+  const TensorType& sequence = b.type(use.float_tensor(kSequence));
   if (sequence.rank() != 3 || sequence.elements() == 0) reject("the sequence is {}", to_string(sequence));
-  const bool batch_first = call.flag("layout");
-  const NodeId x = batch_first ? b.transpose(call.tensor(kSequence), {1, 0, 2}) : call.tensor(kSequence);
-  const std::string_view direction = call.choice("direction", {"forward", "reverse", "bidirectional"});
+  const bool batch_first = use.flag("layout");
+  const NodeId x = batch_first ? b.transpose(use.tensor(kSequence), {1, 0, 2}) : use.tensor(kSequence);
+  const std::string_view direction = use.choice("direction", {"forward", "reverse", "bidirectional"});
   const int directions = direction == "bidirectional" ? 2 : 1;
   std::vector<std::string> usual;
   for (int i = 0; i < directions; ++i)
     usual.insert(usual.end(), Cell::kActivations.begin(), Cell::kActivations.end());
-  const std::vector<Activation> activations = listed_activations(call, usual);
+  const std::vector<Activation> activations = listed_activations(use, usual);
   const auto layer = [&](int number) {
-    return Layer(call, x, Cell::kGates, std::span(activations).subspan(number * Cell::kActivations.size()),
+    return Layer(use, x, Cell::kGates, std::span(activations).subspan(number * Cell::kActivations.size()),
                  number, directions);
   };
   Results results = unroll<Cell>(layer(0), direction == "reverse");

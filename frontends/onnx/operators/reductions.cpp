@@ -34,20 +34,20 @@ Scalar log_sum_exp(Formula& f, Scalar x) {
 }
 
 template <Body kBody, int kAxesInputSince = 18>
-Results reduce(Call& call) {
-  const NodeId x = call.tensor(0);
-  const int rank = call.builder.rank(x);
+Results reduce(OperatorUse& use) {
+  const NodeId x = use.tensor(0);
+  const int rank = use.builder.rank(x);
   std::vector<int> axes =
-      checked_axes(call.moved_integers("axes", 1, kAxesInputSince).value_or(Shape()), rank);
-  if (axes.empty() && !call.flag("noop_with_empty_axes")) axes = axis_range(0, rank);
-  Formula f(call.builder, axes);
-  return {f.reduce(kBody(f, f.input(x)), call.flag("keepdims", true))};
+      checked_axes(use.moved_integers("axes", 1, kAxesInputSince).value_or(Shape()), rank);
+  if (axes.empty() && !use.flag("noop_with_empty_axes")) axes = axis_range(0, rank);
+  Formula f(use.builder, axes);
+  return {f.reduce(kBody(f, f.input(x)), use.flag("keepdims", true))};
 }
 
 template <Body kBody>
-Results global_pool(Call& call) {
-  const NodeId x = call.float_tensor(0, 2);
-  Formula f(call.builder, axis_range(2, call.builder.rank(x)));
+Results global_pool(OperatorUse& use) {
+  const NodeId x = use.float_tensor(0, 2);
+  Formula f(use.builder, axis_range(2, use.builder.rank(x)));
   return {f.reduce(kBody(f, f.input(x)))};
 }
 
@@ -62,24 +62,24 @@ Scalar position_of_best(Formula& f, Scalar x, int axis, int64_t extent, bool las
 }
 
 template <Body kBest>
-Results position_of(Call& call) {
-  const NodeId data = call.tensor(0);
-  const int axis = checked_axis(call.integer("axis", 0), call.builder.rank(data));
-  const int64_t extent = call.builder.shape(data)[axis];
+Results position_of(OperatorUse& use) {
+  const NodeId data = use.tensor(0);
+  const int axis = checked_axis(use.integer("axis", 0), use.builder.rank(data));
+  const int64_t extent = use.builder.shape(data)[axis];
   if (extent == 0) reject("axis {} is empty", axis);
-  Formula f(call.builder, {axis});
+  Formula f(use.builder, {axis});
   const Scalar result =
-      position_of_best<kBest>(f, f.input(data), axis, extent, call.flag("select_last_index"));
-  return {f.reduce(result, call.flag("keepdims", true))};
+      position_of_best<kBest>(f, f.input(data), axis, extent, use.flag("select_last_index"));
+  return {f.reduce(result, use.flag("keepdims", true))};
 }
 
 // Before opset 13, it ran over all the axes from "axis" on.
-Results hardmax(Call& call) {
-  Builder& b = call.builder;
-  NodeId data = call.real_tensor(0);
+Results hardmax(OperatorUse& use) {
+  Builder& b = use.builder;
+  NodeId data = use.real_tensor(0);
   const Shape& shape = b.shape(data);
-  int axis = checked_axis(call.integer("axis", call.opset < 13 && shape.size() > 1 ? 1 : -1), b.rank(data));
-  if (call.opset < 13) {
+  int axis = checked_axis(use.integer("axis", use.opset < 13 && shape.size() > 1 ? 1 : -1), b.rank(data));
+  if (use.opset < 13) {
     data = b.reshape(data, {extent_product(shape, 0, axis), extent_product(shape, axis, b.rank(data))});
     axis = 1;
   }
@@ -88,10 +88,10 @@ Results hardmax(Call& call) {
   return {b.reshape(f.map(cast(equal(f.position(axis), best), b.dtype(data))), shape)};
 }
 
-Results global_lp_pool(Call& call) {
-  const NodeId x = call.float_tensor(0, 2);
-  const double p = norm_order(call);
-  Formula f(call.builder, axis_range(2, call.builder.rank(x)));
+Results global_lp_pool(OperatorUse& use) {
+  const NodeId x = use.float_tensor(0, 2);
+  const double p = norm_order(use);
+  Formula f(use.builder, axis_range(2, use.builder.rank(x)));
   return {f.reduce(power(f.sum(power(abs(f.input(x)), p)), 1 / p))};
 }
 

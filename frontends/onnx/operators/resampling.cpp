@@ -115,8 +115,8 @@ op::AxisTaps make_taps(Builder& b, const Method& method, const Stretch& s) {
 }
 
 // Outside the input, a crop gives the extrapolation value.
-NodeId extrapolate(const Call& call, const Method& method, const Stretch& s, NodeId x) {
-  Builder& b = call.builder;
+NodeId extrapolate(const OperatorUse& use, const Method& method, const Stretch& s, NodeId x) {
+  Builder& b = use.builder;
   Shape shape(b.rank(x), 1);
   shape[s.axis] = s.to;
   Tensor outside = b.allocate({DType::kBool, shape});
@@ -127,12 +127,12 @@ NodeId extrapolate(const Call& call, const Method& method, const Stretch& s, Nod
   if (std::ranges::count(outside.values<uint8_t>(), 1) == 0) return x;
   Formula f(b);
   const Scalar value = f.input(x);
-  return f.map(select(f.input(b.constant(outside)), call.real("extrapolation_value", 0), value));
+  return f.map(select(f.input(b.constant(outside)), use.real("extrapolation_value", 0), value));
 }
 
-NodeId resample(Call& call, const Method& method, std::vector<Stretch> stretches) {
-  Builder& b = call.builder;
-  NodeId x = method.mode == "nearest" ? call.tensor(0) : call.float_tensor(0);
+NodeId resample(OperatorUse& use, const Method& method, std::vector<Stretch> stretches) {
+  Builder& b = use.builder;
+  NodeId x = method.mode == "nearest" ? use.tensor(0) : use.float_tensor(0);
   std::erase_if(stretches, [&](const Stretch& s) {
     const bool shifted = method.coordinates == "tf_half_pixel_for_nn" || s.roi_start != 0 || s.roi_end != 1;
     return s.from == s.to && s.scale == 1 && !shifted;
@@ -156,7 +156,7 @@ NodeId resample(Call& call, const Method& method, std::vector<Stretch> stretches
       x = b.add(std::exchange(pending, {}), {x}, {b.dtype(x), shape});
   }
   for (const Stretch& s : stretches) {
-    if (method.crops()) x = extrapolate(call, method, s, x);
+    if (method.crops()) x = extrapolate(use, method, s, x);
   }
   return x;
 }
@@ -176,8 +176,8 @@ std::vector<Stretch> by_scales(const Shape& shape, const std::vector<int>& axes,
   return stretches;
 }
 
-std::vector<Stretch> by_sizes(const Call& call, const Shape& shape, const std::vector<int>& axes) {
-  const Shape sizes = call.constant_integers(3, "sizes");
+std::vector<Stretch> by_sizes(const OperatorUse& use, const Shape& shape, const std::vector<int>& axes) {
+  const Shape sizes = use.constant_integers(3, "sizes");
   if (sizes.size() != axes.size()) reject("it has {} sizes for {} axes", sizes.size(), axes.size());
   check_shape(sizes);
   std::vector<Stretch> stretches;
@@ -188,7 +188,7 @@ std::vector<Stretch> by_sizes(const Call& call, const Shape& shape, const std::v
         {axes[i], from, sizes[i], from == 0 ? 1 : to / static_cast<float>(from), to, sizes[i], from});
   }
   const std::string_view policy =
-      call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+      use.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == "stretch" || stretches.empty()) return stretches;
   const auto [least, most] = std::ranges::minmax(stretches, {}, &Stretch::scale);
   const Stretch& common = policy == "not_larger" ? least : most;
@@ -201,56 +201,54 @@ std::vector<Stretch> by_sizes(const Call& call, const Shape& shape, const std::v
 }
 
 // Also Resize before opset 11.
-Results upsample(Call& call) {
-  const Shape& shape = call.builder.shape(call.tensor(0));
-  const std::string_view mode = call.choice("mode", {"nearest", "linear", "bilinear"});
-  const std::vector<float> scales = call.opset < 9 ? call.reals("scales") : call.constant_reals(1, "scales");
-  return {resample(call, {.mode = mode == "nearest" ? "nearest" : "linear"},
+Results upsample(OperatorUse& use) {
+  const Shape& shape = use.builder.shape(use.tensor(0));
+  const std::string_view mode = use.choice("mode", {"nearest", "linear", "bilinear"});
+  const std::vector<float> scales = use.opset < 9 ? use.reals("scales") : use.constant_reals(1, "scales");
+  return {resample(use, {.mode = mode == "nearest" ? "nearest" : "linear"},
                    by_scales(shape, axis_range(0, static_cast<int>(shape.size())), scales))};
 }
 
-Method read_method(const Call& call) {
-  const std::string_view mode = call.choice("mode", {"nearest", "linear", "cubic"});
+Method read_method(const OperatorUse& use) {
+  const std::string_view mode = use.choice("mode", {"nearest", "linear", "cubic"});
   return {mode,
-          call.choice("coordinate_transformation_mode",
-                      {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                       "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
-          call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
-          call.real("cubic_coeff_a", -0.75F),
-          call.flag("exclude_outside"),
-          call.flag("antialias") && mode != "nearest"};
+          use.choice("coordinate_transformation_mode",
+                     {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                      "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
+          use.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
+          use.real("cubic_coeff_a", -0.75F),
+          use.flag("exclude_outside"),
+          use.flag("antialias") && mode != "nearest"};
 }
 
-Results resize(Call& call) {
-  if (call.opset < 11) {
-    if (call.attributes.size() > (call.find("mode") != nullptr ? 1 : 0)) {
+Results resize(OperatorUse& use) {
+  if (use.opset < 11) {
+    if (use.attributes.size() > (use.find("mode") != nullptr ? 1 : 0)) {
       reject("\"mode\" is its only attribute before opset 11");
     }
-    return upsample(call);
+    return upsample(use);
   }
-  const Builder& b = call.builder;
-  const Method method = read_method(call);
-  const Shape& shape = b.shape(call.tensor(0));
+  const Builder& b = use.builder;
+  const Method method = read_method(use);
+  const Shape& shape = b.shape(use.tensor(0));
   const int rank = static_cast<int>(shape.size());
   const std::vector<int> axes =
-      call.find("axes") != nullptr ? checked_axes(call.integers("axes"), rank) : axis_range(0, rank);
+      use.find("axes") != nullptr ? checked_axes(use.integers("axes"), rank) : axis_range(0, rank);
   // Opset 11 has an empty tensor where later ones leave an input out.
-  const auto given = [&](size_t input) {
-    return call.has(input) && b.type(call.tensor(input)).elements() > 0;
-  };
+  const auto given = [&](size_t input) { return use.has(input) && b.type(use.tensor(input)).elements() > 0; };
   if (given(2) == given(3)) reject("it needs either \"scales\" or \"sizes\"");
   std::vector<Stretch> stretches =
-      given(2) ? by_scales(shape, axes, call.constant_reals(2, "scales")) : by_sizes(call, shape, axes);
+      given(2) ? by_scales(shape, axes, use.constant_reals(2, "scales")) : by_sizes(use, shape, axes);
 
   if (method.crops() && given(1)) {
-    const std::vector<float> roi = call.constant_reals(1, "roi");
+    const std::vector<float> roi = use.constant_reals(1, "roi");
     if (roi.size() != 2 * axes.size()) reject("\"roi\" has {} values for {} axes", roi.size(), axes.size());
     for (size_t i = 0; i < axes.size(); ++i) {
       stretches[i].roi_start = roi[i];
       stretches[i].roi_end = roi[axes.size() + i];
     }
   }
-  return {resample(call, method, stretches)};
+  return {resample(use, method, stretches)};
 }
 
 constexpr Operator kOperators[] = {

@@ -21,41 +21,40 @@ std::vector<int64_t> chunks(Builder& b, int64_t extent, int64_t size, int64_t co
   return sizes;
 }
 
-Results concat(Call& call) {
-  const std::vector<NodeId> parts = call.tensors();
-  const int64_t axis = call.opset < 4 ? call.integer("axis", 1) : call.integer("axis");
-  return {call.builder.concat(parts, checked_axis(axis, call.builder.rank(parts[0])))};
+Results concat(OperatorUse& use) {
+  const std::vector<NodeId> parts = use.tensors();
+  const int64_t axis = use.opset < 4 ? use.integer("axis", 1) : use.integer("axis");
+  return {use.builder.concat(parts, checked_axis(axis, use.builder.rank(parts[0])))};
 }
 
-Results split(Call& call) {
-  Builder& b = call.builder;
-  const NodeId x = call.tensor(0);
-  const int axis = checked_axis(call.integer("axis", 0), b.rank(x));
+Results split(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId x = use.tensor(0);
+  const int axis = checked_axis(use.integer("axis", 0), b.rank(x));
   const int64_t extent = b.shape(x)[axis];
-  const int64_t count = std::ssize(call.wanted);
-  std::vector<int64_t> sizes = call.moved_integers("split", 1, 13).value_or(Shape());
+  const int64_t count = std::ssize(use.wanted);
+  std::vector<int64_t> sizes = use.moved_integers("split", 1, 13).value_or(Shape());
   if (sizes.empty()) {
-    if (call.opset < 18 && extent % count != 0)
+    if (use.opset < 18 && extent % count != 0)
       reject("{} cannot be split into {} equal parts", extent, count);
     sizes = chunks(b, extent, (extent + count - 1) / count, count);
   }
-  if (std::ssize(sizes) != count || call.integer("num_outputs", count) != count) {
+  if (std::ssize(sizes) != count || use.integer("num_outputs", count) != count) {
     reject("the number of parts differs from its {} outputs", count);
   }
   return fields_of(b, b.split(x, axis, sizes));
 }
 
-Results split_to_sequence(Call& call) {
-  Builder& b = call.builder;
-  const NodeId x = call.tensor(0);
-  const int axis = checked_axis(call.integer("axis", 0), b.rank(x));
-  if (call.has(1) && b.rank(call.tensor(1)) > 0)
-    return {b.split(x, axis, call.constant_integers(1, "split"))};
+Results split_to_sequence(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId x = use.tensor(0);
+  const int axis = checked_axis(use.integer("axis", 0), b.rank(x));
+  if (use.has(1) && b.rank(use.tensor(1)) > 0) return {b.split(x, axis, use.constant_integers(1, "split"))};
   const int64_t extent = b.shape(x)[axis];
-  const int64_t size = call.has(1) ? std::min(call.constant_integer(1, "split"), kMaxElements) : 1;
+  const int64_t size = use.has(1) ? std::min(use.constant_integer(1, "split"), kMaxElements) : 1;
   if (size < 1) reject("\"split\" is {}, but must be positive", size);
   const NodeId parts = b.split(x, axis, chunks(b, extent, size, (extent + size - 1) / size));
-  if (call.has(1) || call.flag("keepdims", true)) return {parts};
+  if (use.has(1) || use.flag("keepdims", true)) return {parts};
 
   Shape shape = b.shape(x);
   shape.erase(shape.begin() + axis);
@@ -64,12 +63,12 @@ Results split_to_sequence(Call& call) {
   return {b.tuple(fields)};
 }
 
-Results concat_from_sequence(Call& call) {
-  Builder& b = call.builder;
-  Results parts = fields_of(b, call.sequence(0));
+Results concat_from_sequence(OperatorUse& use) {
+  Builder& b = use.builder;
+  Results parts = fields_of(b, use.sequence(0));
   if (parts.empty()) reject("the sequence is empty");
-  const bool stack = call.flag("new_axis");
-  const int axis = checked_axis(call.integer("axis"), b.rank(parts[0]) + (stack ? 1 : 0));
+  const bool stack = use.flag("new_axis");
+  const int axis = checked_axis(use.integer("axis"), b.rank(parts[0]) + (stack ? 1 : 0));
   for (NodeId& part : stack ? std::span(parts) : std::span<NodeId>()) {
     Shape shape = b.shape(part);
     shape.insert(shape.begin() + std::min(axis, b.rank(part)), 1);
@@ -79,33 +78,33 @@ Results concat_from_sequence(Call& call) {
 }
 
 // Input `input` as a position from 0 to `last`; a negative one counts from the end of the sequence.
-int position(const Call& call, size_t input, int last) {
-  const int count = call.builder.field_count(call.sequence(0));
-  const int64_t given = call.constant_integer(input, "position");
+int position(const OperatorUse& use, size_t input, int last) {
+  const int count = use.builder.field_count(use.sequence(0));
+  const int64_t given = use.constant_integer(input, "position");
   if (given < -count || given > last) reject("position {} is outside a sequence of {} tensors", given, count);
   return static_cast<int>(given < 0 ? given + count : given);
 }
 
-Results sequence_at(Call& call) {
-  const NodeId sequence = call.sequence(0);
-  return {call.builder.project(sequence, position(call, 1, call.builder.field_count(sequence) - 1))};
+Results sequence_at(OperatorUse& use) {
+  const NodeId sequence = use.sequence(0);
+  return {use.builder.project(sequence, position(use, 1, use.builder.field_count(sequence) - 1))};
 }
 
-Results sequence_construct(Call& call) { return {call.builder.tuple(call.tensors())}; }
+Results sequence_construct(OperatorUse& use) { return {use.builder.tuple(use.tensors())}; }
 
 // An empty sequence has no element for "dtype" to describe.
-Results sequence_empty(Call& call) { return {call.builder.tuple({})}; }
+Results sequence_empty(OperatorUse& use) { return {use.builder.tuple({})}; }
 
-Results sequence_insert(Call& call) {
-  Results fields = fields_of(call.builder, call.sequence(0));
+Results sequence_insert(OperatorUse& use) {
+  Results fields = fields_of(use.builder, use.sequence(0));
   const int count = static_cast<int>(fields.size());
-  call.builder.charge(count * static_cast<int64_t>(sizeof(Node)));
-  fields.insert(fields.begin() + (call.has(2) ? position(call, 2, count) : count), call.tensor(1));
-  return {call.builder.tuple(fields)};
+  use.builder.charge(count * static_cast<int64_t>(sizeof(Node)));
+  fields.insert(fields.begin() + (use.has(2) ? position(use, 2, count) : count), use.tensor(1));
+  return {use.builder.tuple(fields)};
 }
 
-Results sequence_length(Call& call) {
-  return {call.builder.integers({call.builder.field_count(call.sequence(0))}, {})};
+Results sequence_length(OperatorUse& use) {
+  return {use.builder.integers({use.builder.field_count(use.sequence(0))}, {})};
 }
 
 constexpr Operator kOperators[] = {

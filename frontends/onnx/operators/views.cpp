@@ -6,35 +6,35 @@
 namespace graph_tune::onnx_import {
 namespace {
 
-Results identity(Call& call) {
-  if (!call.has(0)) reject("input 0 is missing");
-  return {call.inputs[0].node};
+Results identity(OperatorUse& use) {
+  if (!use.has(0)) reject("input 0 is missing");
+  return {use.inputs[0].node};
 }
 
 // Outside training, "ratio" and "seed" have no effect.
-Results dropout(Call& call) {
-  Builder& b = call.builder;
-  const NodeId x = call.tensor(0);
-  bool training = !call.flag("is_test", true);
-  if (call.has(2)) {
-    const Tensor& mode = call.constant(2, "training_mode");
+Results dropout(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId x = use.tensor(0);
+  bool training = !use.flag("is_test", true);
+  if (use.has(2)) {
+    const Tensor& mode = use.constant(2, "training_mode");
     if (mode.dtype() != DType::kBool || mode.type().elements() != 1)
       reject("\"training_mode\" is not one bool");
     training = mode.values<uint8_t>()[0] != 0;
   }
   if (training) refuse("training mode");
-  if (!call.wants(1)) return {x};
-  return {x, b.expand(b.scalar(1, call.opset < 10 ? b.dtype(x) : DType::kBool), b.shape(x))};
+  if (!use.wants(1)) return {x};
+  return {x, b.expand(b.scalar(1, use.opset < 10 ? b.dtype(x) : DType::kBool), b.shape(x))};
 }
 
-Results reshape(Call& call) {
-  Builder& b = call.builder;
-  const NodeId x = call.tensor(0);
-  const Shape given = call.constant_integers(1, "shape");
+Results reshape(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId x = use.tensor(0);
+  const Shape given = use.constant_integers(1, "shape");
   Shape shape = given;
   std::optional<size_t> inferred;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 0 && !call.flag("allowzero")) {
+    if (shape[axis] == 0 && !use.flag("allowzero")) {
       if (axis >= b.shape(x).size())
         reject("the shape {} copies an axis that is not there", shape_text(given));
       shape[axis] = b.shape(x)[axis];
@@ -54,18 +54,18 @@ Results reshape(Call& call) {
   return {b.reshape(x, shape)};
 }
 
-Results flatten(Call& call) {
-  Builder& b = call.builder;
-  const NodeId x = call.tensor(0);
-  const int64_t given = call.integer("axis", 1);
+Results flatten(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId x = use.tensor(0);
+  const int64_t given = use.integer("axis", 1);
   const int axis = given == b.rank(x) ? b.rank(x) : checked_axis(given, b.rank(x));
   return {b.reshape(x, {extent_product(b.shape(x), 0, axis), extent_product(b.shape(x), axis, b.rank(x))})};
 }
 
-Results squeeze(Call& call) {
-  Builder& b = call.builder;
-  const NodeId x = call.tensor(0);
-  const std::vector<int> axes = checked_axes(call.moved_integers("axes", 1, 13).value_or(Shape()), b.rank(x));
+Results squeeze(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId x = use.tensor(0);
+  const std::vector<int> axes = checked_axes(use.moved_integers("axes", 1, 13).value_or(Shape()), b.rank(x));
   Shape shape;
   for (int axis = 0; axis < b.rank(x); ++axis) {
     const int64_t extent = b.shape(x)[axis];
@@ -76,10 +76,10 @@ Results squeeze(Call& call) {
   return {b.reshape(x, shape)};
 }
 
-Results unsqueeze(Call& call) {
-  Builder& b = call.builder;
-  const NodeId x = call.tensor(0);
-  const auto given = call.moved_integers("axes", 1, 13);
+Results unsqueeze(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId x = use.tensor(0);
+  const auto given = use.moved_integers("axes", 1, 13);
   if (!given) reject("\"axes\" is missing");
   check_shape(Shape(b.rank(x) + given->size(), 1));
   std::vector<int> axes = checked_axes(*given, b.rank(x) + static_cast<int>(given->size()));
@@ -89,28 +89,28 @@ Results unsqueeze(Call& call) {
   return {b.reshape(x, shape)};
 }
 
-Results transpose(Call& call) {
-  const NodeId x = call.tensor(0);
-  const int rank = call.builder.rank(x);
-  if (call.find("perm") != nullptr)
-    return {call.builder.transpose(x, checked_axes(call.integers("perm"), rank))};
+Results transpose(OperatorUse& use) {
+  const NodeId x = use.tensor(0);
+  const int rank = use.builder.rank(x);
+  if (use.find("perm") != nullptr)
+    return {use.builder.transpose(x, checked_axes(use.integers("perm"), rank))};
   std::vector<int> reversed = axis_range(0, rank);
   std::ranges::reverse(reversed);
-  return {call.builder.transpose(x, reversed)};
+  return {use.builder.transpose(x, reversed)};
 }
 
-Results slice(Call& call) {
-  Builder& b = call.builder;
-  const NodeId x = call.tensor(0);
-  const auto starts = call.moved_integers("starts", 1, 10);
-  const auto ends = call.moved_integers("ends", 2, 10);
+Results slice(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId x = use.tensor(0);
+  const auto starts = use.moved_integers("starts", 1, 10);
+  const auto ends = use.moved_integers("ends", 2, 10);
   if (!starts || !ends) reject("\"starts\" or \"ends\" is missing");
   const size_t count = starts->size();
   if (count > b.shape(x).size()) reject("it slices {} axes of {}", count, to_string(b.type(x)));
-  const auto named = call.moved_integers("axes", 3, 10);
+  const auto named = use.moved_integers("axes", 3, 10);
   const std::vector<int> axes =
       named ? checked_axes(*named, b.rank(x)) : axis_range(0, static_cast<int>(count));
-  const Shape steps = call.has(4) ? call.constant_integers(4, "steps") : Shape(count, 1);
+  const Shape steps = use.has(4) ? use.constant_integers(4, "steps") : Shape(count, 1);
   if (ends->size() != count || axes.size() != count || steps.size() != count) {
     reject("\"starts\", \"ends\", \"axes\" and \"steps\" differ in length");
   }
@@ -134,14 +134,14 @@ Results slice(Call& call) {
   return {b.slice(x, part, shape)};
 }
 
-Results expand(Call& call) {
-  return {call.builder.expand(call.tensor(0), call.constant_integers(1, "shape"))};
+Results expand(OperatorUse& use) {
+  return {use.builder.expand(use.tensor(0), use.constant_integers(1, "shape"))};
 }
 
-Results tile(Call& call) {
-  Builder& b = call.builder;
-  const NodeId x = call.tensor(0);
-  const Shape repeats = call.constant_integers(1, "repeats");
+Results tile(OperatorUse& use) {
+  Builder& b = use.builder;
+  const NodeId x = use.tensor(0);
+  const Shape repeats = use.constant_integers(1, "repeats");
   if (std::ssize(repeats) != b.rank(x))
     reject("{} has no repeats {}", to_string(b.type(x)), shape_text(repeats));
   check_shape(repeats);
@@ -161,32 +161,32 @@ Results tile(Call& call) {
   return {b.reshape(b.expand(b.reshape(x, spread), repeated), result)};
 }
 
-int64_t block_size(const Call& call) {
-  const TensorType& type = call.builder.type(call.tensor(0));
+int64_t block_size(const OperatorUse& use) {
+  const TensorType& type = use.builder.type(use.tensor(0));
   if (type.rank() != 4) reject("the input is {}, but needs 4 axes", to_string(type));
-  const int64_t size = call.integer("blocksize");
+  const int64_t size = use.integer("blocksize");
   if (size < 1) reject("\"blocksize\" is {}, but must be positive", size);
   check_shape({size, size});
   return size;
 }
 
-Results depth_to_space(Call& call) {
-  Builder& b = call.builder;
-  const int64_t k = block_size(call);
-  const NodeId x = call.tensor(0);
+Results depth_to_space(OperatorUse& use) {
+  Builder& b = use.builder;
+  const int64_t k = block_size(use);
+  const NodeId x = use.tensor(0);
   const Shape& s = b.shape(x);
   const int64_t channels = s[1] / (k * k);
   const NodeId moved =
-      call.choice("mode", {"DCR", "CRD"}) == "DCR"
+      use.choice("mode", {"DCR", "CRD"}) == "DCR"
           ? b.transpose(b.reshape(x, {s[0], k, k, channels, s[2], s[3]}), {0, 3, 4, 1, 5, 2})
           : b.transpose(b.reshape(x, {s[0], channels, k, k, s[2], s[3]}), {0, 1, 4, 2, 5, 3});
   return {b.reshape(moved, {s[0], channels, s[2] * k, s[3] * k})};
 }
 
-Results space_to_depth(Call& call) {
-  Builder& b = call.builder;
-  const int64_t k = block_size(call);
-  const NodeId x = call.tensor(0);
+Results space_to_depth(OperatorUse& use) {
+  Builder& b = use.builder;
+  const int64_t k = block_size(use);
+  const NodeId x = use.tensor(0);
   const Shape& s = b.shape(x);
   const NodeId moved = b.transpose(b.reshape(x, {s[0], s[1], s[2] / k, k, s[3] / k, k}), {0, 3, 5, 1, 2, 4});
   return {b.reshape(moved, {s[0], s[1] * k * k, s[2] / k, s[3] / k})};

@@ -17,8 +17,8 @@ struct Geometry {
 int64_t reach(const WindowAxis& axis) { return (axis.size - 1) * axis.dilation + 1; }
 
 // A list attribute of `count` values, none below `least`, which is also their default.
-Shape bounded_list(const Call& call, std::string_view name, size_t count, int64_t least) {
-  Shape values = call.integers(name, Shape(count, least));
+Shape bounded_list(const OperatorUse& use, std::string_view name, size_t count, int64_t least) {
+  Shape values = use.integers(name, Shape(count, least));
   if (values.size() != count) reject("\"{}\" is {}, but needs {} values", name, shape_text(values), count);
   for (const int64_t value : values) {
     if (value < least) {
@@ -29,24 +29,24 @@ Shape bounded_list(const Call& call, std::string_view name, size_t count, int64_
   return values;
 }
 
-size_t spatial_rank(const Call& call) {
-  const size_t count = call.builder.rank(call.float_tensor(0, 3)) - 2;
+size_t spatial_rank(const OperatorUse& use) {
+  const size_t count = use.builder.rank(use.float_tensor(0, 3)) - 2;
   if (count > 3) refuse("{} spatial axes", count);
   return count;
 }
 
-std::string_view auto_pad(const Call& call) {
-  return call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+std::string_view auto_pad(const OperatorUse& use) {
+  return use.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
 }
 
 // The attributes as they stand, before "auto_pad".
-Geometry read_geometry(const Call& call, const Shape& kernel) {
+Geometry read_geometry(const OperatorUse& use, const Shape& kernel) {
   const size_t count = kernel.size();
-  const Shape strides = bounded_list(call, "strides", count, 1);
-  const Shape dilations = bounded_list(call, "dilations", count, 1);
-  Shape pads = bounded_list(call, "pads", 2 * count, 0);
-  if (auto_pad(call) != "NOTSET") std::ranges::fill(pads, 0);
-  Geometry geometry{.shape = call.builder.shape(call.tensor(0))};
+  const Shape strides = bounded_list(use, "strides", count, 1);
+  const Shape dilations = bounded_list(use, "dilations", count, 1);
+  Shape pads = bounded_list(use, "pads", 2 * count, 0);
+  if (auto_pad(use) != "NOTSET") std::ranges::fill(pads, 0);
+  Geometry geometry{.shape = use.builder.shape(use.tensor(0))};
   for (size_t i = 0; i < count; ++i) {
     geometry.window.push_back({kernel[i], strides[i], dilations[i], pads[i]});
     geometry.end_pads.push_back(pads[count + i]);
@@ -60,9 +60,9 @@ int64_t leading_pad(int64_t total, std::string_view mode) {
   return mode == "SAME_UPPER" ? total / 2 : total - total / 2;
 }
 
-Geometry slide(const Call& call, const Shape& kernel, bool round_up) {
-  Geometry geometry = read_geometry(call, kernel);
-  const std::string_view mode = auto_pad(call);
+Geometry slide(const OperatorUse& use, const Shape& kernel, bool round_up) {
+  Geometry geometry = read_geometry(use, kernel);
+  const std::string_view mode = auto_pad(use);
   for (size_t i = 0; i < kernel.size(); ++i) {
     WindowAxis& axis = geometry.window[i];
     const int64_t extent = geometry.shape[i + 2];
@@ -85,11 +85,11 @@ Geometry slide(const Call& call, const Shape& kernel, bool round_up) {
   return geometry;
 }
 
-Geometry spread(const Call& call, const Shape& kernel) {
-  Geometry geometry = read_geometry(call, kernel);
-  const std::string_view mode = auto_pad(call);
-  const Shape extra = bounded_list(call, "output_padding", kernel.size(), 0);
-  Shape wanted = call.integers("output_shape", Shape());
+Geometry spread(const OperatorUse& use, const Shape& kernel) {
+  Geometry geometry = read_geometry(use, kernel);
+  const std::string_view mode = auto_pad(use);
+  const Shape extra = bounded_list(use, "output_padding", kernel.size(), 0);
+  Shape wanted = use.integers("output_shape", Shape());
   if (wanted.size() == kernel.size() + 2) wanted.erase(wanted.begin(), wanted.begin() + 2);
   if (!wanted.empty() && wanted.size() != kernel.size()) reject("\"output_shape\" is {}", shape_text(wanted));
   check_shape(wanted);
@@ -108,39 +108,39 @@ Geometry spread(const Call& call, const Shape& kernel) {
   return geometry;
 }
 
-Shape kernel_of(const Call& call) {
-  const Builder& b = call.builder;
-  const Shape& weights = b.shape(call.float_tensor(1));
-  if (weights.size() != spatial_rank(call) + 2 || std::ranges::count(weights, 0) > 0) {
-    reject("weights of shape {} do not fit {}", shape_text(weights), to_string(b.type(call.tensor(0))));
+Shape kernel_of(const OperatorUse& use) {
+  const Builder& b = use.builder;
+  const Shape& weights = b.shape(use.float_tensor(1));
+  if (weights.size() != spatial_rank(use) + 2 || std::ranges::count(weights, 0) > 0) {
+    reject("weights of shape {} do not fit {}", shape_text(weights), to_string(b.type(use.tensor(0))));
   }
   Shape kernel(weights.begin() + 2, weights.end());
-  if (call.integers("kernel_shape", kernel) != kernel) {
+  if (use.integers("kernel_shape", kernel) != kernel) {
     reject("\"kernel_shape\" is {}, but the weights have the shape {}",
-           shape_text(call.integers("kernel_shape")), shape_text(weights));
+           shape_text(use.integers("kernel_shape")), shape_text(weights));
   }
   return kernel;
 }
 
-int64_t groups_of(const Call& call) {
-  const int64_t groups = call.integer("group", 1);
-  const int64_t leading = call.builder.shape(call.tensor(1))[0];
+int64_t groups_of(const OperatorUse& use) {
+  const int64_t groups = use.integer("group", 1);
+  const int64_t leading = use.builder.shape(use.tensor(1))[0];
   if (groups < 1 || leading % groups != 0) reject("{} filters do not make {} groups", leading, groups);
   return groups;
 }
 
 // `weights` is [O, C / groups, window...].
-Results convolve(const Call& call, op::Conv conv, NodeId weights, Shape shape) {
-  Builder& b = call.builder;
-  const NodeId x = call.tensor(0);
+Results convolve(const OperatorUse& use, op::Conv conv, NodeId weights, Shape shape) {
+  Builder& b = use.builder;
+  const NodeId x = use.tensor(0);
   if (b.shape(weights)[1] * conv.groups != shape[1]) {
     reject("the input has {} channels, but the weights are for {}", shape[1],
            b.shape(weights)[1] * conv.groups);
   }
   shape[1] = b.shape(weights)[0];
   const NodeId sum = b.add(std::move(conv), {x, weights}, {DType::kFloat32, shape});
-  if (!call.has(2)) return {sum};
-  const NodeId bias = call.float_tensor(2);
+  if (!use.has(2)) return {sum};
+  const NodeId bias = use.float_tensor(2);
   if (b.type(bias).elements() != shape[1]) {
     reject("the bias has {} values for {} channels", b.type(bias).elements(), shape[1]);
   }
@@ -149,30 +149,30 @@ Results convolve(const Call& call, op::Conv conv, NodeId weights, Shape shape) {
   return {combine(b, Fn::kAdd, sum, b.reshape(bias, per_channel))};
 }
 
-Results conv(Call& call) {
-  const Geometry geometry = slide(call, kernel_of(call), false);
-  return convolve(call, {geometry.window, groups_of(call)}, call.tensor(1), geometry.shape);
+Results conv(OperatorUse& use) {
+  const Geometry geometry = slide(use, kernel_of(use), false);
+  return convolve(use, {geometry.window, groups_of(use)}, use.tensor(1), geometry.shape);
 }
 
-Results conv_transpose(Call& call) {
-  Builder& b = call.builder;
-  const Geometry geometry = spread(call, kernel_of(call));
-  const int64_t groups = groups_of(call);
+Results conv_transpose(OperatorUse& use) {
+  Builder& b = use.builder;
+  const Geometry geometry = spread(use, kernel_of(use));
+  const int64_t groups = groups_of(use);
   // From [C, O / groups, window...].
-  Shape shape = b.shape(call.tensor(1));
+  Shape shape = b.shape(use.tensor(1));
   const Shape grouped = {groups, shape[0] / groups, shape[1],
-                         extent_product(shape, 2, b.rank(call.tensor(1)))};
+                         extent_product(shape, 2, b.rank(use.tensor(1)))};
   shape[0] = groups * grouped[2];
   shape[1] = grouped[1];
-  const NodeId weights = b.reshape(b.transpose(b.reshape(call.tensor(1), grouped), {0, 2, 1, 3}), shape);
-  return convolve(call, {geometry.window, groups, true}, weights, geometry.shape);
+  const NodeId weights = b.reshape(b.transpose(b.reshape(use.tensor(1), grouped), {0, 2, 1, 3}), shape);
+  return convolve(use, {geometry.window, groups, true}, weights, geometry.shape);
 }
 
-Geometry pool_geometry(const Call& call) {
-  call.integers("kernel_shape");
-  const Shape kernel = bounded_list(call, "kernel_shape", spatial_rank(call), 1);
+Geometry pool_geometry(const OperatorUse& use) {
+  use.integers("kernel_shape");
+  const Shape kernel = bounded_list(use, "kernel_shape", spatial_rank(use), 1);
   check_shape(kernel);
-  Geometry geometry = slide(call, kernel, call.flag("ceil_mode"));
+  Geometry geometry = slide(use, kernel, use.flag("ceil_mode"));
   for (size_t i = 0; i < kernel.size(); ++i) {
     if (std::max(geometry.window[i].pad, geometry.end_pads[i]) >= reach(geometry.window[i])) {
       reject("the padding must be smaller than the window");
@@ -181,18 +181,18 @@ Geometry pool_geometry(const Call& call) {
   return geometry;
 }
 
-Results average_pool(Call& call) {
-  const Geometry geometry = pool_geometry(call);
+Results average_pool(OperatorUse& use) {
+  const Geometry geometry = pool_geometry(use);
   op::Pool pool{op::Pool::Kind::kAverage, geometry.window};
-  if (call.flag("count_include_pad")) pool.counted_end_pads = geometry.end_pads;
-  return {call.builder.add(pool, {call.tensor(0)}, {DType::kFloat32, geometry.shape})};
+  if (use.flag("count_include_pad")) pool.counted_end_pads = geometry.end_pads;
+  return {use.builder.add(pool, {use.tensor(0)}, {DType::kFloat32, geometry.shape})};
 }
 
 // The sum over a window is its average with the padding counted, times its size.
-Results lp_pool(Call& call) {
-  Builder& b = call.builder;
-  const Geometry geometry = pool_geometry(call);
-  const double p = norm_order(call);
+Results lp_pool(OperatorUse& use) {
+  Builder& b = use.builder;
+  const Geometry geometry = pool_geometry(use);
+  const double p = norm_order(use);
   op::Pool pool{op::Pool::Kind::kAverage, geometry.window};
   double taps = 1;
   for (size_t i = 0; i < geometry.window.size(); ++i) {
@@ -201,7 +201,7 @@ Results lp_pool(Call& call) {
     taps *= static_cast<double>(geometry.window[i].size);
   }
   Formula before(b);
-  const NodeId powers = before.map(power(abs(before.input(call.tensor(0))), p));
+  const NodeId powers = before.map(power(abs(before.input(use.tensor(0))), p));
   const NodeId means = b.add(pool, {powers}, {DType::kFloat32, geometry.shape});
   Formula after(b);
   return {after.map(power(after.input(means) * taps, 1 / p))};
@@ -225,11 +225,11 @@ std::vector<int64_t> tap_coordinates(const WindowAxis& axis, int64_t positions, 
 
 // Gathers every window's elements to [N, C, positions, taps, positions, taps, ...], and finds the first
 // place in the whole input that holds the largest.
-NodeId max_pool_indices(const Call& call, const Geometry& geometry) {
-  Builder& b = call.builder;
-  const Shape& input = b.shape(call.tensor(0));
+NodeId max_pool_indices(const OperatorUse& use, const Geometry& geometry) {
+  Builder& b = use.builder;
+  const Shape& input = b.shape(use.tensor(0));
   const int count = static_cast<int>(geometry.window.size());
-  NodeId windows = call.tensor(0);
+  NodeId windows = use.tensor(0);
   std::vector<NodeId> coordinates;
   std::vector<int> tap_axes;
   for (int i = 0; i < count; ++i) {
@@ -248,7 +248,7 @@ NodeId max_pool_indices(const Call& call, const Geometry& geometry) {
   const Scalar image = f.position(0) * static_cast<double>(input[1]);
   Scalar place = image + f.position(1);
   for (int i = 0; i < count; ++i) {
-    const int axis = call.flag("storage_order") ? count - 1 - i : i;
+    const int axis = use.flag("storage_order") ? count - 1 - i : i;
     place = place * f.integer(input[axis + 2]);
     place = place + f.input(coordinates[axis]);
   }
@@ -257,11 +257,11 @@ NodeId max_pool_indices(const Call& call, const Geometry& geometry) {
   return f.reduce(f.smallest(select(is_best, place, f.integer(kMaxElements))), false);
 }
 
-Results max_pool(Call& call) {
-  const Geometry geometry = pool_geometry(call);
-  const NodeId result = call.builder.add(op::Pool{op::Pool::Kind::kMax, geometry.window}, {call.tensor(0)},
-                                         {DType::kFloat32, geometry.shape});
-  return call.wants(1) ? Results{result, max_pool_indices(call, geometry)} : Results{result};
+Results max_pool(OperatorUse& use) {
+  const Geometry geometry = pool_geometry(use);
+  const NodeId result = use.builder.add(op::Pool{op::Pool::Kind::kMax, geometry.window}, {use.tensor(0)},
+                                        {DType::kFloat32, geometry.shape});
+  return use.wants(1) ? Results{result, max_pool_indices(use, geometry)} : Results{result};
 }
 
 constexpr Operator kOperators[] = {
@@ -277,8 +277,8 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-double norm_order(const Call& call) {
-  const double p = call.opset < 2 ? call.real("p", 2) : static_cast<double>(call.integer("p", 2));
+double norm_order(const OperatorUse& use) {
+  const double p = use.opset < 2 ? use.real("p", 2) : static_cast<double>(use.integer("p", 2));
   if (!(p > 0)) reject("\"p\" is {}, but must be positive", p);
   return p;
 }

@@ -1,0 +1,58 @@
+// MatMul as a contraction whose pixels are the rows of all the batches.
+#include "algorithms/direct/direct.h"
+
+namespace graph_tune::direct {
+namespace {
+
+Pointwise::Operand rows_of(const Bound& tensor) {
+  Pointwise::Operand operand{tensor.at()};
+  for (int axis = 0; axis + 1 < tensor.type.rank(); ++axis) operand.steps.push_back(tensor.stride(axis).step);
+  return operand;
+}
+
+// The right side's matrices, with a step of 0 along the result's rows.
+Pointwise::Operand bind_right_side(const Bound& right, ContractSpec& spec, StepBuilder& step) {
+  const int rank = right.type.rank();
+  spec.packed = right.constant;
+  if (!right.constant) {
+    spec.weights.channel = right.stride(rank - 1);
+    spec.weights_depth = right.stride(rank - 2).step.fixed();
+    Pointwise::Operand operand = rows_of(right);
+    operand.steps.back() = 0;
+    return operand;
+  }
+  std::vector<Extent> steps(rank - 1);
+  int64_t matrices = 1;
+  for (int axis = rank - 3; axis >= 0; matrices *= right.type.shape[axis--]) {
+    if (right.type.shape[axis] > 1) steps[axis] = matrices * packed_group_size(spec, 1, step.lanes());
+  }
+  const WeightSource source{right.buffer.index, matrices, spec.depth * spec.channels, 1, spec.channels};
+  return {add_packed_weights(source, spec, step), steps};
+}
+
+}  // namespace
+
+std::unique_ptr<StageCode> lower_matmul(const BoundStage& stage, StepBuilder& step) {
+  const std::vector<Extent>& extents = stage.result.geometry.extents;
+  const int last = stage.result.type.rank() - 1;
+  const Layout plain = plain_layout(last + 1);
+  const Bound left = step.in_memory(stage.inputs[0], plain);
+  const Tiling tiling(stage.schedule);
+  ContractSpec spec = tiled_spec(tiling);
+  spec.depth = left.geometry.extents[last].fixed();
+  spec.channels = extents[last].fixed();
+  spec.input = {.dtype = left.type.dtype, .channel = left.stride(last)};
+  spec.finish.epilogue = std::get<op::MatMul>(stage.op).epilogue;
+  Pointwise pointwise{{extents.begin(), extents.end() - 1}, {rows_of(left)}, last - 1};
+  const auto finish_with = [&](const Bound& tensor) {
+    spec.finish.operands.push_back({.dtype = tensor.type.dtype, .channel = tensor.stride(last)});
+    pointwise.operands.finish.push_back(rows_of(tensor));
+  };
+  finish_with(stage.result);
+  for (size_t i = 2; i < stage.inputs.size(); ++i) finish_with(step.in_memory(stage.inputs[i], plain));
+  pointwise.operands.weights = bind_right_side(stage.inputs[1], spec, step);
+  pointwise.set_pixel_steps(spec);
+  return lower_pointwise(std::move(pointwise), Contraction(std::move(spec), tiling, 1, {}, step));
+}
+
+}  // namespace graph_tune::direct

@@ -1,0 +1,110 @@
+// Contractions without a window, whose register tiles run on across rows and images.
+#include <algorithm>
+#include <numeric>
+
+#include "algorithms/direct/direct.h"
+
+namespace graph_tune::direct {
+
+namespace {
+
+// The innermost axis longer than 1, along which pixels follow each other.
+int pixel_axis(const std::vector<Extent>& extents) {
+  int axis = static_cast<int>(extents.size()) - 1;
+  while (axis > 0 && extents[axis] == 1) --axis;
+  return axis;
+}
+
+Extent product_from(const std::vector<Extent>& extents, int axis) {
+  return std::accumulate(extents.begin() + axis, extents.end(), Extent(1), std::multiplies());
+}
+
+class PointwiseCode : public StageCode {
+ public:
+  PointwiseCode(Pointwise pointwise, Contraction contraction)
+      : pointwise_(std::move(pointwise)),
+        contraction_(std::move(contraction)),
+        line_(product_from(pointwise_.extents, pointwise_.first_axis_of_line())) {}
+
+  void add_share(Share pixels, Share channels, Task& task) override {
+    task.for_each_line(pixels.of(product_from(pointwise_.extents, 0)), line_,
+                       [&](const Extent& line, const Interval& part) {
+                         const PerTensor<Pointer> pointers = pointers_at(line * line_ + part.begin, {});
+                         contraction_.add_line(pointers, part.size(), contraction_.channels(channels),
+                                               after_first_chunk(pointers.input, part.size()), task);
+                       });
+  }
+
+  void add_strip(const Strip& strip, Task& task) override {
+    const Extent row = product_from(pointwise_.extents, pointwise_.row_axis + 1);
+    const Extent start = strip.image * pointwise_.extents[pointwise_.row_axis];
+    task.for_each_line({(start + strip.rows.begin) * row, (start + strip.rows.end) * row}, line_,
+                       [&](const Extent& line, const Interval& part) {
+                         contraction_.add_line(pointers_at(line * line_ + part.begin, strip), part.size(),
+                                               contraction_.channels({}), strip.ahead, task);
+                       });
+  }
+
+  void finish() override { contraction_.finish(); }
+
+ private:
+  PerTensor<Pointer> pointers_at(const Extent& pixel, const Strip& strip) const {
+    const auto at = [&](const Pointwise::Operand& operand, int64_t shift) {
+      Extent offset = shift * operand.steps[pointwise_.row_axis];
+      Extent rest = pixel;
+      for (size_t axis = operand.steps.size(); axis-- > 0; rest = rest / pointwise_.extents[axis])
+        offset = offset + rest % pointwise_.extents[axis] * operand.steps[axis];
+      return operand.origin + offset;
+    };
+    PerTensor<Pointer> pointers{at(pointwise_.operands.input, strip.input_shift),
+                                at(pointwise_.operands.weights, 0)};
+    for (const Pointwise::Operand& operand : pointwise_.operands.finish)
+      pointers.finish.push_back(at(operand, pointers.finish.empty() ? strip.result_shift : 0));
+    return pointers;
+  }
+
+  // Prefetching this evenly stays one chunk ahead, if the input lies pixel by pixel.
+  Regions after_first_chunk(const Pointer& input, const Extent& pixels) const {
+    const ContractSpec& spec = contraction_.spec();
+    const Extent chunk = contraction_.chunk_of(ceil_div(pixels, spec.pixels)) * spec.pixels;
+    if (!pixels.is_fixed() || chunk.fixed() >= pixels.fixed() || spec.input.channel != Stride{1}) return {};
+    return regions_of(input + chunk * spec.input.pixel, {{spec.depth, 1}, {pixels, spec.input.pixel}});
+  }
+
+  Pointwise pointwise_;
+  Contraction contraction_;
+  Extent line_;
+};
+
+}  // namespace
+
+int Pointwise::first_axis_of_line() const {
+  const int inner = pixel_axis(extents);
+  const auto continues_line = [&](int axis) {
+    const Extent pixels = product_from(extents, axis + 1);
+    const auto is_even = [&](const Operand& operand) {
+      return operand.steps[axis] == operand.steps[inner] * pixels;
+    };
+    // A tile has one set of weights.
+    return extents[axis] == 1 || (operands.weights.steps[axis] == 0 && is_even(operands.input) &&
+                                  std::ranges::all_of(operands.finish, is_even));
+  };
+  int first = static_cast<int>(extents.size());
+  while (first > 0 && continues_line(first - 1)) --first;
+  return first;
+}
+
+void Pointwise::set_pixel_steps(ContractSpec& spec) const {
+  const auto set = [axis = pixel_axis(extents)](Access& access, const Operand& operand) {
+    access.row = 0;
+    access.pixel = operand.steps[axis];
+  };
+  set(spec.input, operands.input);
+  for (size_t i = 0; i < operands.finish.size(); ++i) set(spec.finish.operands[i], operands.finish[i]);
+}
+
+std::unique_ptr<StageCode> lower_pointwise(Pointwise pointwise, Contraction contraction) {
+  return std::make_unique<PointwiseCode>(std::move(pointwise), std::move(contraction));
+}
+
+}  // namespace graph_tune::direct

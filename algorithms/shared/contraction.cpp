@@ -1,0 +1,148 @@
+#include "algorithms/shared/contraction.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace graph_tune {
+
+ContractSpec tiled_spec(const Tiling& tiling) {
+  return {.pixels = tiling.pixels,
+          .vectors = tiling.vectors,
+          .spread = tiling.spread,
+          .unroll = tiling.unroll,
+          .prefetch = tiling.prefetch};
+}
+
+int64_t packed_group_size(const ContractSpec& spec, size_t taps, int lanes) {
+  return static_cast<int64_t>(taps) * spec.depth * round_up(spec.channels, lanes / spec.spread);
+}
+
+Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec, StepBuilder& step) {
+  const int lanes = step.lanes();
+  const int spread = spec.spread;
+  const int64_t panel = int64_t{spec.vectors} * lanes / spread;
+  const auto fill = [source, panel, lanes, spread, depth = spec.depth, channels = spec.channels](
+                        std::span<const Tensor> operands, std::byte* packed) {
+    auto* to = reinterpret_cast<float*>(packed);
+    for (int64_t group = 0; group < source.groups; ++group) {
+      for (int64_t first = 0; first < channels; first += panel) {
+        const int64_t width = std::min(panel, channels - first);
+        const float* from = operands[source.operand].values<float>().data() + group * source.group_step +
+                            first * source.channel_step;
+        for (const int64_t tap : source.taps) {
+          for (int64_t k = 0; k < depth; k += spread, to += round_up(width * spread, lanes)) {
+            for (int part = 0; part < spread; ++part) {
+              const float* row = from + tap + (k + part) * source.depth_step;
+              for (int64_t c = 0; c < width; ++c) to[c * spread + part] = row[c * source.channel_step];
+            }
+          }
+        }
+      }
+    }
+  };
+  const size_t bytes =
+      source.groups * packed_group_size(spec, source.taps.size(), lanes) * size_of(spec.weights.dtype);
+  return step.add_packing({bytes, fill, true,
+                           fmt::format("{} panels {}x{} spread {} taps {}", source.operand, spec.vectors,
+                                       lanes, spread, fmt::join(source.taps, ","))},
+                          spec.weights.dtype);
+}
+
+Contraction::Contraction(ContractSpec spec, const Tiling& tiling, int64_t groups,
+                         PerTensor<Extent> group_steps, StepBuilder& step)
+    : spec_(std::move(spec)),
+      tiling_(tiling),
+      groups_(groups),
+      group_steps_(std::move(group_steps)),
+      step_(step),
+      kernel_(step.reserve_kernel()) {
+  group_steps_.finish.resize(spec_.finish.operands.size());
+}
+
+Channels Contraction::channels(Share share) const {
+  const int64_t panels = ceil_div(spec_.channels, int64_t{spec_.vectors} * step_.lanes());
+  if (groups_ > 1) return {share.of(groups_), {0, panels}};
+  return {{0, 1}, share.of(panels)};
+}
+
+Extent Contraction::chunk_of(const Extent& units) const {
+  return tiling_.pixel_block > 0 ? ceil_div(units, ceil_div(units, tiling_.pixel_block)) : units;
+}
+
+void Contraction::add_line(PerTensor<Pointer> pointers, const Extent& pixels, const Channels& channels,
+                           const Regions& ahead, Task& task) {
+  // Tiles of two neighbouring widths cover any line exactly, and none is much narrower than the schedule's.
+  const Extent tiles = ceil_div(pixels, spec_.pixels);
+  const Extent wide = ceil_div(pixels, tiles);
+  const Extent wide_tiles = pixels - tiles * (wide - 1);
+  for (int width = 1; width <= spec_.pixels; ++width) {
+    if (!pixels.is_fixed() || wide == width || (wide == width + 1 && wide_tiles != tiles))
+      spec_.widths.push_back(width);
+  }
+  add_calls({.pointers = std::move(pointers), .line = {tiles, wide_tiles, wide}}, tiles, 1, channels, ahead,
+            task);
+}
+
+void Contraction::add_rows(PerTensor<Pointer> pointers, const SlideArguments& slide,
+                           const Extent& first_plane, const Channels& channels, const Regions& ahead,
+                           Task& task) {
+  add_calls({std::move(pointers), slide, first_plane}, slide.rows.size(),
+            ceil_div(spec_.slide.width, spec_.pixels), channels, ahead, task);
+}
+
+void Contraction::add_calls(ContractArguments arguments, const Extent& units, const Extent& tiles_per_unit,
+                            const Channels& channels, const Regions& ahead, Task& task) {
+  if (channels.groups.empty()) return;
+  const auto to_first_group = [&](Pointer& pointer, const Extent& step) {
+    pointer = pointer + channels.groups.begin * step;
+  };
+  auto& [input, weights, finish] = arguments.pointers;
+  to_first_group(input, group_steps_.input);
+  to_first_group(weights, group_steps_.weights);
+  for (size_t i = 0; i < finish.size(); ++i) to_first_group(finish[i], group_steps_.finish[i]);
+  arguments.groups = channels.groups.size();
+  arguments.group_steps = group_steps_;
+  arguments.chunk = chunk_of(units);
+  // The tiles of a chunk share the fetching of the next panel, so memory is busy all the time.
+  const int64_t turn_bytes = int64_t{spec_.unroll} * spec_.vectors * step_.lanes() * weights.element_bytes();
+  arguments.prefetch_step = min(64 * spec_.prefetch, ceil_div(turn_bytes, arguments.chunk * tiles_per_unit));
+  for_each_piece(channels.panels, tiling_.channel_block, [&](Range panels) {
+    arguments.panels = panels;
+    if (tiling_.fetches_next_block) {
+      arguments.prefetches = pace(ahead, units * tiles_per_unit * channels.groups.size() * panels.size());
+      arguments.prefetches.push_back(
+          {arguments.pointers.weights, -1, 0});  // then it rests on a line that is in use
+    }
+    task.call(kernel_, arguments);
+  });
+}
+
+// Gives each region its share of the tiles, and makes the kernel prefetch enough lines a turn.
+std::vector<Prefetch> Contraction::pace(const Regions& regions, const Extent& all_tiles) {
+  constexpr int64_t kMostLines = 3;
+  const int64_t tiles = all_tiles.is_fixed() ? all_tiles.fixed() : 0;
+  const int64_t bytes = total_bytes(regions);
+  const int64_t turns = spec_.plane_taps * spec_.slide.rows.size * spec_.slide.columns.size *
+                        std::max<int64_t>(1, spec_.depth / (int64_t{spec_.unroll} * spec_.spread));
+  if (bytes == 0 || tiles * turns == 0) return {};
+  const int64_t step = std::min(64 * kMostLines, ceil_div(bytes, tiles * turns));
+  spec_.stream = std::max(spec_.stream, static_cast<int>(ceil_div(step, 64)));
+  std::vector<Prefetch> prefetches;
+  for (const Region& region : regions) {
+    const int64_t own = std::max<int64_t>(1, (region.bytes + step * turns / 2) / (step * turns));
+    prefetches.push_back(
+        {region.start, own, std::min(int64_t{64} * spec_.stream, ceil_div(region.bytes, own * turns))});
+  }
+  return prefetches;
+}
+
+void Contraction::finish() {
+  std::ranges::sort(spec_.widths, std::greater<>());
+  spec_.widths.erase(std::unique(spec_.widths.begin(), spec_.widths.end()), spec_.widths.end());
+  if (!spec_.windowed) spec_.pixels = 0;  // the widths say it all, so equal code gets one name
+  step_.define_kernel(kernel_, make_kernel(std::move(spec_)));
+}
+
+}  // namespace graph_tune

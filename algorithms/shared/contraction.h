@@ -1,0 +1,68 @@
+// The calls and the packed weights of the contraction kernel.
+#pragma once
+
+#include <vector>
+
+#include "algorithms/shared/contraction_kernel.h"
+#include "algorithms/shared/stage_code.h"
+#include "algorithms/shared/tiling.h"
+
+namespace graph_tune {
+
+// A spec with that register tile; the caller fills in the rest.
+ContractSpec tiled_spec(const Tiling& tiling);
+
+// Where constant weights lie in their row-major tensor.
+struct WeightSource {
+  int operand = 0;
+  int64_t groups = 1;
+  int64_t group_step = 0;
+  int64_t channel_step = 0;
+  int64_t depth_step = 0;
+  std::vector<int64_t> taps = {0};  // offsets, in the order that the kernel meets them
+};
+
+// Elements that one group of packed weights takes.
+int64_t packed_group_size(const ContractSpec& spec, size_t taps, int lanes);
+Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec, StepBuilder& step);
+
+// The part of the output channels that one call computes.
+struct Channels {
+  Range groups;
+  Range panels;
+};
+
+class Contraction {
+ public:
+  Contraction(ContractSpec spec, const Tiling& tiling, int64_t groups, PerTensor<Extent> group_steps,
+              StepBuilder& step);
+
+  const ContractSpec& spec() const { return spec_; }
+  // Splits groups where there are several, else panels.
+  Channels channels(Share share) const;
+  void set_group_steps(PerTensor<Extent> steps) { group_steps_ = std::move(steps); }
+  // The tiles, or rows, of `units` that meet all panels before the next ones do.
+  Extent chunk_of(const Extent& units) const;
+
+  // One call for each block of the tiling's `channel_block` panels. Each prefetches `ahead` meanwhile.
+  void add_line(PerTensor<Pointer> pointers, const Extent& pixels, const Channels& channels,
+                const Regions& ahead, Task& task);
+  void add_rows(PerTensor<Pointer> pointers, const SlideArguments& slide, const Extent& first_plane,
+                const Channels& channels, const Regions& ahead, Task& task);
+
+  void finish();
+
+ private:
+  void add_calls(ContractArguments arguments, const Extent& units, const Extent& tiles_per_unit,
+                 const Channels& channels, const Regions& ahead, Task& task);
+  std::vector<Prefetch> pace(const Regions& regions, const Extent& tiles);
+
+  ContractSpec spec_;
+  Tiling tiling_;
+  int64_t groups_;
+  PerTensor<Extent> group_steps_;
+  StepBuilder& step_;
+  int kernel_;
+};
+
+}  // namespace graph_tune

@@ -1,0 +1,294 @@
+// The contraction kernel. A register tile holds pixels x vectors sums. For each input channel it loads the
+// panel's weights once and broadcasts one input for each pixel, so the input may have any layout.
+#include "algorithms/shared/contraction_kernel.h"
+#include "codegen/finish.h"
+#include "codegen/long_sums.h"
+#include "codegen/sliding.h"
+#include "codegen/stream.h"
+#include "codegen/vectors.h"
+
+namespace graph_tune::emit {
+namespace {
+
+// Up to this many steps of the innermost loop are spelled out: a first layer's 3 channels by 7 taps, say.
+constexpr int64_t kSpelledOutSteps = 12;
+// A 3x3 window over 512 channels. Up to here a sum of equal terms is off by 7e-5 at worst.
+constexpr int64_t kLongestSum = 4608;
+
+// The output channels that one tile computes, and their weights.
+struct Panel {
+  const ContractArguments& arguments;  // these two are of the whole call
+  const Stream& stream;
+  Index first_channel;
+  std::vector<int> lanes;  // of each vector of results
+  int64_t vectors = 0;     // of sums
+  Address weights;
+  int64_t plane_step = 0;  // these four are strides of the weights
+  int64_t row_step = 0;
+  int64_t column_step = 0;
+  int64_t depth_step = 0;
+  Variable ahead;  // the next weights to prefetch
+};
+
+class Tile {
+ public:
+  Tile(Builder& k, const ContractSpec& spec, const Panel& panel, const Finisher& out, int pixels)
+      : k_(k), spec_(spec), panel_(panel), pixel_step_(spec.input.pixel * spec.slide.columns.stride) {
+    panel.stream.start_tile();
+    for (size_t v = 0; v < panel.lanes.size(); ++v) {
+      outs_.push_back(out.at_channel(panel.first_channel, static_cast<int64_t>(v) * k.lanes()));
+      if (v * k.lanes() % 16 == 0 || v + 1 == panel.lanes.size()) outs_.back().look_ahead(0, pixels);
+    }
+    for (int64_t v = 0; v < panel.vectors; ++v) {
+      const Value start = spec.spread > 1 ? k.splat(0) : outs_[v].bias(panel.lanes[v]);
+      sums_.emplace_back();
+      for (int p = 0; p < pixels; ++p) sums_.back().push_back(k.variable(start));
+    }
+    std::vector<Variable> all;
+    for (const std::vector<Variable>& vector : sums_) all.insert(all.end(), vector.begin(), vector.end());
+    const int64_t taps = spec.plane_taps * spec.slide.rows.size * spec.slide.columns.size;
+    long_sums_.emplace(k, all, taps * spec.depth / spec.spread, kLongestSum);
+  }
+
+  // Adds one tap, over all input channels, to these pixels.
+  void add_tap(Address input, Address weights, Range pixels) {
+    if (spec_.depth <= std::max(spec_.unroll, 4) * spec_.spread)
+      return add_channels(input, weights, spec_.depth, pixels);
+    const Variable from = k_.variable(input.pointer);
+    const Variable by = k_.variable(weights.pointer);
+    const auto add_run = [&](int64_t depth) {
+      const int64_t turn = std::min(whole_turn(), depth);
+      if (depth == 0) return;
+      k_.advance(by, turn * panel_.depth_step * weights.element_bytes(), depth / turn, [&] {
+        const Address at = input.with(from.get());
+        add_channels(at, weights.with(by.get()), turn, pixels);
+        from.set((at + turn * spec_.input.channel.step).pointer);
+      });
+      add_channels(input.with(from.get()), weights.with(by.get()), depth % turn, pixels);
+      from.set((input.with(from.get()) + depth % turn * spec_.input.channel.step).pointer);
+      by.set((weights.with(by.get()) + depth % turn * panel_.depth_step).pointer);
+    };
+    const int block = spec_.input.channel.block;
+    if (block == 0) return add_run(spec_.depth);
+    k_.repeat(spec_.depth / block, [&](Index) {
+      if (spec_.input.look_ahead)
+        prefetch_pixels(k_, input.with(from.get()) + pixels.end * pixel_step_, pixel_step_, pixels.size());
+      add_run(block);
+      from.set((input.with(from.get()) + (spec_.input.channel.block_step - block)).pointer);
+    });
+    add_run(spec_.depth % block);
+  }
+
+  // Adds one row of the window. Taps that reach the same pixels share a loop.
+  void add_row(Address input, Address weights, const RowTile& tile) {
+    const Extent tap_step = spec_.input.pixel * spec_.slide.columns.dilation;
+    const auto add = [&](Index tap, Range pixels) {
+      add_tap(input + tap * tap_step, weights + tap * panel_.column_step, pixels);
+    };
+    if (tile.taps) k_.loop(tile.taps->first, tile.taps->second, [&](Index tap) { add(tap, {0, 1}); });
+    const std::vector<Range>& inside = tile.inside;
+    for (int64_t tap = 0, end = 0; std::cmp_less(tap, inside.size()); tap = end) {
+      while (std::cmp_less(end, inside.size()) && inside[end] == inside[tap]) ++end;
+      if (inside[tap].empty()) continue;
+      if ((end - tap) * spec_.depth > kSpelledOutSteps * spec_.spread) {
+        k_.loop({tap, end}, [&](Index at) { add(at, inside[tap]); });
+      } else {
+        for (int64_t at = tap; at < end; ++at) add(k_.index(at), inside[tap]);
+      }
+    }
+  }
+
+  void finish() const {
+    long_sums_->finish();
+    std::vector<Values> results(outs_.size());  // by vector, then pixel
+    for (size_t p = 0; p < sums_[0].size(); ++p) {
+      Values sums;
+      for (const std::vector<Variable>& vector : sums_) sums.push_back(vector[p].get());
+      sums = add_neighbours(k_, sums, spec_.spread);
+      for (size_t v = 0; v < results.size(); ++v) results[v].push_back(sums[v]);
+    }
+    std::vector<Sums> held;
+    held.reserve(results.size());
+    for (size_t v = 0; v < results.size(); ++v) held.push_back(outs_[v].hold(results[v]));
+    for (size_t v = 0; v < held.size(); ++v) outs_[v].store(held[v], panel_.lanes[v]);
+  }
+
+ private:
+  // The input channels of one turn of the innermost loop.
+  int64_t whole_turn() const { return int64_t{spec_.unroll} * spec_.spread; }
+
+  void add_channels(Address input, Address weights, int64_t count, Range pixels) {
+    if (count == whole_turn() && spec_.prefetch > 0)
+      prefetch_and_advance(k_, panel_.ahead, spec_.prefetch, prefetch_step_);
+    if (count >= whole_turn() || count == spec_.depth) panel_.stream.turn();
+    for (int64_t c = 0; c < count; c += spec_.spread) {
+      add_channel(input + spec_.input.channel.at(c), weights + c * panel_.depth_step, pixels);
+    }
+    long_sums_->added(count / spec_.spread);
+  }
+
+  // The shorter side of the tile stays in registers while the longer one streams past it.
+  void add_channel(Address input, Address weights, Range pixels) {
+    const auto vectors = static_cast<int64_t>(sums_.size());
+    Values held_weights(vectors);
+    Values held_inputs(pixels.end);
+    const auto add = [&](int64_t p, int64_t v) {
+      if (held_weights[v] == nullptr) held_weights[v] = load_weights(weights, v);
+      if (held_inputs[p] == nullptr)
+        held_inputs[p] = broadcast(k_, input + p * pixel_step_, spec_.input.channel, spec_.spread);
+      sums_[v][p].set(k_.fma(held_inputs[p], held_weights[v], sums_[v][p].get()));
+    };
+    for (int64_t i = 0; i < pixels.size() * vectors; ++i) {
+      if (pixels.size() >= vectors) {
+        add(pixels.begin + i / vectors, i % vectors);
+      } else {
+        add(pixels.begin + i % pixels.size(), i / pixels.size());
+      }
+    }
+  }
+
+  Value load_weights(Address weights, int64_t v) {
+    if (spec_.packed) return load(k_, weights + v * k_.lanes());
+    const Stride& channel = spec_.weights.channel;
+    return load(k_, weights + channel.at(v * k_.lanes()), channel, panel_.lanes[v]);
+  }
+
+  Builder& k_;
+  const ContractSpec& spec_;
+  const Panel& panel_;
+  Extent pixel_step_;
+  Index prefetch_step_ = k_.index(panel_.arguments.prefetch_step);
+  std::vector<Finisher> outs_;               // by vector
+  std::vector<std::vector<Variable>> sums_;  // by vector, then pixel
+  std::optional<LongSums> long_sums_;
+};
+
+Panel make_panel(Builder& k, const ContractSpec& spec, const ContractArguments& arguments,
+                 const Stream& stream, Address weights, Index number, int64_t channels) {
+  const int64_t full_width = int64_t{spec.vectors} * k.lanes();
+  Panel panel{arguments, stream, number * full_width};
+  for (int64_t c = 0; c < channels; c += k.lanes()) {
+    panel.lanes.push_back(static_cast<int>(std::min<int64_t>(k.lanes(), channels - c)));
+  }
+  panel.vectors = ceil_div(channels * spec.spread, k.lanes());
+  if (spec.packed) {
+    panel.depth_step = round_up(channels, k.lanes() / spec.spread);
+    panel.column_step = panel.depth_step * spec.depth;
+    panel.row_step = panel.column_step * spec.slide.columns.size;
+    panel.plane_step = panel.row_step * spec.slide.rows.size;
+    const int64_t taps = spec.plane_taps * spec.slide.rows.size * spec.slide.columns.size;
+    panel.weights = weights + panel.first_channel * (taps * spec.depth);
+  } else {
+    panel.depth_step = spec.weights_depth;
+    panel.column_step = spec.weights.pixel.fixed();
+    panel.row_step = spec.weights.row.fixed();
+    panel.plane_step = spec.weights_plane;
+    panel.weights = weights + panel.first_channel * spec.weights.channel.step;
+  }
+  panel.ahead = k.variable((panel.weights + panel.plane_step * spec.plane_taps).pointer);
+  if (spec.slide.has_planes) panel.weights = panel.weights + arguments.first_plane * panel.plane_step;
+  return panel;
+}
+
+// A first layer reads a few planes that nothing has brought into the cache, in pieces too short for the
+// hardware to follow. This asks for what the tile below will be the first to read.
+void look_down(Builder& k, const ContractSpec& spec, Address corner, Index first_row, int pixels) {
+  const WindowAxis& rows = spec.slide.rows;
+  if (!spec.input.look_ahead || spec.input.pixel != 1 || spec.depth > 4 || rows.stride > 4) return;
+  const Address below = corner + (first_row + ((rows.size - 1) * rows.dilation + 1)) * spec.input.row;
+  for (int64_t c = 0; c < spec.depth; ++c) {
+    for (int64_t row = 0; row < rows.stride; ++row) {
+      for (int64_t x = 0; x < pixels * spec.slide.columns.stride; x += 64 / corner.element_bytes())
+        k.prefetch(below + (spec.input.channel.at(c) + row * spec.input.row + x));
+    }
+  }
+}
+
+void emit_row(Builder& k, const ContractSpec& spec, const Panel& panel, Address input, const Finisher& out,
+              Index row) {
+  const Slide& slide = spec.slide;
+  const RowTaps taps = row_taps(k, slide, row);
+  const Finisher row_out = out.at_row(row);
+  for_each_row_tile(k, slide, spec.pixels, [&](const RowTile& place) {
+    const Address corner = input + (place.x * slide.columns.stride - slide.columns.pad) * spec.input.pixel;
+    look_down(k, spec, corner, taps.first_row, place.pixels);
+    Tile tile(k, spec, panel, row_out.at_pixel(place.x), place.pixels);
+    for_each_tap_row(k, slide, panel.arguments.slide, taps, spec.input.row,
+                     [&](Index plane, Index tap, Index offset) {
+                       tile.add_row(k.in_register(corner + offset),
+                                    panel.weights + (plane * panel.plane_step + tap * panel.row_step), place);
+                     });
+    tile.finish();
+  });
+}
+
+// The pixels of a line's chunk that tiles of one width cover.
+struct Span {
+  int width;
+  Index begin;
+  Index end;
+};
+
+std::vector<Span> spans_of(Builder& k, const ContractSpec& spec, const LineArguments& line, Index begin,
+                           Index end) {
+  const Index wide = k.index(line.wide_width);
+  const Index wide_tiles = k.index(line.wide_tiles);
+  const auto choose = [&](Value condition, Index a, Index b) {
+    return k.index(k.ir().CreateSelect(condition, a.value, b.value));
+  };
+  std::vector<Span> spans;
+  for (const int width : spec.widths) {
+    const Value is_wide = wide.equals(width);
+    const Index first = choose(is_wide, begin, max(begin, wide_tiles));
+    const Index last = choose(is_wide, min(end, wide_tiles), choose(wide.equals(width + 1), end, begin));
+    const Index shift = choose(is_wide, wide.constant(0), wide_tiles);
+    spans.push_back({width, first * width + shift, last * width + shift});
+  }
+  return spans;
+}
+
+void emit_line(Builder& k, const ContractSpec& spec, const Panel& panel, Address input, const Finisher& out,
+               const std::vector<Span>& spans) {
+  for (const Span& span : spans) {
+    k.loop(span.begin, span.end, k.index(span.width), [&](Index x) {
+      Tile tile(k, spec, panel, out.at_pixel(x), span.width);
+      tile.add_tap(input + x * spec.input.pixel, panel.weights, {0, span.width});
+      tile.finish();
+    });
+  }
+}
+
+void emit_contraction(Builder& k, const ContractSpec& spec) {
+  const size_t finished = spec.finish.operands.size();
+  const auto arguments =
+      k.arguments(ContractArguments{.pointers = {.finish = std::vector<Pointer>(finished)},
+                                    .group_steps = {.finish = std::vector<Extent>(finished)},
+                                    .prefetches = std::vector<Prefetch>(2)});
+  const Address input = k.address(arguments.pointers.input, spec.input.dtype);
+  const Address weights = k.address(arguments.pointers.weights, spec.weights.dtype);
+  const Finisher out(k, spec.finish, arguments.pointers.finish, spec.spread == 1);
+  const Stream stream(k, arguments.prefetches, spec.stream);
+  const Interval units = spec.windowed ? arguments.slide.rows : Interval{0, arguments.line.tiles};
+  const Index limit = k.index(units.end);
+  const Index chunk = k.index(arguments.chunk);
+  k.loop(k.index(units.begin), limit, chunk, [&](Index begin) {
+    const Index end = min(begin + chunk, limit);
+    const std::vector<Span> spans = spans_of(k, spec, arguments.line, begin, end);
+    k.repeat(arguments.groups, [&](Index group) {
+      const Address group_input = input + group * arguments.group_steps.input;
+      const Address group_weights = weights + group * arguments.group_steps.weights;
+      const Finisher group_out = out.at_group(group, arguments.group_steps.finish);
+      const auto emit_panel = [&](Index number, int64_t channels) {
+        const Panel panel = make_panel(k, spec, arguments, stream, group_weights, number, channels);
+        if (!spec.windowed) return emit_line(k, spec, panel, group_input, group_out, spans);
+        k.loop(begin, end, [&](Index row) { emit_row(k, spec, panel, group_input, group_out, row); });
+      };
+      for_each_block(k, arguments.panels, spec.channels, spec.vectors * k.lanes(), emit_panel);
+    });
+  });
+}
+
+}  // namespace
+}  // namespace graph_tune::emit
+
+void graph_tune::ContractSpec::emit(emit::Builder& k) const { emit::emit_contraction(k, *this); }

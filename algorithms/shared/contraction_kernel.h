@@ -1,0 +1,86 @@
+// The kernel that sums products over input channels and taps: its spec and its arguments. A panel is
+// `vectors` vectors of output channels; only a group's last may be narrower.
+#pragma once
+
+#include <vector>
+
+#include "plan/kernel_spec.h"
+
+namespace graph_tune {
+
+struct ContractSpec {
+  static constexpr std::string_view kKind = "contraction";
+
+  // With a window, the kernel walks rows. Without, it walks one line of pixels in tiles of these widths.
+  bool windowed = false;
+  Slide slide;
+  std::vector<int> widths;
+
+  int64_t depth = 0;     // input channels of a group
+  int64_t channels = 0;  // output channels of a group
+  Access input;
+
+  // Packed weights lie as [panel][plane][row][column][depth][the panel's channels, in whole vectors].
+  bool packed = true;
+  int64_t plane_taps = 1;
+  // Otherwise `weights` has their strides by tap row, tap column and output channel.
+  Access weights;
+  int64_t weights_plane = 0;
+  int64_t weights_depth = 0;
+
+  Finish finish;
+  int pixels = 1;
+  int vectors = 1;
+  // Above 1, each output channel takes this many neighbouring lanes, which sum over different input channels
+  // and are added up at the end. There is one panel then, and the packed weights' last two axes become
+  // [depth / spread][channel][spread].
+  int spread = 1;
+  int unroll = 1;
+  int prefetch = 0;
+  int stream = 0;  // cache lines that each turn of the innermost loop takes from the call's prefetches
+
+  auto fields() {
+    return std::tie(windowed, slide, widths, depth, channels, input, packed, plane_taps, weights,
+                    weights_plane, weights_depth, finish, pixels, vectors, spread, unroll, prefetch, stream);
+  }
+  void emit(emit::Builder& k) const;
+};
+
+// Something for each of the kernel's tensors.
+template <class T>
+struct PerTensor {
+  T input;
+  T weights;
+  std::vector<T> finish;  // as Finish::operands
+
+  auto fields() { return std::tie(input, weights, finish); }
+};
+
+// Of a line, the first `wide_tiles` tiles have `wide_width` pixels, and the rest one fewer.
+struct LineArguments {
+  Extent tiles;
+  Extent wide_tiles;
+  Extent wide_width;
+
+  auto fields() { return std::tie(tiles, wide_tiles, wide_width); }
+};
+
+struct ContractArguments {
+  PerTensor<Pointer> pointers;
+  SlideArguments slide;  // these two with a window
+  Extent first_plane;    // of the weights
+  LineArguments line;    // without one
+  Extent groups;
+  PerTensor<Extent> group_steps;
+  Interval panels;
+  Extent chunk;          // tiles, or rows, that meet every panel before the next ones do
+  Extent prefetch_step;  // bytes that the weights' prefetches advance in one turn of the innermost loop
+  std::vector<Prefetch> prefetches;
+
+  auto fields() {
+    return std::tie(pointers, slide, first_plane, line, groups, group_steps, panels, chunk, prefetch_step,
+                    prefetches);
+  }
+};
+
+}  // namespace graph_tune

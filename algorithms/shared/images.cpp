@@ -1,0 +1,72 @@
+#include "algorithms/shared/images.h"
+
+#include "algorithms/shared/knobs.h"
+
+namespace graph_tune {
+
+Images images_of(const Bound& tensor) {
+  const int rank = tensor.type.rank();
+  const auto step = [&](int axis) { return axis >= 2 ? tensor.stride(axis).step : 0; };
+  return {tensor.at(), tensor.stride(0).step, step(rank - 3),
+          Access{tensor.type.dtype, step(rank - 2), step(rank - 1), tensor.stride(1)}};
+}
+
+Regions Images::regions(int64_t image, Range rows, Range columns, int64_t channels) const {
+  std::vector<Run> box = runs_of(access.channel, channels);
+  box.insert(box.end(), {{rows.size(), access.row}, {columns.size(), access.pixel}});
+  return regions_of(at(image, 0, rows.begin) + columns.begin * access.pixel, box);
+}
+
+Slide Sliding::slide() const {
+  const bool has_planes = window[0].size != 1 || window[0].pad != 0 || extents[0] != 1;
+  return {window[1],
+          window[2],
+          input_extents[1],
+          input_extents[2],
+          extents[2],
+          has_planes,
+          input.plane_step * window[0].dilation};
+}
+
+Finish Sliding::finish_spec(const Expr& epilogue) const {
+  Finish spec{epilogue};
+  for (const Images& images : finish) spec.operands.push_back(images.access);
+  return spec;
+}
+
+Sliding bind_sliding(const BoundStage& stage, const Window& window, StepBuilder& step) {
+  const std::vector<Extent>& extents = stage.result.geometry.extents;
+  const Layout layout = channels_last_layout(stage.result.type.rank());
+  const Bound input = step.in_memory(stage.inputs[0], layout);
+  Sliding sliding{full_window(window),      extents[0],       spatial_extents(input.geometry.extents),
+                  spatial_extents(extents), images_of(input), {images_of(stage.result)}};
+  for (size_t i = 2; i < stage.inputs.size(); ++i)
+    sliding.finish.push_back(images_of(step.in_memory(stage.inputs[i], layout)));
+  const int lookahead = stage.schedule[kLookahead];
+  sliding.input.access.look_ahead = (lookahead & kLookAtInput) != 0;
+  for (Images& images : sliding.finish) images.access.look_ahead = (lookahead & kLookAtResult) != 0;
+  return sliding;
+}
+
+SlideStart slide_start(const Sliding& sliding, const Strip& strip) {
+  const Extent image = strip.image / sliding.extents[0];
+  const Extent plane = strip.image % sliding.extents[0];
+  const WindowAxis& axis = sliding.window[0];
+  const Extent first = plane * axis.stride - axis.pad;
+  const Interval taps = steps_inside(first, axis.dilation, axis.size, sliding.input_extents[0]);
+  SlideStart start{sliding.input.at(image, first + taps.begin * axis.dilation),
+                   {},
+                   {strip.rows, strip.input_mask, strip.input_shift, taps.size()},
+                   taps.begin};
+  for (const Images& images : sliding.finish)
+    start.finish.push_back(images.at(image, plane, start.finish.empty() ? strip.result_shift : 0));
+  return start;
+}
+
+void for_each_strip(const Sliding& sliding, Share share, Task& task,
+                    const std::function<void(const Strip&)>& visit) {
+  task.for_each_line(share.of(sliding.batch * sliding.extents[0] * sliding.extents[1]), sliding.extents[1],
+                     [&](const Extent& image, const Interval& rows) { visit({image, rows}); });
+}
+
+}  // namespace graph_tune

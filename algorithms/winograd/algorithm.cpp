@@ -1,0 +1,111 @@
+// The descriptor: what it computes, and with which schedules.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "algorithms/winograd/matrices.h"
+#include "algorithms/winograd/winograd.h"
+
+namespace graph_tune::winograd {
+
+const Algorithm& algorithm();
+
+namespace {
+
+bool computes(const WorkloadStage& stage) {
+  const auto* conv = stage.as<op::Conv>();
+  const Operand* weights = conv != nullptr ? stage.operand(1) : nullptr;
+  return weights != nullptr && weights->constant && !conv->transposed && !conv->exact && conv->groups == 1 &&
+         conv->window.size() <= 2 &&
+         std::ranges::all_of(conv->window, [](const WindowAxis& w) { return w.dilation == 1; }) &&
+         std::ranges::any_of(conv->window, [](const WindowAxis& w) { return w.size > w.stride; });
+}
+
+// Whether there are matrices for this tile, and they save multiplications.
+bool is_tile(const Window& window, int tile_h, int tile_w) {
+  if (tile_h < 1 || tile_w < 1 || tile_h > kMaxWinogradPoints || tile_w > kMaxWinogradPoints) return false;
+  const Window3 full = full_window(window);
+  const int down = winograd_points(tile_h, full[1]);
+  const int across = winograd_points(tile_w, full[2]);
+  // The rounding errors of two axes multiply.
+  const int limit = down > 0 && across > 0 ? 8 : kMaxWinogradPoints;
+  return (down > 0 || tile_h == 1) && (across > 0 || tile_w == 1) && down + across > 0 &&
+         std::max(down, across) <= limit && winograd_positions(tile_h, full[1]) <= 16 &&
+         winograd_positions(tile_w, full[2]) <= 16;
+}
+
+std::string why_illegal(const WorkloadStage& stage, const StageSchedule& schedule, const Target& target) {
+  if (!is_tile(stage.as<op::Conv>()->window, schedule[kTileHeight], schedule[kTileWidth]))
+    return fmt::format("Winograd has no {}x{} tile for this window", schedule[kTileHeight],
+                       schedule[kTileWidth]);
+  return why_illegal_tiling(stage, schedule, target);
+}
+
+// The side of the transformed tile: 4 for F(2,3), 6 for F(4,3), 8 for F(6,3).
+int inexactness(const Op& op, const StageSchedule& schedule) {
+  const auto* conv = std::get_if<op::Conv>(&op);
+  if (conv == nullptr) return 0;
+  return std::max({1, winograd_points(schedule[kTileHeight], conv->window.front()),
+                   winograd_points(schedule[kTileWidth], conv->window.back())});
+}
+
+int64_t tiles_of(const StageSchedule& schedule, const StageFacts& facts) {
+  return facts.images * ceil_div(facts.rows, schedule[kTileHeight]) *
+         ceil_div(facts.width, schedule[kTileWidth]);
+}
+
+std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& facts, const Target& target) {
+  std::vector<StageSchedule> seeds;
+  if (stage.type().elements() == 0 || (facts.depth < 8 && !folds_phases(facts.window, facts.input)))
+    return seeds;
+  // Of the tile sizes that cover an axis with as many tiles, only the smallest is worth anything.
+  const auto is_tight = [](int64_t extent, int tile) { return even_width(extent, tile) == tile; };
+  const bool square = facts.rows == facts.width && facts.window[1] == facts.window[2];
+  for (int h = 1; h < kMaxWinogradPoints; ++h) {
+    for (int w = square ? h : 1; w < kMaxWinogradPoints; ++w) {
+      if (!is_tight(facts.rows, h) || !is_tight(facts.width, w) ||
+          !is_tile(stage.as<op::Conv>()->window, h, w))
+        continue;
+      const StageSchedule seed = StageSchedule(algorithm())
+                                     .with(kUnroll, 4)
+                                     .with(kPrefetch, 2)
+                                     .with(kTileHeight, h)
+                                     .with(kTileWidth, w);
+      add_register_tiles(seeds, seed, tiles_of(seed, facts), stage, facts, target);
+    }
+  }
+  return seeds;
+}
+
+std::vector<KnobValues> knobs_around(const StageSchedule& seed, const StageFacts& facts,
+                                     const Target& target) {
+  std::vector<KnobValues> knobs = inner_loop_knobs(facts);
+  knobs.push_back(lookaheads(facts, target, true));
+  knobs.push_back(
+      {&kPixelBlock, block_sizes(ceil_div(tiles_of(seed, facts), seed[kPixels]), {1, 2, 3, 4, 6, 9, 14})});
+  knobs.push_back({&kPanelBlock, block_sizes(ceil_div(facts.channels, int64_t{seed[kVectors]} * target.lanes),
+                                             {1, 2, 4, 8})});
+  return knobs;
+}
+
+}  // namespace
+
+const Algorithm& algorithm() {
+  static const Algorithm kAlgorithm{
+      .name = "winograd",
+      .knobs = {&kPixels, &kVectors, &kSpread, &kUnroll, &kPrefetch, &kLookahead, &kTileHeight, &kTileWidth,
+                &kPixelBlock, &kPanelBlock},
+      .split = Algorithm::Split::kPixelsAndChannels,
+      .computes = computes,
+      .why_illegal = why_illegal,
+      .inexactness = inexactness,
+      .seeds = seeds,
+      .knobs_around = knobs_around,
+      .pieces = [](const StageFacts& facts) { return facts.pixels(); },
+      .cycles = cycles,
+      .lower = lower,
+  };
+  return kAlgorithm;
+}
+
+}  // namespace graph_tune::winograd

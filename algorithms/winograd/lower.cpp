@@ -1,0 +1,216 @@
+// Winograd convolution. A block of tiles is transformed into scratch memory; then, for one block of output
+// channels after another, it is multiplied and transformed back. Transformed tiles never leave the cache.
+#include <fmt/format.h>
+
+#include "algorithms/shared/contraction.h"
+#include "algorithms/shared/images.h"
+#include "algorithms/winograd/matrices.h"
+#include "algorithms/winograd/transforms.h"
+#include "algorithms/winograd/weights.h"
+#include "algorithms/winograd/winograd.h"
+
+namespace graph_tune::winograd {
+namespace {
+
+// An odd number of cache lines, so that successive rows fall into different sets.
+int64_t odd_lines(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
+
+int64_t tile_step(int64_t channels, int lanes) {
+  const int64_t floats = round_up(channels, lanes);
+  return floats % 256 == 0 ? floats + 16 : floats;
+}
+
+// The blocks are cut around the products, not within them.
+Tiling unblocked(Tiling tiling) {
+  tiling.pixel_block = tiling.channel_block = 0;
+  return tiling;
+}
+
+class WinogradCode : public StageCode {
+ public:
+  WinogradCode(const BoundStage& stage, StepBuilder& step, const ArrangeWeights& arrange)
+      : step_(step),
+        tiling_(stage.schedule),
+        tile_h_(stage.schedule[kTileHeight]),
+        tile_w_(stage.schedule[kTileWidth]),
+        sliding_(bind_sliding(stage, std::get<op::Conv>(stage.op).window, step)),
+        depth_(stage.inputs[0].type.shape[1]),
+        channels_(round_up(stage.result.type.shape[1], step.lanes() / tiling_.spread)),
+        panel_(int64_t{tiling_.vectors} * step.lanes() / tiling_.spread),
+        block_(tiling_.channel_block > 0 ? std::min(channels_, tiling_.channel_block * panel_) : channels_),
+        input_step_(tile_step(depth_, step.lanes())),
+        product_step_(tile_step(block_, step.lanes())),
+        products_(product_spec(), unblocked(tiling_), 1, {}, step) {
+    const WinogradMatrices down = winograd_matrices(tile_h_, sliding_.window[1]);
+    const WinogradMatrices across = winograd_matrices(tile_w_, sliding_.window[2]);
+    const int64_t channels = stage.result.type.shape[1];
+    positions_ = static_cast<int64_t>(down.input.size() * across.input.size());
+
+    Tiles tiles{sliding_.slide(), tile_h_, tile_w_, down.input, across.input, depth_};
+    input_kernel_ = step.add_kernel(make_kernel(InputSpec{tiles, sliding_.input.access}));
+    tiles.vertical = down.output;
+    tiles.horizontal = across.output;
+    tiles.channels = channels;
+    output_kernel_ = step.add_kernel(
+        make_kernel(OutputSpec{tiles, sliding_.finish_spec(std::get<op::Conv>(stage.op).epilogue)}));
+
+    const int operand = stage.inputs[1].buffer.index;
+    weights_ = step.add_packing({positions_ * depth_ * channels_ * size_of(kTransformed),
+                                 WeightTransform{operand, arrange, down.weights, across.weights, depth_,
+                                                 channels, channels_, panel_, block_, tiling_.spread},
+                                 true,
+                                 fmt::format("{} winograd {}x{} panels {} blocks {} of {} spread {}", operand,
+                                             tile_h_, tile_w_, panel_, block_, channels_, tiling_.spread)},
+                                kTransformed);
+
+    most_tiles_ = batch_ * tiles_in(height_);
+    if (tiling_.pixel_block > 0) {
+      most_tiles_ = std::min(most_tiles_, int64_t{tiling_.pixel_block} * tiling_.pixels);
+    }
+    transformed_ = step.add_scratch(positions_ * odd_lines(most_tiles_ * input_step_), kTransformed);
+    multiplied_ = step.add_scratch(positions_ * odd_lines(most_tiles_ * product_step_), kTransformed);
+  }
+
+  void add_share(Share pixels, Share channels, Task& task) override {
+    const Range rows{0, height_};
+    add({0, rows}, pixels.of(batch_ * tiles_in(rows.size())), channels.of(ceil_div(channels_, block_)), task);
+  }
+
+  void add_strip(const Strip& strip, Task& task) override {
+    add(strip, {0, tiles_in(strip.rows.fixed().size())}, {0, ceil_div(channels_, block_)}, task);
+  }
+
+  void finish() override { products_.finish(); }
+
+ private:
+  ContractSpec product_spec() const {
+    ContractSpec spec = tiled_spec(tiling_);
+    spec.depth = depth_;
+    spec.channels = channels_;
+    spec.input = {kTransformed, 0, input_step_, {1}};
+    spec.finish = {identity_expr(), {{kTransformed, 0, product_step_, {1}}}};
+    return spec;
+  }
+
+  int64_t tiles_in(int64_t rows) const { return ceil_div(rows, tile_h_) * ceil_div(width_, tile_w_); }
+
+  // `tiles` may run on through the images after the strip's.
+  void add(const Strip& strip, Range tiles, Range blocks, Task& task) {
+    if (blocks.empty()) return;
+    for_each_piece(tiles, most_tiles_, [&](Range piece) {
+      add_transforms(true, strip, piece, {0, round_up(depth_, step_.lanes())}, task);
+      // While a piece multiplies, its result and the input of the next are fetched.
+      const Range next{piece.end, std::min(tiles.end, piece.end + piece.size())};
+      Regions ahead;
+      if (tiling_.fetches_next_block) {
+        ahead = result_regions(strip, piece);
+        append(ahead, next.empty() ? strip.ahead : input_regions(strip, next));
+      }
+      for (int64_t block = blocks.begin; block < blocks.end; ++block) {
+        const Range channels{block * block_, std::min(channels_, (block + 1) * block_)};
+        add_products(piece.size(), channels, share_of(ahead, {block - blocks.begin, blocks.size()}), task);
+        add_transforms(false, strip, piece, channels, task);
+      }
+    });
+  }
+
+  // Visits the image, rows and columns of the result that each row of these tiles covers.
+  void for_each_band(const Strip& strip, Range tiles,
+                     const std::function<void(int64_t, Range, Range)>& visit) const {
+    const int64_t across = ceil_div(width_, tile_w_);
+    const int64_t down = ceil_div(strip.rows.fixed().size(), tile_h_);
+    for_each_line(tiles, across, [&](int64_t line, Range part) {
+      const int64_t top = strip.rows.begin.fixed() + line % down * tile_h_;
+      visit(strip.image.fixed() + line / down, {top, std::min(strip.rows.end.fixed(), top + tile_h_)},
+            {part.begin * tile_w_, std::min(width_, part.end * tile_w_)});
+    });
+  }
+
+  Regions result_regions(const Strip& strip, Range tiles) const {
+    Regions regions;
+    for_each_band(strip, tiles, [&](int64_t image, Range rows, Range columns) {
+      for (const Images& images : sliding_.finish) {
+        if (images.access.pixel != 0) append(regions, images.regions(image, rows, columns, channels_));
+      }
+    });
+    return regions;
+  }
+
+  // The part that the tiles above have not read.
+  Regions input_regions(const Strip& strip, Range tiles) const {
+    const auto fresh = [](Range range, const WindowAxis& w, int64_t extent) {
+      const int64_t lead = w.size - w.stride - w.pad;
+      return Range{std::max<int64_t>(0, range.begin * w.stride + lead),
+                   std::min(extent, range.end * w.stride + lead)};
+    };
+    Regions regions;
+    for_each_band(strip, tiles, [&](int64_t image, Range rows, Range columns) {
+      append(regions, sliding_.input.regions(
+                          image, fresh(rows, sliding_.window[1], sliding_.input_extents[1].fixed()),
+                          fresh(columns, sliding_.window[2], sliding_.input_extents[2].fixed()), depth_));
+    });
+    return regions;
+  }
+
+  void add_transforms(bool of_input, Strip strip, Range tiles, Range channels, Task& task) const {
+    const int64_t step = of_input ? input_step_ : product_step_;
+    const Extent first_image = strip.image;
+    Pointer scratch = (of_input ? transformed_ : multiplied_) + -channels.begin;
+    for_each_line(tiles, tiles_in(strip.rows.fixed().size()), [&](int64_t image, Range part) {
+      strip.image = first_image + image;
+      const SlideStart start = slide_start(sliding_, strip);
+      task.call(
+          of_input ? input_kernel_ : output_kernel_,
+          Arguments{.scratch = scratch,
+                    .images = of_input ? std::vector{start.input} : start.finish,
+                    .slide = start.arguments,
+                    .tiles = part,
+                    .position_step = odd_lines(tiles.size() * step),
+                    .tile_step = step,
+                    .vectors = {channels.begin / step_.lanes(), ceil_div(channels.end, step_.lanes())}});
+      scratch = scratch + part.size() * step;
+    });
+  }
+
+  void add_products(int64_t tiles, Range channels, const Regions& ahead, Task& task) {
+    products_.set_group_steps(
+        {odd_lines(tiles * input_step_), channels.size() * depth_, {odd_lines(tiles * product_step_)}});
+    // The kernel counts channels from 0, so both pointers step back to where channel 0 would be.
+    const Pointer weights = weights_ + channels.begin * (positions_ - 1) * depth_;
+    products_.add_line({transformed_, weights, {multiplied_ + -channels.begin}}, tiles,
+                       {{0, positions_}, {channels.begin / panel_, ceil_div(channels.end, panel_)}}, ahead,
+                       task);
+  }
+
+  StepBuilder& step_;
+  Tiling tiling_;
+  int tile_h_;
+  int tile_w_;
+  Sliding sliding_;
+  int64_t batch_ = sliding_.batch.fixed();
+  int64_t height_ = sliding_.extents[1].fixed();  // of the result
+  int64_t width_ = sliding_.extents[2].fixed();
+  int64_t depth_;
+  int64_t channels_;  // in whole vectors of the products
+  int64_t panel_;
+  int64_t block_;
+  int64_t input_step_;
+  int64_t product_step_;
+  Contraction products_;
+  int64_t positions_ = 0;
+  int64_t most_tiles_ = 0;
+  int input_kernel_ = 0;
+  int output_kernel_ = 0;
+  Pointer weights_;
+  Pointer transformed_;
+  Pointer multiplied_;
+};
+
+}  // namespace
+
+std::unique_ptr<StageCode> lower_tiles(const BoundStage& stage, StepBuilder& step,
+                                       const ArrangeWeights& arrange) {
+  return std::make_unique<WinogradCode>(stage, step, arrange);
+}
+
+}  // namespace graph_tune::winograd

@@ -1,0 +1,56 @@
+// The kernels that transform tiles of the input, and their products back: specs and arguments.
+#pragma once
+
+#include <vector>
+
+#include "algorithms/winograd/matrices.h"
+#include "plan/kernel_spec.h"
+
+namespace graph_tune::winograd {
+
+// What the two share.
+struct Tiles {
+  Slide slide;
+  int tile_h = 1;
+  int tile_w = 1;
+  Matrix vertical;
+  Matrix horizontal;
+  int64_t channels = 0;
+
+  auto fields() { return std::tie(slide, tile_h, tile_w, vertical, horizontal, channels); }
+};
+
+struct InputSpec {
+  static constexpr std::string_view kKind = "winograd input";
+
+  Tiles tiles;
+  Access input;
+
+  auto fields() { return std::tie(tiles, input); }
+  void emit(emit::Builder& k) const;
+};
+
+struct OutputSpec {
+  static constexpr std::string_view kKind = "winograd output";
+
+  Tiles tiles;
+  Finish finish;
+
+  auto fields() { return std::tie(tiles, finish); }
+  void emit(emit::Builder& k) const;
+};
+
+// Position p of the call's tile t lies in `scratch` at p * position_step + t * tile_step + channel.
+struct Arguments {
+  Pointer scratch;
+  std::vector<Pointer> images;  // the input, or the operands of the finish
+  SlideArguments slide;
+  Interval tiles;  // numbered row by row from the call's first row
+  Extent position_step;
+  Extent tile_step;
+  Interval vectors;
+
+  auto fields() { return std::tie(scratch, images, slide, tiles, position_step, tile_step, vectors); }
+};
+
+}  // namespace graph_tune::winograd

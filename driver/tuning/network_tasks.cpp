@@ -1,0 +1,127 @@
+#include "driver/tuning/network_tasks.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernel_tuner/probe.h"
+#include "kernel_tuner/records/record_text.h"
+#include "plan/tensor_uses.h"
+
+namespace graph_tune {
+namespace {
+
+SelectionOptions selection_options(const TuneOptions& options, const Platform& platform) {
+  SelectionOptions selection{platform.target, platform.threads};
+  if (!options.desired_layout.empty()) selection.desired_layout = parse_layout(options.desired_layout);
+  for (const auto& [node, layout] : options.pins) selection.pins.push_back({node, parse_layout(layout)});
+  return selection;
+}
+
+uint64_t hash_of(const Graph& graph, uint64_t hash) {
+  const auto mix = [&](const std::string& text) { hash = text_hash(text + '\n', hash); };
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    mix(fmt::format("{} {} {} {}", node.name, name_of(node.op), fmt::join(node.inputs, ","),
+                    to_string(node.type)));
+  }
+  for (const Port& port : graph.outputs) mix(fmt::format("{} {}", port.name, port.node));
+  return hash;
+}
+
+// Covers all that a config's validity and merit depend on, so weights' values are left out.
+std::string key_of(const Graph& graph, const Selection& selection, const TuneOptions& options) {
+  uint64_t hash = hash_of(graph, text_hash(fmt::format("{} {}", options.desired_layout, options.winograd)));
+  const auto mix = [&](const std::string& text) { hash = text_hash(text + '\n', hash); };
+  for (const Candidate& candidate : selection.candidates()) mix(candidate.computation + candidate.layouts);
+  for (const auto& [node, layout] : options.pins) mix(fmt::format("{}={}", node, layout));
+  return fmt::format("network #{:016x}", hash);
+}
+
+// A search that has ended stands for those that differ from it in their time alone.
+std::string search_key_of(std::string key, const TuneOptions& options) {
+  if (options.trials) key += fmt::format(" trials {}", *options.trials);
+  if (options.early_stopping) key += fmt::format(" early-stopping {}", *options.early_stopping);
+  if (!options.tasks.empty()) key += fmt::format(" tasks {}", fmt::join(options.tasks, ","));
+  if (options.strategy != "guided" && options.strategy != "xgb") key += " tuner " + options.strategy;
+  if (options.seed != 0) key += fmt::format(" seed {}", options.seed);
+  return key;
+}
+
+}  // namespace
+
+NetworkTasks::NetworkTasks(const Graph& graph, const Records& records, const TuneOptions& options,
+                           const Platform& platform)
+    : graph_(graph),
+      platform_(platform),
+      selection_(graph, selection_options(options, platform)),
+      history_(records, platform, options.timeout_s),
+      tasks_(history_, {platform.target, platform.threads, options.winograd ? kAnyInexactness : 0}) {
+  for (const Candidate& candidate : selection_.candidates())
+    numbers_.push_back(tasks_.add(candidate.workload));
+  history_.read({fmt::format("graph #{:016x}", hash_of(graph, 0)),
+                 search_key_of(key_of(graph, selection_, options), options)});
+  // Where the records have timings, they alone decide, so that every machine selects alike from them.
+  const bool is_fresh =
+      std::ranges::all_of(tasks_, [](const KernelTask& task) { return task.history->timed.empty(); });
+  const bool probes = is_fresh && !options.runner && (options.library.empty() || options.budget_s != 0);
+  const auto& recorded = history_.network().rates;
+  tasks_.set_rates(recorded || !probes ? recorded.value_or(Rates()) : machine_rates(platform.target));
+}
+
+size_t NetworkTasks::weights_bytes() const {
+  size_t bytes = 0;
+  for (NodeId id = 0; id < graph_.size(); ++id)
+    bytes += graph_[id].as<op::Constant>() != nullptr ? graph_[id].type.bytes() : 0;
+  return bytes;
+}
+
+Price price_of(double ns, std::optional<Schedule> schedule) {
+  constexpr double kLongestNs = 4e12;  // sums of costs must not overflow
+  if (!std::isfinite(ns) || !schedule) return {};
+  return {std::llround(std::clamp(ns, 1.0, kLongestNs)), std::move(*schedule)};
+}
+
+std::vector<Price> NetworkTasks::prices(const std::function<Price(const KernelTask&)>& price_of) const {
+  std::vector<Price> result(numbers_.size());
+  std::ranges::transform(numbers_, result.begin(), [&](int number) { return price_of(tasks_[number]); });
+  return result;
+}
+
+std::map<int, int> NetworkTasks::uses_of(const Solution& solution) const {
+  std::map<int, int> uses;
+  for (size_t i = 0; i < numbers_.size(); ++i) {
+    if (solution.uses[i] > 0) uses[numbers_[i]] += solution.uses[i];
+  }
+  return uses;
+}
+
+Solution NetworkTasks::untuned() const {
+  return selection_.solve(prices([&](const KernelTask& task) {
+    const bool is_sound =
+        task.history->banned.empty() || (task.untuned && tasks_.allows(task, *task.untuned));
+    return price_of(task.estimate_ns, is_sound ? task.untuned : tasks_.likeliest(task));
+  }));
+}
+
+Plan NetworkTasks::plan_of(const Config& config) const {
+  const SpaceOptions exact{platform_.target, platform_.threads, 0, tasks_.space_options().rates};
+  return make_plan(graph_, config, exact.target,
+                   [&](const Workload& workload) { return default_schedule(workload, exact); });
+}
+
+std::vector<TuningTask> tasks_of(const Graph& graph) {
+  std::vector<TuningTask> tasks;
+  std::map<std::string, size_t> numbers;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!is_kernel(graph[id])) continue;
+    const Workload workload = workload_of(graph, {&id, 1}).workload;
+    const auto [entry, is_new] = numbers.try_emplace(computation_key(workload), tasks.size());
+    if (is_new) tasks.push_back({entry->first, 0, flops_of(workload)});
+    ++tasks[entry->second].nodes;
+  }
+  return tasks;
+}
+
+}  // namespace graph_tune

@@ -1,0 +1,54 @@
+// A network's selection problem, with a task for each of its candidates and what the records say of them.
+#pragma once
+
+#include <functional>
+
+#include "graph_tune/tune.h"
+#include "graph_tuner/selection.h"
+#include "kernel_tuner/search/task_table.h"
+
+namespace graph_tune {
+
+class NetworkTasks {
+ public:
+  // Reads the records, but estimates nothing until the tasks are updated.
+  NetworkTasks(const Graph& graph, const Records& records, const TuneOptions& options,
+               const Platform& platform);
+
+  const Graph& graph() const { return graph_; }
+  const Platform& platform() const { return platform_; }
+  const Selection& selection() const { return selection_; }
+  History& history() { return history_; }
+  const History& history() const { return history_; }
+  TaskTable& tasks() { return tasks_; }
+  const TaskTable& tasks() const { return tasks_; }
+  size_t weights_bytes() const;
+  bool is_disturbed() const {
+    return std::ranges::any_of(tasks_, [](const KernelTask& task) { return task.family->disturbed; });
+  }
+
+  // For each candidate.
+  std::vector<Price> prices(const std::function<Price(const KernelTask&)>& price_of) const;
+  // The steps of a solution that run each task.
+  std::map<int, int> uses_of(const Solution& solution) const;
+  // What runs without a config or records, but never a schedule that is known to fail.
+  Solution untuned() const;
+  // Fills a config's gaps with default schedules that are exact.
+  Plan plan_of(const Config& config) const;
+
+ private:
+  const Graph& graph_;
+  Platform platform_;
+  Selection selection_;
+  History history_;
+  TaskTable tasks_;
+  std::vector<int> numbers_;  // of the candidates' tasks
+};
+
+// Infinite without a schedule.
+Price price_of(double ns, std::optional<Schedule> schedule = Schedule());
+
+// Every computation of a single node, in the order of the graph, as --tasks numbers them.
+std::vector<TuningTask> tasks_of(const Graph& graph);
+
+}  // namespace graph_tune

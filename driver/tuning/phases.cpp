@@ -1,0 +1,258 @@
+#include "driver/tuning/phases.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "codegen/targets.h"
+#include "driver/model.h"
+#include "driver/tuning/cost_table.h"
+#include "driver/tuning/measure.h"
+#include "graph/dtype.h"
+#include "runtime/scan.h"
+#include "support/cores.h"
+#include "support/hash.h"
+
+namespace graph_tune {
+namespace {
+
+constexpr double kProfileSeconds = 1.5;
+constexpr double kRaceSeconds = 2.5;
+constexpr double kTimingSeconds = 0.4;
+constexpr double kClearWin = 0.99;
+constexpr double kNotableError = 1e-4;
+constexpr const char* kUntuned = "untuned";
+
+class Phases {
+ public:
+  Phases(const Model& model, NetworkTasks& network, Monitor& monitor, NetworkTimer& timer,
+         std::set<std::string> settled)
+      : model_(model),
+        network_(network),
+        monitor_(monitor),
+        options_(monitor.options()),
+        timer_(timer),
+        measurer_(network, monitor, std::move(settled)) {}
+
+  TuneResult run() && {
+    heed_outliers();
+    prepare_testbed();  // inputs that the model refuses are found out before the measuring
+    const double finishing_s = 3 + static_cast<double>(network_.weights_bytes()) / 20e6;
+    const bool searched = measurer_.search(std::min(finishing_s, 0.3 * options_.budget_s.value_or(INFINITY)));
+    const int limit = network_.tasks().max_inexactness();
+    solve_and_check(limit, searched);
+    // Once a tuning has ended with a config, the records decide alone, so that the same command writes it
+    // again.
+    const bool is_open =
+        monitor_.may_measure() && (searched || !network_.history().network().lost.contains(key()));
+    if (const auto baselines = baselines_of(options_);
+        !searched && !baselines.empty() && (is_open || options_.baselines)) {
+      for (const SolverKind baseline : baselines) measurer_.complete(baseline);
+      solve_and_check(limit, is_open);
+    }
+    if (is_open && why_no_race().empty() && profile()) solve_and_check(limit, true);
+    race(is_open);
+    result_.search = measurer_.summary();
+    result_.search.predicted_ms = result_.predicted_ms;
+    result_.search.disturbed = disturbed_ || network_.is_disturbed();
+    return std::move(result_);
+  }
+
+ private:
+  // Requests like the user's inputs would not run on an inexact algorithm, so none is worth tuning for.
+  void heed_outliers() {
+    const auto has_window = [](const KernelTask& task) {
+      return task.kind.starts_with("conv") && task.kind.ends_with(" wide;");
+    };
+    if (network_.tasks().max_inexactness() == 0 || std::ranges::none_of(network_.tasks(), has_window)) return;
+    runtime::ThreadPool pool(1);
+    for (const auto& [name, tensor] : options_.inputs) {
+      if (tensor.dtype() != DType::kFloat32 ||
+          !runtime::has_outlier(tensor.data(), runtime::Scan::kFloat32, tensor.type().elements(), pool))
+        continue;
+      monitor_.warn(fmt::format(
+          "input \"{}\" has huge or non-finite values, so tuning goes on as with --no-winograd", name));
+      return network_.tasks().set_max_inexactness(0);
+    }
+  }
+
+  // Random integers may be indices out of range, as into a table of one row; zeros never are.
+  void prepare_testbed() {
+    if (const Target& target = network_.platform().target; !host_can_run(target)) {
+      return monitor_.warn(
+          fmt::format("this machine cannot run code for {}, so the config is neither checked nor timed here",
+                      target.cpu));
+    }
+    monitor_.progress.phase = "checking";
+    const auto prepare = [&](const NamedTensors& named) {
+      const std::vector<Tensor> inputs = in_order(model_.inputs(), named);
+      testbed_.emplace(network_, monitor_, timer_, inputs,
+                       ReferenceOutputs(model_.impl().imported, monitor_, inputs));
+    };
+    NamedTensors inputs = fill_inputs(model_.inputs(), options_.inputs, FillMode::kRandom, options_.seed);
+    try {
+      prepare(inputs);
+    } catch (const InputError&) {
+      std::erase_if(inputs, [&](const auto& input) {
+        return !is_real(input.second.dtype()) && !options_.inputs.contains(input.first);
+      });
+      prepare(fill_inputs(model_.inputs(), inputs, FillMode::kZeros));
+    }
+  }
+
+  Solution solve(SolverKind solver) const {
+    return network_.selection().solve(CostTable(network_).prices(), solver);
+  }
+
+  // Drops the least exact schedules until the check passes.
+  void solve_and_check(int limit, bool may_measure) {
+    const SolverKind solver = parse_solver(options_.solver);
+    network_.tasks().set_max_inexactness(limit);
+    for (;;) {
+      monitor_.enter_phase("checking");
+      const Stopwatch watch;
+      solution_ = solve(solver);
+      result_.solve_s = watch.seconds();
+      if (!testbed_) return;
+      plans_.clear();
+      CompiledPlan& compiled = plans_.emplace_back(testbed_->compile(solution_.config));
+      compile_s_ = watch.seconds();
+      if (testbed_->passes(compiled, solution_.config)) return;
+      const std::string finding =
+          fmt::format("an output is off by {:.1e} of its largest value", compiled.error.value_or(0));
+      const Step* worst = least_exact_step(compiled.plan);
+      if (worst == nullptr)
+        throw std::runtime_error("the tuned network failed its check, so no config was written: " + finding);
+      const int side = inexactness(worst->schedule, worst->workload);
+      monitor_.warn(fmt::format("{}; solving again without {} tiles of side {}", finding,
+                                inexact_algorithm(worst->schedule), side));
+      network_.tasks().set_max_inexactness(side - 1);
+      if (may_measure) measurer_.complete(solver);
+    }
+  }
+
+  std::string key() const { return "config #" + digest(to_json(solution_.config)); }
+
+  std::string why_no_race() const {
+    const Platform& platform = network_.platform();
+    if (!testbed_) return "this machine cannot run the target's code";
+    if (!monitor_.may_measure()) return "nothing was to be measured";
+    if (options_.runner && (platform.host != host_target() || platform.threads > usable_cores()))
+      return "the timings are of another kind of machine";
+    // The shortest race compiles one more plan, and makes a dozen runs.
+    if (monitor_.seconds_left() < compile_s_ + 12e-9 * static_cast<double>(solution_.cost))
+      return "the budget had no room for it";
+    return "";
+  }
+
+  // Records the time of each step inside the network, unless the machine was disturbed.
+  bool profile() {
+    monitor_.enter_phase("racing");
+    const std::vector<double> ns =
+        testbed_.value().profile(plans_[0], std::min(kProfileSeconds, monitor_.seconds_left() / 5));
+    disturbed_ = testbed_.value().is_disturbed();
+    if (disturbed_) return false;
+    std::map<std::tuple<std::string, std::string, std::string>, std::vector<double>> steps;
+    for (size_t i = 0; i < ns.size(); ++i) {
+      const Step& step = plans_[0].plan.steps[i];
+      steps[{computation_key(step.workload), layout_key(step.workload), to_string(step.schedule)}].push_back(
+          ns[i]);
+    }
+    History& history = network_.history();
+    for (const auto& [key, times] : steps) {
+      const double mean = std::reduce(times.begin(), times.end()) / static_cast<double>(times.size());
+      Record record = history.new_record(Record::Kind::kStep, "", std::max<int64_t>(std::llround(mean), 1));
+      std::tie(record.computation, record.layouts, record.schedule) = key;
+      record.detail = history.network().key;
+      history.append(record);
+    }
+    return true;
+  }
+
+  // The untuned plan replaces the solver's if it clearly wins now, or did when the tuning ended.
+  void race(bool is_open) {
+    History& history = network_.history();
+    const std::string own = to_string(solution_.solver);
+    const bool may_lose = parse_solver(options_.solver) == SolverKind::kAuto;
+    bool lost = may_lose && history.network().lost.contains(key()) && history.network().lost.at(key());
+    result_.not_raced = why_no_race();
+    if (result_.not_raced.empty() && !testbed_.value().holds_many_plans())
+      result_.not_raced = "the weights pass 512 MiB";
+    const bool races = result_.not_raced.empty();
+
+    std::vector<std::pair<std::string, Solution>> entries = {{own, solution_}};
+    if (races || lost) entries.emplace_back(kUntuned, network_.untuned());
+    for (const SolverKind baseline : baselines_of(options_)) {
+      if (races && baseline != solution_.solver) entries.emplace_back(to_string(baseline), solve(baseline));
+    }
+    if (testbed_) {
+      for (size_t i = 1; i < entries.size(); ++i)
+        plans_.push_back(testbed_->compile(entries[i].second.config));
+      monitor_.enter_phase(races ? "racing" : "timing");
+      const std::vector<Estimate> ms = testbed_->race(
+          plans_, races ? std::min(kRaceSeconds, monitor_.seconds_left() / 2) : kTimingSeconds);
+      disturbed_ |= testbed_->is_disturbed();
+      lost |= races && is_open && may_lose && !disturbed_ && ms[1].cautious() < kClearWin * ms[0].value;
+      lost = lost && testbed_->passes(plans_[1], entries[1].second.config);
+      for (size_t i = 0; races && i < entries.size(); ++i) result_.raced_ms[entries[i].first] = ms[i].value;
+      result_.median_ms = ms[lost ? 1 : 0].value;
+      result_.error = plans_[lost ? 1 : 0].error;
+    }
+    result_.winner = lost ? kUntuned : own;
+    describe(entries[lost ? 1 : 0].second);
+    if (!is_open || disturbed_) return;
+    Record record = history.new_record(Record::Kind::kRace, history.network().key,
+                                       std::llround(result_.median_ms.value_or(0) * 1e6));
+    record.layouts = key();
+    record.detail = result_.winner;
+    history.append(record);
+  }
+
+  void describe(const Solution& winner) {
+    const CostTable costs(network_);
+    for (const Step& step : network_.plan_of(winner.config).steps) {
+      ++(costs.of(step.workload, step.schedule).is_measured() ? result_.measured_steps
+                                                              : result_.estimated_steps);
+      if (step.kind == Step::Kind::kKernel) ++result_.layouts[to_string(step.workload.layout)];
+    }
+    result_.solver = to_string(solution_.solver);
+    result_.optimal = solution_.optimal;
+    result_.predicted_ms = static_cast<double>(solution_.cost) / 1e6;
+    result_.lower_bound_ms = static_cast<double>(solution_.lower_bound) / 1e6;
+    result_.transforms = winner.transforms;
+    result_.copies = winner.copies;
+    Config config = winner.config;
+    config.model = model_.impl().fingerprint;
+    config.rounding_limit = network_.tasks().max_inexactness();
+    config.measured = result_.measured_steps > 0;
+    result_.config = to_json(config);
+    if (result_.error <= kNotableError) return;
+    monitor_.warn(fmt::format(
+        "an output is off by {:.1e} of its largest value with direct algorithms too: the model is "
+        "sensitive to rounding on these inputs{}",
+        result_.error.value_or(0), advice_on_inputs(options_)));
+  }
+
+  const Model& model_;
+  NetworkTasks& network_;
+  Monitor& monitor_;
+  const TuneOptions& options_;
+  NetworkTimer& timer_;
+  Measurer measurer_;
+  std::optional<Testbed> testbed_;
+  Solution solution_;
+  std::vector<CompiledPlan> plans_;  // the solution's first
+  double compile_s_ = 0;
+  bool disturbed_ = false;  // in the profile or the race
+  TuneResult result_;
+};
+
+}  // namespace
+
+TuneResult run_phases(const Model& model, NetworkTasks& network, Monitor& monitor, NetworkTimer& timer,
+                      std::set<std::string> settled) {
+  return Phases(model, network, monitor, timer, std::move(settled)).run();
+}
+
+}  // namespace graph_tune

@@ -1,0 +1,16 @@
+// The phases of a tuning: measure, solve, check, profile and solve again, race, write.
+#pragma once
+
+#include "driver/tuning/testbed.h"
+#include "graph_tune/tune.h"
+
+namespace graph_tune {
+
+// As the public tune(), which passes the real timer.
+TuneResult tune(const Model& model, Records& records, const TuneOptions& options, NetworkTimer& timer);
+
+// `settled` names the computations that came from the library.
+TuneResult run_phases(const Model& model, NetworkTasks& network, Monitor& monitor, NetworkTimer& timer,
+                      std::set<std::string> settled);
+
+}  // namespace graph_tune

@@ -1,0 +1,129 @@
+#include "driver/tuning/testbed.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "kernel_tuner/probe.h"
+
+namespace graph_tune {
+namespace {
+
+constexpr double kGoodError = 5e-5;
+constexpr double kWorstError = 1e-3;
+constexpr double kAboutAsGood = 1.5;
+constexpr size_t kMostRuns = 200;
+constexpr double kTurnSeconds = 0.012;
+constexpr int kLeastTurns = 3;
+constexpr int kMostTurns = 24;
+constexpr double kNeedsNoWarmUpMs = 60;
+
+Config exact_only(Config config) {
+  for (NodeConfig& node : config.nodes) {
+    if (node.schedule && !is_exact(*node.schedule)) node.schedule.reset();
+  }
+  return config;
+}
+
+}  // namespace
+
+const Step* least_exact_step(const Plan& plan) {
+  const auto worst = std::ranges::max_element(
+      plan.steps, {}, [](const Step& step) { return inexactness(step.schedule, step.workload); });
+  return worst == plan.steps.end() || is_exact(worst->schedule) ? nullptr : &*worst;
+}
+
+double NetworkTimer::run_ms(CompiledPlan& compiled, std::span<const Tensor> inputs,
+                            std::span<Tensor> outputs) {
+  std::vector<const void*> from;
+  std::vector<void*> to;
+  std::ranges::transform(inputs, std::back_inserter(from),
+                         [](const Tensor& tensor) { return tensor.data(); });
+  std::ranges::transform(outputs, std::back_inserter(to), [](Tensor& tensor) { return tensor.data(); });
+  const Stopwatch watch;
+  compiled.executable.run(from, to);
+  return watch.seconds() * 1e3;
+}
+
+std::vector<double> NetworkTimer::step_ns(CompiledPlan& compiled, std::span<const Tensor> inputs, int runs) {
+  return compiled.executable.profile(inputs, runs);
+}
+
+bool NetworkTimer::is_disturbed(runtime::ThreadPool& pool) { return graph_tune::is_disturbed(pool); }
+
+Testbed::Testbed(const NetworkTasks& network, Monitor& monitor, NetworkTimer& timer,
+                 std::vector<Tensor> inputs, std::optional<ReferenceOutputs> reference)
+    : network_(network),
+      monitor_(monitor),
+      timer_(timer),
+      inputs_(std::move(inputs)),
+      reference_(std::move(reference)),
+      pool_(std::make_shared<runtime::ThreadPool>(network.platform().threads)) {}
+
+CompiledPlan Testbed::compile(const Config& config) {
+  monitor_.report();
+  Plan plan = network_.plan_of(config);
+  if (reference_ && !reference_->is_known() && least_exact_step(plan) != nullptr) compile(exact_only(config));
+  const auto pack = [this](auto constants, int threads) { return packings_.pack(constants, threads); };
+  Executable executable = compile_plan(plan, network_.platform().target, {.pool = pool_, .pack = pack});
+  outputs_ = executable.evaluate(inputs_);
+  if (reference_ && !reference_->is_known()) reference_->expect(outputs_);
+  return {std::move(plan), std::move(executable), reference_ ? reference_->error_of(outputs_) : std::nullopt};
+}
+
+double Testbed::exact_error(const Config& config) {
+  if (exact_error_) return *exact_error_;
+  ReferenceOutputs& reference = reference_.value();
+  if (compile(exact_only(config)).error > kWorstError) reference.excuse_sensitive(outputs_, kWorstError);
+  const double error = reference.error_of(outputs_).value_or(0);
+  if (error > kWorstError) {
+    throw std::runtime_error(
+        fmt::format("the tuned network failed its check, so no config was written: an output is off by "
+                    "{:.1e} of its largest value",
+                    error));
+  }
+  return exact_error_.emplace(error);
+}
+
+bool Testbed::passes(CompiledPlan& compiled, const Config& config) {
+  if (compiled.error.value_or(0) <= kGoodError) return true;
+  const double limit = std::clamp(kAboutAsGood * exact_error(config), kGoodError, kWorstError);
+  compiled.error = reference_.value().error_of(compiled.executable.evaluate(inputs_));
+  return compiled.error.value_or(0) <= (least_exact_step(compiled.plan) != nullptr ? limit : kWorstError);
+}
+
+double Testbed::time(CompiledPlan& compiled, double seconds) {
+  monitor_.report();
+  std::vector<double> times;
+  for (double spent_ms = 0; times.empty() || (spent_ms < seconds * 1e3 && times.size() < kMostRuns);
+       spent_ms += times.back())
+    times.push_back(std::max(timer_.run_ms(compiled, inputs_, outputs_), 1e-6));
+  return median_of(std::move(times));
+}
+
+std::vector<double> Testbed::profile(CompiledPlan& compiled, double seconds) {
+  const double runs =
+      std::clamp<double>(seconds * 1e3 / time(compiled, kTurnSeconds), kLeastTurns, kMostRuns);
+  return timer_.step_ns(compiled, inputs_, static_cast<int>(runs));
+}
+
+std::vector<Estimate> Testbed::race(std::span<CompiledPlan> plans, double seconds) {
+  const Stopwatch watch;
+  const int least_turns = plans.size() > 1 ? kLeastTurns : 1;
+  std::vector<std::vector<double>> times(plans.size());
+  for (int turn = 0; turn < least_turns || (turn < kMostTurns && watch.seconds() < seconds); ++turn) {
+    for (size_t place = 0; place < plans.size(); ++place) {
+      const size_t i = (place + turn) % plans.size();
+      if (turn == 0 || times[i].back() < kNeedsNoWarmUpMs) time(plans[i], 0);
+      times[i].push_back(time(plans[i], kTurnSeconds));
+    }
+  }
+  std::vector<Estimate> ms;
+  for (std::vector<double> own : times) {
+    std::ranges::transform(own, times[0], own.begin(), std::divides());
+    ms.emplace_back(estimate_of(own)).value *= median_of(times[0]);
+  }
+  return ms;
+}
+
+}  // namespace graph_tune
