@@ -124,6 +124,10 @@ Value Builder::splat(float value) {
   return llvm::ConstantFP::get(llvm::FixedVectorType::get(ir_.getFloatTy(), lanes()), value);
 }
 
+Value Builder::zeros(DType dtype) {
+  return llvm::Constant::getNullValue(llvm::FixedVectorType::get(memory_type(dtype), lanes()));
+}
+
 Value Builder::fma(Value a, Value b, Value c) {
   return ir_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {a->getType()}, {a, b, c});
 }

@@ -100,6 +100,7 @@ class Builder {
   Index zero() { return index(Extent()); }
   llvm::Type* memory_type(DType dtype);
   Value splat(float value);
+  Value zeros(DType dtype);
   Value fma(Value a, Value b, Value c);
   Variable variable(Value initial);
   Address stack_floats(int64_t count);

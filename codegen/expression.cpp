@@ -6,6 +6,7 @@
 #include <numbers>
 #include <stdexcept>
 
+#include "codegen/integers.h"
 #include "codegen/math.h"
 #include "codegen/vectors.h"
 
@@ -14,20 +15,6 @@ namespace {
 
 llvm::Type* vector_type(Builder& k, DType dtype, int width) {
   return llvm::FixedVectorType::get(dtype == DType::kBool ? k.ir().getInt1Ty() : k.memory_type(dtype), width);
-}
-
-Value cast(Builder& k, Value x, DType from, DType to) {
-  llvm::IRBuilder<>& ir = k.ir();
-  llvm::Type* type = x->getType()->getWithNewType(vector_type(k, to, 1)->getScalarType());
-  const Value zero = llvm::Constant::getNullValue(x->getType());
-  if (from == to) return x;
-  if (to == DType::kBool) return is_real(from) ? ir.CreateFCmpUNE(x, zero) : ir.CreateICmpNE(x, zero);
-  if (is_real(from) && is_real(to)) return ir.CreateFPCast(x, type);
-  if (is_real(to)) return is_signed_integer(from) ? ir.CreateSIToFP(x, type) : ir.CreateUIToFP(x, type);
-  if (!is_real(from)) return ir.CreateIntCast(x, type, is_signed_integer(from));
-
-  const auto saturating = is_signed_integer(to) ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
-  return ir.CreateIntrinsic(saturating, {type, x->getType()}, {x});
 }
 
 // The C library's function of doubles, lane by lane.
@@ -163,9 +150,59 @@ struct Evaluator {
     return nullptr;
   }
 
+  // A kQuantize term's first argument, in steps of its scale.
+  Value in_steps(const Term& term) {
+    const Value x = (*this)(term.args[0]);
+    return is_constant(expr.terms[term.args[1]], 1) ? x : k.ir().CreateFDiv(x, (*this)(term.args[1]));
+  }
+
+  Value unsaturated(const Term& term) {
+    constexpr float kFar = 1 << 20;
+    const Term& zero = expr.terms[term.args[2]];
+    if (only_widens(term)) return nearest_integers(k, in_steps(term));
+    Value steps = minimum(k, k.splat(kFar), in_steps(term));
+    // The least integer must not wrap around.
+    if (zero.fn != Fn::kConstant || zero.real < 0) steps = maximum(k, steps, k.splat(-kFar));
+    const Value rounded = nearest_integers(k, steps);
+    if (is_constant(zero, 0)) return rounded;
+    return k.ir().CreateAdd(rounded, k.ir().CreateFPToSI((*this)(term.args[2]), rounded->getType()));
+  }
+
+  // An integer term less a zero point, as floats. What has just been quantised never becomes integers.
+  Value centred(int number, Value zero) {
+    llvm::IRBuilder<>& ir = k.ir();
+    const auto less = [&](Value x, Value y) { return y == k.splat(0) ? x : ir.CreateFSub(x, y); };
+    const Term& term = expr.terms[number];
+    if (term.fn != Fn::kQuantize) return less(convert(k, (*this)(number), term.dtype, DType::kFloat32), zero);
+    const Value own = (*this)(term.args[2]);
+    const auto [low, high] = range_of(term.dtype);
+    const Value offset = own == zero ? k.splat(0) : ir.CreateFSub(zero, own);
+    if (only_widens(term)) return less(in_steps(term), offset);
+    Value steps = maximum(k, in_steps(term), less(k.splat(static_cast<float>(low)), own));
+    steps = minimum(k, steps, less(k.splat(static_cast<float>(high)), own));
+    const Value rounder = k.splat(0x1.8p23F);  // leaves no bits for a fraction
+    return ir.CreateFSub(ir.CreateFAdd(steps, rounder), ir.CreateFAdd(rounder, offset));
+  }
+
+  // Whether a kQuantize term only widens bytes less their zero point, and so neither rounds nor saturates.
+  bool only_widens(const Term& term) const {
+    const Term& value = expr.terms[term.args[0]];
+    return term.dtype == DType::kInt16 && is_constant(expr.terms[term.args[1]], 1) &&
+           is_constant(expr.terms[term.args[2]], 0) && value.fn == Fn::kDequantize &&
+           size_of(expr.terms[value.args[0]].dtype) == 1 && is_constant(expr.terms[value.args[1]], 1);
+  }
+
   Value emit(const Term& term) {
+    if (term.fn == Fn::kQuantize) return saturate(k, {unsaturated(term)}, term.dtype)[0];
+    if (term.fn == Fn::kDequantize) {
+      const Value steps = centred(term.args[0], (*this)(term.args[2]));
+      return is_constant(expr.terms[term.args[1]], 1) ? steps
+                                                      : k.ir().CreateFMul(steps, (*this)(term.args[1]));
+    }
     if (term.fn == Fn::kInput || term.fn == Fn::kPosition) return leaf(term);
     if (term.fn == Fn::kConstant) {
+      if (term.dtype == DType::kFloat16)
+        return convert(k, k.splat(static_cast<float>(term.real)), DType::kFloat32, term.dtype);
       llvm::Type* type = vector_type(k, term.dtype, k.lanes());
       return is_real(term.dtype) ? llvm::ConstantFP::get(type, term.real)
                                  : llvm::ConstantInt::get(type, term.integer, is_signed_integer(term.dtype));
@@ -174,7 +211,7 @@ struct Evaluator {
     std::array<Value, 3> args{};
     for (int i = 0; i < arity(term.fn); ++i) args[i] = (*this)(term.args[i]);
     const DType from = expr.terms[term.args[0]].dtype;
-    if (term.fn == Fn::kCast) return cast(k, args[0], from, term.dtype);
+    if (term.fn == Fn::kCast) return convert(k, args[0], from, term.dtype);
     if (term.fn == Fn::kSelect) return k.ir().CreateSelect(args[0], args[1], args[2]);
     return function(k, term.fn, from, args[0], args[1]);
   }
@@ -184,6 +221,21 @@ struct Evaluator {
 
 Value evaluate(Builder& k, const Expr& expr, int wanted, Values& values, Leaf leaf) {
   return Evaluator{k, expr, values, leaf}(wanted);
+}
+
+Values evaluate_to_store(Builder& k, const Expr& expr, DType stored, std::vector<Values>& values,
+                         llvm::function_ref<Value(int, const Term&)> leaf) {
+  const int last = static_cast<int>(expr.terms.size()) - 1;
+  const Term& result = expr.terms[last];
+  const bool narrows = result.fn == Fn::kQuantize && stored == result.dtype;
+  const Values results = k.interleave(static_cast<int>(values.size()), [&](int i) {
+    const auto own_leaf = [&](const Term& term) { return leaf(i, term); };
+    Evaluator evaluator{k, expr, values[i], own_leaf};
+    if (narrows) return evaluator.unsaturated(result);
+    return stored == result.dtype ? to_memory(k, evaluator(last), stored)
+                                  : evaluator.centred(last, k.splat(0));
+  });
+  return narrows ? saturate(k, results, stored) : results;
 }
 
 Value reduce_step(Builder& k, const Term& reduction, Value sum, Value value) {
@@ -211,11 +263,11 @@ Value reduce_identity(Builder& k, const Term& reduction) {
 }
 
 Value from_memory(Builder& k, Value vector, DType dtype) {
-  return dtype == DType::kBool ? cast(k, vector, DType::kUint8, dtype) : vector;
+  return dtype == DType::kBool ? convert(k, vector, DType::kUint8, dtype) : vector;
 }
 
 Value to_memory(Builder& k, Value vector, DType dtype) {
-  return dtype == DType::kBool ? cast(k, vector, dtype, DType::kUint8) : vector;
+  return dtype == DType::kBool ? convert(k, vector, dtype, DType::kUint8) : vector;
 }
 
 }  // namespace graph_tune::emit

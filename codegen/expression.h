@@ -13,6 +13,11 @@ using Leaf = llvm::function_ref<Value(const Term&)>;
 // is needed gets emitted. Reductions must be known.
 Value evaluate(Builder& k, const Expr& expr, int wanted, Values& values, Leaf leaf);
 
+// The expression's result at several places, with `values` for each, as memory of type `stored` holds it.
+// That is the result's own type, or float32 in place of integers.
+Values evaluate_to_store(Builder& k, const Expr& expr, DType stored, std::vector<Values>& values,
+                         llvm::function_ref<Value(int, const Term&)> leaf);
+
 // One step of a reduction, and the value that it starts from.
 Value reduce_step(Builder& k, const Term& reduction, Value sum, Value value);
 Value reduce_identity(Builder& k, const Term& reduction);

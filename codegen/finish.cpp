@@ -1,6 +1,7 @@
 #include "codegen/finish.h"
 
 #include "codegen/expression.h"
+#include "codegen/integers.h"
 #include "codegen/vectors.h"
 #include "plan/ranges.h"
 
@@ -73,7 +74,8 @@ void Finisher::look_ahead(int64_t ahead, int64_t pixels) const {
 Sums Finisher::hold(const Values& sums) const {
   const int pixels = static_cast<int>(sums.size());
   if (std::ranges::none_of(spec_->epilogue.terms, is_long, &Term::fn)) return {sums};
-  const Address parked = k_->stack_floats(int64_t{pixels} * k_->lanes());
+  Address parked = k_->stack_floats(int64_t{pixels} * k_->lanes());
+  parked.element = sums[0]->getType()->getScalarType();
   store_pixels(*k_, sums, parked, {1}, k_->lanes(), k_->lanes());
   return {sums, parked};
 }
@@ -81,28 +83,31 @@ Sums Finisher::hold(const Values& sums) const {
 void Finisher::store(const Sums& sums, int lanes) const {
   Builder& k = *k_;
   const Expr& expr = spec_->epilogue;
-  // Planar rows are transposed together, and long formulas overlap. Otherwise each pixel is stored at once,
-  // which frees its register.
+  // Planar rows are transposed together, and long formulas overlap. Narrow results are packed together.
+  // Otherwise each pixel is stored at once, which frees its register.
   const int pixels = static_cast<int>(sums.values.size());
-  const int together = sums.parked ? k.target().registers / kRegistersOfALongFormula : 1;
-  const int most =
-      access(0).channel.has_gaps() ? pixels : static_cast<int>(ceil_div(pixels, ceil_div(pixels, together)));
+  const int together = std::max(sums.parked ? k.target().registers / kRegistersOfALongFormula : 1,
+                                static_cast<int>(sizeof(float) / size_of(access(0).dtype)));
+  const int even = sums.parked ? static_cast<int>(ceil_div(pixels, ceil_div(pixels, together))) : together;
+  const int most = access(0).channel.has_gaps() ? pixels : even;
   for (int first = 0; first < pixels; first += most) {
     const int batch = std::min(most, pixels - first);
     std::vector<Values> inputs(addresses_.size());
     for (int p = first; p < first + batch; ++p)
       inputs[0].push_back(sums.parked ? load(k, *sums.parked + int64_t{p} * k.lanes()) : sums.values[p]);
-    const Values results = k.interleave(batch, [&](int p) {
-      Values values(expr.terms.size());
-      if (sum_term_ >= 0) values[sum_term_] = inputs[0][p];
-      return evaluate(k, expr, static_cast<int>(values.size()) - 1, values, [&](const Term& term) {
-        const Access& by = access(term.integer);
-        Values& loaded = inputs[term.integer];
-        if (loaded.empty())
-          loaded = load_pixels(k, addresses_[term.integer] + first * by.pixel, by.channel, lanes, {by.pixel},
-                               batch);
-        return loaded[p];
-      });
+    std::vector<Values> values(batch, Values(expr.terms.size()));
+    for (int p = 0; sum_term_ >= 0 && p < batch; ++p) values[p][sum_term_] = inputs[0][p];
+    const Values results = evaluate_to_store(k, expr, access(0).dtype, values, [&](int p, const Term& term) {
+      const Access& by = access(term.integer);
+      Values& loaded = inputs[term.integer];
+      if (is_sum(term)) {
+        const bool is_int32 = loaded[p]->getType()->isIntOrIntVectorTy(32);
+        return is_int32 ? convert(k, loaded[p], DType::kInt32, term.dtype) : loaded[p];
+      }
+      if (loaded.empty())
+        loaded =
+            load_pixels(k, addresses_[term.integer] + first * by.pixel, by.channel, lanes, {by.pixel}, batch);
+      return from_memory(k, loaded[p], term.dtype);
     });
     const Access& to = access(0);
     store_pixels(k, results, addresses_[0] + first * to.pixel, to.channel, lanes, to.pixel);

@@ -63,9 +63,8 @@ Value odd_rational(Builder& k, Value x, float limit, std::span<const float> p, s
   const Value square = k.ir().CreateFMul(x, x);
   // A shade more than the fit, so that the limit gives exactly 1, with fused multiply-adds or without: GELU
   // of a very negative number must be 0.
-  const Value numerator = k.ir().CreateFMul(
-      x, polynomial(k, square, p,
-                    k.target().features.find("+fma") == std::string::npos ? 1 + 0x3p-23F : 1 + 0x1p-23F));
+  const Value numerator =
+      k.ir().CreateFMul(x, polynomial(k, square, p, k.target().has("fma") ? 1 + 0x1p-23F : 1 + 0x3p-23F));
   return clamp(k, k.ir().CreateFDiv(numerator, polynomial(k, square, q)), -1, 1);
 }
 

@@ -7,6 +7,7 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <mutex>
@@ -49,7 +50,13 @@ bool is_x86(const std::string& triple) { return llvm::Triple(triple).isX86(); }
 
 Target describe(const std::string& triple, const std::string& cpu,
                 llvm::function_ref<bool(std::string_view)> has) {
-  if (!is_x86(triple)) return {triple, cpu, "+neon", 4, 32};
+  if (!is_x86(triple))
+    return {.triple = triple,
+            .cpu = cpu,
+            .features = "+neon",
+            .lanes = 4,
+            .registers = 32,
+            .dot_products = has("dotprod") ? "dotprod" : ""};
   Target target{triple, cpu, "", 4, 16};
   // Xeon Phi has the foundation of AVX-512 without the rest.
   const bool avx512 = has("avx512f") && has("avx512dq") && has("avx512bw") && has("avx512vl");
@@ -60,6 +67,7 @@ Target describe(const std::string& triple, const std::string& cpu,
   }
   if (has("avx")) target.lanes = 8;
   if (avx512) std::tie(target.lanes, target.registers, target.l2_bytes) = std::tuple(16, 32, 1 << 20);
+  if (const char* vnni = avx512 ? "avx512vnni" : "avxvnni"; has(vnni)) target.dot_products = vnni;
   return target;
 }
 
@@ -71,6 +79,9 @@ Target with_host_caches(Target target) {
 }
 
 bool host_has(std::string_view feature) {
+#ifdef __aarch64__
+  if (feature == "dotprod") return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;  // LLVM does not ask for it
+#endif
   static const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
   return features.lookup(feature);
 }
@@ -106,7 +117,7 @@ Target named_target(const std::string& cpu, const std::string& triple) {
 Target stored_target(const Target& stored) {
   const Target named = named_target(stored.cpu, stored.triple);
   Target target = describe(named.triple, named.cpu, [&](std::string_view feature) {
-    return (stored.features + ",").find(fmt::format("+{},", feature)) != std::string::npos;
+    return stored.has(std::string(feature)) || feature == stored.dot_products;
   });
   std::tie(target.l1_bytes, target.l2_bytes) = std::pair(stored.l1_bytes, stored.l2_bytes);
   return target;
@@ -120,12 +131,19 @@ bool host_can_run(const Target& target) {
          std::ranges::all_of(features, [](llvm::StringRef f) { return host_has(f.drop_front()); });
 }
 
+Target as_run_here(Target target) {
+  if (host_can_run(target) && !host_has(target.dot_products)) target.dot_products.clear();
+  return target;
+}
+
 std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
+  // Every CPU with fused multiply-adds also converts float16.
+  const std::string features = target.features + (target.has("fma") ? ",+f16c" : "") +
+                               (target.dot_products.empty() ? "" : ",+" + target.dot_products);
   return std::unique_ptr<llvm::TargetMachine>(
       back_end(target.triple)
-          .createTargetMachine(target.triple, is_x86(target.triple) ? "x86-64" : "generic", target.features,
-                               {}, llvm::Reloc::PIC_, llvm::CodeModel::Small,
-                               llvm::CodeGenOptLevel::Default));
+          .createTargetMachine(target.triple, is_x86(target.triple) ? "x86-64" : "generic", features, {},
+                               llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }
 
 }  // namespace graph_tune

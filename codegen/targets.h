@@ -16,6 +16,8 @@ Target named_target(const std::string& cpu, const std::string& triple = "");
 Target stored_target(const Target& stored);
 
 // Whether this machine can run the target's code.
+// That leaves out its dot products, which as_run_here() then takes away if this machine lacks them.
 bool host_can_run(const Target& target);
+Target as_run_here(Target target);
 
 }  // namespace graph_tune

@@ -31,9 +31,7 @@ Value load_run(Builder& k, Address address, int count) {
     return k.ir().CreateMaskedLoad(type, address.pointer, alignment(address), first_lanes(k, count),
                                    llvm::Constant::getNullValue(type));
   }
-  auto* type = llvm::FixedVectorType::get(address.element, count);
-  // Volatile, or LLVM gathers neighbouring loads ahead of their uses, and a full register file spills.
-  return slice(k, k.ir().CreateAlignedLoad(type, address.pointer, alignment(address), true), 0, k.lanes());
+  return slice(k, load_whole(k, address, count), 0, k.lanes());
 }
 
 void store_run(Builder& k, Value vector, Address address, int count) {
@@ -124,6 +122,22 @@ Value broadcast(Builder& k, Address address, const Stride& stride, int count) {
   const Value run = stride.step == 1 ? k.ir().CreateAlignedLoad(type, address.pointer, alignment(address))
                                      : load(k, address, stride, count);
   return shuffle(k, run, zero_like(run), k.lanes(), [&](int lane) { return lane % count; });
+}
+
+Value broadcast_run(Builder& k, Address address, const Stride& stride, int count) {
+  llvm::IRBuilder<>& ir = k.ir();
+  llvm::Type* word = ir.getIntNTy(8 * count * address.element_bytes());
+  const Value run = stride.step == 1
+                        ? ir.CreateAlignedLoad(word, address.pointer, alignment(address))
+                        : ir.CreateBitCast(slice(k, load(k, address, stride, count), 0, count), word);
+  return ir.CreateBitCast(ir.CreateVectorSplat(k.lanes(), run),
+                          llvm::FixedVectorType::get(address.element, count * k.lanes()));
+}
+
+Value load_whole(Builder& k, Address address, int count) {
+  // Volatile, or LLVM gathers neighbouring loads ahead of their uses, and a full register file spills.
+  return k.ir().CreateAlignedLoad(llvm::FixedVectorType::get(address.element, count), address.pointer,
+                                  alignment(address), true);
 }
 
 Values add_neighbours(Builder& k, Values vectors, int count) {

@@ -20,11 +20,15 @@ Index offset_of(const Stride& stride, Index x, int64_t delta = 0);
 Value broadcast(Builder& k, Address address);
 // Repeats `count` elements of one block over a vector.
 Value broadcast(Builder& k, Address address, const Stride& stride, int count);
+// Repeats `count` elements of one block once for each lane, in a vector of that many times the elements.
+Value broadcast_run(Builder& k, Address address, const Stride& stride, int count);
 // The sums of each `count` neighbouring lanes, a power of two, in order. Lanes after the last sum hold
 // anything.
 Values add_neighbours(Builder& k, Values vectors, int count);
 Value load(Builder& k, Address address, const Stride& lanes, int count);
 void store(Builder& k, Value vector, Address address, const Stride& lanes, int count);
+// Of any width.
+Value load_whole(Builder& k, Address address, int count);
 inline Value load(Builder& k, Address address) { return load(k, address, {1}, k.lanes()); }
 inline void store(Builder& k, Value vector, Address address) { store(k, vector, address, {1}, k.lanes()); }
 

@@ -86,7 +86,8 @@ std::vector<Suspect> suspects_of(const Plan& plan) {
   for (int i = 0; i < std::ssize(plan.steps); ++i) {
     const Step& step = plan.steps[i];
     const DType dtype = step.workload.type().dtype;
-    if (feeds[step.result.buffer] && is_real(dtype) && std::ranges::any_of(step.workload.stages, has_pole))
+    if (feeds[step.result.buffer] && is_real(dtype) && types.contains(dtype) &&
+        std::ranges::any_of(step.workload.stages, has_pole))
       suspects.push_back({step.result.buffer, i, types.at(dtype)});
   }
   return suspects;

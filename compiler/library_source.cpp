@@ -28,11 +28,19 @@ std::string expand(std::string_view text, const Values& values) {
   return result.append(text);
 }
 
+bool multiplies_integers(const Step& step) {
+  return std::ranges::any_of(step.workload.stages,
+                             [](const Stage& stage) { return has_integer_data(stage.op); });
+}
+
 // Every AArch64 CPU has NEON. On x86, LLVM and the compiler have the same names for the extensions.
-std::string cpu_check(const Target& target) {
-  if (target.triple.starts_with("aarch64")) return "return true;";
+std::string cpu_check(const Target& target, const Plan& plan) {
+  const bool needs_dots =
+      !target.dot_products.empty() && std::ranges::any_of(plan.steps, multiplies_integers);
+  if (!target.is_x86())
+    return needs_dots ? "return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;" : "return true;";
   std::string check = "__builtin_cpu_init();\n  return true";
-  std::istringstream features(target.features);
+  std::istringstream features(target.features + (needs_dots ? ",+" + target.dot_products : ""));
   for (std::string feature; std::getline(features, feature, ',');) {
     check += fmt::format(" && __builtin_cpu_supports(\"{}\")", feature.substr(1));
   }
@@ -89,7 +97,7 @@ LibrarySource library_source(const Plan& plan, const Assembly& assembly, int thr
       {"NAME", upper},
       {"cpu", target.cpu},
       {"triple", target.triple},
-      {"cpu_check", cpu_check(target)},
+      {"cpu_check", cpu_check(target, plan)},
       {"threads", std::to_string(threads)},
       {"description",
        string_literal(std::string(kDescriptionMark) +

@@ -59,7 +59,7 @@ Target target_of(const Machine& machine) {
 }
 
 Target runnable_target_of(const Machine& machine) {
-  Target target = target_of(machine);
+  Target target = as_run_here(target_of(machine));
   if (!host_can_run(target)) {
     throw InputError(
         fmt::format("this machine cannot run code for {} ({}); `graph_tune compile` can build it", target.cpu,

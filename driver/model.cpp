@@ -32,6 +32,8 @@ std::string list(const std::vector<TensorInfo>& inputs) {
 
 Tensor filled(const TensorType& type, FillMode mode, uint64_t seed) {
   if (mode == FillMode::kRandom) return random_tensor(type, seed);
+  if (type.dtype == DType::kFloat16)
+    return converted(filled({DType::kFloat32, type.shape}, mode, seed), type.dtype);
   Tensor tensor(type);
   // Zeros are written too: untouched pages all share one frame, and would flatter a timing.
   with_type(type.dtype, [&]<class T>(T) { std::ranges::fill(tensor.values<T>(), mode == FillMode::kOnes); });

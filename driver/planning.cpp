@@ -28,13 +28,19 @@ void warn_of_differences(const Config& config, const Target& target, const std::
   options.warn(fmt::format("{}: {}{}", name, replaced[0], more));
 }
 
-// A request that an inexact algorithm would spoil runs on these.
+bool may_spill(const Step& step) {
+  for (size_t i = 0; i < step.schedule.stages.size(); ++i) {
+    if (!is_exact({{step.schedule.stages[i]}}) && !has_integer_data(step.workload.stages[i].op)) return true;
+  }
+  return false;
+}
+
+// A request that an inexact algorithm would spoil runs on these. Integers hold nothing huge.
 void add_detours(Plan& plan, SpaceOptions space) {
   space.max_inexactness = 0;
   parallel_for(plan.steps.size(), usable_cores(), [&](size_t i) {
     Step& step = plan.steps[i];
-    if (inexactness(step.schedule, step.workload) > 0)
-      step.detour = default_schedule(step.workload, space).value();
+    if (may_spill(step)) step.detour = default_schedule(step.workload, space).value();
   });
 }
 

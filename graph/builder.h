@@ -50,6 +50,11 @@ class Builder {
   // Any primitive that gives a tensor. The caller vouches for `type`.
   NodeId add(Op op, std::vector<NodeId> inputs, TensorType type);
 
+  // As add(), but not folded: the passes then see the narrow weights that a constant is made from.
+  NodeId defer(Op op, std::vector<NodeId> inputs, TensorType type) {
+    return append(std::move(op), std::move(inputs), std::move(type));
+  }
+
   // Call before allocating a constant or a table whose size the model dictates. Throws InputError once the
   // allowance is spent.
   void charge(int64_t bytes);
@@ -64,7 +69,7 @@ class Builder {
   NodeId expand(NodeId x, const Shape& shape);  // to the broadcast of both shapes
   NodeId concat(const std::vector<NodeId>& parts, int axis);
   NodeId gather(NodeId data, NodeId indices, int axis);
-  NodeId matmul(NodeId a, NodeId b);  // float32 of rank 2 or more; batch axes broadcast
+  NodeId matmul(NodeId a, NodeId b, op::MatMul matmul = {});  // of rank 2 or more; batch axes broadcast
 
   NodeId split(NodeId x, int axis, std::vector<int64_t> sizes);
   NodeId tuple(std::vector<NodeId> fields);

@@ -108,7 +108,7 @@ NodeId Builder::gather(NodeId data, NodeId indices, int axis) {
   return add(op::Gather{axis}, {data, indices}, {dtype(data), std::move(result)});
 }
 
-NodeId Builder::matmul(NodeId a, NodeId b) {
+NodeId Builder::matmul(NodeId a, NodeId b, op::MatMul matmul) {
   const Shape& left = shape(a);
   const Shape& right = shape(b);
   if (left.back() != right[right.size() - 2]) {
@@ -117,9 +117,10 @@ NodeId Builder::matmul(NodeId a, NodeId b) {
   }
   Shape result = broadcast_shapes({left.begin(), left.end() - 2}, {right.begin(), right.end() - 2});
   result.insert(result.end(), {left[left.size() - 2], right.back()});
-  if (left.back() == 0) return expand(scalar(0, DType::kFloat32), result);
+  const DType dtype = sum_type(matmul.epilogue);
+  if (left.back() == 0) return expand(scalar(0, dtype), result);
   const int rank = static_cast<int>(result.size());
-  return add(op::MatMul{}, {with_rank(a, rank), with_rank(b, rank)}, {DType::kFloat32, std::move(result)});
+  return add(std::move(matmul), {with_rank(a, rank), with_rank(b, rank)}, {dtype, std::move(result)});
 }
 
 NodeId Builder::split(NodeId x, int axis, std::vector<int64_t> sizes) {

@@ -30,13 +30,22 @@ inline bool is_signed_integer(DType dtype) { return traits_of(dtype).kind == DTy
 // The least and the greatest value of a type that is not real.
 std::pair<int64_t, int64_t> range_of(DType dtype);
 
-// Calls `body` with a value of the C++ type that holds `dtype`.
+// A float16 is only ever moved or cast.
+float from_float16(uint16_t bits);
+uint16_t to_float16(float value);
+// The same numbers in another type, which must hold them or be real.
+Tensor converted(const Tensor& tensor, DType dtype);
+
+// Calls `body` with a value of the C++ type that holds `dtype`, or a float16's bits.
 template <class Body>
 auto with_type(DType dtype, const Body& body) {
   if (dtype == DType::kFloat32) return body(float{});
   if (dtype == DType::kFloat64) return body(double{});
   if (dtype == DType::kInt32) return body(int32_t{});
   if (dtype == DType::kInt64) return body(int64_t{});
+  if (dtype == DType::kInt8) return body(int8_t{});
+  if (dtype == DType::kInt16) return body(int16_t{});
+  if (dtype == DType::kUint16 || dtype == DType::kFloat16) return body(uint16_t{});
   return body(uint8_t{});
 }
 

@@ -30,6 +30,7 @@ constexpr FnTraits kTraits[] = {
     {Fn::kSelect, "select", 3},
     {Fn::kLog1p, "log1p", 1, kElementary}, {Fn::kExpm1, "expm1", 1, kElementary},
     {Fn::kGelu, "gelu", 1, kElementary}, {Fn::kGate, "gate", 2, kElementary},
+    {Fn::kQuantize, "quantize", 3}, {Fn::kDequantize, "dequantize", 3},
 };
 // clang-format on
 static_assert(std::ranges::all_of(kTraits, [](const FnTraits& traits) {
@@ -41,11 +42,14 @@ int append(Expr& expr, const Term& term) {
   return static_cast<int>(expr.terms.size()) - 1;
 }
 
+bool names_its_type(Fn fn) { return fn == Fn::kCast || fn == Fn::kQuantize || fn == Fn::kDequantize; }
+
 std::string term_text(const Term& term) {
   const std::string_view name = traits_of(term.fn).name;
   const std::string suffix = term.dtype == DType::kFloat32 ? "" : ":" + to_string(term.dtype);
   if (term.fn == Fn::kConstant) {
-    if (suffix.empty()) return fmt::format("{}f", static_cast<float>(term.real));
+    if (suffix.empty())
+      return fmt::format("{}{}", static_cast<float>(term.real), is_parameter(term) ? 'p' : 'f');
     return is_real(term.dtype) ? fmt::format("{}f{}", term.real, suffix)
                                : fmt::format("{}{}", term.integer, suffix);
   }
@@ -53,7 +57,7 @@ std::string term_text(const Term& term) {
   if (term.fn == Fn::kInput) return fmt::format("{}{}{}", name, term.integer, suffix);
   return fmt::format("{}{}({}){}", term.exact ? "!" : "", name,
                      fmt::join(term.args.begin(), term.args.begin() + arity(term.fn), ","),
-                     term.fn == Fn::kCast ? suffix : "");
+                     names_its_type(term.fn) ? suffix : "");
 }
 
 [[noreturn]] void refuse(std::string_view part) {
@@ -96,7 +100,7 @@ int parse_call(Expr& expr, std::string_view call, DType dtype) {
   }
   if (arity(fn) == 0 || !list.empty()) refuse(call);
   const int term =
-      fn == Fn::kCast ? append(expr, {fn, dtype, args}) : expr.apply(fn, args[0], args[1], args[2]);
+      names_its_type(fn) ? append(expr, {fn, dtype, args}) : expr.apply(fn, args[0], args[1], args[2]);
   expr.terms[term].exact = exact;
   return term;
 }
@@ -106,6 +110,7 @@ int parse_term(Expr& expr, std::string_view text) {
   const DType dtype = parse_dtype(text);
   if (body.ends_with(')')) return parse_call(expr, body, dtype);
   if (body.ends_with('f')) return expr.real(parse_number<double>(body.substr(0, body.size() - 1)), dtype);
+  if (body.ends_with('p')) return expr.parameter(parse_number<double>(body.substr(0, body.size() - 1)));
   if (body.starts_with("in")) return expr.input(parse_number<int>(body.substr(2)), dtype);
   if (body.starts_with("pos")) return expr.position(parse_number<int>(body.substr(3)));
   return expr.integer(parse_number<int64_t>(body), dtype);
@@ -122,6 +127,18 @@ int Expr::input(int number, DType dtype) {
 int Expr::real(double value, DType dtype) {
   if (dtype == DType::kFloat32) value = static_cast<float>(value);
   return append(*this, {.fn = Fn::kConstant, .dtype = dtype, .real = value});
+}
+
+int Expr::parameter(double value) {
+  return append(*this, {.fn = Fn::kConstant, .integer = 1, .real = static_cast<float>(value)});
+}
+
+int Expr::quantize(int value, int scale, int zero, DType dtype) {
+  return append(*this, {Fn::kQuantize, dtype, {value, scale, zero}});
+}
+
+int Expr::dequantize(int value, int scale, int zero) {
+  return append(*this, {Fn::kDequantize, DType::kFloat32, {value, scale, zero}});
 }
 
 int Expr::integer(int64_t value, DType dtype) {
@@ -141,6 +158,17 @@ int Expr::cast(int value, DType dtype) {
 int Expr::apply(Fn fn, int a, int b, int c) {
   return append(*this,
                 {fn, is_comparison(fn) ? DType::kBool : terms[fn == Fn::kSelect ? b : a].dtype, {a, b, c}});
+}
+
+bool is_quantised(const Expr& expr) {
+  return std::ranges::any_of(
+      expr.terms, [](const Term& term) { return term.fn == Fn::kQuantize || term.fn == Fn::kDequantize; });
+}
+
+DType input_type(const Expr& expr, int number) {
+  const auto found = std::ranges::find_if(
+      expr.terms, [&](const Term& term) { return term.fn == Fn::kInput && term.integer == number; });
+  return found != expr.terms.end() ? found->dtype : DType::kFloat32;
 }
 
 Expr identity_expr(DType dtype) {

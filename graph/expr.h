@@ -62,6 +62,11 @@ enum class Fn : uint8_t {
   kLessEqual = 35,
 
   kSelect = 36,  // the first of its three arguments is bool
+
+  // Of a value, a float32 scale and a float32 zero point.
+  kQuantize =
+      41,  // round(a / scale) + zero, with halves to even, saturated to 8 or 16 bits; NaN gives the least
+  kDequantize = 42,  // (a - zero) * scale, from integers to float32
 };
 
 struct FnTraits {
@@ -110,13 +115,30 @@ struct Expr {
 
   int input(int number, DType dtype = DType::kFloat32);
   int real(double value, DType dtype = DType::kFloat32);
+  // A float32 constant that keys leave out, so that layers that differ only in their scales are tuned as one.
+  int parameter(double value);
   int integer(int64_t value, DType dtype);
   int position(int axis);
   int cast(int value, DType dtype);
+  int quantize(int value, int scale, int zero, DType dtype);
+  int dequantize(int value, int scale, int zero);
   int apply(Fn fn, int a, int b = -1, int c = -1);
 
   bool operator==(const Expr&) const = default;
 };
+
+inline bool is_parameter(const Term& term) {
+  return term.fn == Fn::kConstant && is_real(term.dtype) && term.integer != 0;
+}
+inline bool is_constant(const Term& term, double value) {
+  return term.fn == Fn::kConstant && term.real == value;
+}
+// Whether it quantises or dequantises.
+bool is_quantised(const Expr& expr);
+// Of input `number`; float32 if it is never read.
+DType input_type(const Expr& expr, int number);
+// The type in which an epilogue takes its sum.
+inline DType sum_type(const Expr& epilogue) { return input_type(epilogue, 0); }
 
 // The expression that returns input 0.
 Expr identity_expr(DType dtype = DType::kFloat32);

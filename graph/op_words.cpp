@@ -22,7 +22,7 @@ void fields(Io& io, T& x) {
   if constexpr (Is<T, Term>) {
     io.flagged(x.fn, x.exact);
     all(x.dtype, x.args[0], x.args[1], x.args[2], x.integer);
-    io.real(x.real, x.dtype);
+    io.real(x.real, x.dtype, is_parameter(x));
   }
   if constexpr (Is<T, Expr>) all(x.terms);
   if constexpr (Is<T, WindowAxis>) all(x.size, x.stride, x.dilation, x.pad);
@@ -30,8 +30,13 @@ void fields(Io& io, T& x) {
     all(x.window, x.groups);
     io.flagged(x.transposed, x.exact);
     all(x.epilogue);
+    io.last(x.limits);
   }
-  if constexpr (Is<T, op::MatMul>) all(x.epilogue);
+  if constexpr (Is<T, op::MatMul>) {
+    all(x.epilogue);
+    io.last(x.limits);
+  }
+  if constexpr (Is<T, Limits>) all(x.data, x.weights);
   if constexpr (Is<T, op::Pool>) all(x.kind, x.window, x.counted_end_pads);
   if constexpr (Is<T, op::Map>) all(x.expr, x.axes);
   if constexpr (Is<T, op::Transpose>) all(x.permutation);
@@ -47,10 +52,16 @@ void fields(Io& io, T& x) {
 }
 
 struct Writer {
+  bool hides_parameters = false;
   std::vector<int64_t> words;
 
   void operator()(float value) { words.push_back(std::bit_cast<uint32_t>(value)); }
-  void real(double value, DType dtype) {
+  // Left out where it is empty.
+  void last(const Limits& limits) {
+    if (limits != Limits()) (*this)(limits);
+  }
+  void real(double value, DType dtype, bool is_parameter) {
+    if (is_parameter && hides_parameters) return;
     if (dtype != DType::kFloat64) return (*this)(static_cast<float>(value));
     words.push_back(std::bit_cast<int64_t>(value));
   }
@@ -83,7 +94,10 @@ struct Reader {
   }
 
   void operator()(float& value) { value = std::bit_cast<float>(static_cast<uint32_t>(next())); }
-  void real(double& value, DType dtype) {
+  void last(Limits& limits) {
+    if (!words.empty()) (*this)(limits);
+  }
+  void real(double& value, DType dtype, bool /*is_parameter*/) {
     value = dtype == DType::kFloat64 ? std::bit_cast<double>(next())
                                      : std::bit_cast<float>(static_cast<uint32_t>(next()));
   }
@@ -114,8 +128,8 @@ struct Reader {
 
 }  // namespace
 
-std::vector<int64_t> to_words(const Op& op) {
-  Writer writer;
+std::vector<int64_t> to_words(const Op& op, bool hides_parameters) {
+  Writer writer{hides_parameters};
   writer.words.reserve(64);
   writer(code_of(op));
   std::visit(writer, op);

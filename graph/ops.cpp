@@ -65,6 +65,23 @@ const Expr* expression_of(const Op& op) {
 
 Expr* expression_of(Op& op) { return const_cast<Expr*>(expression_of(std::as_const(op))); }
 
+const Limits* limits_of(const Op& op) {
+  if (const auto* conv = std::get_if<op::Conv>(&op)) return &conv->limits;
+  const auto* matmul = std::get_if<op::MatMul>(&op);
+  return matmul != nullptr ? &matmul->limits : nullptr;
+}
+
+Limits* limits_of(Op& op) { return const_cast<Limits*>(limits_of(std::as_const(op))); }
+
+bool reads_padding(const op::Conv& conv, const Shape& data, const Shape& result) {
+  for (size_t i = 0; i < conv.window.size(); ++i) {
+    const WindowAxis& w = conv.window[i];
+    if (w.pad > 0 || (result[i + 2] - 1) * w.stride + (w.size - 1) * w.dilation - w.pad >= data[i + 2])
+      return true;
+  }
+  return conv.transposed;
+}
+
 bool is_view(const Op& op) {
   return std::holds_alternative<op::Reshape>(op) || std::holds_alternative<op::Transpose>(op) ||
          std::holds_alternative<op::Slice>(op);

@@ -23,6 +23,15 @@ struct WindowAxis {
 };
 using Window = std::vector<WindowAxis>;  // one to three axes, outermost first
 
+// Of a product of integers: no element of its data, or of its weights, is larger in magnitude. Both are 0 for
+// real data.
+struct Limits {
+  int data = 0;
+  int weights = 0;
+
+  bool operator==(const Limits&) const = default;
+};
+
 namespace op {
 
 struct Input {};
@@ -31,10 +40,14 @@ struct Constant {
   Tensor value;
 };
 
-// Inputs: float32 data [N, C, spatial...], weights [O, C / groups, window...], then the epilogue's.
+// The data of a Conv or MatMul is float32, uint8, int8 or int16. With float32 data the weights may also be
+// float16, int8 or int16, and stand for those numbers. With integers the weights are int8 or int16, the sums
+// are made in int32, and the epilogue takes them as that or as float32. Neither has a zero point.
+
+// Inputs: data [N, C, spatial...], weights [O, C / groups, window...], then the epilogue's.
 // In an epilogue, input 0 is the sum and input i > 0 is the node's input i + 1, which has the result's
-// rank and broadcasts along its axes of extent 1. The bias is such an input. An epilogue reads and gives
-// float32, and has no reductions and no positions.
+// rank and broadcasts along its axes of extent 1. The bias is such an input. An epilogue has no
+// reductions and no positions.
 // When transposed, input x adds to output x * stride + tap * dilation - pad (pad may then be negative), and
 // the weights have the same shape as above.
 struct Conv {
@@ -43,18 +56,20 @@ struct Conv {
   bool transposed = false;
   Expr epilogue = identity_expr();
   bool exact = false;  // each sum is made of its own products, so one of whole numbers, or of zeros, is exact
+  Limits limits;
 };
 
-// Inputs: float32 [batch..., M, K] and [batch..., K, N] of one rank, then the epilogue's. Batch axes of
+// Inputs: [batch..., M, K] and [batch..., K, N] of one rank, then the epilogue's. Batch axes of
 // extent 1 broadcast.
 struct MatMul {
   Expr epilogue = identity_expr();
+  Limits limits;
 };
 
-// Input: float32 [N, C, spatial...]. Taps outside the input are left out, and a NaN inside gives NaN.
-// An average divides by the number
-// of taps inside the input, or, when `counted_end_pads` is not empty, by those inside the input extended by
-// each axis's `pad` before and that axis's entry after.
+// Input: [N, C, spatial...], of float32 or, for a maximum, of integers up to 16 bits. Taps outside the input
+// are left out, and a NaN inside gives NaN. An average divides by the number of taps inside the input, or,
+// when `counted_end_pads` is not empty, by those inside the input extended by each axis's `pad` before and
+// that axis's entry after.
 struct Pool {
   enum class Kind : uint8_t { kMax = 0, kAverage = 1 };
   Kind kind = Kind::kMax;
@@ -149,6 +164,12 @@ std::optional<Op> op_of_code(int64_t code);
 // A Map's expression, or the epilogue of a Conv or a MatMul; null for the others.
 const Expr* expression_of(const Op& op);
 Expr* expression_of(Op& op);
+// Of a Conv or a MatMul; null for the others.
+const Limits* limits_of(const Op& op);
+Limits* limits_of(Op& op);
+inline bool has_integer_data(const Op& op) { return limits_of(op) != nullptr && limits_of(op)->data > 0; }
+// Whether some tap of the convolution lies outside its data.
+bool reads_padding(const op::Conv& conv, const Shape& data, const Shape& result);
 bool is_view(const Op& op);
 bool is_plain_cpp(const Op& op);
 

@@ -29,10 +29,19 @@ bool simplify(Graph& graph) {
 
 }  // namespace
 
+bool is_quantised(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (const Expr* expr = expression_of(graph[id].op); expr != nullptr && is_quantised(*expr)) return true;
+  }
+  return false;
+}
+
 Graph optimise(Graph graph) {
   using namespace passes;
   remove_tuples(graph);
   mark_exact(graph);
+  if (is_quantised(graph)) settle(graph, {share_subexpressions, move_quantisation, simplify_maps});
+  narrow_products(graph);
   simplify(graph);
   // Epilogues come first: they cost no pass over memory, and each producer should get its own bias.
   settle(graph, {fold_padding, fuse_epilogues, fold_scales, fuse_elementwise, fuse_epilogues, sink_transposes,

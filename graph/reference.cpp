@@ -19,22 +19,37 @@ struct Evaluator {
   Tensor& result;
   const reference::Loop& loop;
 
-  void finish(const Expr& epilogue) const {
-    if (epilogue == identity_expr()) return;
+  // `sum` fills a tensor with the sums of the products of two: in double for integers, where those are exact.
+  void multiply(const Expr& epilogue,
+                const std::function<void(const Tensor&, const Tensor&, Tensor&)>& sum) const {
+    const DType dtype = is_real(in[0].dtype()) ? DType::kFloat32 : DType::kFloat64;
+    Tensor sums = result.dtype() == dtype ? result : Tensor({dtype, result.shape()});
+    sum(converted(in[0], dtype), converted(in[1], dtype), sums);
+    if (dtype == DType::kFloat32 && epilogue == identity_expr()) return;
     std::vector<Tensor> operands(in.begin() + 1, in.end());
-    operands[0] = result;
+    operands[0] =
+        converted(dtype == DType::kFloat64 ? converted(sums, DType::kInt64) : sums, sum_type(epilogue));
     reference::map({epilogue}, operands, result, loop);
   }
 
   void operator()(const op::Conv& conv) const {
-    reference::convolve(conv, in[0], in[1], result, loop);
-    finish(conv.epilogue);
+    multiply(conv.epilogue, [&](const Tensor& a, const Tensor& b, Tensor& sums) {
+      reference::convolve(conv, a, b, sums, loop);
+    });
   }
   void operator()(const op::MatMul& matmul) const {
-    reference::multiply(in[0], in[1], result, loop);
-    finish(matmul.epilogue);
+    multiply(matmul.epilogue,
+             [&](const Tensor& a, const Tensor& b, Tensor& sums) { reference::multiply(a, b, sums, loop); });
   }
-  void operator()(const op::Pool& op) const { reference::pool(op, in[0], result, loop); }
+  void operator()(const op::Pool& op) const {
+    Tensor pooled({DType::kFloat32, result.shape()});
+    reference::pool(op, converted(in[0], DType::kFloat32), pooled, loop);
+    if (!is_real(result.dtype())) {  // a dilated window may miss the image
+      for (float& value : pooled.values<float>())
+        value = std::max(value, static_cast<float>(range_of(result.dtype()).first));
+    }
+    result = converted(pooled, result.dtype());
+  }
   void operator()(const op::Map& op) const { reference::map(op, in, result, loop); }
   void operator()(const op::Transpose& op) const { reference::transpose(op, in[0], result); }
   void operator()(const op::Slice& op) const { reference::slice(op, in[0], result); }
@@ -81,12 +96,8 @@ Tensor evaluate(const Op& op, std::span<const Tensor> inputs, const TensorType& 
 }
 
 Tensor random_tensor(const TensorType& type, uint64_t seed, float scale) {
-  if (type.dtype == DType::kFloat64) {
-    Expr widening = identity_expr();
-    widening.cast(0, type.dtype);
-    const Tensor narrow = random_tensor({DType::kFloat32, type.shape}, seed, scale);
-    return evaluate(op::Map{widening}, {&narrow, 1}, type);
-  }
+  if (is_real(type.dtype) && type.dtype != DType::kFloat32)
+    return converted(random_tensor({DType::kFloat32, type.shape}, seed, scale), type.dtype);
   Tensor tensor(type);
   std::mt19937_64 bits(seed);
   if (type.dtype != DType::kFloat32) {
@@ -111,6 +122,8 @@ Tensor random_tensor(const TensorType& type, uint64_t seed, float scale) {
 double relative_error(const Tensor& actual, const Tensor& expected) {
   if (actual.type() != expected.type()) return INFINITY;
   if (expected.type().elements() == 0) return 0;
+  if (expected.dtype() == DType::kFloat16)
+    return relative_error(converted(actual, DType::kFloat32), converted(expected, DType::kFloat32));
   if (expected.dtype() == DType::kFloat32)
     return real_error(actual.values<float>(), expected.values<float>());
   if (expected.dtype() == DType::kFloat64)

@@ -7,6 +7,10 @@ const Operand* WorkloadStage::operand(int input) const {
   return number == Stage::kPrevious ? nullptr : &workload.operands[number];
 }
 
+const TensorType& WorkloadStage::input_type(int input) const {
+  return operand(input) != nullptr ? operand(input)->type : workload.stages[index - 1].type;
+}
+
 int WorkloadStage::block(int input) const {
   return operand(input) != nullptr ? operand(input)->layout.block : 0;
 }

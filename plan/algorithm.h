@@ -31,6 +31,7 @@ struct WorkloadStage {
   }
   // Null for the result of the stage before.
   const Operand* operand(int input) const;
+  const TensorType& input_type(int input) const;
   // The channels in a block of that input, or of the result; 0 without blocks.
   int block(int input) const;
   int result_block() const;
@@ -50,6 +51,8 @@ struct Algorithm {
   Split split = Split::kPixels;    // how threads may share a step
   bool generates_code = true;
   bool takes_varying_extents = false;  // of batches, rows and columns
+  // Whether it would turn the integers of this operation's data into floats, and takes those as well.
+  bool (*widens_data)(const Op&, const StageSchedule&) = nullptr;
 
   // Legality. `why_illegal` is asked only of a stage that it computes, and gives "" for legal knobs.
   bool (*computes)(const WorkloadStage&) = nullptr;

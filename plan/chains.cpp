@@ -9,8 +9,13 @@ namespace graph_tune {
 namespace {
 
 // Smaller results stay in the first-level cache without help.
-constexpr size_t kSmallestInnerBytes = 32 << 10;
+constexpr int64_t kSmallestInner = 8 << 10;  // elements
 constexpr size_t kLongestChain = 3;
+
+bool is_chained(DType dtype) {
+  return dtype == DType::kFloat32 || dtype == DType::kUint8 || dtype == DType::kInt8 ||
+         dtype == DType::kInt16;
+}
 
 bool runs_in_strips(const Workload& chain, size_t index, const ChainAxes& axes) {
   const Stage& stage = chain.stages[index];
@@ -19,7 +24,7 @@ bool runs_in_strips(const Workload& chain, size_t index, const ChainAxes& axes) 
   if (index > 0 && stage.inputs[0] != Stage::kPrevious) return false;
   const TensorType& input = index > 0 ? chain.stages[index - 1].type : chain.operands[stage.inputs[0]].type;
   const int rank = chain.type().rank();
-  if (stage.type.dtype != DType::kFloat32 || input.dtype != DType::kFloat32 || stage.type.rank() != rank ||
+  if (!is_chained(stage.type.dtype) || !is_chained(input.dtype) || stage.type.rank() != rank ||
       (axes.of_images ? rank != 4 : rank < 2)) {
     return false;
   }
@@ -43,7 +48,7 @@ bool is_product(const Node& node) {
 // memory, or where the result is larger than what it was made from. A product with a window needs more rows
 // at a time than a strip has, to be worth a pass over its weights.
 bool may_pay(const Graph& graph, const Node& writer, const Node& reader) {
-  if (writer.type.bytes() < kSmallestInnerBytes || (is_product(reader) && row_window(reader.op).size > 1))
+  if (writer.type.elements() < kSmallestInner || (is_product(reader) && row_window(reader.op).size > 1))
     return false;
   return !is_product(writer) || !is_product(reader) ||
          writer.type.elements() > graph[writer.inputs[0]].type.elements();

@@ -14,6 +14,14 @@ struct Target {
   int registers = 16;    // vector registers
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
+  // "avxvnni", "avx512vnni" or "dotprod", if it has one. Only products of integers use it, so it is kept
+  // apart from the features, which name a target in records.
+  std::string dot_products;
+
+  bool is_x86() const { return triple.starts_with("x86"); }
+  bool has(const std::string& feature) const {
+    return (features + ",").find("+" + feature + ",") != std::string::npos;
+  }
 
   bool operator==(const Target&) const = default;
 };

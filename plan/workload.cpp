@@ -36,7 +36,7 @@ class StableHash {
   uint64_t value_ = 0xcbf29ce484222325;
 };
 
-const TensorType& input_type(const Workload& workload, size_t stage, int input) {
+const TensorType& type_of_input(const Workload& workload, size_t stage, int input) {
   return input == Stage::kPrevious ? workload.stages[stage - 1].type : workload.operands[input].type;
 }
 
@@ -53,7 +53,8 @@ void append_summary(std::string& text, const Workload& workload, size_t index) {
   const Stage& stage = workload.stages[index];
   text += name_of(stage.op);
   if (index == 0) {
-    append_shape(text, (stage.inputs.empty() ? stage.type : input_type(workload, 0, stage.inputs[0])).shape);
+    append_shape(text,
+                 (stage.inputs.empty() ? stage.type : type_of_input(workload, 0, stage.inputs[0])).shape);
   }
   if (const auto* conv = std::get_if<op::Conv>(&stage.op)) {
     text += " o" + std::to_string(stage.type.shape[1]);
@@ -65,6 +66,12 @@ void append_summary(std::string& text, const Workload& workload, size_t index) {
   } else if (std::holds_alternative<op::MatMul>(stage.op)) {
     text += " n" + std::to_string(stage.type.shape.back());
   }
+  // Narrow operands, as in "u8*i8".
+  const auto name = [&](int input) {
+    const DTypeTraits& traits = traits_of(type_of_input(workload, index, stage.inputs[input]).dtype);
+    return fmt::format("{}{}", static_cast<char>(traits.kind), 8 * traits.bytes);
+  };
+  if (limits_of(stage.op) != nullptr && name(1) != "f32") text += " " + name(0) + "*" + name(1);
 }
 
 double taps_of(const Window& window) {
@@ -76,7 +83,9 @@ double taps_of(const Window& window) {
 double stage_flops(const Workload& workload, size_t index) {
   const Stage& stage = workload.stages[index];
   const auto elements = [](const TensorType& type) { return static_cast<double>(type.elements()); };
-  const auto input = [&](int i) -> const TensorType& { return input_type(workload, index, stage.inputs[i]); };
+  const auto input = [&](int i) -> const TensorType& {
+    return type_of_input(workload, index, stage.inputs[i]);
+  };
   if (const auto* conv = std::get_if<op::Conv>(&stage.op)) {
     // Each element on the side that the window does not slide over meets a group of the other's channels.
     const TensorType& fixed = conv->transposed ? input(0) : stage.type;
@@ -112,7 +121,7 @@ Workload stage_workload(const Workload& chain, int index) {
   Stage& stage = workload.stages[0];
   workload.layout = index + 1 == std::ssize(chain.stages) ? chain.layout : inner_layout(chain, stage.type);
   for (int& input : stage.inputs) {
-    const TensorType& type = input_type(chain, index, input);
+    const TensorType& type = type_of_input(chain, index, input);
     workload.operands.push_back(input == Stage::kPrevious ? Operand{type, inner_layout(chain, type)}
                                                           : chain.operands[input]);
     input = static_cast<int>(workload.operands.size()) - 1;
@@ -130,7 +139,7 @@ std::string computation_key(const Workload& workload) {
   std::string key;
   for (size_t index = 0; index < workload.stages.size(); ++index) {
     const Stage& stage = workload.stages[index];
-    hash.add(to_words(stage.op));
+    hash.add(to_words(stage.op, true));
     hash.add(stage.inputs);
     hash.add(stage.type);
     if (index > 0) key += " | ";

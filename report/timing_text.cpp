@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "graph/dtype.h"
 #include "report/printable.h"
 
 namespace graph_tune {
@@ -133,11 +134,8 @@ std::string top_values_text(const NamedTensors& tensors, int count) {
   std::string text;
   for (const auto& [name, tensor] : tensors) {
     text += fmt::format("{} {}\n", printable(name), to_string(tensor.type()));
-    if (tensor.dtype() == DType::kFloat32) text += top_values<float>(tensor, count);
-    if (tensor.dtype() == DType::kFloat64) text += top_values<double>(tensor, count);
-    if (tensor.dtype() == DType::kInt32) text += top_values<int32_t>(tensor, count);
-    if (tensor.dtype() == DType::kInt64) text += top_values<int64_t>(tensor, count);
-    if (size_of(tensor.dtype()) == 1) text += top_values<uint8_t>(tensor, count);
+    const Tensor values = tensor.dtype() == DType::kFloat16 ? converted(tensor, DType::kFloat32) : tensor;
+    text += with_type(values.dtype(), [&]<class T>(T) { return top_values<T>(values, count); });
   }
   return text;
 }

@@ -23,6 +23,9 @@ int32_t with_type(int64_t dtype, Body body) {
   if (dtype == 2) return body(int64_t{});
   if (dtype == 3) return body(uint8_t{});
   if (dtype == 5) return body(double{});
+  if (dtype == 6) return body(int8_t{});
+  if (dtype == 7) return body(int16_t{});
+  if (dtype == 8) return body(uint16_t{});
   return body(bool{});
 }
 

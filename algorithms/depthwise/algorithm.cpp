@@ -77,6 +77,10 @@ const Algorithm& algorithm() {
       .knobs = {&kPixels, &kLookahead, &kOrder},
       .split = Algorithm::Split::kPixelsAndChannels,
       .takes_varying_extents = true,
+      .widens_data =
+          [](const Op& op, const StageSchedule&) {
+            return has_integer_data(op) && sum_type(*expression_of(op)) == DType::kFloat32;
+          },
       .computes = computes,
       .why_illegal = why_illegal,
       .seeds = seeds,

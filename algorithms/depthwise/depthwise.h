@@ -21,11 +21,13 @@ struct Spec {
   int64_t group = 1;  // a power of two: each channel reads all of its group
   Access input;
   Finish finish;
+  DType sums = DType::kFloat32;  // or int32; a maximum has the input's type
   int pixels = 1;
   bool channels_outermost = false;
 
   auto fields() {
-    return std::tie(combine, slide, plane_taps, channels, group, input, finish, pixels, channels_outermost);
+    return std::tie(combine, slide, plane_taps, channels, group, input, finish, sums, pixels,
+                    channels_outermost);
   }
   void emit(emit::Builder& k) const;
 };

@@ -1,11 +1,12 @@
 // Depthwise convolution and pooling. A register tile holds one vector of channels for some pixels of a row.
 // Each input is loaded once for a row of the window, and goes to every pixel whose window covers it. Where
 // channels form narrow groups, that happens for each member, spread over the lanes of its group.
-#include <limits>
 #include <map>
 
 #include "algorithms/depthwise/depthwise.h"
+#include "codegen/expression.h"
 #include "codegen/finish.h"
+#include "codegen/integers.h"
 #include "codegen/long_sums.h"
 #include "codegen/math.h"
 #include "codegen/sliding.h"
@@ -30,8 +31,9 @@ class DepthwiseEmitter {
         columns_(spec.slide.columns),
         arguments_(k.arguments(Arguments{.finish = std::vector<Pointer>(spec.finish.operands.size())})),
         input_(k.address(arguments_.input, spec.input.dtype)),
-        weights_(k.address(arguments_.weights, DType::kFloat32)),
-        out_(k, spec.finish, arguments_.finish, spec.combine != Combine::kMax) {}
+        weights_(k.address(arguments_.weights, spec.sums)),
+        out_(k, spec.finish, arguments_.finish,
+             spec.combine != Combine::kMax && spec.sums == DType::kFloat32) {}
 
   void emit() {
     const auto vectors = [&](llvm::function_ref<void(Index, int)> body) {
@@ -66,10 +68,11 @@ class DepthwiseEmitter {
 
   // For up to `pixels` pixels. Planar input comes a transposed square at a time.
   Values load_inputs(Address at, Lanes lanes, int64_t pixels) const {
-    if (is_wide()) return {broadcast(k_, at)};
     const Access& by = spec_.input;
+    if (is_wide()) return {convert(k_, broadcast(k_, at), by.dtype, spec_.sums)};
     const int count = by.channel.has_gaps() ? static_cast<int>(std::min<int64_t>(k_.lanes(), pixels)) : 1;
     Values values = load_pixels(k_, at, by.channel, lanes.count, {by.pixel}, count);
+    for (Value& value : values) value = convert(k_, value, by.dtype, spec_.sums);
     if (spec_.group == 1) return values;
     llvm::SmallVector<int, 16> mask;
     for (int lane = 0; lane < k_.lanes(); ++lane)
@@ -100,12 +103,12 @@ class DepthwiseEmitter {
     const Address weights = weights_ + vector * (spec_.plane_taps * plane_size);
 
     look_ahead(place, input, out);
-    const Value start =
-        spec_.combine == Combine::kMax ? k_.splat(-std::numeric_limits<float>::infinity()) : out.bias(lanes);
+    const bool adds_floats = spec_.combine != Combine::kMax && spec_.sums == DType::kFloat32;
+    const Value start = adds_floats ? out.bias(lanes) : reduce_identity(k_, reduction());
     std::vector<Variable> sums;
     sums.reserve(place.tile.pixels);
     for (int p = 0; p < place.tile.pixels; ++p) sums.push_back(k_.variable(start));
-    const int64_t terms = spec_.combine == Combine::kMax ? 0 : spec_.plane_taps * plane_size / k_.lanes();
+    const int64_t terms = adds_floats ? spec_.plane_taps * plane_size / k_.lanes() : 0;
     long_sums_.emplace(k_, sums, terms, kLongestSum);
     for_each_tap_row(k_, spec_.slide, arguments_.slide, place.taps, spec_.input.row,
                      [&](Index plane, Index tap, Index offset) {
@@ -186,7 +189,12 @@ class DepthwiseEmitter {
     long_sums_->added(std::ssize(inside));
   }
 
+  Term reduction() const { return {spec_.combine == Combine::kMax ? Fn::kLargest : Fn::kSum, spec_.sums}; }
+
   Value combine(Value sum, Value value, Value factor) {
+    if (spec_.sums != DType::kFloat32)
+      return factor != nullptr ? add_products(k_, 1, sum, value, factor)
+                               : reduce_step(k_, reduction(), sum, value);
     if (spec_.combine == Combine::kWeightedSum) return k_.fma(value, factor, sum);
     return spec_.combine == Combine::kSum ? k_.ir().CreateFAdd(sum, value) : largest(k_, sum, value);
   }

@@ -56,10 +56,13 @@ class DepthwiseCode : public StageCode {
     Expr epilogue = identity_expr();
     if (conv != nullptr) {
       epilogue = conv->epilogue;
+      spec.sums = sum_type(epilogue);
       spec.group = group_ = stage.inputs[1].type.shape[1];
       weights_ = pack(stage.inputs[1], spec, step);
     } else if (pool->kind == op::Pool::Kind::kMax) {
       spec.combine = Spec::Combine::kMax;
+      spec.sums = spec.input.dtype;
+      epilogue = identity_expr(spec.sums);
     } else {
       spec.combine = Spec::Combine::kSum;
       epilogue = averaging(*pool, stage, sliding_, step);
@@ -86,7 +89,8 @@ class DepthwiseCode : public StageCode {
     for (int64_t row = 0; row < area; row += columns) {
       for (int64_t member = 0; member < group_; ++member) source.taps.push_back(member * area + row);
     }
-    return add_packed_weights(source, {.depth = columns, .channels = spec.channels}, step);
+    return add_packed_weights(source, {.depth = columns, .channels = spec.channels, .weights = {spec.sums}},
+                              step);
   }
 
   void add(const Strip& strip, Range vectors, Task& task) const {

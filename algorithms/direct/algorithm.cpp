@@ -1,4 +1,6 @@
 // The descriptor: what it computes, and with which schedules.
+#include <fmt/format.h>
+
 #include "algorithms/direct/direct.h"
 
 namespace graph_tune::direct {
@@ -25,13 +27,44 @@ bool computes(const WorkloadStage& stage) {
   return holds_groups(stage.block(0), depth) && holds_groups(stage.result_block(), channels);
 }
 
+bool has_dot(int dot, const WorkloadStage& stage, const Target& target) {
+  const Limits& limits = *limits_of(stage.op());
+  if (dot < 2) return (dot == 1) == (limits.data > 0);
+  const Operand& weights = *stage.operand(1);
+  const int64_t depth = weights.type.shape[stage.as<op::Conv>() != nullptr ? 1 : weights.type.rank() - 2];
+  if (limits.data == 0 || !weights.constant || depth % dot != 0 || stage.block(0) % dot != 0) return false;
+  if (dot != 4) return dot == 2;
+  // Two products of a byte and such a weight cannot saturate an int16.
+  constexpr int kSmallWeights = 64;
+  return size_of(stage.input_type(0).dtype) == 1 && weights.type.dtype == DType::kInt8 &&
+         (!target.dot_products.empty() || (target.has("sse4.2") && limits.weights <= kSmallWeights));
+}
+
+bool has_narrow_weights(int dot, const WorkloadStage& stage) {
+  const Operand& weights = *stage.operand(1);
+  return weights.constant && dot != 1 && size_of(weights.type.dtype) < size_of(factor_type(dot));
+}
+
+std::string why_illegal(const WorkloadStage& stage, const StageSchedule& schedule, const Target& target) {
+  if (!has_dot(schedule[kDot], stage, target))
+    return fmt::format("this step has no exact form with dot={} on {}", schedule[kDot], target.cpu);
+  if (schedule[kNarrow] > (has_narrow_weights(schedule[kDot], stage) ? 1 : 0))
+    return "these weights cannot be kept narrower";
+  return why_illegal_tiling(stage, schedule, target);
+}
+
 std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& facts, const Target& target) {
   const int64_t line = facts.windowed ? facts.width
                        : facts.packed ? facts.pixels()
                                       : facts.rows * facts.width;
   std::vector<StageSchedule> seeds;
-  add_register_tiles(seeds, StageSchedule(algorithm()).with(kUnroll, 4), std::max<int64_t>(line, 1), stage,
-                     facts, target);
+  int dot = 4;
+  while (!has_dot(dot, stage, target)) dot /= 2;
+  for (int narrow = 0; narrow <= (has_narrow_weights(dot, stage) ? 1 : 0); ++narrow) {
+    const StageSchedule seed =
+        StageSchedule(algorithm()).with(kUnroll, 4).with(kDot, dot).with(kNarrow, narrow);
+    add_register_tiles(seeds, seed, std::max<int64_t>(line, 1), stage, facts, target);
+  }
   return seeds;
 }
 
@@ -69,11 +102,12 @@ std::unique_ptr<StageCode> lower(const BoundStage& stage, StepBuilder& step) {
 const Algorithm& algorithm() {
   static const Algorithm kAlgorithm{
       .name = "direct",
-      .knobs = {&kPixels, &kVectors, &kSpread, &kUnroll, &kPrefetch, &kLookahead, &kPixelBlock, &kPanelBlock},
+      .knobs = {&kPixels, &kVectors, &kSpread, &kUnroll, &kPrefetch, &kLookahead, &kPixelBlock, &kPanelBlock,
+                &kDot, &kNarrow},
       .split = Algorithm::Split::kPixelsAndChannels,
       .takes_varying_extents = true,
       .computes = computes,
-      .why_illegal = why_illegal_tiling,
+      .why_illegal = why_illegal,
       .seeds = seeds,
       .knobs_around = knobs_around,
       .in_chain = in_chain,

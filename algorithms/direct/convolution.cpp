@@ -133,7 +133,8 @@ std::unique_ptr<StageCode> lower_phase(const BoundStage& stage, const Phase& pha
   const auto& conv = std::get<op::Conv>(stage.op);
   const Sliding& sliding = phase.sliding;
   const Tiling tiling(stage.schedule);
-  ContractSpec spec = tiled_spec(tiling);
+  ContractSpec spec =
+      tiled_spec(tiling, stage.inputs[0].type.dtype, stage.inputs[1].type.dtype, step.target());
   spec.depth = stage.inputs[1].type.shape[1];
   spec.channels = stage.result.type.shape[1] / conv.groups;
   spec.input = sliding.input.access;

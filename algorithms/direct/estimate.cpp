@@ -21,7 +21,8 @@ double cycles(const TaskShare& task) {
           ? facts.taps * (3 + (facts.input_block > 0 ? 0.6 * real(facts.depth) / facts.input_block : 0))
           : 0;
   const double finish = 0.6 * task.finish_cycles() + loops / (s.pixels * s.vectors);
-  double cycles = pixels / line * real(facts.groups) * share * line_cycles(task, s, line, steps, finish);
+  double cycles = pixels / line * real(facts.groups) * share *
+                  line_cycles(task, s, line, steps, finish, facts.input_element_bytes);
   if (facts.input_across && facts.depth > 8) cycles *= 1.12;
 
   const double unit = facts.windowed ? line : s.pixels;
@@ -29,8 +30,8 @@ double cycles(const TaskShare& task) {
   const double chunk_pixels = call_pixels / chunks;
   const double panels = real(all_panels) * (facts.groups > 1 ? 1 : share);
   const double blocks = s.channel_block > 0 ? std::ceil(panels / s.channel_block) : 1;
-  const double weights = real(facts.groups * facts.channels) * steps * facts.weight_element_bytes * share;
-  const double panel_bytes = steps * s.vectors * task.target.lanes * facts.weight_element_bytes / s.spread;
+  const double weights = real(facts.groups * facts.channels) * steps * weight_bytes(facts, s) * share;
+  const double panel_bytes = steps * s.vectors * task.target.lanes * weight_bytes(facts, s) / s.spread;
   const double input = facts.input_bytes * task.pixel_share * (facts.groups > 1 ? share : 1);
   const double chunk_input = input / calls / chunks;
   const double chunk_result = facts.result_bytes * task.pixel_share * share / calls / chunks / blocks;

@@ -15,7 +15,7 @@ Pointwise::Operand bind_right_side(const Bound& right, ContractSpec& spec, StepB
   const int rank = right.type.rank();
   spec.packed = right.constant;
   if (!right.constant) {
-    spec.weights.channel = right.stride(rank - 1);
+    spec.weights = {.dtype = right.type.dtype, .channel = right.stride(rank - 1)};
     spec.weights_depth = right.stride(rank - 2).step.fixed();
     Pointwise::Operand operand = rows_of(right);
     operand.steps.back() = 0;
@@ -38,7 +38,7 @@ std::unique_ptr<StageCode> lower_matmul(const BoundStage& stage, StepBuilder& st
   const Layout plain = plain_layout(last + 1);
   const Bound left = step.in_memory(stage.inputs[0], plain);
   const Tiling tiling(stage.schedule);
-  ContractSpec spec = tiled_spec(tiling);
+  ContractSpec spec = tiled_spec(tiling, left.type.dtype, stage.inputs[1].type.dtype, step.target());
   spec.depth = left.geometry.extents[last].fixed();
   spec.channels = extents[last].fixed();
   spec.input = {.dtype = left.type.dtype, .channel = left.stride(last)};

@@ -155,8 +155,21 @@ class MapEmitter {
         store_result(known[vector][last_], outer, vector);
       return;
     }
+    if (terms_.back().fn == Fn::kQuantize) return emit_quantised(outer, known);
     for_each_reduced(outer, known, last_, kept, [&](const Point& point, int vector, Value value) {
       store_result(value, point, vector);
+    });
+  }
+
+  // The vectors of a point are packed together.
+  void emit_quantised(const Point& outer, const Known& known) const {
+    walk(k_, nest_, true, outer, [&](const Point& point) {
+      Known values = outer.lanes.empty() ? Known(point.lanes.size(), known[0]) : known;
+      const Values results =
+          evaluate_to_store(k_, spec_.expr, terms_.back().dtype, values,
+                            [&](int vector, const Term& leaf) { return load_leaf(leaf, point, vector)[0]; });
+      for (int vector = 0; std::cmp_less(vector, results.size()); ++vector)
+        store_result(results[vector], point, vector);
     });
   }
 

@@ -31,6 +31,12 @@ Regions regions_of_rows(const Bound& tensor, const ChainAxes& axes, int64_t imag
   return regions_of(tensor.at(offset), box);
 }
 
+// Whether an inner result's whole numbers are kept as floats, which saves packing and unpacking them.
+bool may_stay_floats(const Op& writer, const Op& reader, const StageSchedule& schedule) {
+  const auto widens = schedule.algorithm().widens_data;
+  return limits_of(writer) != nullptr && widens != nullptr && widens(reader, schedule);
+}
+
 // The result of every stage but the last.
 struct Inner {
   WindowAxis reader;
@@ -59,9 +65,12 @@ class ChainCode {
       const Stage& stage = chain.stages[i];
       const bool last = i == inner_.size();
       const Layout layout = stage_workload(chain, static_cast<int>(i)).layout;
+      TensorType kept = stage.type;
+      if (!last && may_stay_floats(stage.op, chain.stages[i + 1].op, schedule.stages[i + 1]))
+        kept.dtype = DType::kFloat32;
       BoundStage bound{stage.op,
                        {},
-                       last ? result : scratch(stage.type, layout, inner_[i].slots, step),
+                       last ? result : scratch(kept, layout, inner_[i].slots, step),
                        layout,
                        schedule.stages[i],
                        axes_.image_axes,

@@ -1,53 +1,80 @@
 #include "algorithms/shared/contraction.h"
+#include "graph/dtype.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstring>
 
 namespace graph_tune {
 
-ContractSpec tiled_spec(const Tiling& tiling) {
-  return {.pixels = tiling.pixels,
+namespace {
+
+// Packs one tap of `width` channels, and returns where the next goes.
+template <class T>
+T* pack_tap(const WeightSource& source, const ContractSpec& spec, int lanes, const T* from, int64_t width,
+            T* to) {
+  const int run = spec.run();
+  const int64_t row_size = round_up(width, lanes / spec.spread) * run;
+  for (int64_t c = 0; spec.flips && c < width; ++c) {
+    int32_t sum = 0;
+    for (int64_t k = 0; k < spec.depth; ++k)
+      sum += static_cast<int32_t>(from[k * source.depth_step + c * source.channel_step]);
+    sum *= spec.input.dtype == DType::kUint8 ? 128 : -128;
+    std::memcpy(to + c * run, &sum, sizeof sum);
+  }
+  if (spec.flips) to += row_size;
+  for (int64_t k = 0; k < spec.depth; k += run, to += row_size) {
+    for (int part = 0; part < run; ++part) {
+      const T* row = from + (k + part) * source.depth_step;
+      for (int64_t c = 0; c < width; ++c) to[c * run + part] = row[c * source.channel_step];
+    }
+  }
+  return to;
+}
+
+}  // namespace
+
+ContractSpec tiled_spec(const Tiling& tiling, DType data, DType weights, const Target& target) {
+  return {.input = {data},
+          .weights = {tiling.packed_type(weights)},
+          .pixels = tiling.pixels,
           .vectors = tiling.vectors,
           .spread = tiling.spread,
+          .dot = tiling.dot,
+          .flips = flips_sign(tiling.dot, data, target),
           .unroll = tiling.unroll,
           .prefetch = tiling.prefetch};
 }
 
 int64_t packed_group_size(const ContractSpec& spec, size_t taps, int lanes) {
-  return static_cast<int64_t>(taps) * spec.depth * round_up(spec.channels, lanes / spec.spread);
+  return static_cast<int64_t>(taps) * spec.packed_depth() * round_up(spec.channels, lanes / spec.spread);
 }
 
 Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec, StepBuilder& step) {
   const int lanes = step.lanes();
-  const int spread = spec.spread;
-  const int64_t panel = int64_t{spec.vectors} * lanes / spread;
-  const auto fill = [source, panel, lanes, spread, depth = spec.depth, channels = spec.channels](
-                        std::span<const Tensor> operands, std::byte* packed) {
-    auto* to = reinterpret_cast<float*>(packed);
-    for (int64_t group = 0; group < source.groups; ++group) {
-      for (int64_t first = 0; first < channels; first += panel) {
-        const int64_t width = std::min(panel, channels - first);
-        const float* from = operands[source.operand].values<float>().data() + group * source.group_step +
-                            first * source.channel_step;
-        for (const int64_t tap : source.taps) {
-          for (int64_t k = 0; k < depth; k += spread, to += round_up(width * spread, lanes)) {
-            for (int part = 0; part < spread; ++part) {
-              const float* row = from + tap + (k + part) * source.depth_step;
-              for (int64_t c = 0; c < width; ++c) to[c * spread + part] = row[c * source.channel_step];
-            }
-          }
+  const DType dtype = spec.weights.dtype;
+  const auto fill = [=](std::span<const Tensor> operands, std::byte* packed) {
+    const Tensor weights = converted(operands[source.operand], dtype);
+    const int64_t panel = int64_t{spec.vectors} * lanes / spec.spread;
+    with_type(dtype, [&]<class T>(T) {
+      auto* to = reinterpret_cast<T*>(packed);
+      for (int64_t group = 0; group < source.groups; ++group) {
+        for (int64_t first = 0; first < spec.channels; first += panel) {
+          const T* from =
+              weights.values<T>().data() + group * source.group_step + first * source.channel_step;
+          for (const int64_t tap : source.taps)
+            to = pack_tap(source, spec, lanes, from + tap, std::min(panel, spec.channels - first), to);
         }
       }
-    }
+    });
   };
-  const size_t bytes =
-      source.groups * packed_group_size(spec, source.taps.size(), lanes) * size_of(spec.weights.dtype);
-  return step.add_packing({bytes, fill, true,
-                           fmt::format("{} panels {}x{} spread {} taps {}", source.operand, spec.vectors,
-                                       lanes, spread, fmt::join(source.taps, ","))},
-                          spec.weights.dtype);
+  const size_t bytes = source.groups * packed_group_size(spec, source.taps.size(), lanes) * size_of(dtype);
+  const std::string key =
+      fmt::format("{} panels {}x{} spread {} dot {} {} flips {} taps {}", source.operand, spec.vectors, lanes,
+                  spec.spread, spec.dot, to_string(dtype), spec.flips, fmt::join(source.taps, ","));
+  return step.add_packing({bytes, fill, true, key}, dtype);
 }
 
 Contraction::Contraction(ContractSpec spec, const Tiling& tiling, int64_t groups,
@@ -106,7 +133,8 @@ void Contraction::add_calls(ContractArguments arguments, const Extent& units, co
   arguments.group_steps = group_steps_;
   arguments.chunk = chunk_of(units);
   // The tiles of a chunk share the fetching of the next panel, so memory is busy all the time.
-  const int64_t turn_bytes = int64_t{spec_.unroll} * spec_.vectors * step_.lanes() * weights.element_bytes();
+  const int64_t turn_bytes = int64_t{spec_.unroll} * spec_.vectors * step_.lanes() * std::max(spec_.dot, 1) *
+                             weights.element_bytes();
   arguments.prefetch_step = min(64 * spec_.prefetch, ceil_div(turn_bytes, arguments.chunk * tiles_per_unit));
   for_each_piece(channels.panels, tiling_.channel_block, [&](Range panels) {
     arguments.panels = panels;
@@ -125,7 +153,7 @@ std::vector<Prefetch> Contraction::pace(const Regions& regions, const Extent& al
   const int64_t tiles = all_tiles.is_fixed() ? all_tiles.fixed() : 0;
   const int64_t bytes = total_bytes(regions);
   const int64_t turns = spec_.plane_taps * spec_.slide.rows.size * spec_.slide.columns.size *
-                        std::max<int64_t>(1, spec_.depth / (int64_t{spec_.unroll} * spec_.spread));
+                        std::max<int64_t>(1, spec_.depth / (int64_t{spec_.unroll} * spec_.run()));
   if (bytes == 0 || tiles * turns == 0) return {};
   const int64_t step = std::min(64 * kMostLines, ceil_div(bytes, tiles * turns));
   spec_.stream = std::max(spec_.stream, static_cast<int>(ceil_div(step, 64)));

@@ -9,8 +9,8 @@
 
 namespace graph_tune {
 
-// A spec with that register tile; the caller fills in the rest.
-ContractSpec tiled_spec(const Tiling& tiling);
+// A spec with that register tile, for data and weights of these types; the caller fills in the rest.
+ContractSpec tiled_spec(const Tiling& tiling, DType data, DType weights, const Target& target);
 
 // Where constant weights lie in their row-major tensor.
 struct WeightSource {

@@ -2,6 +2,7 @@
 // panel's weights once and broadcasts one input for each pixel, so the input may have any layout.
 #include "algorithms/shared/contraction_kernel.h"
 #include "codegen/finish.h"
+#include "codegen/integers.h"
 #include "codegen/long_sums.h"
 #include "codegen/sliding.h"
 #include "codegen/stream.h"
@@ -40,19 +41,25 @@ class Tile {
       if (v * k.lanes() % 16 == 0 || v + 1 == panel.lanes.size()) outs_.back().look_ahead(0, pixels);
     }
     for (int64_t v = 0; v < panel.vectors; ++v) {
-      const Value start = spec.spread > 1 ? k.splat(0) : outs_[v].bias(panel.lanes[v]);
+      const Value start = spec.dot > 0      ? k.zeros(DType::kInt32)
+                          : spec.spread > 1 ? k.splat(0)
+                                            : outs_[v].bias(panel.lanes[v]);
       sums_.emplace_back();
       for (int p = 0; p < pixels; ++p) sums_.back().push_back(k.variable(start));
     }
     std::vector<Variable> all;
     for (const std::vector<Variable>& vector : sums_) all.insert(all.end(), vector.begin(), vector.end());
     const int64_t taps = spec.plane_taps * spec.slide.rows.size * spec.slide.columns.size;
-    long_sums_.emplace(k, all, taps * spec.depth / spec.spread, kLongestSum);
+    long_sums_.emplace(k, all, spec.dot > 0 ? 0 : taps * spec.depth / spec.spread, kLongestSum);
   }
 
   // Adds one tap, over all input channels, to these pixels.
   void add_tap(Address input, Address weights, Range pixels) {
-    if (spec_.depth <= std::max(spec_.unroll, 4) * spec_.spread)
+    if (spec_.flips) {
+      add_corrections({weights.ir, weights.pointer, k_.memory_type(DType::kInt32)}, pixels);
+      weights = weights + spec_.dot * panel_.depth_step;
+    }
+    if (spec_.depth <= std::max(spec_.unroll, 4) * spec_.run())
       return add_channels(input, weights, spec_.depth, pixels);
     const Variable from = k_.variable(input.pointer);
     const Variable by = k_.variable(weights.pointer);
@@ -90,7 +97,7 @@ class Tile {
     for (int64_t tap = 0, end = 0; std::cmp_less(tap, inside.size()); tap = end) {
       while (std::cmp_less(end, inside.size()) && inside[end] == inside[tap]) ++end;
       if (inside[tap].empty()) continue;
-      if ((end - tap) * spec_.depth > kSpelledOutSteps * spec_.spread) {
+      if ((end - tap) * spec_.depth > kSpelledOutSteps * spec_.run()) {
         k_.loop({tap, end}, [&](Index at) { add(at, inside[tap]); });
       } else {
         for (int64_t at = tap; at < end; ++at) add(k_.index(at), inside[tap]);
@@ -115,13 +122,21 @@ class Tile {
 
  private:
   // The input channels of one turn of the innermost loop.
-  int64_t whole_turn() const { return int64_t{spec_.unroll} * spec_.spread; }
+  int64_t whole_turn() const { return int64_t{spec_.unroll} * spec_.run(); }
+
+  void add_corrections(Address corrections, Range pixels) {
+    for (size_t v = 0; v < sums_.size(); ++v) {
+      const Value correction = load(k_, corrections + static_cast<int64_t>(v) * k_.lanes());
+      for (int64_t p = pixels.begin; p < pixels.end; ++p)
+        sums_[v][p].set(k_.ir().CreateAdd(sums_[v][p].get(), correction));
+    }
+  }
 
   void add_channels(Address input, Address weights, int64_t count, Range pixels) {
     if (count == whole_turn() && spec_.prefetch > 0)
       prefetch_and_advance(k_, panel_.ahead, spec_.prefetch, prefetch_step_);
     if (count >= whole_turn() || count == spec_.depth) panel_.stream.turn();
-    for (int64_t c = 0; c < count; c += spec_.spread) {
+    for (int64_t c = 0; c < count; c += spec_.run()) {
       add_channel(input + spec_.input.channel.at(c), weights + c * panel_.depth_step, pixels);
     }
     long_sums_->added(count / spec_.spread);
@@ -134,9 +149,8 @@ class Tile {
     Values held_inputs(pixels.end);
     const auto add = [&](int64_t p, int64_t v) {
       if (held_weights[v] == nullptr) held_weights[v] = load_weights(weights, v);
-      if (held_inputs[p] == nullptr)
-        held_inputs[p] = broadcast(k_, input + p * pixel_step_, spec_.input.channel, spec_.spread);
-      sums_[v][p].set(k_.fma(held_inputs[p], held_weights[v], sums_[v][p].get()));
+      if (held_inputs[p] == nullptr) held_inputs[p] = load_input(input + p * pixel_step_);
+      sums_[v][p].set(add_products(k_, spec_.dot, sums_[v][p].get(), held_inputs[p], held_weights[v]));
     };
     for (int64_t i = 0; i < pixels.size() * vectors; ++i) {
       if (pixels.size() >= vectors) {
@@ -147,10 +161,23 @@ class Tile {
     }
   }
 
+  Value load_input(Address input) {
+    if (spec_.dot < 2) {
+      return convert(k_, broadcast(k_, input, spec_.input.channel, spec_.spread), spec_.input.dtype,
+                     factor_type(spec_.dot));
+    }
+    const Value run = broadcast_run(k_, input, spec_.input.channel, spec_.dot);
+    if (spec_.dot == 2) return convert(k_, run, spec_.input.dtype, DType::kInt16);
+    return spec_.flips ? k_.ir().CreateXor(run, 0x80) : run;
+  }
+
   Value load_weights(Address weights, int64_t v) {
-    if (spec_.packed) return load(k_, weights + v * k_.lanes());
     const Stride& channel = spec_.weights.channel;
-    return load(k_, weights + channel.at(v * k_.lanes()), channel, panel_.lanes[v]);
+    const int width = k_.lanes() * std::max(spec_.dot, 1);
+    const Value stored = spec_.packed
+                             ? load_whole(k_, weights + v * width, width)
+                             : load(k_, weights + channel.at(v * k_.lanes()), channel, panel_.lanes[v]);
+    return convert(k_, stored, spec_.weights.dtype, factor_type(spec_.dot));
   }
 
   Builder& k_;
@@ -173,11 +200,11 @@ Panel make_panel(Builder& k, const ContractSpec& spec, const ContractArguments& 
   panel.vectors = ceil_div(channels * spec.spread, k.lanes());
   if (spec.packed) {
     panel.depth_step = round_up(channels, k.lanes() / spec.spread);
-    panel.column_step = panel.depth_step * spec.depth;
+    panel.column_step = panel.depth_step * spec.packed_depth();
     panel.row_step = panel.column_step * spec.slide.columns.size;
     panel.plane_step = panel.row_step * spec.slide.rows.size;
     const int64_t taps = spec.plane_taps * spec.slide.rows.size * spec.slide.columns.size;
-    panel.weights = weights + panel.first_channel * (taps * spec.depth);
+    panel.weights = weights + panel.first_channel * (taps * spec.packed_depth());
   } else {
     panel.depth_step = spec.weights_depth;
     panel.column_step = spec.weights.pixel.fixed();
@@ -266,7 +293,7 @@ void emit_contraction(Builder& k, const ContractSpec& spec) {
                                     .prefetches = std::vector<Prefetch>(2)});
   const Address input = k.address(arguments.pointers.input, spec.input.dtype);
   const Address weights = k.address(arguments.pointers.weights, spec.weights.dtype);
-  const Finisher out(k, spec.finish, arguments.pointers.finish, spec.spread == 1);
+  const Finisher out(k, spec.finish, arguments.pointers.finish, spec.spread == 1 && spec.dot == 0);
   const Stream stream(k, arguments.prefetches, spec.stream);
   const Interval units = spec.windowed ? arguments.slide.rows : Interval{0, arguments.line.tiles};
   const Index limit = k.index(units.end);

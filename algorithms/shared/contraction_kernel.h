@@ -8,6 +8,11 @@
 
 namespace graph_tune {
 
+// Of the weights as they are multiplied.
+constexpr DType factor_type(int dot) {
+  return dot == 0 ? DType::kFloat32 : dot == 1 ? DType::kInt32 : dot == 2 ? DType::kInt16 : DType::kInt8;
+}
+
 struct ContractSpec {
   static constexpr std::string_view kKind = "contraction";
 
@@ -35,13 +40,25 @@ struct ContractSpec {
   // and are added up at the end. There is one panel then, and the packed weights' last two axes become
   // [depth / spread][channel][spread].
   int spread = 1;
+  // The integer products that each lane sums at a time, as emit::add_products has them, or 0 for floats.
+  // Packed weights lie as with such a spread.
+  int dot = 0;
+  // The instruction takes bytes of the other signedness, so it gets the data less or plus 128. Before the
+  // weights of each tap lies an int32 for each channel, which makes up for that.
+  bool flips = false;
   int unroll = 1;
   int prefetch = 0;
   int stream = 0;  // cache lines that each turn of the innermost loop takes from the call's prefetches
 
+  // The input channels that one multiplication covers.
+  int run() const { return std::max(spread, dot); }
+  // Of one tap's packed weights.
+  int64_t packed_depth() const { return depth + (flips ? dot : 0); }
+
   auto fields() {
     return std::tie(windowed, slide, widths, depth, channels, input, packed, plane_taps, weights,
-                    weights_plane, weights_depth, finish, pixels, vectors, spread, unroll, prefetch, stream);
+                    weights_plane, weights_depth, finish, pixels, vectors, spread, dot, flips, unroll,
+                    prefetch, stream);
   }
   void emit(emit::Builder& k) const;
 };

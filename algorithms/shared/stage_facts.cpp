@@ -11,7 +11,7 @@ double cycles_of(const Expr& expr) {
     if (arity(term.fn) == 0) continue;
     const bool library_call = traits_of(term.fn).kind == FnTraits::kLibraryCall || term.fn == Fn::kRem;
     const bool polynomial = traits_of(term.fn).kind == FnTraits::kElementary;
-
+    if (term.fn == Fn::kQuantize) cycles += is_constant(expr.terms[term.args[1]], 1) ? 1.5 : 3;
     cycles += library_call ? 150 : polynomial ? 7 : term.fn == Fn::kDiv || term.fn == Fn::kSqrt ? 4 : 0.5;
   }
   return cycles;
@@ -114,8 +114,7 @@ StageFacts facts_of_stage(const Workload& workload) {
     if (i == 0)
       std::tie(facts.input, facts.input_block, facts.input_element_bytes) =
           std::tuple(operand.type.shape, operand.layout.block, element_bytes);
-    if (i == 1)
-      std::tie(facts.packed, facts.weight_element_bytes) = std::pair(operand.constant, element_bytes);
+    if (i == 1) std::tie(facts.packed, facts.weights_type) = std::pair(operand.constant, operand.type.dtype);
   }
   const auto operand = [&](int i) -> const Operand& { return workload.operands[stage.inputs[i]]; };
   if (const auto* conv = std::get_if<op::Conv>(&stage.op)) {

@@ -1,4 +1,5 @@
 #include "algorithms/shared/tiling.h"
+#include "algorithms/shared/contraction_kernel.h"
 
 #include <fmt/format.h>
 
@@ -15,12 +16,27 @@ bool can_spread(int spread, const WorkloadStage& stage, const Target& target) {
          (stage.block(0) == 0 || stage.block(0) >= spread);
 }
 
+bool fits_registers(const Tiling& s, Target target) {
+  // Without an instruction that multiplies and adds, a product takes a register.
+  if (s.dot == 1 || (s.dot > 1 && target.dot_products.empty())) --target.registers;
+  return graph_tune::fits_registers(s.pixels, s.vectors, target);
+}
+
+// Vector instructions for one multiplication and addition: all, and those that multiply.
+std::pair<double, double> instructions_of(int dot, const Target& target) {
+  if (dot == 1) return {2, 2};
+  if (dot == 0 || (!target.dot_products.empty() && (dot == 4 || target.is_x86()))) return {1, 1};
+  return dot == 2 && target.is_x86() ? std::pair(2, 1) : std::pair(3, 2);
+}
+
 }  // namespace
 
 Tiling::Tiling(const StageSchedule& schedule)
     : pixels(schedule[kPixels]),
       vectors(schedule[kVectors]),
       spread(std::max(schedule[kSpread], 1)),
+      dot(schedule[kDot]),
+      narrow(schedule.has(kNarrow) && schedule[kNarrow] != 0),
       unroll(schedule[kUnroll]),
       prefetch(schedule[kPrefetch]),
       pixel_block(schedule[kPixelBlock]),
@@ -28,17 +44,23 @@ Tiling::Tiling(const StageSchedule& schedule)
       looks_at_input((schedule[kLookahead] & kLookAtInput) != 0),
       fetches_next_block((schedule[kLookahead] & kLookAtNextBlock) != 0) {}
 
+DType Tiling::packed_type(DType weights) const { return narrow || dot == 1 ? weights : factor_type(dot); }
+
+bool flips_sign(int dot, DType data, const Target& target) {
+  return dot == 4 && data != (target.is_x86() ? DType::kUint8 : DType::kInt8);
+}
+
 std::string why_illegal_tiling(const WorkloadStage& stage, const StageSchedule& schedule,
                                const Target& target) {
   const Tiling s(schedule);
-  if (!fits_registers(s.pixels, s.vectors, target)) {
+  if (!fits_registers(s, target)) {
     return fmt::format("a tile of {} pixels and {} vectors does not fit {} registers", s.pixels, s.vectors,
                        target.registers);
   }
   if (s.unroll < 1 || s.unroll > 16 || s.prefetch > 8)
     return "unroll must be 1 to 16, and prefetch at most 8";
   if (s.spread == 1) return "";
-  if (!can_spread(s.spread, stage, target))
+  if (s.dot > 0 || !can_spread(s.spread, stage, target))
     return fmt::format("this step cannot spread {} input channels", s.spread);
   const auto* conv = stage.as<op::Conv>();
   const int64_t channels = conv != nullptr ? stage.type().shape[1] / conv->groups : stage.type().shape.back();
@@ -53,7 +75,7 @@ void add_register_tiles(std::vector<StageSchedule>& seeds, StageSchedule seed, i
     seed[kVectors] = static_cast<int>(vectors);
     seed[kSpread] = spread;
     int pixels = 14;  // more only cost compile time
-    while (!fits_registers(pixels, seed[kVectors], target)) --pixels;
+    while (!fits_registers(Tiling(seed.with(kPixels, pixels)), target)) --pixels;
     add_seed(seeds, seed.with(kPixels, even_width(line, pixels)));
   };
   const int64_t channels = std::max<int64_t>(1, facts.channels);
@@ -61,7 +83,8 @@ void add_register_tiles(std::vector<StageSchedule>& seeds, StageSchedule seed, i
   for (int64_t vectors = 1; vectors <= std::min(most, ceil_div(channels, target.lanes)); ++vectors)
     add(vectors, 0);
   // A spread pays where it fills idle lanes, or where one vector would need a load for every multiply-add.
-  if (facts.input_across || (channels % target.lanes == 0 && channels > target.lanes)) return;
+  if (seed[kDot] > 0 || facts.input_across || (channels % target.lanes == 0 && channels > target.lanes))
+    return;
   for (int spread = 2; ceil_div(channels * spread, target.lanes) <= most && can_spread(spread, stage, target);
        spread *= 2)
     add(ceil_div(channels * spread, target.lanes), spread);
@@ -74,28 +97,41 @@ std::vector<KnobValues> inner_loop_knobs(const StageFacts& facts) {
            loops && facts.packed && facts.weight_bytes > 8192 ? std::vector{0, 1, 2, 4} : std::vector{0}}};
 }
 
-double line_cycles(const TaskShare& task, const Tiling& s, double pixels, double steps, double finish) {
+double line_cycles(const TaskShare& task, const Tiling& s, double pixels, double steps, double finish,
+                   double data_bytes) {
   const double tiles = std::ceil(pixels / s.pixels);
   const double rows = pixels / tiles;
   const int spread = s.spread;
+  const double instructions = instructions_of(s.dot, task.target).first;
+  const double multiplications = instructions_of(s.dot, task.target).second;
+  const bool widens_data = s.dot > 0 && data_bytes * s.dot < 4;
   const auto panel = [&](double vectors) {
     const double weight_loads = vectors * (task.facts.weights_across ? 1.5 * task.target.lanes : 1);
     const double prefetches = s.prefetch + (s.fetches_next_block ? 0.3 : 0);
-    const double loads = rows + weight_loads + prefetches / s.unroll;
-    const double issued = (rows * vectors + loads + 3.0 / s.unroll) / 4.2;
-    const double step =
-        std::max({rows * vectors / 2, loads / 1.8, issued, 4.4}) + 0.015 * loads + 0.1 / s.unroll;
+    const double loads =
+        rows * (s.dot > 1 && task.facts.input_across ? 2 * s.dot : 1) + weight_loads + prefetches / s.unroll;
+    const double conversions = (s.narrow || s.dot == 1 ? 2 * vectors : 0) + (widens_data ? 2 * rows : 0);
+    const double arithmetic = rows * vectors * instructions + conversions;
+    const double issued = (arithmetic + loads + 3.0 / s.unroll) / (instructions > 1 ? 5 : 4.2);
+    const double step = std::max({(rows * vectors * multiplications + conversions / 2) / 2, arithmetic / 3.3,
+                                  loads / 1.8, issued, instructions > 1 ? 1 : 4.4}) +
+                        0.015 * loads + 0.1 / s.unroll;
     double results = vectors;
     double additions = 0;  // of neighbouring lanes
     for (int left = spread; left > 1; left /= 2) {
       results = std::ceil(results / 2);
       additions += results;
     }
-    return tiles * (steps / spread * step + 12 + rows * (results * finish + 2.5 * additions));
+    return tiles *
+           (steps / std::max(spread, s.dot) * step + 12 + rows * (results * finish + 2.5 * additions));
   };
   const int64_t vectors = task.vectors(task.facts.channels * spread);
   const int64_t rest = vectors % s.vectors;
   return real(vectors / s.vectors) * panel(s.vectors) + (rest > 0 ? panel(real(rest)) : 0);
+}
+
+double weight_bytes(const StageFacts& facts, const Tiling& s) {
+  return static_cast<double>(size_of(facts.packed ? s.packed_type(facts.weights_type) : facts.weights_type));
 }
 
 double exposed_wait(const TaskShare& task, const Tiling& s, double share) {
@@ -105,7 +141,8 @@ double exposed_wait(const TaskShare& task, const Tiling& s, double share) {
 double with_cold_weights(const TaskShare& task, const Tiling& s, double compute, double bytes,
                          double tiles_a_chunk) {
   if (!task.facts.packed) return compute + 0.3 * bytes / task.rates.l3;
-  const double turn_lines = real(s.unroll) * s.vectors * task.target.lanes / 16;
+  const double turn_lines =
+      real(s.unroll) * s.vectors * task.target.lanes * std::max(s.dot, 1) * weight_bytes(task.facts, s) / 64;
   const double covered = std::min(1.0, s.prefetch * tiles_a_chunk / turn_lines);
   // Cores that fetch different weights get in each other's way.
   const double rate = task.rates.memory / std::pow(real(std::min<int64_t>(task.channel_splits, 16)), 0.4);

@@ -17,13 +17,24 @@ inline constexpr Knob kPixelBlock{"pixel_block", Knob::Kind::kBlock};
 // Register tiles of output channels that meet all pixels before the next do.
 inline constexpr Knob kPanelBlock{"channel_block", Knob::Kind::kBlock};
 
+// For integer data: the products that each lane sums at a time. They are of int32 at 1, of int16 at 2, and of
+// bytes at 4.
+inline constexpr Knob kDot{"dot", Knob::Kind::kVariant};
+// At 1, packed weights keep their own type, and are widened each time that they are read.
+inline constexpr Knob kNarrow{"narrow", Knob::Kind::kVariant};
+
 // Their values in a schedule.
 struct Tiling {
   explicit Tiling(const StageSchedule& schedule);
 
+  // Of constant weights of this type.
+  DType packed_type(DType weights) const;
+
   int pixels;
   int vectors;
   int spread;  // at least 1
+  int dot;
+  bool narrow;
   int unroll;
   int prefetch;
   int pixel_block;
@@ -31,6 +42,9 @@ struct Tiling {
   bool looks_at_input;
   bool fetches_next_block;
 };
+
+// Whether the target's dot product of bytes takes the other signedness than the data has.
+bool flips_sign(int dot, DType data, const Target& target);
 
 std::string why_illegal_tiling(const WorkloadStage& stage, const StageSchedule& schedule,
                                const Target& target);
@@ -43,8 +57,11 @@ void add_register_tiles(std::vector<StageSchedule>& seeds, StageSchedule seed, i
 // The values of kUnroll and kPrefetch.
 std::vector<KnobValues> inner_loop_knobs(const StageFacts& facts);
 
-// A line of pixels against all output channels, over `steps` input channels and taps.
-double line_cycles(const TaskShare& task, const Tiling& s, double pixels, double steps, double finish);
+// A line of pixels against all output channels, over `steps` input channels and taps of `data_bytes` each.
+double line_cycles(const TaskShare& task, const Tiling& s, double pixels, double steps, double finish,
+                   double data_bytes);
+// Of one weight, as the kernel reads it.
+double weight_bytes(const StageFacts& facts, const Tiling& s);
 // The share of a wait for memory that is not hidden, which is a little more without looking a tile ahead.
 double exposed_wait(const TaskShare& task, const Tiling& s, double share);
 // The cycles with cold weights, of which `compute` would be needed with hot ones.

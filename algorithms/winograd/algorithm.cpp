@@ -5,6 +5,7 @@
 
 #include "algorithms/winograd/matrices.h"
 #include "algorithms/winograd/winograd.h"
+#include "algorithms/winograd/words.h"
 
 namespace graph_tune::winograd {
 
@@ -12,9 +13,14 @@ const Algorithm& algorithm();
 
 namespace {
 
+constexpr int64_t kLeastDepth = 8;  // below it, the phases may be folded
+
 bool computes(const WorkloadStage& stage) {
   const auto* conv = stage.as<op::Conv>();
   const Operand* weights = conv != nullptr ? stage.operand(1) : nullptr;
+  if (conv != nullptr && has_integer_data(stage.op()) &&
+      (sum_type(conv->epilogue) != kComputed || stage.input_type(0).shape[1] < kLeastDepth))
+    return false;
   return weights != nullptr && weights->constant && !conv->transposed && !conv->exact && conv->groups == 1 &&
          conv->window.size() <= 2 &&
          std::ranges::all_of(conv->window, [](const WindowAxis& w) { return w.dilation == 1; }) &&
@@ -34,10 +40,23 @@ bool is_tile(const Window& window, int tile_h, int tile_w) {
          winograd_positions(tile_w, full[2]) <= 16;
 }
 
+// Whether the products of this tile may be made in int16.
+bool takes_words(const WorkloadStage& stage, const StageSchedule& schedule) {
+  const op::Conv& conv = *stage.as<op::Conv>();
+  const int64_t depth = stage.input_type(0).shape[1];
+  if (conv.limits.data == 0 || depth % 2 != 0) return false;
+  const Window3 window = full_window(conv.window);
+  return word_scales(conv.limits, depth, winograd_matrices(schedule[kTileHeight], window[1]),
+                     winograd_matrices(schedule[kTileWidth], window[2]))
+      .exact;
+}
+
 std::string why_illegal(const WorkloadStage& stage, const StageSchedule& schedule, const Target& target) {
   if (!is_tile(stage.as<op::Conv>()->window, schedule[kTileHeight], schedule[kTileWidth]))
     return fmt::format("Winograd has no {}x{} tile for this window", schedule[kTileHeight],
                        schedule[kTileWidth]);
+  if (schedule[kDot] != 0 && (schedule[kDot] != 2 || !takes_words(stage, schedule)))
+    return "this tile cannot be multiplied in those types";
   return why_illegal_tiling(stage, schedule, target);
 }
 
@@ -56,7 +75,7 @@ int64_t tiles_of(const StageSchedule& schedule, const StageFacts& facts) {
 
 std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& facts, const Target& target) {
   std::vector<StageSchedule> seeds;
-  if (stage.type().elements() == 0 || (facts.depth < 8 && !folds_phases(facts.window, facts.input)))
+  if (stage.type().elements() == 0 || (facts.depth < kLeastDepth && !folds_phases(facts.window, facts.input)))
     return seeds;
   // Of the tile sizes that cover an axis with as many tiles, only the smallest is worth anything.
   const auto is_tight = [](int64_t extent, int tile) { return even_width(extent, tile) == tile; };
@@ -66,11 +85,12 @@ std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& f
       if (!is_tight(facts.rows, h) || !is_tight(facts.width, w) ||
           !is_tile(stage.as<op::Conv>()->window, h, w))
         continue;
-      const StageSchedule seed = StageSchedule(algorithm())
-                                     .with(kUnroll, 4)
-                                     .with(kPrefetch, 2)
-                                     .with(kTileHeight, h)
-                                     .with(kTileWidth, w);
+      StageSchedule seed = StageSchedule(algorithm())
+                               .with(kUnroll, 4)
+                               .with(kPrefetch, 2)
+                               .with(kTileHeight, h)
+                               .with(kTileWidth, w);
+      if (takes_words(stage, seed)) seed[kDot] = 2;
       add_register_tiles(seeds, seed, tiles_of(seed, facts), stage, facts, target);
     }
   }
@@ -94,7 +114,7 @@ const Algorithm& algorithm() {
   static const Algorithm kAlgorithm{
       .name = "winograd",
       .knobs = {&kPixels, &kVectors, &kSpread, &kUnroll, &kPrefetch, &kLookahead, &kTileHeight, &kTileWidth,
-                &kPixelBlock, &kPanelBlock},
+                &kPixelBlock, &kPanelBlock, &kDot},
       .split = Algorithm::Split::kPixelsAndChannels,
       .computes = computes,
       .why_illegal = why_illegal,

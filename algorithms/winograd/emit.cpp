@@ -4,6 +4,7 @@
 #include "algorithms/winograd/transforms.h"
 #include "algorithms/winograd/winograd.h"
 #include "codegen/finish.h"
+#include "codegen/integers.h"
 #include "codegen/sliding.h"
 #include "codegen/vectors.h"
 
@@ -55,6 +56,18 @@ void transform_to(Builder& k, const Matrix& matrix, const Values& values, Addres
   });
 }
 
+void transform_to_words(Builder& k, const Matrix& matrix, const Values& values, float scale, Address to,
+                        Index step) {
+  Values integers;
+  apply_matrix(k, matrix, values, [&](Value value) {
+    integers.push_back(nearest_integers(k, scale == 1 ? value : k.ir().CreateFMul(value, k.splat(scale))));
+  });
+  for (const Value words : saturate(k, integers, DType::kInt16)) {
+    store(k, words, to);
+    to = to + step;
+  }
+}
+
 Values load_line(Builder& k, Address address, int64_t step, int64_t count) {
   return load_pixels(k, address, {1}, k.lanes(), {step}, static_cast<int>(count));
 }
@@ -65,7 +78,7 @@ void InputSpec::emit(Builder& k) const {
   const Slide& slide = tiles.slide;
   const auto arguments = k.arguments(Arguments{.images = {Pointer{}}});
   const Address image = k.address(arguments.images[0], input.dtype);
-  const Address scratch = k.address(arguments.scratch, kTransformed);
+  const Address scratch = k.address(arguments.scratch, transformed);
   const int64_t patch_rows = columns_of(tiles.vertical);
   const int64_t across = rows_of(tiles.horizontal);
   const int64_t line = across * k.lanes();
@@ -101,6 +114,7 @@ void InputSpec::emit(Builder& k) const {
               patch + ring_row(arguments.slide, top + row) * input.row + columns.begin * input.pixel;
           Values values =
               load_pixels(k, from, input.channel, lanes, {input.pixel}, static_cast<int>(columns.size()));
+          for (Value& value : values) value = convert(k, value, input.dtype, kComputed);
           if (input.look_ahead)
             prefetch_pixels(k, from + columns.size() * input.pixel, input.pixel, tile_stride);
           values.insert(values.begin(), columns.begin, nullptr);
@@ -110,7 +124,9 @@ void InputSpec::emit(Builder& k) const {
       });
       k.repeat(across, [&](Index position) {
         const Values values = load_line(k, half_done + position * k.lanes(), line, patch_rows);
-        transform_to(k, tiles.vertical, values, tile.scratch + channel + position * position_step, row_step);
+        const Address to = tile.scratch + channel + position * position_step;
+        if (transformed == kComputed) return transform_to(k, tiles.vertical, values, to, row_step);
+        transform_to_words(k, tiles.vertical, values, scale, to, row_step);
       });
     });
   });
@@ -118,7 +134,7 @@ void InputSpec::emit(Builder& k) const {
 
 void OutputSpec::emit(Builder& k) const {
   const auto arguments = k.arguments(Arguments{.images = std::vector<Pointer>(finish.operands.size())});
-  const Address scratch = k.address(arguments.scratch, kTransformed);
+  const Address scratch = k.address(arguments.scratch, kComputed);
   const Finisher out(k, finish, arguments.images, false);
   const int64_t across = columns_of(tiles.horizontal);
   const int64_t line = across * k.lanes();

@@ -1,4 +1,5 @@
 // The cycles of one task: the transforms, the products, and the traffic between them.
+#include "algorithms/shared/contraction_kernel.h"
 #include "algorithms/winograd/matrices.h"
 #include "algorithms/winograd/winograd.h"
 
@@ -7,11 +8,11 @@ namespace graph_tune::winograd {
 namespace {
 
 double tile_cycles(const TaskShare& task) {
-  const StageFacts& facts = task.facts;
   const Tiling s(task.schedule);
+  const StageFacts& facts = task.facts;
   const int tile_h = task.schedule[kTileHeight];
   const int tile_w = task.schedule[kTileWidth];
-  const auto element_bytes = static_cast<double>(size_of(kTransformed));
+  const auto element_bytes = static_cast<double>(size_of(factor_type(s.dot)));
   const double down = real(winograd_positions(tile_h, facts.window[1]));
   const double across = real(winograd_positions(tile_w, facts.window[2]));
   const double positions = down * across;
@@ -29,8 +30,12 @@ double tile_cycles(const TaskShare& task) {
   const double own_blocks = share * real(channel_blocks);
 
   const double out_vectors = real(task.vectors(facts.channels)) * share;
-  double cycles = blocks * positions *
-                  (share * line_cycles(task, s, block, real(facts.depth), 0.6) + 25 * share * real(panels));
+  double cycles =
+      blocks * positions *
+      (share * line_cycles(task, s, block, real(facts.depth), s.dot > 0 ? 1.2 : 0.6, element_bytes) +
+       25 * share * real(panels));
+  if (s.dot > 0 || facts.input_element_bytes < sizeof(float))
+    cycles += tiles * real(task.vectors(facts.depth)) * positions * (s.dot > 0 ? 1.5 : 0.6);
   cycles += tiles * real(task.vectors(facts.depth)) *
             (positions * (facts.input_across           ? 9
                           : facts.window[2].stride > 1 ? 4.2
@@ -41,7 +46,7 @@ double tile_cycles(const TaskShare& task) {
 
   const double weights = positions * real(facts.depth) * out_vectors * task.target.lanes * element_bytes;
   const double transformed = positions * block * real(facts.depth) * element_bytes;
-  const double products = positions * block * out_vectors * task.target.lanes * element_bytes / own_blocks;
+  const double products = positions * block * out_vectors * task.target.lanes * sizeof(float) / own_blocks;
   const double pass = transformed + products + weights / own_blocks;
   cycles += task.reread(weights * (blocks - 1), weights + transformed + products);
   cycles += task.reread(transformed * blocks * (own_blocks + 1), pass);

@@ -12,12 +12,16 @@
 namespace graph_tune::winograd {
 namespace {
 
-// An odd number of cache lines, so that successive rows fall into different sets.
-int64_t odd_lines(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
+int64_t in_a_line(DType dtype) { return 64 / static_cast<int64_t>(size_of(dtype)); }
 
-int64_t tile_step(int64_t channels, int lanes) {
-  const int64_t floats = round_up(channels, lanes);
-  return floats % 256 == 0 ? floats + 16 : floats;
+// An odd number of cache lines, so that successive rows fall into different sets.
+int64_t odd_lines(int64_t elements, DType dtype) {
+  return (ceil_div(elements, in_a_line(dtype)) | 1) * in_a_line(dtype);
+}
+
+int64_t tile_step(int64_t channels, int lanes, DType dtype) {
+  const int64_t elements = round_up(channels, lanes);
+  return elements % (16 * in_a_line(dtype)) == 0 ? elements + in_a_line(dtype) : elements;
 }
 
 // The blocks are cut around the products, not within them.
@@ -38,8 +42,8 @@ class WinogradCode : public StageCode {
         channels_(round_up(stage.result.type.shape[1], step.lanes() / tiling_.spread)),
         panel_(int64_t{tiling_.vectors} * step.lanes() / tiling_.spread),
         block_(tiling_.channel_block > 0 ? std::min(channels_, tiling_.channel_block * panel_) : channels_),
-        input_step_(tile_step(depth_, step.lanes())),
-        product_step_(tile_step(block_, step.lanes())),
+        input_step_(tile_step(depth_, step.lanes(), factors_)),
+        product_step_(tile_step(block_, step.lanes(), kComputed)),
         products_(product_spec(), unblocked(tiling_), 1, {}, step) {
     const WinogradMatrices down = winograd_matrices(tile_h_, sliding_.window[1]);
     const WinogradMatrices across = winograd_matrices(tile_w_, sliding_.window[2]);
@@ -47,7 +51,10 @@ class WinogradCode : public StageCode {
     positions_ = static_cast<int64_t>(down.input.size() * across.input.size());
 
     Tiles tiles{sliding_.slide(), tile_h_, tile_w_, down.input, across.input, depth_};
-    input_kernel_ = step.add_kernel(make_kernel(InputSpec{tiles, sliding_.input.access}));
+    std::optional<WordScales> words;
+    if (tiling_.dot > 0) words = word_scales(*limits_of(stage.op), depth_, down, across);
+    input_kernel_ = step.add_kernel(make_kernel(
+        InputSpec{tiles, sliding_.input.access, factors_, words ? static_cast<float>(words->data) : 1}));
     tiles.vertical = down.output;
     tiles.horizontal = across.output;
     tiles.channels = channels;
@@ -55,20 +62,22 @@ class WinogradCode : public StageCode {
         make_kernel(OutputSpec{tiles, sliding_.finish_spec(std::get<op::Conv>(stage.op).epilogue)}));
 
     const int operand = stage.inputs[1].buffer.index;
-    weights_ = step.add_packing({positions_ * depth_ * channels_ * size_of(kTransformed),
-                                 WeightTransform{operand, arrange, down.weights, across.weights, depth_,
-                                                 channels, channels_, panel_, block_, tiling_.spread},
-                                 true,
-                                 fmt::format("{} winograd {}x{} panels {} blocks {} of {} spread {}", operand,
-                                             tile_h_, tile_w_, panel_, block_, channels_, tiling_.spread)},
-                                kTransformed);
+    const WeightTransform transform{operand,  arrange,   down.weights, across.weights, depth_,
+                                    channels, channels_, panel_,       block_,         products_.spec().run(),
+                                    words};
+    const std::string key = fmt::format(
+        "{} winograd {}x{} panels {} blocks {} of {} spread {} dot {} limit {}", operand, tile_h_, tile_w_,
+        panel_, block_, channels_, tiling_.spread, tiling_.dot, limits_of(stage.op)->data);
+    weights_ = step.add_packing({transform.bytes(), transform, true, key}, factors_);
+    scales_ = weights_ + transform.elements();
+    scales_.dtype = kComputed;
 
     most_tiles_ = batch_ * tiles_in(height_);
     if (tiling_.pixel_block > 0) {
       most_tiles_ = std::min(most_tiles_, int64_t{tiling_.pixel_block} * tiling_.pixels);
     }
-    transformed_ = step.add_scratch(positions_ * odd_lines(most_tiles_ * input_step_), kTransformed);
-    multiplied_ = step.add_scratch(positions_ * odd_lines(most_tiles_ * product_step_), kTransformed);
+    transformed_ = step.add_scratch(positions_ * odd_lines(most_tiles_ * input_step_, factors_), factors_);
+    multiplied_ = step.add_scratch(positions_ * odd_lines(most_tiles_ * product_step_, kComputed), kComputed);
   }
 
   void add_share(Share pixels, Share channels, Task& task) override {
@@ -84,11 +93,15 @@ class WinogradCode : public StageCode {
 
  private:
   ContractSpec product_spec() const {
-    ContractSpec spec = tiled_spec(tiling_);
+    ContractSpec spec = tiled_spec(tiling_, factors_, factors_, step_.target());
     spec.depth = depth_;
     spec.channels = channels_;
-    spec.input = {kTransformed, 0, input_step_, {1}};
-    spec.finish = {identity_expr(), {{kTransformed, 0, product_step_, {1}}}};
+    spec.input = {factors_, 0, input_step_, {1}};
+    spec.finish = {identity_expr(), {{kComputed, 0, product_step_, {1}}}};
+    if (tiling_.dot > 0) {
+      spec.finish.epilogue.apply(Fn::kMul, 0, spec.finish.epilogue.input(1));
+      spec.finish.operands.push_back({kComputed, 0, 0, {1}});
+    }
     return spec;
   }
 
@@ -165,7 +178,7 @@ class WinogradCode : public StageCode {
                     .images = of_input ? std::vector{start.input} : start.finish,
                     .slide = start.arguments,
                     .tiles = part,
-                    .position_step = odd_lines(tiles.size() * step),
+                    .position_step = odd_lines(tiles.size() * step, scratch.dtype),
                     .tile_step = step,
                     .vectors = {channels.begin / step_.lanes(), ceil_div(channels.end, step_.lanes())}});
       scratch = scratch + part.size() * step;
@@ -173,17 +186,25 @@ class WinogradCode : public StageCode {
   }
 
   void add_products(int64_t tiles, Range channels, const Regions& ahead, Task& task) {
-    products_.set_group_steps(
-        {odd_lines(tiles * input_step_), channels.size() * depth_, {odd_lines(tiles * product_step_)}});
+    PerTensor<Extent> steps{odd_lines(tiles * input_step_, factors_),
+                            channels.size() * depth_,
+                            {odd_lines(tiles * product_step_, kComputed)}};
     // The kernel counts channels from 0, so both pointers step back to where channel 0 would be.
-    const Pointer weights = weights_ + channels.begin * (positions_ - 1) * depth_;
-    products_.add_line({transformed_, weights, {multiplied_ + -channels.begin}}, tiles,
+    PerTensor<Pointer> pointers{
+        transformed_, weights_ + channels.begin * (positions_ - 1) * depth_, {multiplied_ + -channels.begin}};
+    if (tiling_.dot > 0) {
+      steps.finish.emplace_back(channels_);
+      pointers.finish.push_back(scales_);
+    }
+    products_.set_group_steps(std::move(steps));
+    products_.add_line(std::move(pointers), tiles,
                        {{0, positions_}, {channels.begin / panel_, ceil_div(channels.end, panel_)}}, ahead,
                        task);
   }
 
   StepBuilder& step_;
   Tiling tiling_;
+  DType factors_ = factor_type(tiling_.dot);  // of transformed tiles and weights
   int tile_h_;
   int tile_w_;
   Sliding sliding_;
@@ -202,6 +223,7 @@ class WinogradCode : public StageCode {
   int input_kernel_ = 0;
   int output_kernel_ = 0;
   Pointer weights_;
+  Pointer scales_;  // of int16 products
   Pointer transformed_;
   Pointer multiplied_;
 };

@@ -25,8 +25,10 @@ struct InputSpec {
 
   Tiles tiles;
   Access input;
+  DType transformed = DType::kFloat32;
+  float scale = 1;  // by which int16 are multiplied before they are rounded
 
-  auto fields() { return std::tie(tiles, input); }
+  auto fields() { return std::tie(tiles, input, transformed, scale); }
   void emit(emit::Builder& k) const;
 };
 

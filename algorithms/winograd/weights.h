@@ -2,8 +2,11 @@
 // ContractSpec's do.
 #pragma once
 
+#include <optional>
+
 #include "algorithms/winograd/matrices.h"
 #include "algorithms/winograd/winograd.h"
+#include "algorithms/winograd/words.h"
 
 namespace graph_tune::winograd {
 
@@ -18,8 +21,13 @@ struct WeightTransform {
   int64_t padded_channels;
   int64_t panel;
   int64_t block;
-  int64_t spread;
+  int64_t run;  // input channels that lie side by side
+  // For int16. The weights are then followed by float32 [position][padded channel], which undo the scales.
+  std::optional<WordScales> words;
 
+  int64_t positions() const { return static_cast<int64_t>(vertical.size() * horizontal.size()); }
+  int64_t elements() const { return positions() * depth * padded_channels; }
+  size_t bytes() const;
   void operator()(std::span<const Tensor> operands, std::byte* packed) const;
 };
 

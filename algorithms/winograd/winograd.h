@@ -12,8 +12,8 @@ namespace graph_tune::winograd {
 inline constexpr Knob kTileHeight{"tile_h", Knob::Kind::kVariant};
 inline constexpr Knob kTileWidth{"tile_w", Knob::Kind::kVariant};
 
-// Of transformed tiles and weights.
-constexpr DType kTransformed = DType::kFloat32;
+// The transforms compute in it. With a kDot of 2, transformed tiles and weights are kept as int16.
+constexpr DType kComputed = DType::kFloat32;
 
 std::unique_ptr<StageCode> lower(const BoundStage& stage, StepBuilder& step);
 double cycles(const TaskShare& task);

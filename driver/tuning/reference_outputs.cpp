@@ -5,9 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/dtype.h"
-#include "graph/reference.h"
-#include "kernel_tuner/runner/operands.h"
+#include "graph/compare.h"
 #include "support/cores.h"
 
 namespace graph_tune {
@@ -19,19 +17,6 @@ constexpr double kLeastSeconds = 2;
 constexpr double kRoundingsOfAKernel = 32;
 
 struct TooSlow : std::exception {};
-
-// An index that rounding has tipped over, as of an ArgMax, counts by its share of the elements.
-double difference(const Tensor& actual, const Tensor& expected) {
-  if (is_real(expected.dtype()) || actual.type() != expected.type()) return relative_error(actual, expected);
-  const auto unequal = static_cast<double>(count_unequal(actual, expected));
-  return unequal == 0 ? 0 : unequal / static_cast<double>(expected.type().elements());
-}
-
-bool is_all_nan(const Tensor& tensor) {
-  return with_type(tensor.dtype(), [&]<class T>(T) {
-    return std::ranges::all_of(tensor.values<T>(), [](T value) { return std::isnan(value); });
-  });
-}
 
 }  // namespace
 
@@ -72,6 +57,8 @@ void ReferenceOutputs::expect(std::vector<Tensor> outputs) {
       names.push_back(imported_.outputs[says_nothing_.size()].name);
     says_nothing_.push_back(is_all_nan(output));
   }
+  noise_ =
+      rounding_noise(imported_, inputs_, outputs, {usable_cores(), [this](double) { monitor_.report(); }});
   expected_ = std::move(outputs);
   if (names.empty()) return;
   monitor_.warn(std::ranges::count(says_nothing_, false) == 0
@@ -84,7 +71,7 @@ void ReferenceOutputs::expect(std::vector<Tensor> outputs) {
 std::optional<double> ReferenceOutputs::error_of(std::span<const Tensor> outputs) const {
   std::optional<double> worst;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const double error = difference(outputs[i], expected_.value()[i]);
+    const double error = std::max(0.0, difference(outputs[i], expected_.value()[i]) - noise_[i]);
     if (!is_excused_[i] && (error > 0 || !says_nothing_[i])) worst = std::max(worst.value_or(0), error);
   }
   return worst;
@@ -95,7 +82,7 @@ void ReferenceOutputs::excuse_sensitive(std::span<const Tensor> outputs, double 
   for (size_t i = 0; i < outputs.size(); ++i) {
     const double error = difference(outputs[i], expected_.value()[i]);
     const double moved = difference(perturbed[i], expected_.value()[i]);
-    if (is_excused_[i] || error <= limit || kRoundingsOfAKernel * moved < error) continue;
+    if (is_excused_[i] || error <= limit + noise_[i] || kRoundingsOfAKernel * moved < error) continue;
     is_excused_[i] = true;
     monitor_.warn(
         fmt::format("the model itself is sensitive to rounding on these inputs: one rounding moves \"{}\" by "

@@ -23,8 +23,8 @@ class ReferenceOutputs {
   bool is_known() const { return expected_.has_value(); }
   void expect(std::vector<Tensor> outputs);
 
-  // Of the worst output that can be judged, as a share of its largest magnitude. None can if they are all
-  // NaN.
+  // Of the worst output that can be judged, as a share of its largest magnitude, beyond its rounding_noise().
+  // None can if they are all NaN.
   std::optional<double> error_of(std::span<const Tensor> outputs) const;
 
   // Finds the outputs with an error above `limit` that one rounding of the inputs and of each result would
@@ -40,6 +40,7 @@ class ReferenceOutputs {
   std::optional<std::vector<Tensor>> expected_;
   std::vector<bool> says_nothing_;  // of each output
   std::vector<bool> is_excused_;
+  std::vector<double> noise_;
 };
 
 }  // namespace graph_tune

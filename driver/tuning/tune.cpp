@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "codegen/codegen.h"
+#include "codegen/targets.h"
 #include "driver/machine.h"
 #include "driver/model.h"
 #include "driver/tuning/cost_table.h"
@@ -45,7 +46,7 @@ void validate(const TuneOptions& options, const Records& records) {
 Platform platform_of(const TuneOptions& options) {
   Platform platform = options.runner ? parse_platform(options.runner->machine) : local_platform();
   if (!options.machine.cpu.empty() || !options.machine.triple.empty())
-    platform.target = target_of(options.machine);
+    platform.target = options.runner ? target_of(options.machine) : as_run_here(target_of(options.machine));
   platform.threads = threads_of(options.machine, platform.threads);
   return platform;
 }

@@ -15,7 +15,8 @@ using Values = std::vector<Value>;
 constexpr Value kUnknown = {Value::kUnknown};
 
 bool is_unknown(const Value& value) { return value.node == Value::kUnknown; }
-bool is_foreign(const Value& value) { return value.foreign != ElementType::kUndefined; }
+bool is_half(const Value& value) { return value.foreign == ElementType::kFloat16; }
+bool is_foreign(const Value& value) { return value.foreign != ElementType::kUndefined && !is_half(value); }
 
 // The names of the main graph, of one call of a function, or of a branch.
 struct Scope {
@@ -70,7 +71,7 @@ class Lowering {
     for (size_t i = 0; i < values.size(); ++i) {
       const PortDef& port = model_.graph.outputs[i];
       check_output(port, values[i]);
-      if (listed.insert(port.name).second) outputs.push_back({port.name, values[i].node});
+      if (listed.insert(port.name).second) outputs.push_back({port.name, as_declared(port, values[i])});
     }
     if (complete && result_.unsupported.empty())
       result_.graph = std::move(builder_).finish(std::move(outputs));
@@ -86,10 +87,34 @@ class Lowering {
       result_.unsupported.add((port.kind.empty() ? name_of(port.type) : port.kind) + " inputs", where);
     if (!dtype || !shape) return kUnknown;
     try {
-      return {builder_.input(port.name, {*dtype, *shape})};
+      const NodeId input = builder_.input(port.name, {*dtype, *shape});
+      if (dtype != DType::kFloat16) return {input};
+      builder_.name_after(port.name);
+      return {convert(builder_, input, DType::kFloat32), port.type};
     } catch (const InputError& error) {
       reject("{}: {}", where, error.what());
     }
+  }
+
+  NodeId as_declared(const PortDef& port, const Value& value) {
+    const bool wants_half =
+        port.type == ElementType::kFloat16 || (port.type == ElementType::kUndefined && is_half(value));
+    if (!wants_half || is_unknown(value) || builder_.is_tuple(value.node) ||
+        builder_.dtype(value.node) != DType::kFloat32)
+      return value.node;
+    builder_.name_after(port.name);
+    return convert(builder_, value.node, DType::kFloat16);
+  }
+
+  // The second operand of a model that computes in float16 may be weights, which can stay narrow.
+  void keep_weights_narrow(Value& weights) {
+    const Tensor* value =
+        is_half(weights) && !builder_.is_tuple(weights.node) ? builder_.value(weights.node) : nullptr;
+    if (value == nullptr || value->type().rank() < 2) return;
+    Expr widening = identity_expr(DType::kFloat16);
+    widening.cast(0, DType::kFloat32);
+    weights.node = builder_.defer(op::Map{widening}, {builder_.constant(converted(*value, DType::kFloat16))},
+                                  value->type());
   }
 
   void check_output(const PortDef& port, const Value& value) {
@@ -185,10 +210,14 @@ class Lowering {
       use.foreign_result = use.inputs[0].foreign;
     }
     builder_.name_after(prefix + node.outputs[0], entry.name);
+    const bool computes_half = entry.foreign != Foreign::kRead && std::ranges::any_of(use.inputs, is_half);
+    if (entry.has_weights && use.has(1)) keep_weights_narrow(use.inputs[1]);
     Values values;
     for (const NodeId result : entry.lower(use)) {
       if (use.wants(values.size())) builder_.offer_name(result, prefix + node.outputs[values.size()]);
-      values.push_back({result, use.foreign_result});
+      const bool is_widened =
+          computes_half && (builder_.is_tuple(result) || builder_.dtype(result) == DType::kFloat32);
+      values.push_back({result, is_widened ? ElementType::kFloat16 : use.foreign_result});
     }
 
     return all_wanted(use, std::move(values));

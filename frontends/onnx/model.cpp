@@ -30,6 +30,14 @@ std::optional<DType> dtype_of(ElementType type) {
       return DType::kInt64;
     case ElementType::kUint8:
       return DType::kUint8;
+    case ElementType::kInt8:
+      return DType::kInt8;
+    case ElementType::kInt16:
+      return DType::kInt16;
+    case ElementType::kUint16:
+      return DType::kUint16;
+    case ElementType::kFloat16:
+      return DType::kFloat16;
     case ElementType::kBool:
       return DType::kBool;
     default:

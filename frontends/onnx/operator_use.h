@@ -15,8 +15,8 @@ struct Value {
   static constexpr NodeId kUnknown = -2;  // lies behind something unsupported
 
   NodeId node = kAbsent;
-  // The model's type, when that is not a DType: the node then holds the values widened, and only operators
-  // that move or cast them may read it.
+  // The model's type, where the node holds the values widened. Any operator may read a float16, which is
+  // computed as float32; of the other such types, only those that move or cast them.
   ElementType foreign = ElementType::kUndefined;
 };
 
@@ -34,6 +34,7 @@ struct OperatorUse {
   bool wants(size_t output) const { return output < wanted.size() && wanted[output]; }
 
   NodeId tensor(size_t input) const;
+  NodeId optional_tensor(size_t input) const { return has(input) ? tensor(input) : Value::kAbsent; }
   NodeId float_tensor(size_t input, int least_rank = 0) const;
   NodeId real_tensor(size_t input) const;  // float32 or float64
   NodeId sequence(size_t input) const;
@@ -62,6 +63,9 @@ struct OperatorUse {
   std::vector<std::string> texts(std::string_view name, std::vector<std::string> fallback) const;
   // An attribute that numbers an element type. One that is not a DType is refused.
   DType result_type(std::string_view name) const;
+  // The same operands or others, through another operator at the given opset.
+  std::vector<NodeId> as(std::string_view name, const std::vector<NodeId>& operands,
+                         int64_t at_opset = kNewestOpset) const;
   // Sets `foreign_result` when the tensor's type is not a DType.
   NodeId stored(std::string_view name);
 };

@@ -12,9 +12,9 @@ const std::map<std::string_view, const Operator*>& all_operators() {
     std::map<std::string_view, const Operator*> result = {{kIf.name, &kIf}};
     for (const auto group :
          {activation_operators(), arithmetic_operators(), attention_operators(), constant_operators(),
-          indexing_operators(), matmul_operators(), normalisation_operators(), recurrent_operators(),
-          reduction_operators(), resampling_operators(), sequence_operators(), view_operators(),
-          window_operators()}) {
+          fused_operators(), quantised_operators(), indexing_operators(), matmul_operators(),
+          normalisation_operators(), recurrent_operators(), reduction_operators(), resampling_operators(),
+          sequence_operators(), view_operators(), window_operators()}) {
       for (const Operator& entry : group) result.emplace(entry.name, &entry);
     }
     return result;
@@ -40,6 +40,12 @@ bool Operator::takes(std::string_view attribute) const {
 const Operator* find_operator(std::string_view name) {
   const auto found = all_operators().find(name);
   return found != all_operators().end() ? found->second : nullptr;
+}
+
+Results OperatorUse::as(std::string_view name, const std::vector<NodeId>& operands, int64_t at_opset) const {
+  OperatorUse other{builder, at_opset, {}, attributes, wanted};
+  for (const NodeId operand : operands) other.inputs.push_back({operand});
+  return find_operator(name)->lower(other);
 }
 
 std::string operator_table() {

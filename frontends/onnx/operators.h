@@ -12,7 +12,7 @@ namespace graph_tune::onnx_import {
 
 using Results = std::vector<NodeId>;
 
-// What an operator does with a value whose type is not a DType, such as float16 weights.
+// What an operator does with a value whose type is not a DType, such as bfloat16 weights.
 enum class Foreign : uint8_t {
   kRefused,
   kMoved,  // its results have the type of input 0
@@ -28,6 +28,7 @@ struct Operator {
   Results (*lower)(OperatorUse& use) = nullptr;
   std::string_view note;  // for the manual
   Foreign foreign = Foreign::kRefused;
+  bool has_weights = false;  // as its second input
 
   bool takes(std::string_view attribute) const;
 };
@@ -36,9 +37,11 @@ std::span<const Operator> activation_operators();
 std::span<const Operator> arithmetic_operators();
 std::span<const Operator> attention_operators();
 std::span<const Operator> constant_operators();
+std::span<const Operator> fused_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> matmul_operators();
 std::span<const Operator> normalisation_operators();
+std::span<const Operator> quantised_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> resampling_operators();
@@ -62,6 +65,8 @@ using Activation = std::function<Scalar(Scalar)>;
 std::vector<Activation> listed_activations(const OperatorUse& use, const std::vector<std::string>& usual);
 double norm_order(const OperatorUse& use);          // the "p" of a pool
 NodeId positions(Builder& builder, int64_t count);  // int64: 0, 1, ..., count - 1
+// A convolution with the node's attributes, of operands of any types that the primitive takes.
+NodeId convolve_integers(const OperatorUse& use, NodeId data, NodeId weights, Limits limits);
 Results lower_affine_grid(OperatorUse& use);
 Results lower_einsum(OperatorUse& use);
 Results lower_grid_sample(OperatorUse& use);

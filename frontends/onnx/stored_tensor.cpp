@@ -11,6 +11,7 @@
 
 #include "frontends/errors.h"
 #include "graph/builder.h"
+#include "graph/dtype.h"
 
 namespace graph_tune::onnx_import {
 namespace {
@@ -32,19 +33,10 @@ constexpr Encoding kEncodings[] = {
     {ElementType::kBfloat16, 2, DType::kFloat32}, {ElementType::kFloat64, 8, DType::kFloat64},
     {ElementType::kInt64, 8, DType::kInt64},      {ElementType::kUint64, 8, DType::kInt64},
     {ElementType::kUint32, 4, DType::kInt64},     {ElementType::kInt32, 4, DType::kInt32},
-    {ElementType::kInt16, 2, DType::kInt32},      {ElementType::kUint16, 2, DType::kInt32},
-    {ElementType::kInt8, 1, DType::kInt32},       {ElementType::kUint8, 1, DType::kUint8},
+    {ElementType::kInt16, 2, DType::kInt16},      {ElementType::kUint16, 2, DType::kUint16},
+    {ElementType::kInt8, 1, DType::kInt8},        {ElementType::kUint8, 1, DType::kUint8},
     {ElementType::kBool, 1, DType::kBool},
 };
-
-float from_float16(uint16_t bits) {
-  const uint32_t exponent = bits >> 10 & 0x1F;
-  const uint32_t fraction = bits & 0x3FF;
-  const float magnitude =
-      exponent == 0 ? static_cast<float>(fraction) * 0x1p-24F
-                    : std::bit_cast<float>((exponent == 0x1F ? 0xFF : exponent + 112) << 23 | fraction << 13);
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
-}
 
 template <class From, class To, class Convert>
 void widen_each(const std::vector<char>& bytes, Tensor& tensor, Convert convert) {
@@ -68,12 +60,6 @@ void widen(ElementType type, const std::vector<char>& bytes, Tensor& tensor) {
 
     case ElementType::kUint32:
       return widen_each<uint32_t, int64_t>(bytes, tensor, same);
-    case ElementType::kInt16:
-      return widen_each<int16_t, int32_t>(bytes, tensor, same);
-    case ElementType::kUint16:
-      return widen_each<uint16_t, int32_t>(bytes, tensor, same);
-    case ElementType::kInt8:
-      return widen_each<int8_t, int32_t>(bytes, tensor, [](int8_t value) { return value * 1; });
     default:
       return widen_each<uint8_t, uint8_t>(bytes, tensor, [](uint8_t byte) { return byte != 0; });
   }

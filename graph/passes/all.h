@@ -14,6 +14,13 @@ bool mark_exact(Graph& graph);
 // Drops the marks that no kernel would heed, so that such a node shares its records with an unmarked one.
 bool unmark_exact(Graph& graph);
 
+// Moves quantising up, and dequantising down, through all that only moves or picks values, so that those run
+// on narrow tensors. A Map that reads a dequantised tensor reads the narrow one instead.
+bool move_quantisation(Graph& graph);
+// Gives a Conv or MatMul the narrow weights, and the narrow data, that its operands were made from. Their
+// scales go into its epilogue. It must come before constants are folded.
+bool narrow_products(Graph& graph);
+
 // Evaluates what is known ahead of time, empty tensors included. A broadcast constant stays small.
 bool fold_constants(Graph& graph);
 

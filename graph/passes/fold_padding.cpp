@@ -9,7 +9,9 @@ namespace {
 
 bool is_zeros(const Rewriter& graph, NodeId id) {
   const Tensor* value = graph.constant(is_broadcast(graph[id]) ? graph[id].inputs[0] : id);
-  return value != nullptr && std::ranges::all_of(value->values<float>(), [](float x) { return x == 0; });
+  if (value == nullptr) return false;
+  const Tensor numbers = converted(*value, DType::kFloat32);
+  return std::ranges::all_of(numbers.values<float>(), [](float x) { return x == 0; });
 }
 
 // If `data` is one tensor between zeros along a spatial axis, makes it that tensor and widens the padding.

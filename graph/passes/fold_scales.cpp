@@ -54,21 +54,27 @@ class Folder {
         !std::ranges::all_of(affine.scale, is_finite) || !std::ranges::all_of(affine.shift, is_finite)) {
       return std::nullopt;
     }
-    const std::optional<Tensor> weights = affine.scales ? scaled_weights(affine.scale) : Tensor();
+    // Narrow weights stay as they are, and their scale is an operand.
+    const bool scales_weights = affine.scales && has_float_weights(graph_.built(), node_);
+    const bool scales_sum = affine.scales && !scales_weights;
+    if (scales_sum && affine.steps <= (affine.shifts ? 2 : 1)) return std::nullopt;
+    const std::optional<Tensor> weights = scales_weights ? scaled_weights(affine.scale) : Tensor();
     if (!weights) return std::nullopt;
     Composer composer;
-    int biased = composer.sum();
-    if (affine.shifts) {
-      Tensor bias(per_channel_);
-      std::ranges::copy(affine.shift, bias.values<float>().begin());
-      biased = composer.apply(Fn::kAdd, biased, composer.operand(graph_.add_constant(bias)));
-    }
+    int biased = composer.sum(node_);
+    const auto apply = [&](Fn fn, const std::vector<double>& values) {
+      Tensor operand(per_channel_);
+      std::ranges::copy(values, operand.values<float>().begin());
+      biased = composer.apply(fn, biased, composer.operand(graph_.add_constant(operand)));
+    };
+    if (scales_sum) apply(Fn::kMul, affine.scale);
+    if (affine.shifts) apply(Fn::kAdd, affine.shift);
     // The affine part becomes input 0 of what is left; the terms before it die.
     Node folded = node_;
     Expr rest{terms_};
     rest.terms[affine.last] = {.fn = Fn::kInput};
     folded = with_epilogue(folded, {rest, {node_.inputs.begin() + 1, node_.inputs.end()}});
-    if (affine.scales) folded.inputs[1] = graph_.add_constant(*weights);
+    if (scales_weights) folded.inputs[1] = graph_.add_constant(*weights);
     return graph_.add(with_epilogue(folded, composer.finish(composer.expand_epilogue(folded, biased))));
   }
 
@@ -76,7 +82,10 @@ class Folder {
   // Null unless the epilogue's input is a constant that varies along the channels at most.
   const Tensor* channel_constant(int64_t input) const {
     const Tensor* value = input == 0 ? nullptr : graph_.constant(node_.inputs[input + 1]);
-    return value != nullptr && value->type().elements() == value->shape()[axis_] ? value : nullptr;
+    return value != nullptr && value->dtype() == DType::kFloat32 &&
+                   value->type().elements() == value->shape()[axis_]
+               ? value
+               : nullptr;
   }
 
   // The value of a term that is made of channel constants alone.

@@ -27,10 +27,17 @@ int Composer::operand(NodeId node, DType dtype) {
   return add({.fn = Fn::kInput, .dtype = dtype, .integer = number});
 }
 
+int Composer::sum(const Node& product) { return operand(kSum, sum_type(*epilogue_of(product))); }
+
 int Composer::add(Term term) {
   std::vector<Term>& terms = formula_.expr.terms;
   const int a = term.args[0];
   if (term.fn == Fn::kCast && terms[a].dtype == term.dtype) return a;
+  if (term.fn == Fn::kQuantize && terms[a].fn == Fn::kDequantize &&
+      terms[terms[a].args[0]].dtype == term.dtype && terms[a].args[1] == term.args[1] &&
+      terms[a].args[2] == term.args[2] && terms[term.args[1]].fn == Fn::kConstant) {
+    return terms[a].args[0];
+  }
   if (arity(term.fn) == 2 && term.dtype == DType::kFloat32 && terms[term.args[1]].fn == Fn::kConstant) {
     const auto b = static_cast<float>(terms[term.args[1]].real);
     if (b == 1 && (term.fn == Fn::kMul || term.fn == Fn::kPow)) return a;
@@ -57,7 +64,8 @@ int Composer::expand(const Expr& expr, std::span<const int> arguments) {
 
 int Composer::expand_epilogue(const Node& node, int sum) {
   std::vector<int> arguments = {sum};
-  for (size_t i = 2; i < node.inputs.size(); ++i) arguments.push_back(operand(node.inputs[i]));
+  for (size_t i = 2; i < node.inputs.size(); ++i)
+    arguments.push_back(operand(node.inputs[i], input_type(*epilogue_of(node), static_cast<int>(i) - 1)));
   return expand(*epilogue_of(node), arguments);
 }
 
@@ -120,6 +128,11 @@ Node with_epilogue(Node node, Formula epilogue) {
   node.inputs.resize(2);
   node.inputs.insert(node.inputs.end(), epilogue.inputs.begin() + 1, epilogue.inputs.end());
   return node;
+}
+
+bool has_float_weights(const Graph& graph, const Node& node) {
+  return epilogue_of(node) != nullptr && graph[node.inputs[1]].as<op::Constant>() != nullptr &&
+         graph[node.inputs[1]].type.dtype == DType::kFloat32;
 }
 
 bool has_reduction(const Expr& expr) { return std::ranges::any_of(expr.terms, is_reduction, &Term::fn); }

@@ -26,7 +26,7 @@ class Composer {
  public:
   int operand(NodeId node, DType dtype = DType::kFloat32);
   // The sum of a Conv or MatMul. It must be the first term.
-  int sum() { return operand(kSum); }
+  int sum(const Node& product);
   int real(float value) { return add({.fn = Fn::kConstant, .real = value}); }
   int apply(Fn fn, int a, int b) { return add({fn, formula_.expr.terms[a].dtype, {a, b, -1}}); }
   int add(Term term);
@@ -51,6 +51,9 @@ const Expr* epilogue_of(const Node& node);
 bool opens_with_bias(const Graph& graph, const Node& node);
 // `epilogue` comes from a Composer that began with sum().
 Node with_epilogue(Node node, Formula epilogue);
+
+// Whether the node is a Conv or MatMul of floats by constant floats.
+bool has_float_weights(const Graph& graph, const Node& node);
 
 bool has_reduction(const Expr& expr);
 bool has_position(const Expr& expr);

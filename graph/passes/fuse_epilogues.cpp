@@ -59,7 +59,12 @@ Expr without_divisions(Expr expr) {
       if (std::isnormal(divisor) && std::isnormal(1 / divisor))
         term = {Fn::kMul, term.dtype, {term.args[0], result.real(1 / divisor), -1}};
     }
-
+    if (term.fn == Fn::kQuantize && is_parameter(result.terms[term.args[1]]) &&
+        std::isnormal(static_cast<float>(1 / result.terms[term.args[1]].real))) {
+      term.args[0] =
+          result.apply(Fn::kMul, term.args[0], result.parameter(1 / result.terms[term.args[1]].real));
+      term.args[1] = result.real(1);
+    }
     moved.push_back(static_cast<int>(result.terms.size()));
     result.terms.push_back(term);
   }
@@ -69,26 +74,34 @@ Expr without_divisions(Expr expr) {
 // Nothing else reads the producer, so no other operand can depend on it.
 std::optional<NodeId> fuse(Rewriter& graph, const Node& map, NodeId input, const ViewChain& chain) {
   Composer composer;
-  const int produced = composer.expand_epilogue(graph[chain.source], composer.sum());
+  const int produced = composer.expand_epilogue(graph[chain.source], composer.sum(graph[chain.source]));
   std::vector<int> arguments;
   for (const NodeId operand : map.inputs) {
     const std::optional<NodeId> arranged = operand == input ? input : undo_views(graph, chain, operand);
     if (!arranged) return std::nullopt;
-    arguments.push_back(operand == input ? produced : composer.operand(*arranged));
+    arguments.push_back(operand == input ? produced
+                                         : composer.operand(*arranged, graph[*arranged].type.dtype));
   }
   Formula epilogue = composer.finish(composer.expand(without_divisions(map.as<op::Map>()->expr), arguments));
   if (!epilogue.fits()) return std::nullopt;
   Node fused = with_epilogue(graph[chain.source], std::move(epilogue));
+  fused.type.dtype = map.type.dtype;
   if (chain.views.empty()) fused.name = map.name;
   return replay(graph, chain, graph.add(std::move(fused)));
 }
 
 std::optional<NodeId> fuse_into_producer(Rewriter& graph, const Node& node) {
-  const auto is_real = [&](NodeId id) { return graph[id].type.dtype == DType::kFloat32; };
-  if (!is_elementwise(node) || node.type.dtype != DType::kFloat32 ||
-      !std::ranges::all_of(node.inputs, is_real)) {
-    return std::nullopt;
-  }
+  if (!is_elementwise(node)) return std::nullopt;
+  const auto is_float = [&](NodeId id) { return graph[id].type.dtype == DType::kFloat32; };
+  const auto fits_a_lane = [](const Term& term) {
+    return term.dtype != DType::kBool && size_of(term.dtype) <= 4;
+  };
+  const Expr& expr = node.as<op::Map>()->expr;
+  const bool is_all_float = node.type.dtype == DType::kFloat32 && std::ranges::all_of(node.inputs, is_float);
+  const bool has_plain_ends =
+      fits_a_lane(expr.terms.back()) && std::ranges::all_of(expr.terms, [&](const Term& term) {
+        return term.fn != Fn::kInput || fits_a_lane(term);
+      });
   // The latest producer is tried first: the other operands are ready by the time it runs.
   std::vector<NodeId> inputs = node.inputs;
   std::ranges::sort(inputs, std::greater<>());
@@ -96,6 +109,8 @@ std::optional<NodeId> fuse_into_producer(Rewriter& graph, const Node& node) {
     if (graph.shape(input) != node.type.shape) continue;
     const ViewChain chain = private_views(graph, input);
     if (!graph.has_one_use(chain.source) || epilogue_of(graph[chain.source]) == nullptr) continue;
+    const bool is_narrow = is_quantised(expr) || !is_float(graph[chain.source].inputs[1]);
+    if (!is_all_float && !(is_narrow && has_plain_ends)) continue;
     if (const std::optional<NodeId> fused = fuse(graph, node, input, chain)) return fused;
   }
   return std::nullopt;

@@ -113,6 +113,8 @@ class Analysis {
  private:
   Exactness possible(const Node& node) const {
     const auto* map = node.as<op::Map>();
+    // The model expects any rounding there to be lost in its steps.
+    if (map != nullptr && is_quantised(map->expr)) return Exactness::kNone;
     if (!is_real(node.type.dtype) || (map != nullptr && has_step(map->expr))) return Exactness::kAll;
     Exactness least = Exactness::kAll;
     for (const NodeId input : node.inputs) least = std::min(least, possible_[input]);

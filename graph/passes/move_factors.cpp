@@ -21,7 +21,7 @@ float factor_of(const Node& node) {
 }
 
 std::optional<NodeId> move_to_result(Rewriter& graph, const Node& node) {
-  if (!node.as<op::MatMul>()) return std::nullopt;
+  if (!node.as<op::MatMul>() || !is_real(graph[node.inputs[0]].type.dtype)) return std::nullopt;
   Node moved = node;
   float total = 1;
   for (const int side : {0, 1}) {
@@ -35,7 +35,7 @@ std::optional<NodeId> move_to_result(Rewriter& graph, const Node& node) {
   }
   if (moved.inputs == node.inputs) return std::nullopt;
   Composer composer;
-  const int sum = composer.sum();
+  const int sum = composer.sum(node);
   const int scaled = composer.apply(Fn::kMul, sum, composer.real(total));
   return graph.add(with_epilogue(std::move(moved), composer.finish(composer.expand_epilogue(node, scaled))));
 }

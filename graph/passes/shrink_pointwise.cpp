@@ -10,7 +10,8 @@ namespace {
 // A Conv that mixes the channels of each pixel alone commutes with anything that mixes pixels linearly.
 bool is_pointwise(const Graph& graph, const Node& node) {
   const auto* conv = node.as<op::Conv>();
-  if (conv == nullptr || conv->exact || conv->groups != 1 || !graph[node.inputs[1]].as<op::Constant>())
+  if (conv == nullptr || conv->exact || conv->groups != 1 || !has_float_weights(graph, node) ||
+      node.type.dtype != DType::kFloat32)
     return false;
   const Shape& input = graph[node.inputs[0]].type.shape;
   return std::ranges::all_of(conv->window, [](const WindowAxis& axis) { return axis == WindowAxis{}; }) &&
@@ -94,7 +95,7 @@ std::optional<NodeId> resample_last(Rewriter& graph, const Node& conv) {
 
   // The share is added after the bias, which must stay first.
   Composer composer;
-  int sum = composer.sum();
+  int sum = composer.sum(conv);
   if (opens_with_bias(graph.built(), conv)) {
     sum = composer.apply(Fn::kAdd, sum, composer.operand(conv.inputs[2]));
     std::get<op::Conv>(rest.op).epilogue.terms[2] = {.fn = Fn::kInput};

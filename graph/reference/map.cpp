@@ -165,6 +165,18 @@ void real_function(const Term& term, const double* a, const double* b, int64_t c
   }
 }
 
+void requantise(const Term& term, const Column& x, const double* scale, const double* zero, int64_t count,
+                Column& column) {
+  for (int64_t i = 0; i < count; ++i) {
+    if (term.fn == Fn::kDequantize) {
+      column.reals[i] = (static_cast<float>(x.integers[i]) - zero[i]) * scale[i];
+    } else {
+      const double steps = std::nearbyint(static_cast<float>(x.reals[i] / scale[i]));
+      column.integers[i] = saturated(std::isnan(steps) ? -INFINITY : steps + zero[i], term.dtype);
+    }
+  }
+}
+
 double reduce(const Term& term, const double* row, int64_t count) {
   if (term.fn == Fn::kSum || term.fn == Fn::kProduct) {
     double total = term.fn == Fn::kSum ? 0 : 1;
@@ -228,6 +240,11 @@ class MapEvaluator {
         }
         with_type(result_.dtype(), [&]<class T>(T) {
           T* to = result_.values<T>().data();
+          if (result_.dtype() == DType::kFloat16) {
+            return result_walk.over(first, count, [&](int64_t i, int64_t at) {
+              to[at] = to_float16(static_cast<float>(columns.back().reals[i]));
+            });
+          }
           const auto* from = columns.back().holding<T>();
           result_walk.over(first, count, [=](int64_t i, int64_t at) { to[at] = static_cast<T>(from[i]); });
         });
@@ -276,6 +293,11 @@ class MapEvaluator {
       if (input.dtype() != term.dtype) throw std::logic_error("a term and its input differ in type");
       with_type(term.dtype, [&]<class T>(T) {
         const T* from = input.values<T>().data();
+        if (term.dtype == DType::kFloat16) {
+          return walk.over(first, count, [&](int64_t i, int64_t at) {
+            column.reals[i] = from_float16(static_cast<uint16_t>(from[at]));
+          });
+        }
         auto* to = column.holding<T>();
         walk.over(first, count, [=](int64_t i, int64_t at) { to[i] = from[at]; });
       });
@@ -304,6 +326,8 @@ class MapEvaluator {
     if (term.fn == Fn::kSelect || is_reduction(term.fn)) {
       is_real(term.dtype) ? compute_within_type<double>(term, count, columns, column)
                           : compute_within_type<int64_t>(term, count, columns, column);
+    } else if (term.fn == Fn::kQuantize || term.fn == Fn::kDequantize) {
+      requantise(term, a, columns[term.args[1]].reals.data(), b.reals.data(), count, column);
     } else if (is_mean(expr_, term)) {
       compute_within_type<double>(terms_[term.args[0]], count, columns, column);
       const double divisor = divisor_of_mean(expr_, term, reduced_);
@@ -311,7 +335,7 @@ class MapEvaluator {
     } else if (is_real(terms_[term.args[0]].dtype)) {
       real_function(term, a.reals.data(), b.reals.data(), count, column);
     } else if (is_real(term.dtype)) {
-      with_type(term.dtype, [&]<class T>(T) {
+      with_type(term.dtype == DType::kFloat16 ? DType::kFloat32 : term.dtype, [&]<class T>(T) {
         for (int64_t i = 0; i < count; ++i) column.reals[i] = static_cast<T>(a.integers[i]);
       });
     } else {
@@ -321,6 +345,8 @@ class MapEvaluator {
     }
     for (int64_t i = 0; term.dtype == DType::kFloat32 && i < count; ++i)
       column.reals[i] = static_cast<float>(column.reals[i]);
+    for (int64_t i = 0; term.dtype == DType::kFloat16 && i < count; ++i)
+      column.reals[i] = from_float16(to_float16(static_cast<float>(column.reals[i])));
   }
 
   const Expr& expr_;

@@ -14,8 +14,9 @@ constexpr int64_t kOutside = -1;
 
 // c = a b for dense row-major a and b, and rows of c that lie `c_stride` apart. A long sum is made of short
 // ones, which are added in double.
-void gemm(int64_t m, int64_t k, int64_t n, const float* a, const float* b, float* c, int64_t c_stride) {
-  using Matrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+template <class T>
+void gemm(int64_t m, int64_t k, int64_t n, const T* a, const T* b, T* c, int64_t c_stride) {
+  using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   using Strided = Eigen::Map<Matrix, 0, Eigen::OuterStride<>>;
   Strided product(c, m, n, Eigen::OuterStride<>(c_stride));
   std::vector<double> totals(k > kLongestSum ? m * n : 0);
@@ -26,7 +27,7 @@ void gemm(int64_t m, int64_t k, int64_t n, const float* a, const float* b, float
         Eigen::Map<const Matrix>(b + first * n, depth, n);
     for (int64_t row = 0; !totals.empty() && row < m; ++row) {
       for (int64_t x = 0; x < n; ++x)
-        product(row, x) = static_cast<float>(totals[row * n + x] += product(row, x));
+        product(row, x) = static_cast<T>(totals[row * n + x] += product(row, x));
     }
   }
 }
@@ -116,7 +117,8 @@ void for_each_run(const Window& window, bool transposed, const Shape& input, con
 }
 
 // One row for each tap of each channel, one column for each pixel.
-void im2col(const TapTable& table, const float* planes, int64_t channels, float* columns) {
+template <class T>
+void im2col(const TapTable& table, const T* planes, int64_t channels, T* columns) {
   for (int64_t channel = 0; channel < channels; ++channel, planes += table.input_plane) {
     for (int64_t tap = 0; tap < table.taps; ++tap, columns += table.pixels) {
       const int64_t* at = table.offsets(tap);
@@ -125,7 +127,8 @@ void im2col(const TapTable& table, const float* planes, int64_t channels, float*
   }
 }
 
-void depthwise(const TapTable& table, const float* plane, const float* weights, float* out) {
+template <class T>
+void depthwise(const TapTable& table, const T* plane, const T* weights, T* out) {
   double totals[kPixelsAtOnce] = {};
   for (int64_t tap = 0; tap < table.taps; ++tap) {
     const int64_t* at = table.offsets(tap);
@@ -133,6 +136,50 @@ void depthwise(const TapTable& table, const float* plane, const float* weights, 
       totals[i] += at[i] == kOutside ? 0 : plane[at[i]] * weights[tap];
   }
   std::copy_n(totals, table.pixels, out);
+}
+
+template <class T>
+void convolve_in(const op::Conv& conv, const Tensor& data, const Tensor& weights, Tensor& result,
+                 const Loop& loop) {
+  if (data.type().elements() == 0) return;
+  const int64_t channels = data.shape()[1] / conv.groups;
+  const int64_t filters = result.shape()[1] / conv.groups;
+  const int64_t depth = channels * taps_of(conv.window);
+  const auto visit = [&](const TapTable& table, int64_t first) {
+    const auto columns = std::make_unique_for_overwrite<T[]>(depth * table.pixels);
+    for (int64_t group = 0; group < data.shape()[0] * conv.groups; ++group) {  // of all images
+      const T* in = data.values<T>().data() + group * channels * table.input_plane;
+      const T* filter = weights.values<T>().data() + group % conv.groups * filters * depth;
+      T* out = result.values<T>().data() + group * filters * table.result_plane + first;
+      if (channels == 1 && filters == 1) {
+        depthwise(table, in, filter, out);
+      } else {
+        im2col(table, in, channels, columns.get());
+        gemm(filters, depth, table.pixels, filter, columns.get(), out, table.result_plane);
+      }
+    }
+  };
+  for_each_run(conv.window, conv.transposed, data.shape(), result.shape(), loop, visit);
+}
+
+template <class T>
+void multiply_in(const Tensor& left, const Tensor& right, Tensor& result, const Loop& loop) {
+  const auto batch_of = [](const Tensor& t) { return Shape(t.shape().begin(), t.shape().end() - 2); };
+  const Shape batch = batch_of(result);
+  const int64_t m = result.shape()[batch.size()];
+  const int64_t k = left.shape().back();
+  const int64_t n = result.shape().back();
+  const Walk lefts(batch, broadcast_strides(batch_of(left)));
+  const Walk rights(batch, broadcast_strides(batch_of(right)));
+  const int64_t runs = (m + kPixelsAtOnce - 1) / kPixelsAtOnce;
+  loop(result.type().elements() / (m * n) * runs, [&](int64_t run) {
+    const int64_t matrix = run / runs;
+    const int64_t first = run % runs * kPixelsAtOnce;
+    gemm(std::min(kPixelsAtOnce, m - first), k, n,
+         left.values<T>().data() + (lefts.at(matrix) * m + first) * k,
+         right.values<T>().data() + rights.at(matrix) * k * n,
+         result.values<T>().data() + (matrix * m + first) * n, n);
+  });
 }
 
 int64_t divisor(const op::Pool& pool, const Shape& input, const Shape& result, int64_t pixel) {
@@ -156,44 +203,12 @@ int64_t divisor(const op::Pool& pool, const Shape& input, const Shape& result, i
 
 void convolve(const op::Conv& conv, const Tensor& data, const Tensor& weights, Tensor& result,
               const Loop& loop) {
-  if (data.type().elements() == 0) return;
-  const int64_t channels = data.shape()[1] / conv.groups;
-  const int64_t filters = result.shape()[1] / conv.groups;
-  const int64_t depth = channels * taps_of(conv.window);
-  const auto visit = [&](const TapTable& table, int64_t first) {
-    const auto columns = std::make_unique_for_overwrite<float[]>(depth * table.pixels);
-    for (int64_t group = 0; group < data.shape()[0] * conv.groups; ++group) {  // of all images
-      const float* in = data.values<float>().data() + group * channels * table.input_plane;
-      const float* filter = weights.values<float>().data() + group % conv.groups * filters * depth;
-      float* out = result.values<float>().data() + group * filters * table.result_plane + first;
-      if (channels == 1 && filters == 1) {
-        depthwise(table, in, filter, out);
-      } else {
-        im2col(table, in, channels, columns.get());
-        gemm(filters, depth, table.pixels, filter, columns.get(), out, table.result_plane);
-      }
-    }
-  };
-  for_each_run(conv.window, conv.transposed, data.shape(), result.shape(), loop, visit);
+  (result.dtype() == DType::kFloat64 ? convolve_in<double> : convolve_in<float>)(conv, data, weights, result,
+                                                                                 loop);
 }
 
 void multiply(const Tensor& left, const Tensor& right, Tensor& result, const Loop& loop) {
-  const auto batch_of = [](const Tensor& t) { return Shape(t.shape().begin(), t.shape().end() - 2); };
-  const Shape batch = batch_of(result);
-  const int64_t m = result.shape()[batch.size()];
-  const int64_t k = left.shape().back();
-  const int64_t n = result.shape().back();
-  const Walk lefts(batch, broadcast_strides(batch_of(left)));
-  const Walk rights(batch, broadcast_strides(batch_of(right)));
-  const int64_t runs = (m + kPixelsAtOnce - 1) / kPixelsAtOnce;
-  loop(result.type().elements() / (m * n) * runs, [&](int64_t run) {
-    const int64_t matrix = run / runs;
-    const int64_t first = run % runs * kPixelsAtOnce;
-    gemm(std::min(kPixelsAtOnce, m - first), k, n,
-         left.values<float>().data() + (lefts.at(matrix) * m + first) * k,
-         right.values<float>().data() + rights.at(matrix) * k * n,
-         result.values<float>().data() + (matrix * m + first) * n, n);
-  });
+  (result.dtype() == DType::kFloat64 ? multiply_in<double> : multiply_in<float>)(left, right, result, loop);
 }
 
 void pool(const op::Pool& pool, const Tensor& data, Tensor& result, const Loop& loop) {

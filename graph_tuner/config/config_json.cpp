@@ -164,11 +164,13 @@ NodeConfig node_from(const Json& json) {
 }
 
 Target target_from(const Json& json) {
-  const Fields fields(json, {"cpu", "triple", "lanes", "registers", "l1_bytes", "l2_bytes", "features"});
+  const Fields fields(
+      json, {"cpu", "triple", "lanes", "registers", "l1_bytes", "l2_bytes", "features", "dot_products"});
   Target target;
   target.triple = fields.get("triple", text_of);
   target.cpu = fields.get("cpu", text_of);
   target.features = fields.get("features", text_of);
+  if (fields.has("dot_products")) target.dot_products = fields.get("dot_products", text_of);
   target.lanes = static_cast<int>(fields.get("lanes", integer_in(1, 64)));
   target.registers = static_cast<int>(fields.get("registers", integer_in(1, 256)));
   target.l1_bytes = fields.get("l1_bytes", integer_in(1, int64_t{1} << 40));
@@ -198,6 +200,8 @@ Json parse_json(std::string_view text) {
 
 std::string to_json(const Config& config) {
   const Target& target = config.target;
+  const std::string dots =
+      target.dot_products.empty() ? "" : ", \"dot_products\": " + json_string(target.dot_products);
   std::string known;
   if (!config.model.empty()) known += fmt::format("\n  \"model\": {},", json_string(config.model));
   if (config.measured) known += fmt::format("\n  \"measured\": {},", *config.measured);
@@ -205,7 +209,7 @@ std::string to_json(const Config& config) {
   return fmt::format(R"({{
   "format": "{}",
   "version": {},{}
-  "target": {{"cpu": {}, "triple": {}, "lanes": {}, "registers": {}, "l1_bytes": {}, "l2_bytes": {}, "features": {}}},
+  "target": {{"cpu": {}, "triple": {}, "lanes": {}, "registers": {}, "l1_bytes": {}, "l2_bytes": {}, "features": {}{}}},
   "threads": {},
   "inputs": [{}],
   "nodes": [
@@ -215,7 +219,7 @@ std::string to_json(const Config& config) {
 )",
                      kFormat, kConfigVersion, known, json_string(target.cpu), json_string(target.triple),
                      target.lanes, target.registers, target.l1_bytes, target.l2_bytes,
-                     json_string(target.features), config.threads, list(config.inputs, input_text),
+                     json_string(target.features), dots, config.threads, list(config.inputs, input_text),
                      list(config.nodes, node_text, ",\n    "));
 }
 

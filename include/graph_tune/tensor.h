@@ -10,8 +10,20 @@
 
 namespace graph_tune {
 
-// A bool takes one byte, 0 or 1. The numbers are part of the stored formats.
-enum class DType : uint8_t { kFloat32 = 0, kInt32 = 1, kInt64 = 2, kUint8 = 3, kBool = 4, kFloat64 = 5 };
+// A bool takes one byte, 0 or 1, and a float16 is its bits in a uint16_t. The numbers are part of the stored
+// formats.
+enum class DType : uint8_t {
+  kFloat32 = 0,
+  kInt32 = 1,
+  kInt64 = 2,
+  kUint8 = 3,
+  kBool = 4,
+  kFloat64 = 5,
+  kInt8 = 6,
+  kInt16 = 7,
+  kUint16 = 8,
+  kFloat16 = 9,
+};
 
 using Shape = std::vector<int64_t>;
 

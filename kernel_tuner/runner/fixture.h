@@ -18,6 +18,7 @@ struct Fixture {
   std::string computation;
   std::vector<Tensor> operands;
   std::optional<Tensor> expected;  // evaluated by the first check
+  std::vector<Expr> formulas;      // that gave it: one computation may have several scales
   PackingCache packings{size_t{64} << 20};
 };
 

@@ -14,7 +14,8 @@
 
 namespace graph_tune {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Target, triple, cpu, features, lanes, registers, l1_bytes, l2_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Target, triple, cpu, features, lanes, registers, l1_bytes, l2_bytes,
+                                   dot_products)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Platform, target, host, threads)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TimingOptions, number, repeat, min_repeat_ms, timeout_s, weights_bytes)
 

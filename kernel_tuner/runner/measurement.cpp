@@ -188,7 +188,13 @@ class Measurement {
     StepMemory& memory = *trial.memory;
     Fixture& fixture = memory.fixture();
     state_.activity.set(Activity::kPreparing);
-    if (!fixture.expected) fixture.expected = evaluate(job_.workload, fixture.operands);
+    std::vector<Expr> formulas;
+    for (const Stage& stage : job_.workload.stages) {
+      if (const Expr* expr = expression_of(stage.op)) formulas.push_back(*expr);
+    }
+    if (!fixture.expected || fixture.formulas != formulas)
+      fixture.expected = evaluate(job_.workload, fixture.operands);
+    fixture.formulas = std::move(formulas);
     const Plan plan = memory.plan(trial.schedule);
     Executable executable(plan, assemble(plan, job_.platform.target), trial.code, options_for(memory, false));
     memory.spoil_result();

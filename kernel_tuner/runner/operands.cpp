@@ -4,24 +4,18 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <random>
 
+#include "graph/compare.h"
+#include "graph/dtype.h"
 #include "graph/reference.h"
 
 namespace graph_tune {
 namespace {
 
-const Expr* expr_of(const Op& op) {
-  if (const auto* conv = std::get_if<op::Conv>(&op)) return &conv->epilogue;
-  if (const auto* matmul = std::get_if<op::MatMul>(&op)) return &matmul->epilogue;
-  if (const auto* map = std::get_if<op::Map>(&op)) return &map->expr;
-  return nullptr;
-}
-
 bool has_term(const Workload& workload, bool (*test)(const Expr&, const Term&)) {
   return std::ranges::any_of(workload.stages, [&](const Stage& stage) {
-    const Expr* expr = expr_of(stage.op);
+    const Expr* expr = expression_of(stage.op);
     return expr != nullptr &&
            std::ranges::any_of(expr->terms, [&](const Term& term) { return test(*expr, term); });
   });
@@ -53,10 +47,18 @@ double fan_in(const Workload& workload, int operand) {
   return 1;
 }
 
+bool quantises(const Workload& workload) {
+  return has_term(workload, [](const Expr&, const Term& term) {
+    return term.fn == Fn::kQuantize || term.fn == Fn::kDequantize;
+  });
+}
+
+using Random = std::linear_congruential_engine<uint64_t, 6364136223846793005U, 1442695040888963407U, 0>;
+
 // Much quicker than normal values, which matters for large weights.
 Tensor uniform_floats(const TensorType& type, uint64_t seed, double low, double high) {
   Tensor tensor(type);
-  std::linear_congruential_engine<uint64_t, 6364136223846793005U, 1442695040888963407U, 0> random(seed);
+  Random random(seed);
   const double step = (high - low) * 0x1p-24;
   for (float& value : tensor.values<float>()) {
     value = static_cast<float>(low + step * static_cast<int32_t>(random() >> 40));
@@ -75,6 +77,48 @@ Tensor random_indices(const TensorType& type, int64_t extent) {
   return tensor;
 }
 
+Tensor uniform_integers(const TensorType& type, uint64_t seed, int64_t limit) {
+  const auto [least, most] = range_of(type.dtype);
+  const int64_t low = std::max(least, -limit);
+  const int64_t count = std::min(most, limit) - low + 1;
+  Tensor tensor(type);
+  Random random(seed);
+  with_type(type.dtype, [&]<class T>(T) {
+    for (T& value : tensor.values<T>())
+      value = static_cast<T>(low + (static_cast<int64_t>(random() >> 40) * count >> 24));
+  });
+  return tensor;
+}
+
+// No integer of a product's operand is larger. Its sums fit an int32 even where all have one sign.
+int64_t limit_of(const Workload& workload, const Stage& product, int input) {
+  const Limits& limits = *limits_of(product.op);
+  if (limits.data == 0) return INT8_MAX;
+  const double room = INT32_MAX / (fan_in(workload, product.inputs[1]) * limits.data);
+  return input == 0 ? limits.data : std::clamp<int64_t>(static_cast<int64_t>(room), 1, limits.weights);
+}
+
+// What brings a product's sums of integers near 1, or to a good part of the range that they are quantised to,
+// if the operand is its first factor.
+std::optional<double> scale_of(const Workload& workload, const Stage& product, int operand) {
+  const Expr& epilogue = *expression_of(product.op);
+  const auto is_input = [&](int number, int wanted) {
+    const Term& term = epilogue.terms[number];
+    return term.fn == Fn::kInput && (term.integer > 0 ? product.inputs[term.integer + 1] : -1) == wanted;
+  };
+  const auto scales = [&](const Term& term) {
+    return term.fn == Fn::kMul && ((is_input(term.args[0], -1) && is_input(term.args[1], operand)) ||
+                                   (is_input(term.args[1], -1) && is_input(term.args[0], operand)));
+  };
+  if (product.inputs[1] == Stage::kPrevious || is_real(workload.operands[product.inputs[1]].type.dtype) ||
+      std::ranges::none_of(epilogue.terms, scales))
+    return std::nullopt;
+  const Term& last = epilogue.terms.back();
+  const double wanted = last.fn == Fn::kQuantize && is_constant(epilogue.terms[last.args[1]], 1) ? 100 : 2;
+  return wanted / (std::sqrt(fan_in(workload, product.inputs[1])) * std::max(1, limits_of(product.op)->data) *
+                   static_cast<double>(limit_of(workload, product, 1)));
+}
+
 Tensor make_operand(const Workload& workload, int operand) {
   const TensorType& type = workload.operands[operand].type;
   const Stage& first = workload.stages.front();
@@ -84,6 +128,19 @@ Tensor make_operand(const Workload& workload, int operand) {
       return random_indices(type, workload.operands[first.inputs[0]].type.shape[gather->axis]);
     }
   }
+  for (const Stage& stage : workload.stages) {
+    if (limits_of(stage.op) == nullptr) continue;
+    for (const int input : {0, 1}) {
+      if (stage.inputs[input] == operand && !is_real(type.dtype))
+        return uniform_integers(type, operand, limit_of(workload, stage, input));
+    }
+    if (const auto scale = scale_of(workload, stage, operand))
+      return uniform_floats(type, operand, *scale / 2, *scale * 3 / 2);
+  }
+  if (!is_real(type.dtype) && type.dtype != DType::kBool && size_of(type.dtype) <= 2 && quantises(workload))
+    return uniform_integers(type, operand, UINT8_MAX);
+  if (type.dtype == DType::kFloat16)
+    return random_tensor(type, operand, static_cast<float>(1 / std::sqrt(fan_in(workload, operand))));
   if (type.dtype != DType::kFloat32) return random_tensor(type, operand);
   const double products = fan_in(workload, operand);
   if (has_term(workload, wants_positive))
@@ -106,16 +163,20 @@ int64_t count_wrong_reals(std::span<const Real> actual, std::span<const Real> ex
   return wrong;
 }
 
-}  // namespace
+bool ends_quantised(const Workload& workload) {
+  const Expr* expr = expression_of(workload.stages.back().op);
+  return expr != nullptr && expr->terms.back().fn == Fn::kQuantize;
+}
 
-int64_t count_unequal(const Tensor& actual, const Tensor& expected) {
-  const size_t size = size_of(expected.dtype());
+template <class T>
+int64_t count_beyond(std::span<const T> actual, std::span<const T> expected, double steps) {
   int64_t wrong = 0;
-  for (size_t at = 0; at < expected.type().bytes(); at += size) {
-    wrong += std::memcmp(actual.data() + at, expected.data() + at, size) != 0;
-  }
+  for (size_t i = 0; i < expected.size(); ++i)
+    wrong += std::abs(static_cast<double>(actual[i]) - static_cast<double>(expected[i])) > steps;
   return wrong;
 }
+
+}  // namespace
 
 std::vector<Tensor> make_operands(const Workload& workload) {
   std::vector<Tensor> operands;
@@ -128,15 +189,26 @@ std::string why_wrong(const Workload& workload, const Tensor& actual, const Tens
                       int inexactness) {
   const int64_t elements = expected.type().elements();
   int64_t wrong = 0;
-  with_type(expected.dtype(), [&]<class T>(T) {
-    if constexpr (std::is_floating_point_v<T>) {
-      wrong = count_wrong_reals(actual.values<T>(), expected.values<T>(), inexactness > 0 ? 3e-4 : 1e-4);
-    } else {
-      wrong = count_unequal(actual, expected);
-    }
-  });
-
-  const int64_t excused = has_term(workload, jumps) ? (elements + 9900) / 10'000 : 0;
+  const double tolerance = inexactness > 0 ? 3e-4 : 1e-4;
+  if (expected.dtype() == DType::kFloat16) {
+    const Tensor wide[] = {converted(actual, DType::kFloat32), converted(expected, DType::kFloat32)};
+    wrong = count_wrong_reals(wide[0].values<float>(), wide[1].values<float>(), 2e-3);
+  } else {
+    with_type(expected.dtype(), [&]<class T>(T) {
+      if constexpr (std::is_floating_point_v<T>) {
+        wrong = count_wrong_reals(actual.values<T>(), expected.values<T>(), tolerance);
+      } else if (ends_quantised(workload)) {  // rounding may tip each over by a step
+        wrong = count_beyond(actual.values<T>(), expected.values<T>(),
+                             expected.dtype() == DType::kInt16 ? 1 + tolerance * INT16_MAX : 1);
+      } else {
+        wrong = count_unequal(actual, expected);
+      }
+    });
+  }
+  // What follows a quantisation that has tipped over differs too.
+  const int64_t excused = quantises(workload)         ? (elements + 25) / 30
+                          : has_term(workload, jumps) ? (elements + 9900) / 10'000
+                                                      : 0;
   return wrong <= excused ? "" : fmt::format("{} of {} values differ from the reference", wrong, elements);
 }
 

@@ -16,7 +16,4 @@ std::vector<Tensor> make_operands(const Workload& workload);
 std::string why_wrong(const Workload& workload, const Tensor& actual, const Tensor& expected,
                       int inexactness);
 
-// The elements whose bytes differ, of two tensors of one type.
-int64_t count_unequal(const Tensor& actual, const Tensor& expected);
-
 }  // namespace graph_tune

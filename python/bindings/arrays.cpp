@@ -9,8 +9,12 @@ namespace {
 namespace nb = nanobind;
 
 // In the order of DType.
-constexpr std::array kDTypes = {nb::dtype<float>(),   nb::dtype<int32_t>(), nb::dtype<int64_t>(),
-                                nb::dtype<uint8_t>(), nb::dtype<bool>(),    nb::dtype<double>()};
+constexpr std::array kDTypes = {
+    nb::dtype<float>(),    nb::dtype<int32_t>(),
+    nb::dtype<int64_t>(),  nb::dtype<uint8_t>(),
+    nb::dtype<bool>(),     nb::dtype<double>(),
+    nb::dtype<int8_t>(),   nb::dtype<int16_t>(),
+    nb::dtype<uint16_t>(), nb::dlpack::dtype{static_cast<uint8_t>(nb::dlpack::dtype_code::Float), 16, 1}};
 
 }  // namespace
 

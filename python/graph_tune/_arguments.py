@@ -33,7 +33,7 @@ ConfigLike: TypeAlias = PathLike | HasConfig
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
 Build: TypeAlias = str | Callable[[Path, Path], object]
 
-DTYPES = tuple(map(np.dtype, ("float32", "float64", "int32", "int64", "uint8", "bool")))
+DTYPES = tuple(map(np.dtype, ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "bool")))
 
 
 def model_source(model: ModelLike) -> bytes | Path:

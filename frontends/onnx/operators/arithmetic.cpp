@@ -155,7 +155,11 @@ Results cast_to(OperatorUse& use, DType dtype) {
   if (from == ElementType::kUint64 && is_real(dtype)) {
     refuse("{} cast to {}", name_of(from), to_string(dtype));
   }
-  return {convert(use.builder, use.tensor(0), dtype)};
+  if (dtype != DType::kFloat16) return {convert(use.builder, use.tensor(0), dtype)};
+  use.foreign_result = ElementType::kFloat16;
+  if (from == ElementType::kFloat16) return {use.tensor(0)};
+  Formula f(use.builder);
+  return {f.map(cast(cast(f.input(use.tensor(0)), dtype), DType::kFloat32))};
 }
 
 // "saturate" and "round_mode" only bear on 8-bit floats, which are refused.
@@ -166,6 +170,7 @@ Results cast_operator(OperatorUse& use) {
 
 Results cast_like(OperatorUse& use) {
   const NodeId like = use.tensor(1);
+  if (use.inputs[1].foreign == ElementType::kFloat16) return cast_to(use, DType::kFloat16);
   if (use.inputs[1].foreign != ElementType::kUndefined) refuse("{} results", name_of(use.inputs[1].foreign));
   return cast_to(use, use.builder.dtype(like));
 }

@@ -57,7 +57,7 @@ long double range_bound(const OperatorUse& use, size_t input, std::string_view r
   return static_cast<long double>(use.constant_integer(input, role));
 }
 
-// "stash_type" only bears on 16-bit floats, which are refused.
+// "stash_type" only bears on 16-bit floats, which are computed as float32 anyway.
 Results range(OperatorUse& use) {
   Builder& b = use.builder;
   const long double start = range_bound(use, 0, "start");
@@ -86,7 +86,9 @@ Results eye_like(OperatorUse& use) {
   Builder& b = use.builder;
   const TensorType& like = b.type(use.tensor(0));
   if (like.rank() != 2) reject("the input is {}, not a matrix", to_string(like));
-  const DType dtype = use.find("dtype") != nullptr ? use.result_type("dtype") : like.dtype;
+  DType dtype = use.find("dtype") != nullptr ? use.result_type("dtype") : like.dtype;
+  if (dtype == DType::kFloat16)
+    std::tie(dtype, use.foreign_result) = std::pair(DType::kFloat32, ElementType::kFloat16);
   const NodeId rows = b.reshape(positions(b, like.shape[0]), {like.shape[0], 1});
   const NodeId diagonals = combine(b, Fn::kSub, positions(b, like.shape[1]), rows);
   return {convert(b, combine(b, Fn::kEqual, diagonals, b.integers({use.integer("k", 0)}, {})), dtype)};

@@ -46,8 +46,8 @@ Results gemm(OperatorUse& use) {
 
 constexpr Operator kOperators[] = {
     {"Einsum", kAnyNumber, "equation", lower_einsum, "operands are contracted from left to right"},
-    {"Gemm", 3, "alpha beta broadcast transA transB", gemm},
-    {"MatMul", 2, "", matmul},
+    {"Gemm", 3, "alpha beta broadcast transA transB", gemm, "", Foreign::kRefused, true},
+    {"MatMul", 2, "", matmul, "", Foreign::kRefused, true},
 };
 
 }  // namespace

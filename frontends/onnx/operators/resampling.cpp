@@ -132,6 +132,16 @@ NodeId extrapolate(const OperatorUse& use, const Method& method, const Stretch& 
 
 NodeId resample(OperatorUse& use, const Method& method, std::vector<Stretch> stretches) {
   Builder& b = use.builder;
+  const DType dtype = b.dtype(use.tensor(0));
+  if (method.mode != "nearest" && size_of(dtype) <= 2 && dtype != DType::kBool) {
+    OperatorUse widened = use;
+    widened.inputs[0].node = convert(b, use.tensor(0), DType::kFloat32);
+    // As in ONNX Runtime, only the linear mode without antialiasing truncates.
+    Formula f(b);
+    const Scalar value = f.input(resample(widened, method, std::move(stretches)));
+    return f.map(
+        cast(method.mode == "linear" && !method.antialias ? value : apply(Fn::kRound, value), dtype));
+  }
   NodeId x = method.mode == "nearest" ? use.tensor(0) : use.float_tensor(0);
   std::erase_if(stretches, [&](const Stretch& s) {
     const bool shifted = method.coordinates == "tf_half_pixel_for_nn" || s.roi_start != 0 || s.roi_end != 1;

@@ -30,7 +30,9 @@ Shape bounded_list(const OperatorUse& use, std::string_view name, size_t count, 
 }
 
 size_t spatial_rank(const OperatorUse& use) {
-  const size_t count = use.builder.rank(use.float_tensor(0, 3)) - 2;
+  const TensorType& type = use.builder.type(use.tensor(0));
+  if (type.rank() < 3) reject("input 0 is {}, but needs at least 3 axes", to_string(type));
+  const size_t count = type.rank() - 2;
   if (count > 3) refuse("{} spatial axes", count);
   return count;
 }
@@ -110,7 +112,7 @@ Geometry spread(const OperatorUse& use, const Shape& kernel) {
 
 Shape kernel_of(const OperatorUse& use) {
   const Builder& b = use.builder;
-  const Shape& weights = b.shape(use.float_tensor(1));
+  const Shape& weights = b.shape(use.tensor(1));
   if (weights.size() != spatial_rank(use) + 2 || std::ranges::count(weights, 0) > 0) {
     reject("weights of shape {} do not fit {}", shape_text(weights), to_string(b.type(use.tensor(0))));
   }
@@ -138,7 +140,12 @@ Results convolve(const OperatorUse& use, op::Conv conv, NodeId weights, Shape sh
            b.shape(weights)[1] * conv.groups);
   }
   shape[1] = b.shape(weights)[0];
-  const NodeId sum = b.add(std::move(conv), {x, weights}, {DType::kFloat32, shape});
+  const DType dtype = sum_type(conv.epilogue);
+  if (dtype == DType::kFloat32) {
+    use.float_tensor(0);
+    use.float_tensor(1);
+  }
+  const NodeId sum = b.add(std::move(conv), {x, weights}, {dtype, shape});
   if (!use.has(2)) return {sum};
   const NodeId bias = use.float_tensor(2);
   if (b.type(bias).elements() != shape[1]) {
@@ -185,7 +192,7 @@ Results average_pool(OperatorUse& use) {
   const Geometry geometry = pool_geometry(use);
   op::Pool pool{op::Pool::Kind::kAverage, geometry.window};
   if (use.flag("count_include_pad")) pool.counted_end_pads = geometry.end_pads;
-  return {use.builder.add(pool, {use.tensor(0)}, {DType::kFloat32, geometry.shape})};
+  return {use.builder.add(pool, {use.float_tensor(0)}, {DType::kFloat32, geometry.shape})};
 }
 
 // The sum over a window is its average with the padding counted, times its size.
@@ -201,7 +208,7 @@ Results lp_pool(OperatorUse& use) {
     taps *= static_cast<double>(geometry.window[i].size);
   }
   Formula before(b);
-  const NodeId powers = before.map(power(abs(before.input(use.tensor(0))), p));
+  const NodeId powers = before.map(power(abs(before.input(use.float_tensor(0))), p));
   const NodeId means = b.add(pool, {powers}, {DType::kFloat32, geometry.shape});
   Formula after(b);
   return {after.map(power(after.input(means) * taps, 1 / p))};
@@ -259,23 +266,33 @@ NodeId max_pool_indices(const OperatorUse& use, const Geometry& geometry) {
 
 Results max_pool(OperatorUse& use) {
   const Geometry geometry = pool_geometry(use);
-  const NodeId result = use.builder.add(op::Pool{op::Pool::Kind::kMax, geometry.window}, {use.tensor(0)},
-                                        {DType::kFloat32, geometry.shape});
+  const DType dtype = use.builder.dtype(use.tensor(0));
+  const NodeId data = size_of(dtype) <= 2 && dtype != DType::kBool ? use.tensor(0) : use.float_tensor(0);
+  const NodeId result =
+      use.builder.add(op::Pool{op::Pool::Kind::kMax, geometry.window}, {data}, {dtype, geometry.shape});
   return use.wants(1) ? Results{result, max_pool_indices(use, geometry)} : Results{result};
 }
 
 constexpr Operator kOperators[] = {
     {"AveragePool", 1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
      average_pool, "1-D to 3-D"},
-    {"Conv", 3, "auto_pad dilations group kernel_shape pads strides", conv, "1-D to 3-D"},
+    {"Conv", 3, "auto_pad dilations group kernel_shape pads strides", conv, "1-D to 3-D", Foreign::kRefused,
+     true},
     {"ConvTranspose", 3, "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
-     conv_transpose, "1-D to 3-D"},
+     conv_transpose, "1-D to 3-D", Foreign::kRefused, true},
     {"LpPool", 1, "auto_pad ceil_mode dilations kernel_shape p pads strides", lp_pool, "1-D to 3-D"},
     {"MaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides", max_pool,
-     "1-D to 3-D, float32"},
+     "1-D to 3-D; float32, or integers up to 16 bits"},
 };
 
 }  // namespace
+
+NodeId convolve_integers(const OperatorUse& use, NodeId data, NodeId weights, Limits limits) {
+  const OperatorUse plain{use.builder, use.opset, {{data}, {weights}}, use.attributes};
+  const Geometry geometry = slide(plain, kernel_of(plain), false);
+  const op::Conv conv{geometry.window, groups_of(plain), false, identity_expr(DType::kInt32), true, limits};
+  return convolve(plain, conv, weights, geometry.shape)[0];
+}
 
 double norm_order(const OperatorUse& use) {
   const double p = use.opset < 2 ? use.real("p", 2) : static_cast<double>(use.integer("p", 2));

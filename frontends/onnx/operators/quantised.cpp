@@ -1,0 +1,383 @@
+// Quantised operators. All become Quantize and Dequantize around an operator of floats, which the passes then
+// narrow again, or a product of integers where the model asks for its sums.
+
+#include <algorithm>
+#include <cmath>
+
+#include "frontends/onnx/operators.h"
+#include "graph/integers.h"
+
+namespace graph_tune::onnx_import {
+namespace {
+
+constexpr NodeId kAbsent = Value::kAbsent;
+
+bool is_narrow(DType dtype) { return size_of(dtype) <= 2 && !is_real(dtype) && dtype != DType::kBool; }
+
+// A scale and an optional zero point, and how they lie along a tensor.
+struct Scaling {
+  NodeId scale = kAbsent;
+  NodeId zero = kAbsent;
+  int64_t axis = 1;
+  int64_t block = 0;
+};
+
+Scaling scaling_at(const OperatorUse& use, size_t scale, size_t zero, int64_t axis = 1) {
+  const NodeId node = use.float_tensor(scale);
+  if (const Tensor* values = use.builder.value(node)) {
+    for (const float value : values->values<float>()) {
+      if (!(value > 0) || std::isinf(value)) reject("a scale is {}, but must be positive and finite", value);
+    }
+  }
+  return {node, use.optional_tensor(zero), axis};
+}
+
+// Makes a scale or a zero point broadcast to `shape`.
+NodeId spread_over(Builder& b, NodeId values, const Shape& shape, const Scaling& scaling,
+                   std::string_view role) {
+  if (b.type(values).elements() == 1) return b.reshape(values, {});
+  const int axis = checked_axis(scaling.axis, static_cast<int>(shape.size()));
+  Shape wanted = scaling.block > 0 ? shape : Shape{shape[axis]};
+  if (scaling.block > 0) wanted[axis] = (shape[axis] + scaling.block - 1) / scaling.block;
+  if (b.shape(values) != wanted) {
+    reject("the {} has the shape {}, but axis {} of {} needs {}", role, shape_text(b.shape(values)), axis,
+           shape_text(shape), shape_text(wanted));
+  }
+  if (scaling.block > 0)
+    return b.gather(values, combine(b, Fn::kDiv, positions(b, shape[axis]), b.integers({scaling.block}, {})),
+                    axis);
+  Shape along(shape.size(), 1);
+  along[axis] = shape[axis];
+  return b.reshape(values, along);
+}
+
+// Quantises `x` to `dtype`, or dequantises it.
+NodeId rescale(Builder& b, NodeId x, const Scaling& scaling, DType dtype) {
+  const bool quantises = dtype != DType::kFloat32;
+  const DType integers = quantises ? dtype : b.dtype(x);
+  if (!is_narrow(integers) && (quantises || integers != DType::kInt32))
+    refuse("{} as the quantised type", to_string(integers));
+  if (scaling.zero != kAbsent && b.dtype(scaling.zero) != integers)
+    reject("the zero point is {}, but the quantised type is {}", to_string(b.dtype(scaling.zero)),
+           to_string(integers));
+  std::vector<NodeId> inputs = {quantises ? convert(b, x, DType::kFloat32) : x};
+  Expr expr = identity_expr(b.dtype(inputs[0]));
+  const auto term_for = [&](NodeId values, std::string_view role, float neutral) {
+    if (values == kAbsent) return expr.real(neutral);
+    const NodeId spread = spread_over(b, convert(b, values, DType::kFloat32), b.shape(x), scaling, role);
+    if (const Tensor* known = b.value(spread); known != nullptr && known->type().elements() > 0) {
+      const std::span<const float> all = known->values<float>();
+      if (std::ranges::count(all, all[0]) == std::ssize(all))
+        return all[0] == neutral ? expr.real(neutral) : expr.parameter(all[0]);
+    }
+    inputs.push_back(b.with_rank(spread, b.rank(x)));
+    return expr.input(static_cast<int>(inputs.size()) - 1);
+  };
+  const int scale = term_for(scaling.scale, "scale", 1);
+  const int zero = term_for(scaling.zero, "zero point", 0);
+  quantises ? expr.quantize(0, scale, zero, dtype) : expr.dequantize(0, scale, zero);
+  const bool may_be_weights = !quantises && b.rank(x) > 1 && b.type(x).elements() > 1;
+  return may_be_weights ? b.defer(op::Map{expr}, inputs, {dtype, b.shape(x)})
+                        : b.add(op::Map{expr}, inputs, {dtype, b.shape(x)});
+}
+
+NodeId dequantise(Builder& b, NodeId x, const Scaling& scaling) {
+  return rescale(b, x, scaling, DType::kFloat32);
+}
+
+// Of an input that its scale and zero point follow.
+NodeId dequantised(const OperatorUse& use, size_t input, int64_t axis = 1) {
+  return dequantise(use.builder, use.tensor(input), scaling_at(use, input + 1, input + 2, axis));
+}
+
+// By the scale at `input` and the zero point after it; without that, to the type of input `like`.
+Results quantised(const OperatorUse& use, NodeId x, size_t input, size_t like = 0) {
+  return {rescale(use.builder, x, scaling_at(use, input, input + 1),
+                  use.builder.dtype(use.tensor(use.has(input + 1) ? input + 1 : like)))};
+}
+
+Scaling own_scaling(const OperatorUse& use) {
+  Scaling scaling = scaling_at(use, 1, 2, use.integer("axis", 1));
+  scaling.block = use.integer("block_size", 0);
+  if (scaling.block < 0 || scaling.block > kMaxElements) reject("\"block_size\" is {}", scaling.block);
+  return scaling;
+}
+
+// "saturate" only bears on 8-bit floats, and "precision" on nothing that is computed in float32.
+Results quantize_linear(OperatorUse& use) {
+  DType dtype = use.has(2) ? use.builder.dtype(use.tensor(2)) : DType::kUint8;
+  if (use.integer("output_dtype", 0) != 0) dtype = use.result_type("output_dtype");
+  if (!is_narrow(dtype)) refuse("{} results", to_string(dtype));
+  return {rescale(use.builder, use.tensor(0), own_scaling(use), dtype)};
+}
+
+Results dequantize_linear(OperatorUse& use) {
+  if (use.integer("output_dtype", 0) != 0 && use.result_type("output_dtype") == DType::kFloat16)
+    use.foreign_result = ElementType::kFloat16;
+  return {dequantise(use.builder, use.tensor(0), own_scaling(use))};
+}
+
+// The least or the greatest of all elements and 0. Rows come first, so that threads can share them.
+NodeId extreme_of(Builder& b, NodeId x, bool greatest) {
+  const int rank = b.rank(x);
+  for (const std::vector<int>& axes : {axis_range(std::max(rank - 1, 0), rank), axis_range(0, rank)}) {
+    Formula f(b, axes);
+    const Scalar value = f.input(x);
+    x = f.reduce(greatest ? max(f.largest(value), 0) : min(f.smallest(value), 0));
+  }
+  return b.reshape(x, {});
+}
+
+Results quantise_dynamically(Builder& b, NodeId x) {
+  const NodeId low = extreme_of(b, x, false);
+  Formula range(b);
+  const Scalar width = range.input(extreme_of(b, x, true)) - range.input(low);
+  const NodeId scale = range.map(select(equal(width, 0), 1, width / UINT8_MAX));
+  Formula negated(b);
+  const NodeId zero = rescale(b, negated.map(-negated.input(low)), {scale}, DType::kUint8);
+  return {rescale(b, x, {scale, zero}, DType::kUint8), scale, zero};
+}
+
+Results dynamic_quantize_linear(OperatorUse& use) {
+  return quantise_dynamically(use.builder, use.float_tensor(0));
+}
+
+NodeId bytes_at(const OperatorUse& use, size_t input) {
+  const DType dtype = use.builder.dtype(use.tensor(input));
+  if (dtype != DType::kUint8 && dtype != DType::kInt8)
+    reject("input {} is {}, not uint8 or int8", input, to_string(dtype));
+  return use.tensor(input);
+}
+
+bool is_zero(const Builder& b, NodeId zero) {
+  return zero == kAbsent ||
+         (b.value(zero) != nullptr &&
+          std::ranges::all_of(b.value(zero)->values<uint8_t>(), [](uint8_t byte) { return byte == 0; }));
+}
+
+// A matrix product's zero point may also come with the rank of its operand.
+NodeId zero_point_for(Builder& b, NodeId x, NodeId zero, int64_t axis) {
+  if (b.dtype(zero) != b.dtype(x))
+    reject("the zero point is {}, but its operand is {}", to_string(b.dtype(zero)), to_string(b.dtype(x)));
+  if (b.rank(zero) < 2) return spread_over(b, zero, b.shape(x), {.axis = axis}, "zero point");
+  const int summed = b.rank(x) - (axis == -1 ? 2 : 1);
+  if (axis >= 0 || broadcast_shapes(b.shape(zero), b.shape(x)) != b.shape(x) ||
+      b.shape(b.with_rank(zero, b.rank(x)))[summed] != 1)
+    reject("a zero point of the shape {} does not fit {}", shape_text(b.shape(zero)), to_string(b.type(x)));
+  return zero;
+}
+
+// Less its zero point, in a type that a product takes as weights, and the limit of its magnitude.
+std::pair<NodeId, int> centred(Builder& b, NodeId x, NodeId zero, int64_t axis) {
+  if (zero != kAbsent) zero = zero_point_for(b, x, zero, axis);
+  if (b.dtype(x) != DType::kInt8 || !is_zero(b, zero)) {
+    x = convert(b, x, DType::kInt16);
+    if (zero != kAbsent) x = combine(b, Fn::kSub, x, convert(b, zero, DType::kInt16));
+  }
+  const Tensor* value = b.value(x);
+  return value != nullptr ? std::pair(b.constant(narrowest(*value)), limit_of(*value))
+                          : std::pair(x, limit_of(DType::kUint8));
+}
+
+// The data stays in bytes: its zero point times each column's sum is taken from the sums.
+NodeId multiply_integers(Builder& b, NodeId left, NodeId right, NodeId left_zero, NodeId right_zero) {
+  if (b.rank(left) == 0 || b.rank(right) == 0) reject("an operand is a scalar");
+  const bool has_rows = b.rank(left) > 1;
+  const bool has_columns = b.rank(right) > 1;
+  left = b.with_rank(left, 2);
+  const auto [weights, limit] =
+      centred(b, has_columns ? right : b.reshape(right, {b.shape(right)[0], 1}), right_zero, -1);
+  NodeId sums = b.matmul(left, weights, {identity_expr(DType::kInt32), {limit_of(b.dtype(left)), limit}});
+  if (left_zero != kAbsent) left_zero = zero_point_for(b, left, left_zero, -2);
+  if (!is_zero(b, left_zero)) {
+    Formula columns(b, {b.rank(weights) - 2});
+    const NodeId column_sums = columns.reduce(columns.sum(cast(columns.input(weights), DType::kInt32)));
+    sums =
+        combine(b, Fn::kSub, sums, combine(b, Fn::kMul, convert(b, left_zero, DType::kInt32), column_sums));
+  }
+  Shape shape = b.shape(sums);
+  if (!has_rows) shape.erase(shape.end() - 2);
+  if (!has_columns) shape.pop_back();
+  return b.reshape(sums, shape);
+}
+
+Results matmul_integer(OperatorUse& use) {
+  return {multiply_integers(use.builder, bytes_at(use, 0), bytes_at(use, 1), use.optional_tensor(2),
+                            use.optional_tensor(3))};
+}
+
+Results conv_integer(OperatorUse& use) {
+  Builder& b = use.builder;
+  NodeId data = bytes_at(use, 0);
+  if (use.has(2) && b.type(use.tensor(2)).elements() != 1)
+    reject("the data's zero point is {}, not a scalar", to_string(b.type(use.tensor(2))));
+  if (use.has(2) && (b.dtype(use.tensor(2)) != b.dtype(data) || !is_zero(b, use.tensor(2))))
+    data = centred(b, data, b.reshape(use.tensor(2), {}), 1).first;
+  const auto [weights, limit] = centred(b, bytes_at(use, 1), use.optional_tensor(3), 0);
+  return {convolve_integers(use, data, weights, {limit_of(DType::kUint8), limit})};
+}
+
+NodeId scaled_sums(const OperatorUse& use, NodeId sums, NodeId left_scale, NodeId right_scale, size_t bias) {
+  Builder& b = use.builder;
+  const NodeId result =
+      combine(b, Fn::kMul, convert(b, sums, DType::kFloat32), combine(b, Fn::kMul, left_scale, right_scale));
+  return use.has(bias) ? combine(b, Fn::kAdd, result, use.float_tensor(bias)) : result;
+}
+
+Results matmul_integer_to_float(OperatorUse& use) {
+  const NodeId sums = multiply_integers(use.builder, bytes_at(use, 0), bytes_at(use, 1),
+                                        use.optional_tensor(4), use.optional_tensor(5));
+  return {scaled_sums(use, sums, scaling_at(use, 2, 4).scale, scaling_at(use, 3, 5).scale, 6)};
+}
+
+Results dynamic_quantize_matmul(OperatorUse& use) {
+  const Results left = quantise_dynamically(use.builder, use.float_tensor(0));
+  const NodeId sums =
+      multiply_integers(use.builder, left[0], bytes_at(use, 1), left[2], use.optional_tensor(3));
+  return {scaled_sums(use, sums, left[1], scaling_at(use, 2, 3).scale, 4)};
+}
+
+// Sums of int32 in the scale of the product of inputs 0 and 3.
+NodeId bias_of(const OperatorUse& use, size_t input) {
+  if (!use.has(input)) return kAbsent;
+  Builder& b = use.builder;
+  if (b.dtype(use.tensor(input)) != DType::kInt32)
+    reject("the bias is {}, not int32", to_string(b.dtype(use.tensor(input))));
+  return combine(b, Fn::kMul, convert(b, use.tensor(input), DType::kFloat32),
+                 combine(b, Fn::kMul, use.tensor(1), use.tensor(4)));
+}
+
+// Runs `lower` on the channels-first form of `x`.
+NodeId channels_first(const OperatorUse& use, NodeId x, const std::function<NodeId(NodeId)>& lower) {
+  Builder& b = use.builder;
+  if (!use.flag("channels_last") || b.rank(x) < 3) return lower(x);
+  std::vector<int> there = axis_range(0, b.rank(x));
+  std::vector<int> back = there;
+  std::rotate(there.begin() + 1, there.end() - 1, there.end());
+  std::rotate(back.begin() + 1, back.begin() + 2, back.end());
+  return b.transpose(lower(b.transpose(x, there)), back);
+}
+
+Results qlinear_conv(OperatorUse& use) {
+  const auto convolve = [&](NodeId x) {
+    const NodeId weights = dequantised(use, 3, 0);
+    return use.as("Conv", {x, weights, bias_of(use, 8)})[0];
+  };
+  return quantised(use, channels_first(use, dequantised(use, 0), convolve), 6);
+}
+
+Results qlinear_matmul(OperatorUse& use) {
+  return quantised(use, use.as("MatMul", {dequantised(use, 0, -2), dequantised(use, 3, -1)})[0], 6);
+}
+
+Results qgemm(OperatorUse& use) {
+  const NodeId left = dequantised(use, 0);
+  const NodeId right = dequantised(use, 3, use.flag("transB") ? 0 : 1);
+  const NodeId bias = use.has(6) ? scale(use.builder, bias_of(use, 6), use.real("alpha", 1)) : kAbsent;
+  const NodeId result = use.as("Gemm", {left, right, bias})[0];
+  return use.has(7) ? quantised(use, result, 7) : Results{result};
+}
+
+template <Fn kFn>
+Results qlinear_binary(OperatorUse& use) {
+  const NodeId first = dequantised(use, 0);
+  return quantised(use, combine(use.builder, kFn, first, dequantised(use, 3)), 6);
+}
+
+Results around(const OperatorUse& use, std::string_view name, int64_t opset = kNewestOpset) {
+  return quantised(
+      use, channels_first(use, dequantised(use, 0), [&](NodeId x) { return use.as(name, {x}, opset)[0]; }),
+      3);
+}
+
+Results qlinear_concat(OperatorUse& use) {
+  std::vector<NodeId> fields;
+  for (size_t input = 2; input < use.inputs.size(); input += 3) fields.push_back(dequantised(use, input));
+  return quantised(use, use.as("Concat", fields)[0], 0, 2);
+}
+
+Results qlinear_where(OperatorUse& use) {
+  return quantised(use, use.as("Where", {use.tensor(0), dequantised(use, 1), dequantised(use, 4)})[0], 7, 1);
+}
+
+Results qattention(OperatorUse& use) {
+  Builder& b = use.builder;
+  return use.as("com.microsoft.Attention", {dequantise(b, use.tensor(0), scaling_at(use, 3, 6)),
+                                            dequantise(b, use.tensor(1), scaling_at(use, 4, 7)),
+                                            use.tensor(2), use.optional_tensor(5), use.optional_tensor(8)});
+}
+
+Results qembed_layer_normalization(OperatorUse& use) {
+  std::vector<NodeId> operands = {use.tensor(0), use.optional_tensor(1)};
+  for (size_t input = 2; input < 7; ++input)
+    operands.push_back(
+        use.has(input) ? dequantise(use.builder, use.tensor(input), scaling_at(use, input + 6, input + 11))
+                       : kAbsent);
+  operands.push_back(use.optional_tensor(7));
+  return use.as("com.microsoft.EmbedLayerNormalization", operands);
+}
+
+// Its weights lie as [directions, inputs, gates], with a scale for each direction or for each gate of one.
+Results dynamic_quantize_lstm(OperatorUse& use) {
+  Builder& b = use.builder;
+  const auto weights = [&](size_t input, size_t scale) {
+    if (b.rank(use.tensor(input)) != 3)
+      reject("input {} is {}, but needs 3 axes", input, to_string(b.type(use.tensor(input))));
+    const auto along = [&](NodeId values) {
+      const Shape& shape = b.shape(values);
+      if (shape.empty() || shape.size() > 2) reject("a scale or zero point is {}", to_string(b.type(values)));
+      return b.reshape(convert(b, values, DType::kFloat32), {shape[0], 1, shape.size() > 1 ? shape[1] : 1});
+    };
+    const NodeId centred =
+        combine(b, Fn::kSub, convert(b, use.tensor(input), DType::kFloat32), along(use.tensor(scale + 1)));
+    return b.transpose(combine(b, Fn::kMul, centred, along(scaling_at(use, scale, scale + 1).scale)),
+                       {0, 2, 1});
+  };
+  std::vector<NodeId> operands = {use.tensor(0), weights(1, 8), weights(2, 10)};
+  for (size_t input = 3; input < 8; ++input) operands.push_back(use.optional_tensor(input));
+  return use.as("LSTM", operands);
+}
+
+constexpr std::string_view kNarrow = "8 and 16 bits; per tensor, axis or block";
+constexpr Operator kOperators[] = {
+    {"ConvInteger", 4, "auto_pad dilations group kernel_shape pads strides", conv_integer},
+    {"DequantizeLinear", 3, "axis block_size output_dtype", dequantize_linear, kNarrow},
+    {"DynamicQuantizeLinear", 1, "", dynamic_quantize_linear},
+    {"MatMulInteger", 4, "", matmul_integer},
+    {"QLinearConv", 9, "auto_pad dilations group kernel_shape pads strides", qlinear_conv},
+    {"QLinearMatMul", 8, "", qlinear_matmul},
+    {"QuantizeLinear", 3, "axis block_size output_dtype precision saturate", quantize_linear, kNarrow},
+    {"com.microsoft.DequantizeLinear", 3, "axis", dequantize_linear},
+    {"com.microsoft.DynamicQuantizeLSTM", 12,
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget",
+     dynamic_quantize_lstm, "its states are not rounded"},
+    {"com.microsoft.DynamicQuantizeMatMul", 5, "", dynamic_quantize_matmul},
+    {"com.microsoft.MatMulIntegerToFloat", 7, "", matmul_integer_to_float},
+    {"com.microsoft.QAttention", 9, "mask_filter_value num_heads scale unidirectional", qattention},
+    {"com.microsoft.QEmbedLayerNormalization", 18, "epsilon", qembed_layer_normalization},
+    {"com.microsoft.QGemm", 9, "alpha transA transB", qgemm},
+    {"com.microsoft.QLinearAdd", 8, "", qlinear_binary<Fn::kAdd>},
+    {"com.microsoft.QLinearAveragePool", 5,
+     "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides",
+     [](OperatorUse& use) { return around(use, "AveragePool"); }},
+    {"com.microsoft.QLinearConcat", kAnyNumber, "axis", qlinear_concat},
+    {"com.microsoft.QLinearConv", 9, "auto_pad channels_last dilations group kernel_shape pads strides",
+     qlinear_conv},
+    {"com.microsoft.QLinearGlobalAveragePool", 5, "channels_last",
+     [](OperatorUse& use) { return around(use, "GlobalAveragePool"); }},
+    {"com.microsoft.QLinearLeakyRelu", 5, "alpha", [](OperatorUse& use) { return around(use, "LeakyRelu"); }},
+    {"com.microsoft.QLinearMul", 8, "", qlinear_binary<Fn::kMul>},
+    {"com.microsoft.QLinearReduceMean", 5, "axes keepdims",
+     [](OperatorUse& use) { return around(use, "ReduceMean", 13); }},
+    {"com.microsoft.QLinearSigmoid", 5, "", [](OperatorUse& use) { return around(use, "Sigmoid"); }},
+    {"com.microsoft.QLinearSoftmax", 5, "axis opset",
+     [](OperatorUse& use) { return around(use, "Softmax", use.integer("opset", 13)); }},
+    {"com.microsoft.QLinearWhere", 9, "", qlinear_where},
+    {"com.microsoft.QuantizeLinear", 3, "axis", quantize_linear},
+};
+
+}  // namespace
+
+std::span<const Operator> quantised_operators() { return kOperators; }
+
+}  // namespace graph_tune::onnx_import
