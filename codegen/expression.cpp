@@ -2,10 +2,12 @@
 
 #include <llvm/IR/Module.h>
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 #include <stdexcept>
 
+#include "codegen/byte_table.h"
 #include "codegen/integers.h"
 #include "codegen/math.h"
 #include "codegen/vectors.h"
@@ -122,12 +124,21 @@ Value function(Builder& k, Fn fn, DType dtype, Value a, Value b) {
                         : integer_function(k, fn, is_signed_integer(dtype), a, b);
 }
 
+// Whether a kQuantize term only widens bytes less their zero point, and so neither rounds nor saturates.
+bool only_widens(const Expr& expr, const Term& term) {
+  const Term& value = expr.terms[term.args[0]];
+  return term.dtype == DType::kInt16 && is_constant(expr.terms[term.args[1]], 1) &&
+         is_constant(expr.terms[term.args[2]], 0) && value.fn == Fn::kDequantize &&
+         size_of(expr.terms[value.args[0]].dtype) == 1 && is_constant(expr.terms[value.args[1]], 1);
+}
+
 // Emits terms on demand. An expression is a few dozen terms, so the recursion is shallow.
 struct Evaluator {
   Builder& k;
   const Expr& expr;
   Values& values;
   Leaf leaf;
+  bool scales_exactly = true;
   std::vector<int> uses = count_uses(expr);
 
   Value operator()(int number) {
@@ -141,10 +152,10 @@ struct Evaluator {
     if (term.dtype != DType::kFloat32 || term.fn != Fn::kAdd || term.exact) return nullptr;
     for (int side = 0; side < 2; ++side) {
       const Term& inner = expr.terms[term.args[side]];
-      if (uses[term.args[side]] > 1 || inner.fn != Fn::kMul) continue;
+      const bool scales = inner.fn == Fn::kDequantize && !scales_exactly;
+      if (uses[term.args[side]] > 1 || (inner.fn != Fn::kMul && !scales)) continue;
       const Value other = (*this)(term.args[1 - side]);
-      const Value first = (*this)(inner.args[0]);
-
+      const Value first = scales ? centred(inner.args[0], (*this)(inner.args[2])) : (*this)(inner.args[0]);
       return k.fma(first, (*this)(inner.args[1]), other);
     }
     return nullptr;
@@ -153,13 +164,17 @@ struct Evaluator {
   // A kQuantize term's first argument, in steps of its scale.
   Value in_steps(const Term& term) {
     const Value x = (*this)(term.args[0]);
-    return is_constant(expr.terms[term.args[1]], 1) ? x : k.ir().CreateFDiv(x, (*this)(term.args[1]));
+    const Term& scale = expr.terms[term.args[1]];
+    if (is_constant(scale, 1)) return x;
+    if (const auto inverse = static_cast<float>(1 / scale.real);
+        !scales_exactly && scale.fn == Fn::kConstant && std::isnormal(inverse))
+      return k.ir().CreateFMul(x, k.splat(inverse));
+    return k.ir().CreateFDiv(x, (*this)(term.args[1]));
   }
 
   Value unsaturated(const Term& term) {
     constexpr float kFar = 1 << 20;
     const Term& zero = expr.terms[term.args[2]];
-    if (only_widens(term)) return nearest_integers(k, in_steps(term));
     Value steps = minimum(k, k.splat(kFar), in_steps(term));
     // The least integer must not wrap around.
     if (zero.fn != Fn::kConstant || zero.real < 0) steps = maximum(k, steps, k.splat(-kFar));
@@ -173,26 +188,26 @@ struct Evaluator {
     llvm::IRBuilder<>& ir = k.ir();
     const auto less = [&](Value x, Value y) { return y == k.splat(0) ? x : ir.CreateFSub(x, y); };
     const Term& term = expr.terms[number];
-    if (term.fn != Fn::kQuantize) return less(convert(k, (*this)(number), term.dtype, DType::kFloat32), zero);
+    if (term.fn != Fn::kQuantize || values[number] != nullptr)
+      return less(convert(k, (*this)(number), term.dtype, DType::kFloat32), zero);
     const Value own = (*this)(term.args[2]);
     const auto [low, high] = range_of(term.dtype);
     const Value offset = own == zero ? k.splat(0) : ir.CreateFSub(zero, own);
-    if (only_widens(term)) return less(in_steps(term), offset);
+    if (only_widens(expr, term)) return less(in_steps(term), offset);
     Value steps = maximum(k, in_steps(term), less(k.splat(static_cast<float>(low)), own));
     steps = minimum(k, steps, less(k.splat(static_cast<float>(high)), own));
     const Value rounder = k.splat(0x1.8p23F);  // leaves no bits for a fraction
     return ir.CreateFSub(ir.CreateFAdd(steps, rounder), ir.CreateFAdd(rounder, offset));
   }
 
-  // Whether a kQuantize term only widens bytes less their zero point, and so neither rounds nor saturates.
-  bool only_widens(const Term& term) const {
-    const Term& value = expr.terms[term.args[0]];
-    return term.dtype == DType::kInt16 && is_constant(expr.terms[term.args[1]], 1) &&
-           is_constant(expr.terms[term.args[2]], 0) && value.fn == Fn::kDequantize &&
-           size_of(expr.terms[value.args[0]].dtype) == 1 && is_constant(expr.terms[value.args[1]], 1);
+  Value widened_bytes(const Term& term) {
+    const Term& centring = expr.terms[term.args[0]];
+    const Value words = convert(k, (*this)(centring.args[0]), expr.terms[centring.args[0]].dtype, term.dtype);
+    return k.ir().CreateSub(words, k.ir().CreateFPToSI((*this)(centring.args[2]), words->getType()));
   }
 
   Value emit(const Term& term) {
+    if (term.fn == Fn::kQuantize && only_widens(expr, term)) return widened_bytes(term);
     if (term.fn == Fn::kQuantize) return saturate(k, {unsaturated(term)}, term.dtype)[0];
     if (term.fn == Fn::kDequantize) {
       const Value steps = centred(term.args[0], (*this)(term.args[2]));
@@ -223,19 +238,29 @@ Value evaluate(Builder& k, const Expr& expr, int wanted, Values& values, Leaf le
   return Evaluator{k, expr, values, leaf}(wanted);
 }
 
-Values evaluate_to_store(Builder& k, const Expr& expr, DType stored, std::vector<Values>& values,
+Values evaluate_to_store(Builder& k, const Expr& expr, const Storing& how, std::vector<Values>& values,
                          llvm::function_ref<Value(int, const Term&)> leaf) {
+  const auto everywhere = [&](llvm::function_ref<Value(Evaluator&)> compute) {
+    return k.interleave(static_cast<int>(values.size()), [&](int i) {
+      const auto own_leaf = [&](const Term& term) { return leaf(i, term); };
+      Evaluator evaluator{k, expr, values[i], own_leaf, how.scales_exactly};
+      return compute(evaluator);
+    });
+  };
+  const auto quantised = [&](const Term& term) {
+    return saturate(k, everywhere([&](Evaluator& at) { return at.unsaturated(term); }), term.dtype);
+  };
+  if (const auto table = find_byte_table(expr, k.target())) {
+    const Values found = look_up(k, *table, quantised(expr.terms[table->key]));
+    for (size_t i = 0; i < values.size(); ++i) values[i][table->result] = found[i];
+  }
   const int last = static_cast<int>(expr.terms.size()) - 1;
   const Term& result = expr.terms[last];
-  const bool narrows = result.fn == Fn::kQuantize && stored == result.dtype;
-  const Values results = k.interleave(static_cast<int>(values.size()), [&](int i) {
-    const auto own_leaf = [&](const Term& term) { return leaf(i, term); };
-    Evaluator evaluator{k, expr, values[i], own_leaf};
-    if (narrows) return evaluator.unsaturated(result);
-    return stored == result.dtype ? to_memory(k, evaluator(last), stored)
-                                  : evaluator.centred(last, k.splat(0));
-  });
-  return narrows ? saturate(k, results, stored) : results;
+  if (how.dtype != result.dtype)
+    return everywhere([&](Evaluator& at) { return at.centred(last, k.splat(0)); });
+  if (result.fn == Fn::kQuantize && values[0][last] == nullptr && !only_widens(expr, result))
+    return quantised(result);
+  return everywhere([&](Evaluator& at) { return to_memory(k, at(last), how.dtype); });
 }
 
 Value reduce_step(Builder& k, const Term& reduction, Value sum, Value value) {

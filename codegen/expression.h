@@ -13,9 +13,15 @@ using Leaf = llvm::function_ref<Value(const Term&)>;
 // is needed gets emitted. Reductions must be known.
 Value evaluate(Builder& k, const Expr& expr, int wanted, Values& values, Leaf leaf);
 
-// The expression's result at several places, with `values` for each, as memory of type `stored` holds it.
-// That is the result's own type, or float32 in place of integers.
-Values evaluate_to_store(Builder& k, const Expr& expr, DType stored, std::vector<Values>& values,
+struct Storing {
+  DType dtype = DType::kFloat32;  // the result's own, or float32 in place of integers
+  // Otherwise quantising multiplies by the inverse of a scale, and dequantising may join a multiply-add. That
+  // suits a sum, which is rounded anyway.
+  bool scales_exactly = true;
+};
+
+// The expression's result at several places, with `values` for each, as memory holds it.
+Values evaluate_to_store(Builder& k, const Expr& expr, const Storing& how, std::vector<Values>& values,
                          llvm::function_ref<Value(int, const Term&)> leaf);
 
 // One step of a reduction, and the value that it starts from.

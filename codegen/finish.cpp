@@ -9,6 +9,7 @@ namespace graph_tune::emit {
 namespace {
 
 constexpr int kRegistersOfALongFormula = 5;
+constexpr int kPackedTogether = 4;
 
 bool is_sum(const Term& term) { return term.fn == Fn::kInput && term.integer == 0; }
 
@@ -87,7 +88,7 @@ void Finisher::store(const Sums& sums, int lanes) const {
   // Otherwise each pixel is stored at once, which frees its register.
   const int pixels = static_cast<int>(sums.values.size());
   const int together = std::max(sums.parked ? k.target().registers / kRegistersOfALongFormula : 1,
-                                static_cast<int>(sizeof(float) / size_of(access(0).dtype)));
+                                is_quantised(expr) ? kPackedTogether : 1);
   const int even = sums.parked ? static_cast<int>(ceil_div(pixels, ceil_div(pixels, together))) : together;
   const int most = access(0).channel.has_gaps() ? pixels : even;
   for (int first = 0; first < pixels; first += most) {
@@ -97,18 +98,19 @@ void Finisher::store(const Sums& sums, int lanes) const {
       inputs[0].push_back(sums.parked ? load(k, *sums.parked + int64_t{p} * k.lanes()) : sums.values[p]);
     std::vector<Values> values(batch, Values(expr.terms.size()));
     for (int p = 0; sum_term_ >= 0 && p < batch; ++p) values[p][sum_term_] = inputs[0][p];
-    const Values results = evaluate_to_store(k, expr, access(0).dtype, values, [&](int p, const Term& term) {
-      const Access& by = access(term.integer);
-      Values& loaded = inputs[term.integer];
-      if (is_sum(term)) {
-        const bool is_int32 = loaded[p]->getType()->isIntOrIntVectorTy(32);
-        return is_int32 ? convert(k, loaded[p], DType::kInt32, term.dtype) : loaded[p];
-      }
-      if (loaded.empty())
-        loaded =
-            load_pixels(k, addresses_[term.integer] + first * by.pixel, by.channel, lanes, {by.pixel}, batch);
-      return from_memory(k, loaded[p], term.dtype);
-    });
+    const Values results =
+        evaluate_to_store(k, expr, {access(0).dtype, false}, values, [&](int p, const Term& term) {
+          const Access& by = access(term.integer);
+          Values& loaded = inputs[term.integer];
+          if (is_sum(term)) {
+            const bool is_int32 = loaded[p]->getType()->isIntOrIntVectorTy(32);
+            return is_int32 ? convert(k, loaded[p], DType::kInt32, term.dtype) : loaded[p];
+          }
+          if (loaded.empty())
+            loaded = load_pixels(k, addresses_[term.integer] + first * by.pixel, by.channel, lanes,
+                                 {by.pixel}, batch);
+          return from_memory(k, loaded[p], term.dtype);
+        });
     const Access& to = access(0);
     store_pixels(k, results, addresses_[0] + first * to.pixel, to.channel, lanes, to.pixel);
   }

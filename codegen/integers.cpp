@@ -114,8 +114,10 @@ Values saturate(Builder& k, const Values& integers, DType dtype) {
   const size_t together = k.target().is_x86() && k.lanes() < 16 ? 4 / size_of(dtype) : 1;
   Values narrow;
   for (size_t first = 0; first < integers.size();) {
-    const size_t count = std::min(together, std::bit_floor(integers.size() - first));
-    Value all = join(k, {&integers[first], &integers[first] + count});
+    const size_t count = std::min(together, integers.size() - first);
+    Values some(&integers[first], &integers[first] + count);
+    some.resize(std::bit_ceil(count), some.back());
+    Value all = join(k, some);
     all = ir.CreateBinaryIntrinsic(ids::smax, all, llvm::ConstantInt::getSigned(all->getType(), low));
     all = ir.CreateBinaryIntrinsic(ids::smin, all, llvm::ConstantInt::getSigned(all->getType(), high));
     all = ir.CreateTrunc(all, with_elements(all, k.memory_type(dtype)));

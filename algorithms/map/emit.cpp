@@ -166,7 +166,7 @@ class MapEmitter {
     walk(k_, nest_, true, outer, [&](const Point& point) {
       Known values = outer.lanes.empty() ? Known(point.lanes.size(), known[0]) : known;
       const Values results =
-          evaluate_to_store(k_, spec_.expr, terms_.back().dtype, values,
+          evaluate_to_store(k_, spec_.expr, {terms_.back().dtype}, values,
                             [&](int vector, const Term& leaf) { return load_leaf(leaf, point, vector)[0]; });
       for (int vector = 0; std::cmp_less(vector, results.size()); ++vector)
         store_result(results[vector], point, vector);

@@ -17,8 +17,10 @@ bool can_spread(int spread, const WorkloadStage& stage, const Target& target) {
 }
 
 bool fits_registers(const Tiling& s, Target target) {
-  // Without an instruction that multiplies and adds, a product takes a register.
-  if (s.dot == 1 || (s.dot > 1 && target.dot_products.empty())) --target.registers;
+  // Without an instruction that multiplies and adds, a product takes a register, and that of bytes a constant
+  // too.
+  if (s.dot == 1 || target.dot_products.empty())
+    target.registers -= std::min(s.dot, 1) + (s.dot == 4 && s.vectors > 1 ? 1 : 0);
   return graph_tune::fits_registers(s.pixels, s.vectors, target);
 }
 
