@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "codegen/vectors.h"
+#include "codegen/x86.h"
 #include "graph/reference.h"
 
 namespace graph_tune::emit {
@@ -52,8 +53,8 @@ Value constant_bytes(Builder& k, std::span<const uint8_t> bytes) {
 // A shuffle looks 16 entries up, and gives 0 for a negative key. So a key meets the rows of its half of the
 // table up to its own, and each row holds its difference from the one before.
 Value look_up_on_x86(Builder& k, const ByteTable& table, Value keys) {
-  constexpr std::array<ids::ID, 3> kShuffle = {ids::x86_ssse3_pshuf_b_128, ids::x86_avx2_pshuf_b,
-                                               ids::x86_avx512_pshuf_b_512};
+  constexpr ByWidth kShuffle = {ids::x86_ssse3_pshuf_b_128, ids::x86_avx2_pshuf_b,
+                                ids::x86_avx512_pshuf_b_512};
   llvm::IRBuilder<>& ir = k.ir();
   Value found = nullptr;
   for (const int half : {0, 128}) {
@@ -66,7 +67,7 @@ Value look_up_on_x86(Builder& k, const ByteTable& table, Value keys) {
       }
       if (row > 0)
         key = ir.CreateBinaryIntrinsic(ids::ssub_sat, key, llvm::ConstantInt::get(key->getType(), 16));
-      const Value part = ir.CreateIntrinsic(kShuffle[k.lanes() / 8], {}, {constant_bytes(k, entries), key});
+      const Value part = x86_call(k, kShuffle, {constant_bytes(k, entries), key});
       found = found != nullptr ? ir.CreateXor(found, part) : part;
     }
   }
@@ -90,7 +91,7 @@ Value look_up_on_arm(Builder& k, const ByteTable& table, Value keys) {
 }  // namespace
 
 std::optional<ByteTable> find_byte_table(const Expr& expr, const Target& target) {
-  if (target.is_x86() && !target.has("avx2")) return std::nullopt;
+  if (target.is_x86() && !target.has("sse4.2")) return std::nullopt;
   ByteTable table;
   Expr best;
   int most = kInstructionsOfALookUp;

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "codegen/vectors.h"
+#include "codegen/x86.h"
 #include "graph/dtype.h"
 
 namespace graph_tune::emit {
@@ -12,8 +13,7 @@ namespace {
 
 namespace ids = llvm::Intrinsic;
 
-// An instruction's intrinsics for registers of 4, 8 and 16 lanes.
-using ByWidth = std::array<ids::ID, 3>;
+constexpr ByWidth kRound = {ids::x86_sse2_cvtps2dq, ids::x86_avx_cvt_ps2dq_256};
 constexpr ByWidth kMultiplyWords = {ids::x86_sse2_pmadd_wd, ids::x86_avx2_pmadd_wd,
                                     ids::x86_avx512_pmaddw_d_512};
 constexpr ByWidth kMultiplyBytes = {ids::x86_ssse3_pmadd_ub_sw_128, ids::x86_avx2_pmadd_ub_sw,
@@ -23,21 +23,6 @@ constexpr ByWidth kDotOfWords = {ids::x86_avx512_vpdpwssd_128, ids::x86_avx512_v
 constexpr ByWidth kDotOfBytes = {ids::x86_avx512_vpdpbusd_128, ids::x86_avx512_vpdpbusd_256,
                                  ids::x86_avx512_vpdpbusd_512};
 
-Value call(Builder& k, const ByWidth& instruction, const Values& arguments) {
-  // AVX alone has integer instructions only for half of a register.
-  if (k.lanes() > 4 && !k.target().has("avx2")) {
-    Values halves;
-    for (int half = 0; half < 2; ++half) {
-      Values parts;
-      for (const Value whole : arguments)
-        parts.push_back(slice(k, whole, half * width_of(whole) / 2, width_of(whole) / 2));
-      halves.push_back(k.ir().CreateIntrinsic(instruction[0], {}, parts));
-    }
-    return join(k, halves);
-  }
-  return k.ir().CreateIntrinsic(instruction[k.lanes() / 8], {}, arguments);
-}
-
 llvm::Type* with_elements(Value vector, llvm::Type* element) {
   return vector->getType()->getWithNewType(element);
 }
@@ -45,14 +30,15 @@ llvm::Type* with_elements(Value vector, llvm::Type* element) {
 Value add_on_x86(Builder& k, int depth, Value sums, Value data, Value weights) {
   llvm::IRBuilder<>& ir = k.ir();
   if (!k.target().dot_products.empty()) {
-    return call(k, depth == 4 ? kDotOfBytes : kDotOfWords,
-                {sums, ir.CreateBitCast(data, sums->getType()), ir.CreateBitCast(weights, sums->getType())});
+    return x86_call(
+        k, depth == 4 ? kDotOfBytes : kDotOfWords,
+        {sums, ir.CreateBitCast(data, sums->getType()), ir.CreateBitCast(weights, sums->getType())});
   }
   if (depth == 4) {
-    data = call(k, kMultiplyBytes, {data, weights});
+    data = x86_call(k, kMultiplyBytes, {data, weights});
     weights = llvm::ConstantInt::get(data->getType(), 1);
   }
-  return ir.CreateAdd(sums, call(k, kMultiplyWords, {data, weights}));
+  return ir.CreateAdd(sums, x86_call(k, kMultiplyWords, {data, weights}));
 }
 
 Value add_on_arm(Builder& k, int depth, Value sums, Value data, Value weights) {
@@ -98,9 +84,7 @@ Value nearest_integers(Builder& k, Value floats) {
     const Value number = ir.CreateMaxNum(floats, k.splat(INT32_MIN));
     return ir.CreateIntrinsic(ids::aarch64_neon_fcvtns, {type, floats->getType()}, {number});
   }
-  if (k.lanes() < 16)
-    return ir.CreateIntrinsic(k.lanes() == 8 ? ids::x86_avx_cvt_ps2dq_256 : ids::x86_sse2_cvtps2dq, {},
-                              {floats});
+  if (k.lanes() < 16 || !k.target().has("avx512bw")) return x86_call(k, kRound, {floats});
   constexpr int kCurrentRounding = 4;
   return ir.CreateIntrinsic(
       ids::x86_avx512_mask_cvtps2dq_512, {},

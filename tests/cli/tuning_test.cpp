@@ -186,7 +186,7 @@ TEST_F(Tune, CtrlCAfterTheTuningEndsItsReport) {
 TEST_F(Tune, GoesOnWhenItsWorkerIsKilledCrashesOrFreezes) {
   for (const char* signal : {"KILL", "SEGV", "STOP"}) {
     const Ending ending = script(
-        fmt::format("rm -f log; start {}; await_lines 1; find_worker; kill -{} $worker; await_end $worker\n"
+        fmt::format("rm -f log; start {}; await_lines 2; find_worker; kill -{} $worker; await_end $worker\n"
                     "await_lines $(($(lines) + 12)); kill $tuner; wait $tuner",
                     endless("--timeout 2"), signal));
     EXPECT_EQ(ending.status, 130) << signal << ending.err;

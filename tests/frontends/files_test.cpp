@@ -55,13 +55,6 @@ TEST(Weights, NarrowTypesAreReadFromTheInt32List) {
   expect_outcome(on_counting_inputs(import_proto(model)), {2}, {1.5, -2});
 }
 
-TEST(Weights, ArithmeticInFloat16IsRefused) {
-  onnx::ModelProto model = model_with_weights(onnx::TensorProto::FLOAT16, "a = Add(w, w) y = Cast<to=1>(a)");
-  weights_of(model).set_raw_data("abcd");
-  EXPECT_THAT(message_of<UnsupportedError>([&] { import_proto(model); }),
-              HasSubstr("Add with float16 operands"));
-}
-
 TEST(Weights, ShortRawDataIsRejected) {
   onnx::ModelProto model = model_with_weights(onnx::TensorProto::FLOAT);
   weights_of(model).set_raw_data("abcd");

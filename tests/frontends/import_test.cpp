@@ -89,19 +89,14 @@ TEST(Refusal, NamesEverythingAtOnce) {
                     HasSubstr("Reshape with \"shape\" known only at run time")));
 }
 
-TEST(Refusal, SaysThatAModelIsQuantised) {
-  EXPECT_THAT(refusal("(float[4] x) => (float[] y) { q = QuantizeLinear(x, x) y = DequantizeLinear(q, x) }"),
-              HasSubstr("is quantised"));
-}
-
 TEST(Refusal, SaysThatOnnxRuntimeHasOptimisedAModel) {
-  EXPECT_THAT(refusal("(float[4] x) => (float[] y) { y = com.microsoft.FastGelu(x) }"),
-              AllOf(HasSubstr("optimised by ONNX Runtime"), Not(HasSubstr("quantised"))));
+  EXPECT_THAT(refusal("(float[4] x) => (float[] y) { y = com.microsoft.MultiHeadAttention(x) }"),
+              HasSubstr("optimised by ONNX Runtime"));
 }
 
 TEST(Refusal, CoversTypesAndFutureOpsets) {
-  EXPECT_THAT(refusal("(float16[4] x) => (float16[] y) { y = Relu(x) }"), HasSubstr("float16 inputs"));
-  EXPECT_THAT(refusal("(float[4] x) => (float16[] y) { y = Cast<to=10>(x) }"), HasSubstr("float16"));
+  EXPECT_THAT(refusal("(bfloat16[4] x) => (bfloat16[] y) { y = Relu(x) }"), HasSubstr("bfloat16 inputs"));
+  EXPECT_THAT(refusal("(float[4] x) => (uint32[] y) { y = Cast<to=12>(x) }"), HasSubstr("uint32"));
   EXPECT_THAT(refusal("(float[4] x) => (float[] y) { y = Relu(x) }", 99), HasSubstr("opset 99"));
 }
 

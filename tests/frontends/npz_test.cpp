@@ -38,7 +38,7 @@ TEST(Npy, BadArraysAreRejectedWithTheirCause) {
     return message_of<InputError>(
         [&] { read_array("'descr': " + type + ", 'fortran_order': False, 'shape': " + shape, "12345678"); });
   };
-  EXPECT_THAT(rejection("'<f2'", "(1,)"), AllOf(HasSubstr("float16"), HasSubstr("astype")));
+  EXPECT_THAT(rejection("'<u4'", "(1,)"), AllOf(HasSubstr("uint32"), HasSubstr("astype")));
   EXPECT_THAT(rejection("'|O'", "(1,)"), HasSubstr("Python objects"));
   EXPECT_THAT(rejection("[('a', '<f4')]", "(2,)"), HasSubstr("plain numbers"));
   EXPECT_THAT(rejection("'<f4'", "(3,)"), HasSubstr("float32[3]"));

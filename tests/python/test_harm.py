@@ -288,14 +288,14 @@ def test_the_hint_for_open_dimensions_can_be_pasted_and_is_short(tmp_path):
 
 
 def test_inspect_finds_what_is_unsupported_before_the_shapes_are_fixed(tmp_path):
-    model = model_for("h = Cast <to = 10> (x) s = Mul(h, h) y = Cast <to = 1> (s)", {"x": noise(2, 4)})
+    model = model_for("h = Cast <to = 12> (x) s = Mul(h, h) y = Cast <to = 1> (s)", {"x": noise(2, 4)})
     model.graph.input[0].type.tensor_type.shape.dim[1].dim_param = "length"
     onnx.save(model, tmp_path / "m.onnx")
-    assert "float16" in command(tmp_path, "inspect", "m.onnx", status=3).stdout
+    assert "uint32" in command(tmp_path, "inspect", "m.onnx", status=3).stdout
 
 
 def test_a_wrong_element_type_names_the_one_that_is_needed(folder):
-    feed = {"image": image()["image"].astype(np.float16)}
+    feed = {"image": image()["image"].astype(np.complex64)}
     with pytest.raises(InputError, match="convert it to float32,"):
         InferenceSession(convnet()).run(None, feed)
     with pytest.raises(InputError, match="convert it to float32,"):

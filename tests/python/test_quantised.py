@@ -1,0 +1,216 @@
+"""Quantised, float16 and fused models, against ONNX Runtime and against values worked out here."""
+
+import subprocess
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from graph_tune import InferenceSession, InputError, tune
+from models import command, compute, model_for, noise
+from onnx import helper
+from onnxruntime import quantization
+from onnxruntime.quantization import QuantFormat, QuantType
+
+
+def as_written(model, feed):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
+
+
+def rms(array):
+    return np.sqrt(np.mean(np.square(array, dtype=np.float64)))
+
+
+def picture(seed=0):
+    return {"x": noise(1, 3, 24, 24, seed=seed)}
+
+
+def small_network():
+    nodes = """a = Conv <pads = [1, 1, 1, 1]> (x, w1, b1)  b = Relu(a)
+        c = Conv(b, w2)  s = Sigmoid(c)  d = Mul(c, s)
+        e = Conv <pads = [1, 1, 1, 1], group = 32> (d, w3)  f = Conv(e, w4)  g = Add(f, b)
+        h = Conv <pads = [1, 1, 1, 1]> (g, w5)  i = Concat <axis = 1> (h, b)
+        j = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (i)
+        k = AveragePool <kernel_shape = [3, 3], strides = [3, 3]> (j)  l = Flatten(k)
+        y = Gemm <transB = 1> (l, w6, b6)"""
+    shapes = [(16, 3, 3, 3), (32, 16, 1, 1), (32, 1, 3, 3), (16, 32, 1, 1), (16, 16, 3, 3), (100, 512)]
+    weights = {
+        f"w{i + 1}": noise(*s, seed=i) / np.float32(np.prod(s[1:]) ** 0.5) for i, s in enumerate(shapes)
+    }
+    model = model_for(nodes, picture(), opset=21, b1=noise(16), b6=noise(100), **weights)
+    return onnx.shape_inference.infer_shapes(model)
+
+
+class Pictures(quantization.CalibrationDataReader):
+    def __init__(self):
+        self.feeds = map(picture, range(1, 5))
+
+    def get_next(self):
+        return next(self.feeds, None)
+
+
+def quantised(folder, **options):
+    source, path = folder / "float.onnx", folder / "quantised.onnx"
+    onnx.save(small_network(), source)
+    if options.pop("dynamic", False):
+        quantization.quantize_dynamic(source, path, **options)
+    else:
+        quantization.quantize_static(source, path, Pictures(), **options)
+    return path
+
+
+def assert_near(got, path):
+    """Roundings that tip over must stay well below what quantising changed."""
+    wanted = as_written(onnx.load(path), picture())[0]
+    assert rms(got - wanted) < 0.5 * rms(wanted - as_written(small_network(), picture())[0])
+
+
+UNSIGNED = {"activation_type": QuantType.QUInt8, "per_channel": True}
+FORMS = {
+    "unsigned": UNSIGNED,
+    "signed": {},
+    "seven bits": {**UNSIGNED, "reduce_range": True},
+    "zero points on weights": {**UNSIGNED, "weight_type": QuantType.QUInt8},
+    "sixteen bits": {"activation_type": QuantType.QInt16},
+    "partly": {"op_types_to_quantize": ["Conv"]},
+    "operators": {**UNSIGNED, "reduce_range": True, "quant_format": QuantFormat.QOperator},
+    "dynamic": {"dynamic": True, "weight_type": QuantType.QUInt8},
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_of_the_quantiser(form, tmp_path):
+    path = quantised(tmp_path, **FORMS[form])
+    assert_near(InferenceSession(path).run(None, picture())[0], path)
+
+
+def test_a_quantised_model_is_tuned_explained_and_compiled(tmp_path):
+    path = quantised(tmp_path, **FORMS["seven bits"])
+    done = command(tmp_path, path, "--records", "r.log", "-o", "c.json", "--trials", 40, "--report", "r.html")
+    assert "failed" not in done.stderr
+    assert "u8*i8" in command(tmp_path, "explain", path, "--config", "c.json").stdout
+    command(tmp_path, "compile", path, "--config", "c.json", "-o", "libnet.so")
+    np.savez(tmp_path / "in.npz", **picture())
+    command(tmp_path, "run", "libnet.so", "--inputs", "in.npz", "--outputs", "out.npz")
+    assert_near(np.load(tmp_path / "out.npz")["y"], path)
+
+
+FILTER = """#include <stdio.h>
+#include <stdlib.h>
+#include "net.h"
+int main(void) {
+  static char in[1 << 16], out[1 << 16];
+  const void* inputs[] = {in};
+  void* outputs[] = {out};
+  net_context* context = NULL;
+  if (fread(in, 1, sizeof in, stdin) == 0 || net_create(1, &context) != 0) return 3;
+  if (net_run(context, inputs, outputs) != 0) return 4;
+  return fwrite(out, 1, sizeof out, stdout) == 0;
+}
+"""
+
+
+def run_on_arm(folder, model, cpu, emulated, data):
+    target = f"llvm -mtriple=aarch64-linux-gnu -mcpu={cpu}"
+    command(folder, "compile", model, "--target", target, "-o", "libnet.so")
+    (folder / "filter.c").write_text(FILTER)
+    subprocess.run(["aarch64-linux-gnu-gcc", "filter.c", "./libnet.so"], cwd=folder, check=True)
+    emulator = ["qemu-aarch64", "-cpu", emulated, "-L", "/usr/aarch64-linux-gnu", "-E", "LD_LIBRARY_PATH=."]
+    return subprocess.run([*emulator, "./a.out"], cwd=folder, input=data, capture_output=True, check=False)
+
+
+@pytest.mark.parametrize("cpu", ["neoverse-n1", "cortex-a72"])
+def test_arm_with_and_without_its_dot_product(cpu, tmp_path):
+    path = quantised(tmp_path, **UNSIGNED)
+    done = run_on_arm(tmp_path, path, cpu, cpu, picture()["x"].tobytes())
+    assert_near(np.frombuffer(done.stdout, np.float32, 100), path)
+
+
+def test_sdot_is_exact_and_a_cpu_without_it_is_told(tmp_path):
+    feed = {"x": np.full((1, 64, 4, 4), 255, np.uint8)}
+    weights = np.stack([np.full((64, 3, 3), 127, np.int8), np.full((64, 3, 3), -127, np.int8)])
+    onnx.save(model_for("y = ConvInteger <pads = [1, 1, 1, 1]> (x, w)", feed, w=weights), tmp_path / "m.onnx")
+    done = run_on_arm(tmp_path, "m.onnx", "neoverse-n1", "neoverse-n1", feed["x"].tobytes())
+    sums = 255 * 127 * 64 * np.outer([2, 3, 3, 2], [2, 3, 3, 2])
+    np.testing.assert_array_equal(np.frombuffer(done.stdout, np.int32, 32).reshape(2, 4, 4), [sums, -sums])
+    assert run_on_arm(tmp_path, "m.onnx", "neoverse-n1", "cortex-a72", b"x").returncode == 3
+
+
+def test_halves_round_to_even_and_the_rest_saturates():
+    x = np.float32([0.5, 1.5, 2.5, -0.5, -1.5, 1e3, -1e3, 1e30, -1e30, np.inf, -np.inf]) * 3
+    got = compute("y = QuantizeLinear(x, s, z)", {"x": x}, s=3.0, z=np.int8(-5))
+    np.testing.assert_array_equal(got, [-5, -3, -3, -5, -7, 127, -128, 127, -128, 127, -128])
+
+
+def test_padding_holds_the_zero_point():
+    feed = {"x": np.full((1, 8, 5, 5), 77, np.uint8)}
+    nodes = "y = ConvInteger <pads = [1, 1, 1, 1]> (x, w, z)"
+    assert not compute(nodes, feed, w=np.full((8, 8, 3, 3), 9, np.int8), z=np.uint8(77)).any()
+
+
+def test_a_scale_for_each_block():
+    weights = {"w": (noise(64, 8) * 30).astype(np.int8), "s": 0.1 + noise(4, 8, seed=1) ** 2}
+    feed = {"x": noise(3, 64, seed=2)}
+    got = compute(
+        "v = DequantizeLinear <axis = 0, block_size = 16> (w, s)  y = MatMul(x, v)", feed, 21, **weights
+    )
+    np.testing.assert_allclose(
+        got, feed["x"] @ (weights["w"] * weights["s"].repeat(16, 0)), rtol=1e-4, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("scale", [0.0, -1.0, np.nan, np.float32([1, 2])])
+def test_a_bad_scale_is_a_bad_file(scale):
+    with pytest.raises(InputError, match="scale"):
+        compute("y = DequantizeLinear(x, s)", {"x": np.zeros((2, 3), np.uint8)}, s=scale)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.uint16, np.float16])
+def test_narrow_types_pass_through_casts_and_files(dtype, tmp_path):
+    feed = {"x": np.arange(0, 120, 7).astype(dtype)}
+    code = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    nodes = f"a = Cast <to = 1> (x)  b = Add(a, one)  y = Cast <to = {code}> (b)"
+    onnx.save(model_for(nodes, feed, one=1.0), tmp_path / "m.onnx")
+    np.savez(tmp_path / "in.npz", **feed)
+    command(tmp_path, "run", "m.onnx", "--inputs", "in.npz", "--outputs", "out.npz")
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["y"], feed["x"] + dtype(1), strict=True)
+
+
+def test_a_float16_model_takes_and_gives_float16():
+    feed = {"x": noise(5, 64).astype(np.float16)}
+    weights = (noise(64, 48, seed=1) / 8).astype(np.float16)
+    model = model_for("a = MatMul(x, w)  y = Tanh(a)", feed, w=weights)
+    config = tune(model.SerializeToString(), trials=8).config
+    got = InferenceSession(model, config).run(None, feed)[0]
+    assert got.dtype == np.float16
+    np.testing.assert_allclose(got, np.tanh(np.float32(feed["x"]) @ np.float32(weights)), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = com.microsoft.Attention <num_heads = 4> (x, w3, b3, mask)",
+        "y = com.microsoft.Attention <num_heads = 2, unidirectional = 1> (x, w3, b3, lengths)",
+        "t = Neg(x)  u = Mul(t, t)  y = com.microsoft.SkipLayerNormalization(x, u, b, b, b)",
+        "y, m = com.microsoft.EmbedLayerNormalization(ids, mask, table, table, table, b, b, mask)",
+        "y = com.microsoft.BiasGelu(x, b)",
+        "y = com.microsoft.FastGelu(x, b)",
+        "y = com.microsoft.FusedMatMul <alpha = 0.5, transB = 1> (x, table)",
+    ],
+)
+def test_fused_transformer_operators(nodes):
+    mask = np.int32([[1] * 6, [1] * 4 + [0] * 2])
+    feed = {"x": noise(2, 6, 16), "mask": mask, "lengths": mask.sum(1, dtype=np.int32), "ids": mask * 3 + 1}
+    weights = {
+        "w3": noise(16, 48, seed=1) / 4,
+        "b3": noise(48),
+        "b": noise(16),
+        "table": noise(9, 16, seed=2),
+    }
+    model = model_for(nodes, feed, **weights)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    np.testing.assert_allclose(
+        InferenceSession(model).run(None, feed)[0], as_written(model, feed)[0], atol=1e-4
+    )
