@@ -1,4 +1,10 @@
 // The main form, which tunes a model and writes its config, and graph_tune tune, which only measures.
+#include <fmt/format.h>
+
+#include <charconv>
+#include <cstring>
+#include <utility>
+
 #include "cli/commands.h"
 #include "cli/common_flags.h"
 #include "cli/console.h"
@@ -25,6 +31,42 @@ std::map<std::string, std::string> pins_from(const Arguments& arguments) {
   return pins;
 }
 
+// Each array has one more leading axis than its input.
+std::vector<NamedTensors> samples_from(const std::string& path) {
+  std::vector<NamedTensors> samples;
+  bool is_first = true;
+  for (const auto& [name, all] : load_npz(path)) {
+    const Shape& shape = all.shape();
+    if (shape.empty() || all.type().elements() == 0 ||
+        (!std::exchange(is_first, false) && shape[0] != std::ssize(samples))) {
+      throw InputError(fmt::format(
+          "{}: \"{}\" is {}, but every array needs the same number of samples along its first axis", path,
+          name, to_string(all.type())));
+    }
+    samples.resize(shape[0]);
+    const std::byte* from = all.data();
+    for (NamedTensors& sample : samples) {
+      Tensor one({all.dtype(), {shape.begin() + 1, shape.end()}});
+      std::memcpy(one.data(), from, one.type().bytes());
+      from += one.type().bytes();
+      sample[name] = std::move(one);
+    }
+  }
+  if (samples.empty()) throw InputError(path + " holds no samples");
+  return samples;
+}
+
+double max_error_from(const Arguments& arguments) {
+  const std::string text = arguments.text("--max-error");
+  double value = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, value).ptr != end || !(value > 0))
+    throw InputError("--max-error is \"" + text + "\"; use a number above 0, such as 0.02");
+  if (!arguments.has("--calibration"))
+    throw InputError("--max-error needs samples of real inputs: give --calibration");
+  return value;
+}
+
 void print_tasks(const Arguments& arguments, const Model& model) {
   print((arguments.has("--json") ? tasks_json : tasks_table)(list_tasks(model)));
 }
@@ -36,12 +78,16 @@ void tune_and_select(const Arguments& arguments) {
   options.baselines = arguments.has("--report");
   options.inputs = given_inputs(arguments);
   options.config_path = arguments.text("--output", beside_work(arguments, ".best.json"));
-  const Model model = Model::load(arguments.text("MODEL"), load_options(arguments, options.inputs));
+  if (arguments.has("--max-error")) options.max_error = max_error_from(arguments);
+  if (arguments.has("--calibration")) options.calibration = samples_from(arguments.text("--calibration"));
+  const NamedTensors& example = options.calibration.empty() ? options.inputs : options.calibration[0];
+  const Model model = Model::load(arguments.text("MODEL"), load_options(arguments, example));
   if (arguments.text("--tasks") == "list") return print_tasks(arguments, model);
   options.tasks = chosen_tasks(arguments, model);
   const std::string records_path = arguments.text("--records", beside_work(arguments, kRecordsSuffix));
   const ReportFiles report{arguments.text("--report"), arguments.text("--dot")};
-  std::vector<std::string> keep = files_of(model, arguments, {"--inputs", "--tuning-records"});
+  std::vector<std::string> keep =
+      files_of(model, arguments, {"--inputs", "--tuning-records", "--calibration"});
   keep.insert(keep.end(), {records_path, options.library});
   require_output_path(options.config_path, keep);
   keep.push_back(options.config_path);
@@ -81,7 +127,12 @@ Command main_command() {
             {{"--records", "FILE", "Measurements, read and appended to; default: STEM.records.jsonl"},
              {"-o,--output", "FILE", "The config to write; default: STEM.best.json"},
              {"--solver", "NAME", "auto (the default), dp, pbqp, or the baselines greedy and uniform"},
-             {"--pin", "NODE=LAYOUT", "Hold one node to a layout; may be repeated", Flag::kRepeated},
+             {"--pin", "NODE=LAYOUT",
+              "Hold one node to a layout, or to an encoding such as fp32; may be repeated", Flag::kRepeated},
+             {"--max-error", "E",
+              "Use int16 and int8 as far as the outputs change by at most this, such as 0.02"},
+             {"--calibration", "FILE",
+              "For --max-error: an .npz file of inputs, each with a leading axis of samples"},
              {"--inputs", "FILE", "An .npz file of inputs to check the outputs on; default: random ones"},
              {"--report", "FILE", "Also write an HTML page of what the tuner did"},
              dot_flag()},

@@ -90,16 +90,6 @@ void settle_machine(NetworkOptions& network, LibraryJob& job) {
   if (machine.threads == 0) machine.threads = config.threads;
 }
 
-// The same for every target and config.
-std::string weights_digest(const Graph& graph) {
-  std::string digests;
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (const auto* constant = graph[id].as<op::Constant>())
-      digests += digest({reinterpret_cast<const char*>(constant->value.data()), graph[id].type.bytes()});
-  }
-  return digest(digests);
-}
-
 }  // namespace
 
 fs::path compile_library(const Model& model, const fs::path& library, const NetworkOptions& network,

@@ -136,6 +136,22 @@ Config parse_config_file(const ConfigFile& file) {
   }
 }
 
+Model model_for(const Model& model, const ConfigFile& file) {
+  if (file.text.empty() || model.impl().is_narrowed) return model;
+  const Config config = parse_config_file(file);
+  if (!config.precision || !config.precision->is_narrow()) return model;
+  try {
+    check_inputs(model.impl().graph, config);
+    if (config.precision->weights != weights_digest(model.impl().imported))
+      throw InputError(
+          "its scales and its error were found for other weights; calibrate again, by tuning with "
+          "--max-error");
+    return with_precision(model, *config.precision);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", file.name, error.what()));
+  }
+}
+
 Config fitted_config(const Model& model, const ConfigFile& file, const Warn& warn) {
   const Config config = parse_config_file(file);
   const Graph& graph = model.impl().graph;

@@ -109,7 +109,7 @@ class DynamicNetwork::State {
         threads_for(options_.threads, files.empty() ? ConfigFile() : files[0], warn));
     // So a config of another model is refused now, and not at some later run.
     for (const ConfigFile& file : files) {
-      const Model model = import(file.input_shapes(), warn);
+      const Model model = model_for(import(file.input_shapes(), warn), file);
       configs_.push_back(fitted_config(model, file, warn));
       compile(model, {to_json(configs_.back()), file.name}, warn);
     }

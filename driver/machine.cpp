@@ -68,6 +68,14 @@ Target runnable_target_of(const Machine& machine) {
   return target;
 }
 
+Platform platform_of(const TuneOptions& options) {
+  Platform platform = options.runner ? parse_platform(options.runner->machine) : local_platform();
+  if (!options.machine.cpu.empty() || !options.machine.triple.empty())
+    platform.target = options.runner ? target_of(options.machine) : as_run_here(target_of(options.machine));
+  platform.threads = threads_of(options.machine, platform.threads);
+  return platform;
+}
+
 int threads_of(const Machine& machine, int fallback) {
   const int threads = machine.threads != 0 ? machine.threads : fallback;
   if (threads < 0 || threads > runtime::kMaxThreads) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "graph_tune/machine.h"
+#include "graph_tune/tune.h"
+#include "kernel_tuner/runner/job.h"
 #include "plan/target.h"
 
 namespace graph_tune {
@@ -13,5 +15,8 @@ Target runnable_target_of(const Machine& machine);
 
 // The machine's count, or else `fallback`, or else usable_cores().
 int threads_of(const Machine& machine, int fallback = 0);
+
+// Where candidates are measured, and for which CPU.
+Platform platform_of(const TuneOptions& options);
 
 }  // namespace graph_tune

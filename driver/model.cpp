@@ -8,6 +8,7 @@
 #include "frontends/onnx.h"
 #include "graph/passes.h"
 #include "graph/reference.h"
+#include "support/hash.h"
 
 namespace graph_tune {
 namespace {
@@ -48,6 +49,22 @@ Model model_of(const OnnxSource& source, const ImportOptions& options) {
   Graph graph = optimise(imported);
   return Model(std::make_shared<const Model::Impl>(Model::Impl{
       source.name(), std::move(graph), std::move(imported), source.fingerprint(), source.files()}));
+}
+
+std::string weights_digest(const Graph& imported) {
+  std::string digests;
+  for (NodeId id = 0; id < imported.size(); ++id) {
+    if (const auto* constant = imported[id].as<op::Constant>())
+      digests += digest({reinterpret_cast<const char*>(constant->value.data()), imported[id].type.bytes()});
+  }
+  return digest(digests);
+}
+
+Model with_precision(const Model& model, const Precision& precision) {
+  Model::Impl impl = model.impl();
+  impl.graph = narrowed(std::move(impl.graph), precision);
+  impl.is_narrowed = precision.is_narrow();
+  return Model(std::make_shared<const Model::Impl>(std::move(impl)));
 }
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {

@@ -5,6 +5,7 @@
 
 #include "frontends/onnx.h"
 #include "graph/graph.h"
+#include "graph/precision/precision.h"
 #include "graph_tune/model.h"
 
 namespace graph_tune {
@@ -15,9 +16,15 @@ struct Model::Impl {
   Graph imported;  // before it
   std::string fingerprint;
   std::vector<std::filesystem::path> files;
+  bool is_narrowed = false;  // `graph` then computes only nearly what `imported` does
 };
 
 Model model_of(const OnnxSource& source, const ImportOptions& options);
+
+Model with_precision(const Model& model, const Precision& precision);
+
+// The same for every target and config.
+std::string weights_digest(const Graph& imported);
 
 // The tensors in the order of `inputs`. Throws InputError on one that is missing, unknown or of another type.
 std::vector<Tensor> in_order(const std::vector<TensorInfo>& inputs, const NamedTensors& tensors);

@@ -82,7 +82,8 @@ int threads_for(int asked, const ConfigFile& config, const Warn& warn) {
   return std::min(tuned, usable);
 }
 
-PlannedNetwork plan_network(const Model& model, const NetworkOptions& options, const Target& target) {
+PlannedNetwork plan_network(const Model& written, const NetworkOptions& options, const Target& target) {
+  const Model model = model_for(written, options.config);
   const Graph& graph = model.impl().graph;
   const bool has_config = !options.config.text.empty();
   Config config = has_config ? fitted_config(model, options.config, options.warn) : Config();

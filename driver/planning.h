@@ -20,6 +20,6 @@ Config estimated_config(const Graph& graph, const SpaceOptions& space, const Rev
 int threads_for(int asked, const ConfigFile& config, const Warn& warn);
 
 // Without a config, the graph tuner chooses on estimates.
-PlannedNetwork plan_network(const Model& model, const NetworkOptions& options, const Target& target);
+PlannedNetwork plan_network(const Model& written, const NetworkOptions& options, const Target& target);
 
 }  // namespace graph_tune

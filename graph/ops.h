@@ -28,6 +28,9 @@ using Window = std::vector<WindowAxis>;  // one to three axes, outermost first
 struct Limits {
   int data = 0;
   int weights = 0;
+  // Unless 0, the sums may be made from Winograd's tiles of this size in int16, although that rounds them.
+  int tile_h = 0;
+  int tile_w = 0;
 
   bool operator==(const Limits&) const = default;
 };
@@ -168,6 +171,7 @@ Expr* expression_of(Op& op);
 const Limits* limits_of(const Op& op);
 Limits* limits_of(Op& op);
 inline bool has_integer_data(const Op& op) { return limits_of(op) != nullptr && limits_of(op)->data > 0; }
+inline bool may_round(const Op& op) { return limits_of(op) != nullptr && limits_of(op)->tile_h > 0; }
 // Whether some tap of the convolution lies outside its data.
 bool reads_padding(const op::Conv& conv, const Shape& data, const Shape& result);
 bool is_view(const Op& op);

@@ -68,6 +68,9 @@ class Space {
         if (inexactness({{seed}}, workload_) <= options_.max_inexactness) all.push_back(seed);
       }
     }
+    // A layer that may round has been charged for it, and its exact form is another encoding.
+    const auto is_plain = [](const StageSchedule& seed) { return is_exact({{seed}}); };
+    if (may_round(stage.op()) && !std::ranges::all_of(all, is_plain)) std::erase_if(all, is_plain);
     return all;
   }
 

@@ -72,6 +72,8 @@ void append_summary(std::string& text, const Workload& workload, size_t index) {
     return fmt::format("{}{}", static_cast<char>(traits.kind), 8 * traits.bytes);
   };
   if (limits_of(stage.op) != nullptr && name(1) != "f32") text += " " + name(0) + "*" + name(1);
+  if (may_round(stage.op))
+    text += fmt::format(" t{}x{}", limits_of(stage.op)->tile_h, limits_of(stage.op)->tile_w);
 }
 
 double taps_of(const Window& window) {

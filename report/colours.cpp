@@ -18,6 +18,14 @@ std::string Paint::hex(double strength) const {
 // Okabe and Ito's palette, which colour-blind readers can tell apart.
 Paint paint_of(const ExplainedNode& node) {
   if (node.kind == "transform" || node.kind == "copy") return {"transform or copy", 0xd55e00};
+  if (!node.encoding.empty()) {
+    const bool has_tiles = node.encoding.starts_with("int16-");
+    return {node.encoding, node.encoding == "fp32"    ? 0x8b95a1U
+                           : node.encoding == "int8"  ? 0xe6b800U
+                           : node.encoding == "int16" ? 0x3d9be0U
+                           : has_tiles                ? 0x12a87cU
+                                                      : 0xcc79a7U};
+  }
   if (std::ranges::count_if(node.type.shape, [](int64_t extent) { return extent > 1; }) < 2)
     return {"a vector, alike in every layout", 0x8b95a1};
   const auto is_any_of = [&](std::initializer_list<std::string_view> layouts) {

@@ -15,7 +15,8 @@ struct Paint {
   std::string hex(double strength = 1) const;
 };
 
-// One colour for each family of layouts, and one for transforms and copies.
+// One colour for each family of layouts, or of encodings where the nodes have those, and one for transforms
+// and copies.
 Paint paint_of(const ExplainedNode& node);
 
 }  // namespace graph_tune

@@ -81,6 +81,7 @@ Json json_of(const ExplainedStep& step) {
                {"flops", step.flops},
                {"bytes", step.bytes},
                {"reason", step.reason},
+               {"encoding", step.encoding},
                {"runner_up", nullptr}};
   if (const auto& other = step.runner_up) {
     json["runner_up"] = {{"computation", other->computation},
@@ -107,7 +108,11 @@ std::string explanation_text(const Explanation& explanation) {
   std::vector<Row> rows = {{"      ms", "what", "layouts", "algorithm", "runner-up (ms more)", "tensor"}};
   for (size_t i = 0; i < concats.size(); ++i) add_rows(explanation.steps[i], concats[i], rows);
   const auto measured = std::ranges::count(explanation.steps, true, &ExplainedStep::measured);
-  return aligned(rows) + "\n" + total_line(explanation, "kernel", "kernels") +
+  const std::string error = explanation.max_error
+                                ? fmt::format("error      {:.3g}, within a budget of {}\n",
+                                              explanation.precision_error, *explanation.max_error)
+                                : "";
+  return aligned(rows) + "\n" + error + total_line(explanation, "kernel", "kernels") +
          total_line(explanation, "transform", "transforms") + total_line(explanation, "copy", "copies") +
          fmt::format(
              "predicted  {:.3f} ms on {} thread{} of {}, from {} measured and {} estimated (~) steps\n",
@@ -121,6 +126,11 @@ std::string explanation_json(const Explanation& explanation) {
                {"threads", explanation.threads},
                {"predicted_ms", explanation.predicted_ms},
                {"steps", Json::array()}};
+  if (explanation.max_error) {
+    json.update(Json{{"max_error", *explanation.max_error},
+                     {"precision_error", explanation.precision_error},
+                     {"trade", explanation.trade}});
+  }
   const std::vector<std::string> concats = concats_by_step(explanation);
   for (size_t i = 0; i < concats.size(); ++i) {
     json["steps"].emplace_back(json_of(explanation.steps[i]))["concat"] = concats[i];

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "report/printable.h"
 
@@ -79,6 +80,20 @@ std::string layouts_line(const TuneResult& result) {
                             counted(result.copies, "copy", "copies"));
 }
 
+std::string precision_lines(const PrecisionSummary& precision) {
+  if (precision.shares.size() == 1 && precision.shares.contains("fp32"))
+    return fmt::format("precision  all fp32: nothing narrower is faster and keeps within an error of {}\n",
+                       precision.max_error);
+  std::string text =
+      fmt::format("precision  error {:.3g} of {} allowed", precision.error, precision.max_error);
+  if (precision.speedup) text += fmt::format(", {:.2f}x as fast as untuned fp32", *precision.speedup);
+  text += fmt::format(", at most {:.1f}% from optimal\nencodings ", 100 * precision.gap);
+  const char* separator = " ";
+  for (const auto& [encoding, share] : precision.shares)
+    text += fmt::format("{}{:.0f}% {}", std::exchange(separator, ", "), 100 * share, encoding);
+  return text + " of the multiplications\n";
+}
+
 }  // namespace
 
 std::string summary_text(const TuneResult& result, const std::string& records, const std::string& config) {
@@ -87,7 +102,8 @@ std::string summary_text(const TuneResult& result, const std::string& records, c
           ? fmt::format("check      off by at most {:.1e} of an output's largest value\n", *result.error)
           : "";
   return latency_lines(result) + solver_line(result) + race_line(result) + layouts_line(result) + check +
-         trials_line(result.search) + fmt::format("records    {}\nconfig     {}\n", records, config);
+         (result.precision ? precision_lines(*result.precision) : "") + trials_line(result.search) +
+         fmt::format("records    {}\nconfig     {}\n", records, config);
 }
 
 std::string summary_json(const TuneResult& result, const std::string& records, const std::string& config) {
@@ -103,6 +119,13 @@ std::string summary_json(const TuneResult& result, const std::string& records, c
   json["raced_ms"] = result.raced_ms;
   json["not_raced"] = result.not_raced.empty() ? Json() : Json(result.not_raced);
   json["error"] = or_null(result.error);
+  if (const auto& precision = result.precision) {
+    json["max_error"] = precision->max_error;
+    json["precision_error"] = precision->error;
+    json["encodings"] = precision->shares;
+    json["speedup_over_fp32"] = or_null(precision->speedup);
+    json["precision_gap"] = precision->gap;
+  }
   json["layouts"] = result.layouts;
   json["transforms"] = result.transforms;
   json["copies"] = result.copies;
@@ -180,6 +203,7 @@ std::string record_row(const Record& record) {
   std::string last = record.schedule;
   if (record.kind != Record::Kind::kTiming) result = to_string(record.kind);
   if (record.kind == Record::Kind::kProbe) last = record.detail;
+  if (record.kind == Record::Kind::kLayer) last += " " + record.detail;
   if (record.disturbed) last += " (disturbed)";
   if (record.kind == Record::Kind::kFailure) {
     result = to_string(record.failure);

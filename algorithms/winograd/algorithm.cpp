@@ -45,6 +45,7 @@ bool takes_words(const WorkloadStage& stage, const StageSchedule& schedule) {
   const op::Conv& conv = *stage.as<op::Conv>();
   const int64_t depth = stage.input_type(0).shape[1];
   if (conv.limits.data == 0 || depth % 2 != 0) return false;
+  if (schedule[kTileHeight] == conv.limits.tile_h && schedule[kTileWidth] == conv.limits.tile_w) return true;
   const Window3 window = full_window(conv.window);
   return word_scales(conv.limits, depth, winograd_matrices(schedule[kTileHeight], window[1]),
                      winograd_matrices(schedule[kTileWidth], window[2]))
@@ -80,11 +81,14 @@ std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& f
   // Of the tile sizes that cover an axis with as many tiles, only the smallest is worth anything.
   const auto is_tight = [](int64_t extent, int tile) { return even_width(extent, tile) == tile; };
   const bool square = facts.rows == facts.width && facts.window[1] == facts.window[2];
+  const Limits& limits = stage.as<op::Conv>()->limits;
+  const auto is_wanted = [&](int h, int w) {
+    if (may_round(stage.op())) return h == limits.tile_h && w == limits.tile_w;
+    return (!square || h <= w) && is_tight(facts.rows, h) && is_tight(facts.width, w);
+  };
   for (int h = 1; h < kMaxWinogradPoints; ++h) {
-    for (int w = square ? h : 1; w < kMaxWinogradPoints; ++w) {
-      if (!is_tight(facts.rows, h) || !is_tight(facts.width, w) ||
-          !is_tile(stage.as<op::Conv>()->window, h, w))
-        continue;
+    for (int w = 1; w < kMaxWinogradPoints; ++w) {
+      if (!is_wanted(h, w) || !is_tile(stage.as<op::Conv>()->window, h, w)) continue;
       StageSchedule seed = StageSchedule(algorithm())
                                .with(kUnroll, 4)
                                .with(kPrefetch, 2)

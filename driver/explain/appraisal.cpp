@@ -45,8 +45,9 @@ const NetworkTasks& with_steps(NetworkTasks& network, const Plan& plan, const Co
 
 }  // namespace
 
-Appraisal::Appraisal(const Model& model, const ConfigFile& file, Records known, const Warn& warn)
-    : config(fitted_config(model, file, warn)),
+Appraisal::Appraisal(const Model& written, const ConfigFile& file, Records known, const Warn& warn)
+    : model(model_for(written, file)),
+      config(fitted_config(model, file, warn)),
       records(std::move(known)),
       network(model.impl().graph, records, {}, platform_for(config, records)),
       traced(plan_network(

@@ -9,8 +9,9 @@
 namespace graph_tune {
 
 struct Appraisal {
-  Appraisal(const Model& model, const ConfigFile& file, Records known, const Warn& warn);
+  Appraisal(const Model& written, const ConfigFile& file, Records known, const Warn& warn);
 
+  Model model;  // in the config's precision
   Config config;
   Records records;
   NetworkTasks network;

@@ -1,4 +1,6 @@
 // The steps of an explanation, and each kernel's runner-up.
+#include <fmt/format.h>
+
 #include "driver/explain/appraisal.h"
 #include "driver/network.h"
 #include "plan/algorithm.h"
@@ -55,6 +57,31 @@ std::optional<RunnerUp> runner_up(const Appraisal& appraisal, const Step& step, 
   return best;
 }
 
+// A chain has the encoding of its last layer.
+void add_precision(const Precision& precision, Explanation& explanation) {
+  std::map<std::string, const LayerPrecision*> layers;
+  for (const LayerPrecision& layer : precision.layers) layers[layer.name] = &layer;
+  for (ExplainedStep& step : explanation.steps) {
+    if (step.kind != "kernel") continue;
+    step.encoding = kFp32.name;
+    std::vector<std::string> names = step.fused;
+    names.push_back(step.name);
+    for (const std::string& name : names) {
+      if (!layers.contains(name)) continue;
+      const LayerPrecision& layer = *layers[name];
+      step.encoding = layer.encoding.name;
+      if (layer.reason.empty()) continue;
+      step.reason += fmt::format("{}{} ({} stays {})", step.reason.empty() ? "" : "; ", layer.reason,
+                                 names.size() > 1 ? name : "it", step.encoding);
+    }
+  }
+  for (ExplainedNode& node : explanation.nodes)
+    node.encoding = node.step >= 0 ? explanation.steps[node.step].encoding : std::string(kFp32.name);
+  explanation.max_error = precision.max_error;
+  explanation.precision_error = precision.error;
+  for (const auto& [ms, error] : precision.trade) explanation.trade.emplace_back(error, ms);
+}
+
 }  // namespace
 
 Explanation explain(const Model& model, const Appraisal& appraisal) {
@@ -84,6 +111,7 @@ Explanation explain(const Model& model, const Appraisal& appraisal) {
     }
     result.steps.push_back(std::move(explained));
   }
+  if (const auto& precision = appraisal.config.precision) add_precision(*precision, result);
   return result;
 }
 

@@ -87,6 +87,8 @@ class Phases {
     monitor_.progress.phase = "checking";
     const auto prepare = [&](const NamedTensors& named) {
       const std::vector<Tensor> inputs = in_order(model_.inputs(), named);
+      // A narrowed model is verified on its samples instead.
+      if (model_.impl().is_narrowed) return void(testbed_.emplace(network_, monitor_, timer_, inputs));
       testbed_.emplace(network_, monitor_, timer_, inputs,
                        ReferenceOutputs(model_.impl().imported, monitor_, inputs));
     };

@@ -6,7 +6,10 @@
 
 namespace graph_tune {
 
-// As the public tune(), which passes the real timer.
+// Throws InputError on what tune() would refuse at once.
+void check_options(const Model& model, const Records& records, const TuneOptions& options);
+
+// As the public tune() without an error budget, which passes the real timer.
 TuneResult tune(const Model& model, Records& records, const TuneOptions& options, NetworkTimer& timer);
 
 // `settled` names the computations that came from the library.

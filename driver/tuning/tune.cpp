@@ -5,7 +5,6 @@
 #include <filesystem>
 
 #include "codegen/codegen.h"
-#include "codegen/targets.h"
 #include "driver/machine.h"
 #include "driver/model.h"
 #include "driver/tuning/cost_table.h"
@@ -41,14 +40,6 @@ void validate(const TuneOptions& options, const Records& records) {
           "measuring again needs a budget and trials above 0");
   find_strategy(options.strategy);
   parse_solver(options.solver);
-}
-
-Platform platform_of(const TuneOptions& options) {
-  Platform platform = options.runner ? parse_platform(options.runner->machine) : local_platform();
-  if (!options.machine.cpu.empty() || !options.machine.triple.empty())
-    platform.target = options.runner ? target_of(options.machine) : as_run_here(target_of(options.machine));
-  platform.threads = threads_of(options.machine, platform.threads);
-  return platform;
 }
 
 // A config of version 1 does not say whether it was measured, so it may have been.
@@ -90,13 +81,17 @@ void heed_lack_of_timings(const NetworkTasks& network, Monitor& monitor, const C
 
 }  // namespace
 
-TuneResult tune(const Model& model, Records& records, const TuneOptions& options, NetworkTimer& timer) {
-  Monitor monitor(options);
+void check_options(const Model& model, const Records& records, const TuneOptions& options) {
   validate(options, records);
   std::vector<std::string> keep(model.files().begin(), model.files().end());
   keep.insert(keep.end(), {records.path(), options.library});
   require_output_path(options.config_path, keep);
   fill_inputs(model.inputs(), options.inputs, FillMode::kZeros);  // checks them
+}
+
+TuneResult tune(const Model& model, Records& records, const TuneOptions& options, NetworkTimer& timer) {
+  Monitor monitor(options);
+  check_options(model, records, options);
   NetworkTasks network(model.impl().graph, records, options, platform_of(options));
   TuneResult result;
   with_library(network, monitor, model.name(), [&](std::set<std::string> settled) {
@@ -106,11 +101,6 @@ TuneResult tune(const Model& model, Records& records, const TuneOptions& options
     if (!options.config_path.empty()) write_config(config, options.config_path);
   });
   return result;
-}
-
-TuneResult tune(const Model& model, Records& records, const TuneOptions& options) {
-  NetworkTimer timer;
-  return tune(model, records, options, timer);
 }
 
 SearchSummary tune_kernels(const Model& model, Records& records, const TuneOptions& options) {

@@ -215,8 +215,8 @@ class Lowering {
     Values values;
     for (const NodeId result : entry.lower(use)) {
       if (use.wants(values.size())) builder_.offer_name(result, prefix + node.outputs[values.size()]);
-      const bool is_widened =
-          computes_half && (builder_.is_tuple(result) || builder_.dtype(result) == DType::kFloat32);
+      const bool is_widened = computes_half && !use.sets_result_type &&
+                              (builder_.is_tuple(result) || builder_.dtype(result) == DType::kFloat32);
       values.push_back({result, is_widened ? ElementType::kFloat16 : use.foreign_result});
     }
 

@@ -29,6 +29,7 @@ struct OperatorUse {
 
   // Set by the lowering.
   ElementType foreign_result = ElementType::kUndefined;
+  bool sets_result_type = false;  // otherwise any float16 input makes the result float16
 
   bool has(size_t input) const { return input < inputs.size() && inputs[input].node != Value::kAbsent; }
   bool wants(size_t output) const { return output < wanted.size() && wanted[output]; }

@@ -41,6 +41,9 @@ std::span<const Operator> fused_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> matmul_operators();
 std::span<const Operator> normalisation_operators();
+// An attribute that no model has. ONNX Runtime's quantised average counts as padding what "ceil_mode" adds.
+constexpr std::string_view kCountsOverhang = "count_overhang";
+
 std::span<const Operator> quantised_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();

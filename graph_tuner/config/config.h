@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "graph/precision/precision.h"
 #include "plan/plan.h"
 #include "plan/target.h"
 
@@ -47,9 +48,10 @@ struct Config {
   std::vector<PortType> inputs;
   std::vector<NodeConfig> nodes;
   // Version 1 has none of these.
-  std::string model;                  // the fingerprint of the model's file
-  std::optional<int> rounding_limit;  // the most inexactness() that any step may have
-  std::optional<bool> measured;       // whether any of its choices rests on a timing
+  std::string model;                   // the fingerprint of the model's file
+  std::optional<int> rounding_limit;   // the most inexactness() that any step may have
+  std::optional<bool> measured;        // whether any of its choices rests on a timing
+  std::optional<Precision> precision;  // `nodes` are then those of the narrowed() graph
 };
 
 // JSON text, and back. Parsing throws InputError.

@@ -8,23 +8,15 @@
 #include "algorithms/algorithms.h"
 #include "graph_tune/error.h"
 #include "graph_tuner/config/config.h"
+#include "graph_tuner/config/json_fields.h"
 
 namespace graph_tune {
 namespace {
 
-using Json = nlohmann::json;
+using namespace config_json;
 
 constexpr std::string_view kFormat = "graph_tune config";
 constexpr int kMostThreads = 4096;
-
-std::string json_string(const std::string& text) { return Json(text).dump(); }
-
-template <class T, class Format>
-std::string list(const std::vector<T>& items, Format format, std::string_view separator = ", ") {
-  std::string text;
-  for (const T& item : items) text += fmt::format("{}{}", text.empty() ? "" : separator, format(item));
-  return text;
-}
 
 std::string layout_text(const Layout& layout) { return json_string(to_string(layout)); }
 std::string schedule_text(const std::optional<Schedule>& schedule) {
@@ -56,71 +48,6 @@ std::string node_text(const NodeConfig& node) {
   add_list("copies", node.copies, schedule_text);
   if (!node.computation.empty()) add("computation", json_string(node.computation));
   return text + "}";
-}
-
-// A JSON object with only the keys that it may have, so that a mistyped one is named and not ignored.
-class Fields {
- public:
-  Fields(const Json& json, std::initializer_list<std::string_view> keys) : json_(json) {
-    if (!json.is_object()) throw InputError(fmt::format("found {} in place of an object", json.type_name()));
-    for (const auto& item : json.items()) {
-      if (std::ranges::find(keys, item.key()) != keys.end()) continue;
-      throw InputError(
-          fmt::format("unknown key \"{}\"; the keys here are {}", item.key(), fmt::join(keys, ", ")));
-    }
-  }
-
-  bool has(const char* key) const { return json_.contains(key) && !json_.at(key).is_null(); }
-
-  template <class Parse>
-  auto get(const char* key, Parse parse) const {
-    if (!has(key)) throw InputError(fmt::format("\"{}\" is missing", key));
-    return within(fmt::format("\"{}\"", key), json_.at(key), parse);
-  }
-
-  // Empty when the key is missing.
-  template <class Parse>
-  auto list(const char* key, Parse parse) const {
-    std::vector<decltype(parse(json_))> items;
-    if (!has(key)) return items;
-    if (!json_.at(key).is_array()) throw InputError(fmt::format("\"{}\" must be a list", key));
-    for (const Json& item : json_.at(key)) {
-      const bool named = item.is_object() && item.contains("name") && item.at("name").is_string();
-      items.push_back(
-          within(named ? item.at("name").dump() : fmt::format("\"{}\"[{}]", key, items.size()), item, parse));
-    }
-    return items;
-  }
-
- private:
-  template <class Parse>
-  static auto within(const std::string& place, const Json& json, Parse parse) {
-    try {
-      return parse(json);
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: {}", place, error.what()));
-    }
-  }
-
-  const Json& json_;
-};
-
-auto integer_in(int64_t least, int64_t most) {
-  return [=](const Json& json) {
-    if (json.is_number_integer() && json.get<int64_t>() >= least && json.get<int64_t>() <= most)
-      return json.get<int64_t>();
-    throw InputError(fmt::format("must be a whole number from {} to {}", least, most));
-  };
-}
-
-std::string text_of(const Json& json) {
-  if (!json.is_string()) throw InputError(fmt::format("found {} in place of a string", json.type_name()));
-  return json.get<std::string>();
-}
-
-bool truth_of(const Json& json) {
-  if (!json.is_boolean()) throw InputError("must be true or false");
-  return json.get<bool>();
 }
 
 Layout layout_from(const Json& json) { return parse_layout(text_of(json)); }
@@ -214,13 +141,14 @@ std::string to_json(const Config& config) {
   "inputs": [{}],
   "nodes": [
     {}
-  ]
+  ]{}
 }}
 )",
                      kFormat, kConfigVersion, known, json_string(target.cpu), json_string(target.triple),
                      target.lanes, target.registers, target.l1_bytes, target.l2_bytes,
                      json_string(target.features), dots, config.threads, list(config.inputs, input_text),
-                     list(config.nodes, node_text, ",\n    "));
+                     list(config.nodes, node_text, ",\n    "),
+                     config.precision ? ",\n  \"precision\": " + precision_text(*config.precision) : "");
 }
 
 Config parse_config(std::string_view text) {
@@ -234,13 +162,14 @@ Config parse_config(std::string_view text) {
                     json.at("version").dump(), kConfigVersion));
   }
   const Fields fields(json, {"format", "version", "model", "measured", "rounding_limit", "target", "threads",
-                             "inputs", "nodes"});
+                             "inputs", "nodes", "precision"});
   fields.get("version", integer_in(1, kConfigVersion));
   Config config{.target = fields.get("target", target_from)};
   config.threads = static_cast<int>(fields.get("threads", integer_in(1, kMostThreads)));
   config.inputs = fields.list("inputs", input_from);
   config.nodes = fields.list("nodes", node_from);
   if (fields.has("model")) config.model = fields.get("model", text_of);
+  if (fields.has("precision")) config.precision = fields.get("precision", precision_from);
   if (fields.has("measured")) config.measured = fields.get("measured", truth_of);
   if (fields.has("rounding_limit"))
     config.rounding_limit = static_cast<int>(fields.get("rounding_limit", integer_in(0, kAnyInexactness)));

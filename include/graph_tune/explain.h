@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "graph_tune/network.h"
@@ -25,7 +26,8 @@ struct ExplainedStep : StepProfile {
   std::vector<std::string> fused;  // the earlier nodes of a chain
   bool measured = false;
   std::optional<RunnerUp> runner_up;
-  std::string reason;  // why a transform or a copy is there
+  std::string reason;    // why a transform or a copy is there, or why a layer is not narrower
+  std::string encoding;  // of a kernel, if the config was tuned with an error budget
 };
 
 // A box in a drawing of the network.
@@ -38,6 +40,7 @@ struct ExplainedNode {
   std::vector<int> inputs;  // earlier nodes
   int concat = -1;          // the node in whose buffer this one writes
   int step = -1;
+  std::string encoding;  // as a step has it
 };
 
 struct Explanation {
@@ -47,6 +50,11 @@ struct Explanation {
   double predicted_ms = 0;
   std::vector<ExplainedStep> steps;  // in the order in which they run
   std::vector<ExplainedNode> nodes;
+  // Of a config that was tuned with an error budget. `trade` has the predicted error and milliseconds of the
+  // plans that other budgets lead to.
+  std::optional<double> max_error;
+  double precision_error = 0;
+  std::vector<std::pair<double, double>> trade;
 };
 
 // Measures nothing. Costs are for the config's CPU and thread count. Throws InputError on a bad config.

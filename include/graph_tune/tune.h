@@ -16,12 +16,17 @@
 namespace graph_tune {
 
 struct Progress {
-  std::string phase;  // "measuring", "racing", "checking" or "timing"
+  std::string phase;  // "calibrating", "measuring", "racing", "checking" or "timing"
   double elapsed_s = 0;
   double left_s = 0;  // of measuring, at most
   int64_t trials = 0;
   double predicted_ms = 0;  // of the best plan so far
 };
+
+// How far `outputs` lie from float32's, which are `expected`. Both are of the samples with these numbers.
+using Metric =
+    std::function<double(const std::vector<size_t>& samples, const std::vector<NamedTensors>& outputs,
+                         const std::vector<NamedTensors>& expected)>;
 
 struct TuneOptions {
   Machine machine;  // what it leaves open is the runner's
@@ -51,7 +56,7 @@ struct TuneOptions {
   // Selection.
   std::string solver = "auto";  // or "dp", "pbqp", "greedy", "uniform"
   std::string desired_layout;
-  std::map<std::string, std::string> pins;  // node to layout
+  std::map<std::string, std::string> pins;  // node to layout, or with `max_error` to encoding
 
   // Where the config is written, in one step and only after its check. "" is nowhere.
   std::string config_path;
@@ -65,6 +70,12 @@ struct TuneOptions {
 
   bool remeasure = false;  // search anew, and use the records' timings only as hints
   bool baselines = false;  // also measure the plans of "greedy" and "uniform", and time them in the race
+
+  // Lets layers compute in int16 or int8, as far as the outputs keep within this error on `calibration`.
+  // Without a metric, an output's error is the root mean square of its change over its standard deviation.
+  std::optional<double> max_error;
+  std::vector<NamedTensors> calibration;
+  Metric metric;  // called on the calling thread
 };
 
 struct SearchSummary {
@@ -74,6 +85,15 @@ struct SearchSummary {
   double predicted_ms = 0;
   int threads = 1;
   bool disturbed = false;  // other programs took the cores during some timings; the next tuning repeats those
+};
+
+struct PrecisionSummary {
+  double max_error = 0;
+  double error = 0;                      // as verified; 0 for a plan that is all fp32
+  std::map<std::string, double> shares;  // of the layers' multiplications, by encoding
+  std::optional<double> speedup;         // over the untuned fp32 plan, timed in turns
+  double gap =
+      0;  // the share of the time that the best choice of encodings within the budget could save at most
 };
 
 struct TuneResult {
@@ -96,7 +116,8 @@ struct TuneResult {
   int copies = 0;  // concat or split fields that are copied
   int measured_steps = 0;
   int estimated_steps = 0;
-  std::map<std::string, int> layouts;  // number of kernels that write each
+  std::map<std::string, int> layouts;         // number of kernels that write each
+  std::optional<PrecisionSummary> precision;  // with `max_error`
 };
 
 // Measures what `records` lacks, selects a plan, checks its outputs and races it against the untuned one.

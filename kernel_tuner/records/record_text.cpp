@@ -17,8 +17,8 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kFormatVersion = 1;
-constexpr std::array<std::string_view, 7> kKinds = {"timing", "failure", "search", "race",
-                                                    "step",   "reset",   "probe"};
+constexpr std::array<std::string_view, 8> kKinds = {"timing", "failure", "search", "race",
+                                                    "step",   "reset",   "probe",  "layer"};
 constexpr std::array<std::string_view, 7> kFailures = {"none",    "compile", "crash", "wrong",
                                                        "timeout", "build",   "lost"};
 

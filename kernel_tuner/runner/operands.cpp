@@ -189,7 +189,8 @@ std::string why_wrong(const Workload& workload, const Tensor& actual, const Tens
                       int inexactness) {
   const int64_t elements = expected.type().elements();
   int64_t wrong = 0;
-  const double tolerance = inexactness > 0 ? 3e-4 : 1e-4;
+  const bool rounds = std::ranges::any_of(workload.stages, may_round, &Stage::op);
+  const double tolerance = inexactness == 0 ? 1e-4 : rounds ? 1e-2 : 3e-4;
   if (expected.dtype() == DType::kFloat16) {
     const Tensor wide[] = {converted(actual, DType::kFloat32), converted(expected, DType::kFloat32)};
     wrong = count_wrong_reals(wide[0].values<float>(), wide[1].values<float>(), 2e-3);
@@ -199,7 +200,7 @@ std::string why_wrong(const Workload& workload, const Tensor& actual, const Tens
         wrong = count_wrong_reals(actual.values<T>(), expected.values<T>(), tolerance);
       } else if (ends_quantised(workload)) {  // rounding may tip each over by a step
         wrong = count_beyond(actual.values<T>(), expected.values<T>(),
-                             expected.dtype() == DType::kInt16 ? 1 + tolerance * INT16_MAX : 1);
+                             1 + tolerance * std::numeric_limits<T>::max());
       } else {
         wrong = count_unequal(actual, expected);
       }

@@ -68,6 +68,7 @@ void bind_options(nb::module_& module) {
       .def_rw("solver", &TuneOptions::solver)
       .def_rw("desired_layout", &TuneOptions::desired_layout)
       .def_rw("pins", &TuneOptions::pins)
+      .def_rw("max_error", &TuneOptions::max_error)
       .def_rw("library", &TuneOptions::library)
       .def_rw("config_path", &TuneOptions::config_path);
 }
@@ -85,11 +86,33 @@ nb::object fields_of(const TuneResult& result) {
       "median_ms"_a = result.median_ms, "error"_a = result.error, "threads"_a = result.search.threads,
       "trials"_a = result.search.trials, "failures"_a = result.search.failures,
       "disturbed"_a = result.search.disturbed, "transforms"_a = result.transforms, "copies"_a = result.copies,
-      "measured_steps"_a = result.measured_steps, "estimated_steps"_a = result.estimated_steps);
+      "measured_steps"_a = result.measured_steps, "estimated_steps"_a = result.estimated_steps,
+      "precision_error"_a = result.precision ? std::optional(result.precision->error) : std::nullopt,
+      "encodings"_a = result.precision.value_or(PrecisionSummary()).shares);
+}
+
+// Copies, since the metric may write to them.
+nb::list feeds_of(const std::vector<NamedTensors>& samples) {
+  nb::list feeds;
+  for (const NamedTensors& sample : samples) {
+    nb::dict feed;
+    for (const auto& [name, tensor] : sample) feed[text(name)] = to_array(tensor).attr("copy")();
+    feeds.append(feed);
+  }
+  return feeds;
 }
 
 nb::object run_tuning(const Model& model, Records& records, TuneOptions options, const NamedArrays& inputs,
-                      const Build& build, nb::handle runner, nb::handle progress) {
+                      const Build& build, nb::handle runner, nb::handle progress,
+                      const std::vector<NamedArrays>& calibration, nb::handle metric) {
+  for (const NamedArrays& sample : calibration) options.calibration.push_back(borrow_tensors(sample));
+  if (!metric.is_none()) {
+    options.metric = [metric](const auto& samples, const auto& outputs, const auto& expected) {
+      return with_gil([&] {
+        return nb::cast<double>(nb::float_(metric(samples, feeds_of(outputs), feeds_of(expected))));
+      });
+    };
+  }
   options.inputs = borrow_tensors(inputs);
   options.build = build_function(build, options.timeout_s);
   if (!runner.is_none()) options.runner = runner_of(runner);
@@ -112,7 +135,7 @@ void bind_tuning(nb::module_& module) {
   bind_records(module);
   bind_options(module);
   module.def("tune", run_tuning, "model"_a, "records"_a, "options"_a, "inputs"_a, "build"_a.none(),
-             "runner"_a.none(), "progress"_a.none());
+             "runner"_a.none(), "progress"_a.none(), "calibration"_a, "metric"_a.none());
 
   module.def("describe_machine", describe_machine);
   nb::class_<Runner>(module, "LocalRunner")

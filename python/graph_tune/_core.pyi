@@ -117,6 +117,7 @@ class TuneOptions:
     pins: dict[str, str]
     library: str
     config_path: str
+    max_error: float | None
     def __init__(self) -> None: ...
 
 def tune(
@@ -127,6 +128,8 @@ def tune(
     build: Build | None,
     runner: Runner | None,
     progress: Callable[[dict[str, Any]], object] | None,
+    calibration: Sequence[Mapping[str, NDArray[Any]]],
+    metric: Callable[..., float] | None,
 ) -> dict[str, Any]: ...
 def run_command_line(
     words: Sequence[bytes], connect: Callable[[str, str, int, Callable[[], bool]], Runner], /

@@ -1,17 +1,20 @@
 """Tunes a model, as the main form of the command line does."""
 
+import copy
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from graph_tune import _core
 from graph_tune._arguments import Build, ModelLike, PathLike, Shapes, arrays, machine, model_source
 from graph_tune.errors import InputError
 from graph_tune.records import Records
+
+_Outputs = list[dict[str, NDArray[Any]]]
 
 
 class Runner(Protocol):
@@ -27,7 +30,7 @@ class Runner(Protocol):
 
 @dataclass(frozen=True)
 class Progress:
-    phase: Literal["measuring", "racing", "checking", "timing"]
+    phase: Literal["calibrating", "measuring", "racing", "checking", "timing"]
     elapsed_s: float
     left_s: float
     """Of measuring, at most."""
@@ -60,6 +63,10 @@ class TuneResult:
     estimated_steps: int
     disturbed: bool = False
     """Other programs took the cores during some timings; the next tuning repeats those."""
+    precision_error: float | None = None
+    """With `max_error`: the error that was verified."""
+    encodings: dict[str, float] = field(default_factory=dict, hash=False)
+    """With `max_error`: the share of the multiplications in each."""
 
 
 def tune(
@@ -88,6 +95,9 @@ def tune(
     build: Build | None = None,
     runner: Runner | None = None,
     progress: Callable[[Progress], object] | None = None,
+    max_error: float | None = None,
+    calibration: Iterable[Mapping[str, ArrayLike]] = (),
+    metric: Callable[[list[int], _Outputs, _Outputs], float] | None = None,
 ) -> TuneResult:
     """Measures what `records` lacks, selects a schedule for each node, and checks and times the network.
 
@@ -103,6 +113,10 @@ def tune(
             call it, and an exception fails that candidate alone.
         runner: where to measure, if not on this machine.
         progress: called many times a second, on the calling thread.
+        max_error: lets layers compute in int16 or int8, as far as the outputs keep within this error.
+        calibration: feeds of real inputs, all of one shape, for `max_error`.
+        metric: your own measure of the error: metric(samples, outputs, expected) gets the numbers of some
+            samples, and for each a dict of a plan's outputs and one of float32's.
     """
     if runner is not None and (build is not None or parallel):
         raise InputError("a runner builds its own candidates; give `build` and `parallel` to the runner")
@@ -122,10 +136,19 @@ def tune(
     options.timeout_s = timeout
     options.parallel = parallel
     options.config_path = os.fspath(output or "")
+    options.max_error = max_error
 
-    given_shapes = {name: np.shape(tensor) for name, tensor in (inputs or {}).items()}
+    # A loader may fill one buffer again and again.
+    feeds = []
+    for feed in calibration:
+        if not isinstance(feed, Mapping):
+            raise InputError("each calibration sample must map the names of the inputs to arrays")
+        feeds.append(copy.deepcopy(dict(feed)))
+    example = feeds[0] if feeds else inputs or {}
+    given_shapes = {name: np.shape(tensor) for name, tensor in example.items()}
     loaded = _core.Model.load(model_source(model), input_shapes or {}, dims or {}, given_shapes)
     tensors = arrays(inputs or {}, loaded.input_types())
+    samples = [arrays(feed, loaded.input_types()) for feed in feeds]
     report = None if progress is None else lambda fields: progress(Progress(**fields))
     with (records if isinstance(records, Records) else Records(records))._held() as held:
-        return TuneResult(**_core.tune(loaded, held, options, tensors, build, runner, report))
+        return TuneResult(**_core.tune(loaded, held, options, tensors, build, runner, report, samples, metric))

@@ -1,4 +1,4 @@
-// Elements, numbers and the three charts. Strings only ever become text nodes.
+// Elements, numbers and the charts. Strings only ever become text nodes.
 
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
@@ -94,5 +94,21 @@ function progressChart(milestones) {
   curve(milestones);
   chart.append(svg("circle", { class: "own", cx: x(seconds), cy: y(last), r: 4 }),
     svg("text", { class: "strong", x: x(seconds), y: y(last) + 20, "text-anchor": "end" }, `${rounded(last)} ms`));
+  return chart;
+}
+
+// The axis starts no lower than a thousandth of the largest error, and plans with less lie on its edge.
+function tradeChart(points, verified) {
+  const errors = points.map(([error]) => error).filter((error) => error > 0);
+  const floor = Math.max(smallest(errors), largest(errors) / 1000);
+  const across = logAxis("error", [floor, largest(errors), Math.max(verified, floor)]);
+  const up = linearAxis("ms", largest(points.map(([, ms]) => ms)));
+  const { chart, x, y, curve } = plot(across, up);
+  const at = (error) => Math.max(error, across.least);
+  curve(points.map(([error, ms]) => [at(error), ms]));
+  for (const [error, ms] of points) {
+    chart.append(svg("circle", { class: "own", cx: x(at(error)), cy: y(ms), r: 2.5 }, svg("title", {}, `error ${error}: ${ms} ms`)));
+  }
+  chart.append(svg("rect", { class: "tick", x: x(at(verified)) - 1.5, y: y(up.ticks.at(-1)), width: 3, height: y(0) - y(up.ticks.at(-1)) }));
   return chart;
 }

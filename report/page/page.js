@@ -74,6 +74,7 @@ function showHeader() {
     latency("tuned") && ["measured", `${rounded(latency("tuned"))} ms`],
     ["predicted", `${rounded(data.predicted_ms)} ms`],
     latency("untuned") && ["as fast as untuned", `${(latency("untuned") / latency("tuned")).toFixed(2)}\u00d7`],
+    data.max_error && [`error, of ${data.max_error} allowed`, data.precision_error.toPrecision(2)],
     ["transforms", count("transform")],
     ["copies", count("copy")],
   ];
@@ -83,6 +84,10 @@ function showHeader() {
 }
 
 function showCharts() {
+  if (data.trade?.some(([error]) => error > 0)) {
+    byId("precision").hidden = false;
+    byId("trade").append(tradeChart(data.trade, data.precision_error));
+  }
   byId("latency").append(latencyChart(data.contenders));
   byId("roofline").append(machine ? rooflineChart(steps, machine, link) : note("The network could not be run here."));
   byId("progress").append(data.milestones.length > 0 ? progressChart(data.milestones)
@@ -122,7 +127,7 @@ const COLUMNS = [
   ["of time", "number", (step) => step.time, (step) => percent(step.time / total)],
   ["of peak", "number", (step) => step.gflops || undefined, (step) => percent(step.gflops / machine.peak_gflops)],
   ["runner-up", "number", (step) => step.runner_up?.extra_ms, (step) => extra(step.runner_up)],
-  ["its choice, or why this step", "name", (step) => (step.runner_up ? rival(step) : step.reason)],
+  ["its choice, or why this step", "name", (step) => [step.runner_up && rival(step), step.reason].filter(Boolean).join("; ")],
 ];
 
 function showTable() {

@@ -214,3 +214,26 @@ def test_fused_transformer_operators(nodes):
     np.testing.assert_allclose(
         InferenceSession(model).run(None, feed)[0], as_written(model, feed)[0], atol=1e-4
     )
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = com.microsoft.QLinearAveragePool <kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1,"
+        " count_include_pad = 1> (x, s, z, s, z)",
+        "y = com.microsoft.QLinearSoftmax <opset = 11> (x, s, z, small, z)",
+        "y = QLinearMatMul(x, s, z, w, scales, zeros, s, z)",
+    ],
+)
+def test_the_corners_of_the_quantised_operators(nodes):
+    feed = {"x": np.uint8(np.abs(noise(1, 2, 4, 4)) * 40)}
+    by_column = {"scales": 0.01 + noise(2, 1, 3) ** 2 / 100, "zeros": np.zeros((2, 1, 3), np.uint8)}
+    weights = np.uint8(np.abs(noise(2, 4, 3, seed=1)) * 30)
+    model = model_for(nodes, feed, opset=21, s=0.05, small=1 / 256, z=np.uint8(0), w=weights, **by_column)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    got = InferenceSession(model).run(None, feed)[0]
+    np.testing.assert_allclose(np.int32(got), as_written(model, feed)[0], atol=1)
+
+
+def test_a_float16_exponent_leaves_the_power_in_float32():
+    assert compute("y = Pow(x, e)", {"x": np.float32([3]), "e": np.float16([2])}).dtype == np.float32

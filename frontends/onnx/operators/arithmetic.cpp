@@ -112,6 +112,7 @@ bool fits_float32(Builder& b, NodeId exponent) {
 Results pow(OperatorUse& use) {
   Builder& b = use.builder;
   const NodeId exponent = second_operand(use);
+  use.sets_result_type = use.inputs[0].foreign != ElementType::kFloat16;
   Formula f(b);
   const Scalar base = f.input(use.tensor(0));
   if (base.dtype() == DType::kFloat32 && fits_float32(b, exponent)) {

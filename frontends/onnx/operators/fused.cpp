@@ -153,7 +153,9 @@ Results attention(OperatorUse& use) {
   if (use.flag("unidirectional")) {
     const NodeId last = combine(b, Fn::kAdd, b.reshape(positions(b, shape[2]), {shape[2], 1}),
                                 b.integers({length - shape[2]}, {}));
-    close(combine(b, Fn::kLessEqual, positions(b, length), last), std::numeric_limits<float>::lowest());
+    Formula f(b);
+    const Scalar is_open = f.input(combine(b, Fn::kLessEqual, positions(b, length), last));
+    scores = f.map(select(is_open, f.input(scores), std::numeric_limits<float>::lowest()));
   }
   const NodeId mixed = b.transpose(b.matmul(softmax_along(b, scores, {3}), values), {0, 2, 1, 3});
   const NodeId result = b.reshape(mixed, {shape[0], shape[2], shape[1] * b.shape(values)[3]});

@@ -20,6 +20,7 @@ struct Scaling {
   NodeId zero = kAbsent;
   int64_t axis = 1;
   int64_t block = 0;
+  bool of_matrices = false;  // the axis is -2 or -1, and they may also come with the rank of the tensor
 };
 
 Scaling scaling_at(const OperatorUse& use, size_t scale, size_t zero, int64_t axis = 1) {
@@ -37,6 +38,13 @@ NodeId spread_over(Builder& b, NodeId values, const Shape& shape, const Scaling&
                    std::string_view role) {
   if (b.type(values).elements() == 1) return b.reshape(values, {});
   const int axis = checked_axis(scaling.axis, static_cast<int>(shape.size()));
+  if (scaling.of_matrices && b.rank(values) > 1) {
+    const size_t summed = shape.size() - (scaling.axis == -1 ? 2 : 1);
+    if (broadcast_shapes(b.shape(values), shape) != shape ||
+        b.shape(b.with_rank(values, static_cast<int>(shape.size())))[summed] != 1)
+      reject("a {} of the shape {} does not fit {}", role, shape_text(b.shape(values)), shape_text(shape));
+    return values;
+  }
   Shape wanted = scaling.block > 0 ? shape : Shape{shape[axis]};
   if (scaling.block > 0) wanted[axis] = (shape[axis] + scaling.block - 1) / scaling.block;
   if (b.shape(values) != wanted) {
@@ -112,7 +120,8 @@ Results quantize_linear(OperatorUse& use) {
 }
 
 Results dequantize_linear(OperatorUse& use) {
-  if (use.integer("output_dtype", 0) != 0 && use.result_type("output_dtype") == DType::kFloat16)
+  use.sets_result_type = use.integer("output_dtype", 0) != 0;
+  if (use.sets_result_type && use.result_type("output_dtype") == DType::kFloat16)
     use.foreign_result = ElementType::kFloat16;
   return {dequantise(use.builder, use.tensor(0), own_scaling(use))};
 }
@@ -155,16 +164,10 @@ bool is_zero(const Builder& b, NodeId zero) {
           std::ranges::all_of(b.value(zero)->values<uint8_t>(), [](uint8_t byte) { return byte == 0; }));
 }
 
-// A matrix product's zero point may also come with the rank of its operand.
 NodeId zero_point_for(Builder& b, NodeId x, NodeId zero, int64_t axis) {
   if (b.dtype(zero) != b.dtype(x))
     reject("the zero point is {}, but its operand is {}", to_string(b.dtype(zero)), to_string(b.dtype(x)));
-  if (b.rank(zero) < 2) return spread_over(b, zero, b.shape(x), {.axis = axis}, "zero point");
-  const int summed = b.rank(x) - (axis == -1 ? 2 : 1);
-  if (axis >= 0 || broadcast_shapes(b.shape(zero), b.shape(x)) != b.shape(x) ||
-      b.shape(b.with_rank(zero, b.rank(x)))[summed] != 1)
-    reject("a zero point of the shape {} does not fit {}", shape_text(b.shape(zero)), to_string(b.type(x)));
-  return zero;
+  return spread_over(b, zero, b.shape(x), {.axis = axis, .of_matrices = axis < 0}, "zero point");
 }
 
 // Less its zero point, in a type that a product takes as weights, and the limit of its magnitude.
@@ -267,7 +270,12 @@ Results qlinear_conv(OperatorUse& use) {
 }
 
 Results qlinear_matmul(OperatorUse& use) {
-  return quantised(use, use.as("MatMul", {dequantised(use, 0, -2), dequantised(use, 3, -1)})[0], 6);
+  const auto operand = [&](size_t input, int64_t axis) {
+    Scaling scaling = scaling_at(use, input + 1, input + 2, axis);
+    scaling.of_matrices = true;
+    return dequantise(use.builder, use.tensor(input), scaling);
+  };
+  return quantised(use, use.as("MatMul", {operand(0, -2), operand(3, -1)})[0], 6);
 }
 
 Results qgemm(OperatorUse& use) {
@@ -288,6 +296,17 @@ Results around(const OperatorUse& use, std::string_view name, int64_t opset = kN
   return quantised(
       use, channels_first(use, dequantised(use, 0), [&](NodeId x) { return use.as(name, {x}, opset)[0]; }),
       3);
+}
+
+Results qlinear_average_pool(OperatorUse& use) {
+  use.attributes.push_back({std::string(kCountsOverhang), "", int64_t{1}});
+  return around(use, "AveragePool");
+}
+
+// Its axis is the last by default, whatever its opset.
+Results qlinear_softmax(OperatorUse& use) {
+  use.attributes.push_back({"axis", "", use.integer("axis", -1)});
+  return around(use, "Softmax", use.integer("opset", 13));
 }
 
 Results qlinear_concat(OperatorUse& use) {
@@ -358,8 +377,7 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.QGemm", 9, "alpha transA transB", qgemm},
     {"com.microsoft.QLinearAdd", 8, "", qlinear_binary<Fn::kAdd>},
     {"com.microsoft.QLinearAveragePool", 5,
-     "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides",
-     [](OperatorUse& use) { return around(use, "AveragePool"); }},
+     "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides", qlinear_average_pool},
     {"com.microsoft.QLinearConcat", kAnyNumber, "axis", qlinear_concat},
     {"com.microsoft.QLinearConv", 9, "auto_pad channels_last dilations group kernel_shape pads strides",
      qlinear_conv},
@@ -370,8 +388,7 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.QLinearReduceMean", 5, "axes keepdims",
      [](OperatorUse& use) { return around(use, "ReduceMean", 13); }},
     {"com.microsoft.QLinearSigmoid", 5, "", [](OperatorUse& use) { return around(use, "Sigmoid"); }},
-    {"com.microsoft.QLinearSoftmax", 5, "axis opset",
-     [](OperatorUse& use) { return around(use, "Softmax", use.integer("opset", 13)); }},
+    {"com.microsoft.QLinearSoftmax", 5, "axis opset", qlinear_softmax},
     {"com.microsoft.QLinearWhere", 9, "", qlinear_where},
     {"com.microsoft.QuantizeLinear", 3, "axis", quantize_linear},
 };

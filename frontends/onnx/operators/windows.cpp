@@ -192,6 +192,8 @@ Results average_pool(OperatorUse& use) {
   const Geometry geometry = pool_geometry(use);
   op::Pool pool{op::Pool::Kind::kAverage, geometry.window};
   if (use.flag("count_include_pad")) pool.counted_end_pads = geometry.end_pads;
+  for (size_t i = 0; use.flag(kCountsOverhang) && i < pool.counted_end_pads.size(); ++i)
+    pool.counted_end_pads[i] += pool.window[i].stride;
   return {use.builder.add(pool, {use.float_tensor(0)}, {DType::kFloat32, geometry.shape})};
 }
 

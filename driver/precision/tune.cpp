@@ -1,0 +1,259 @@
+// The public tune(). Under an error budget it studies the layers, selects and verifies their encodings, tunes
+// the narrowed model as any other, and verifies that again.
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "driver/machine.h"
+#include "driver/model.h"
+#include "driver/precision/plan_search.h"
+#include "driver/precision/verdict.h"
+#include "driver/tuning/phases.h"
+#include "kernel_tuner/probe.h"
+#include "support/hash.h"
+
+namespace graph_tune {
+namespace {
+
+// The tuned schedules round a little differently from the default ones.
+constexpr double kMargin = 0.99;
+constexpr int kMostInexactness = 6;  // of the float32 that the error is taken from
+
+void require(bool holds, const char* message) {
+  if (!holds) throw InputError(message);
+}
+
+// Takes the pins of encodings out of the options.
+EncodingPins take_pins(TuneOptions& options) {
+  EncodingPins pins;
+  std::erase_if(options.pins, [&](const auto& pin) {
+    const auto encoding = find_encoding(pin.second);
+    return encoding && pins.emplace(pin.first, *encoding).second;
+  });
+  return pins;
+}
+
+void check_pins(const Study& study, const EncodingPins& pins) {
+  for (const auto& [name, encoding] : pins) {
+    NodeId id = 0;
+    while (id < study.graph.size() && study.graph[id].name != name) ++id;
+    if (id == study.graph.size())
+      throw InputError(
+          fmt::format("--pin names \"{}\", which is no node of the model; `explain` lists them", name));
+    const auto layer = std::ranges::find(study.layers, id, &StudiedLayer::id);
+    if (encoding == kFp32 ||
+        (layer != study.layers.end() && std::ranges::count(layer->encodings, encoding) > 0))
+      continue;
+    const std::string why = why_not_encoded(study.graph, id, encoding);
+    throw InputError(fmt::format("\"{}\" cannot be pinned to {}: {}", name, encoding.name,
+                                 why.empty() ? "that is not offered for it" : why));
+  }
+}
+
+void keep_to_pins(Study& study, const EncodingPins& pins) {
+  for (size_t number = 0; number < study.layers.size(); ++number) {
+    std::vector<Encoding>& encodings = study.layers[number].encodings;
+    const auto pin = pins.find(study.graph[study.layers[number].id].name);
+    if (pin == pins.end()) continue;
+    study.trade.layers[number] = {
+        study.trade.layers[number][std::ranges::find(encodings, pin->second) - encodings.begin()]};
+    encodings = {pin->second};
+  }
+}
+
+// For each encoding, the plan in which every layer takes it, unless fp32 is faster. Tiles go with plain
+// int16.
+std::vector<TradePlan> uniform_plans(const Study& study) {
+  std::vector<TradePlan> plans;
+  for (const Encoding& encoding : kEncodings) {
+    TradeProblem held = study.trade;
+    for (size_t number = 0; number < study.layers.size(); ++number) {
+      for (size_t i = 1; i < held.layers[number].size(); ++i) {
+        const Encoding& own = study.layers[number].encodings[i];
+        if (own != encoding && (own != kInt16 || encoding.tile_h == 0))
+          held.layers[number][i].ns = kInfinite / 1024;
+      }
+    }
+    plans.push_back(trade_frontier(held).back());
+  }
+  std::ranges::stable_sort(plans, {}, &TradePlan::harm);
+  std::vector<TradePlan> faster;
+  for (const TradePlan& plan : plans) {
+    if (faster.empty() || plan.ns < faster.back().ns) faster.push_back(plan);
+  }
+  return faster;
+}
+
+class BudgetedTuning {
+ public:
+  BudgetedTuning(const Model& model, Records& records, TuneOptions options)
+      : model_(model),
+        records_(records),
+        options_(std::move(options)),
+        pins_(take_pins(options_)),
+        max_error_(options_.max_error.value_or(0)),
+        samples_(model, options_.calibration),
+        platform_(platform_of(options_)),
+        space_{platform_.target, platform_.threads, options_.winograd ? kMostInexactness : 0},
+        study_(model.impl().graph, space_) {
+    check_pins(study_, pins_);
+  }
+
+  TuneResult run() && {
+    monitor_.enter_phase("calibrating");
+    study();
+    keep_to_pins(study_, pins_);
+    const std::vector<TradePlan> frontier = trade_frontier(study_.trade);
+    const SolverKind solver = parse_solver(options_.solver);
+    const std::vector<TradePlan> plans = solver == SolverKind::kGreedy    ? greedy_frontier(study_.trade)
+                                         : solver == SolverKind::kUniform ? uniform_plans(study_)
+                                                                          : frontier;
+    monitor_.enter_phase("checking");
+    std::vector<VerifiedPlan> kept =
+        search_plans(plans, kMargin * max_error_, !options_.metric, [&](const TradePlan& plan) {
+          return verify(workshop_.compile(narrowed(study_.graph, study_.precision_of(plan))));
+        });
+    kept.emplace_back();
+
+    TuneOptions inner = options_;
+    inner.config_path.clear();
+    if (solver == SolverKind::kGreedy || solver == SolverKind::kUniform) inner.solver = "auto";
+    for (const VerifiedPlan& candidate : kept) {
+      if (auto result = finish(plans[candidate.number], frontier, inner)) return *std::move(result);
+    }
+    throw InputError("the pinned encodings alone miss the error budget, so no config was written");
+  }
+
+ private:
+  void study() {
+    Segments segments(study_.graph, study_.layer_ids(), workshop_);
+    expected_ = calibrate(study_, segments, samples_, monitor_);
+    const std::string subject = fmt::format("{} {} {} {}", model_.impl().fingerprint, weights_,
+                                            samples_.digest, study_.byte_weights_limit);
+    const Record blank = new_record(platform_, Record::Kind::kLayer, "precision #" + digest(subject));
+    const Recalled recalled = options_.remeasure ? Recalled() : recall(study_, records_, blank);
+    if (!recalled.harms) measure_harms(study_, segments, workshop_, samples_, expected_, monitor_);
+    if (recalled.times) return;
+    time_options(study_, workshop_, samples_.inputs[0], measures(), monitor_, space_);
+    const bool keeps_times = measures() && !is_disturbed(workshop_.pool());
+    if (keeps_times || !recalled.harms) record(study_, records_, blank, keeps_times);
+  }
+
+  bool measures() const {
+    return monitor_.may_measure() && workshop_.space().target == space_.target &&
+           workshop_.space().threads == space_.threads;
+  }
+
+  double by_metric(const std::vector<Tensors>& outputs, const std::vector<size_t>& samples) const {
+    const auto named = [&](const std::vector<Tensors>& all) {
+      std::vector<NamedTensors> some(samples.size());
+      for (size_t i = 0; i < samples.size(); ++i) {
+        for (size_t port = 0; port < study_.graph.outputs.size(); ++port)
+          some[i][study_.graph.outputs[port].name] = all[samples[i]][port];
+      }
+      return some;
+    };
+    const double error = options_.metric(samples, named(outputs), named(expected_));
+    if (std::isnan(error)) throw InputError("the metric gave NaN");
+    return error;
+  }
+
+  // The greater of the errors on the samples that set no scale, and on all.
+  double verify(Executable executable) {
+    std::vector<Tensors> outputs;
+    for (const Tensors& inputs : samples_.inputs) {
+      monitor_.report();
+      outputs.push_back(executable.evaluate(inputs));
+    }
+    const auto error = [&](const std::vector<size_t>& samples) {
+      return options_.metric ? by_metric(outputs, samples) : fields_.error(outputs, expected_, samples);
+    };
+    return std::max({error(samples_.held_out), error(samples_.all), 0.0});
+  }
+
+  double speedup_of(const Plan& plan) {
+    constexpr double kSeconds = 1;
+    std::array both = {workshop_.compile(study_.graph), workshop_.compile(plan)};
+    std::vector<double> ratios;
+    for (const Stopwatch watch; ratios.size() < 5 || watch.seconds() < kSeconds;) {
+      monitor_.report();
+      std::array<double, 2> ns{};
+      for (size_t i = 0; i < both.size(); ++i) {
+        both[i].evaluate(samples_.inputs[0]);  // for its weights to be where they stay
+        const Stopwatch run;
+        both[i].evaluate(samples_.inputs[0]);
+        ns[i] = run.seconds();
+      }
+      ratios.push_back(ns[0] / ns[1]);
+    }
+    return median_of(std::move(ratios));
+  }
+
+  // Nothing if the tuned network misses the budget.
+  std::optional<TuneResult> finish(const TradePlan& plan, const std::vector<TradePlan>& frontier,
+                                   TuneOptions options) {
+    Precision precision = described(study_, plan, frontier, pins_);
+    const Model model = with_precision(model_, precision);
+    if (options.inputs.empty()) options.inputs = options.calibration[0];
+    NetworkTimer timer;
+    TuneResult result = tune(model, records_, options, timer);
+    Config config = parse_config(result.config);
+    PrecisionSummary summary{max_error_, 0, shares_of(study_.graph, precision)};
+    if (precision.is_narrow()) {
+      monitor_.enter_phase("checking");
+      const Plan steps = workshop_.plan(model.impl().graph, config);
+      summary.error = verify(workshop_.compile(steps));
+      if (summary.error > max_error_) return std::nullopt;
+      if (measures()) summary.speedup = speedup_of(steps);
+    }
+    // The harm at which this plan's error would just reach the budget.
+    const double room = summary.error > 0 ? plan.harm * std::pow(max_error_ / summary.error, 2)
+                        : options.metric  ? INFINITY
+                                          : max_error_ * max_error_;
+    const auto ns = static_cast<double>(plan.ns);
+    summary.gap = std::max(0.0, ns - least_ns(frontier, room)) /
+                  std::max(ns + static_cast<double>(study_.other_ns), 1.0);
+    std::tie(precision.max_error, precision.error, precision.weights) =
+        std::tie(max_error_, summary.error, weights_);
+    config.precision = std::move(precision);
+    if (!options_.config_path.empty()) write_config(config, options_.config_path);
+    result.config = to_json(config);
+    result.precision = std::move(summary);
+    return result;
+  }
+
+  const Model& model_;
+  Records& records_;
+  TuneOptions options_;
+  EncodingPins pins_;
+  double max_error_;
+  Samples samples_;
+  Platform platform_;
+  SpaceOptions space_;
+  Study study_;
+  Monitor monitor_{options_};
+  Workshop workshop_{space_};
+  OutputFields fields_{study_.graph};
+  std::string weights_ = weights_digest(model_.impl().imported);
+  std::vector<Tensors> expected_;  // float32's outputs, by sample
+};
+
+}  // namespace
+
+TuneResult tune(const Model& model, Records& records, const TuneOptions& options) {
+  if (!options.max_error) {
+    require(options.calibration.empty() && !options.metric,
+            "calibration samples and a metric need an error budget: give --max-error");
+    TuneOptions plain = options;
+    require(std::ranges::all_of(take_pins(plain), [](const auto& pin) { return pin.second == kFp32; }),
+            "a narrow encoding can only be pinned with --max-error");
+    NetworkTimer timer;
+    return tune(model, records, plain, timer);
+  }
+  require(*options.max_error > 0 && *options.max_error <= 1e9, "the error budget must be a number above 0");
+  require(!options.calibration.empty(), "--max-error needs samples of real inputs: give --calibration");
+  check_options(model, records, options);
+  return BudgetedTuning(model, records, options).run();
+}
+
+}  // namespace graph_tune

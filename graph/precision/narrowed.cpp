@@ -1,0 +1,180 @@
+// Rewrites a float32 graph as a Precision says.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "graph/dtype.h"
+#include "graph/passes/all.h"
+#include "graph/passes/formula.h"
+#include "graph/passes/rewriter.h"
+#include "graph/precision/weights.h"
+#include "graph_tune/error.h"
+#include "support/cores.h"
+#include "support/parallel.h"
+
+namespace graph_tune {
+namespace {
+
+using namespace passes;
+
+struct NarrowLayer {
+  Encoding encoding;
+  const Scaling* data = nullptr;
+  RoundedWeights weights;
+};
+
+[[noreturn]] void refuse(const std::string& name, const std::string& why) {
+  throw InputError(fmt::format("\"{}\" cannot have the config's precision: {}; calibrate again", name, why));
+}
+
+bool is_sound(const Scaling& scaling, const Node& layer, const Graph& graph) {
+  const Shape& shape = graph[layer.inputs[0]].type.shape;
+  const auto channels = static_cast<size_t>(shape[scaling.axis]);
+  const auto [least, most] = range_of(scaling.dtype);
+  const auto* conv = layer.as<op::Conv>();
+  const bool pads = conv != nullptr && (conv->transposed || reads_padding(*conv, shape, layer.type.shape));
+  return scaling.factors.size() == channels && scaling.means.size() == channels &&
+         (scaling.offsets.empty() || (scaling.offsets.size() == channels && !pads)) && least <= scaling.low &&
+         scaling.low <= 0 && scaling.high > 0 && scaling.high <= most &&
+         std::ranges::all_of(scaling.factors,
+                             [](float factor) { return factor > 0 && std::isnormal(factor); });
+}
+
+std::map<NodeId, NarrowLayer> find_layers(const Graph& graph, const Precision& precision) {
+  std::map<std::string_view, NodeId> ids;
+  for (NodeId id = 0; id < graph.size(); ++id) ids[graph[id].name] = id;
+  std::map<NodeId, NarrowLayer> layers;
+  for (const LayerPrecision& entry : precision.layers) {
+    if (entry.encoding == kFp32) continue;
+    if (!ids.contains(entry.name)) refuse(entry.name, "the model has no such layer");
+    const NodeId id = ids[entry.name];
+    if (const std::string why = why_not_encoded(graph, id, entry.encoding); !why.empty())
+      refuse(entry.name, why);
+    layers[id] = {entry.encoding};
+    if (is_real(entry.encoding.data)) continue;
+    const auto scaling = std::ranges::find_if(precision.scalings, [&](const Scaling& one) {
+      return one.tensor == graph[graph[id].inputs[0]].name && one.axis == depth_axis(graph[id]) &&
+             size_of(one.dtype) == size_of(entry.encoding.data);
+    });
+    if (scaling == precision.scalings.end() || !is_sound(*scaling, graph[id], graph))
+      refuse(entry.name, "the scales of its data are missing or damaged");
+    layers[id].data = &*scaling;
+  }
+  return layers;
+}
+
+NodeId add_channels(Rewriter& graph, std::span<const float> values, int rank, int axis) {
+  Shape shape(rank, 1);
+  shape[axis] = std::ssize(values);
+  Tensor tensor({DType::kFloat32, shape});
+  std::ranges::copy(values, tensor.values<float>().begin());
+  return graph.add({op::Constant{tensor}, {}, tensor.type()});
+}
+
+NodeId add_quantising(Rewriter& graph, NodeId input, const Scaling& scaling) {
+  const TensorType type = graph[input].type;
+  Composer composer;
+  const auto channels = [&](const std::vector<float>& values) {
+    return composer.operand(add_channels(graph, values, type.rank(), scaling.axis));
+  };
+  int steps = composer.operand(input);
+  steps = composer.apply(Fn::kMul, steps, channels(scaling.factors));
+  if (!scaling.offsets.empty()) steps = composer.apply(Fn::kAdd, steps, channels(scaling.offsets));
+  const auto [least, most] = range_of(scaling.dtype);
+  if (scaling.low > least)
+    steps = composer.apply(Fn::kMax, steps, composer.real(static_cast<float>(scaling.low)));
+  if (scaling.high < most)
+    steps = composer.apply(Fn::kMin, steps, composer.real(static_cast<float>(scaling.high)));
+  const int one = composer.real(1);
+  const Formula formula =
+      composer.finish(composer.add({Fn::kQuantize, scaling.dtype, {steps, one, composer.real(0)}}));
+  return graph.add({op::Map{formula.expr}, formula.inputs, {scaling.dtype, type.shape}, scaling.name()});
+}
+
+// The scale comes first in the epilogue, and the shift joins its bias.
+Node with_scaled_sum(Rewriter& graph, const Node& layer, RoundedWeights weights) {
+  const int rank = layer.type.rank();
+  Composer composer;
+  int sum = composer.sum(layer);
+  sum = composer.apply(Fn::kMul, sum,
+                       composer.operand(add_channels(graph, weights.scales, rank, depth_axis(layer))));
+  Node rest = layer;
+  if (opens_with_bias(graph.built(), layer)) {
+    std::ranges::transform(graph.constant(layer.inputs[2])->values<float>(), weights.shifts,
+                           weights.shifts.begin(), std::plus());
+    expression_of(rest.op)->terms[2] = {.fn = Fn::kInput};
+  }
+  sum = composer.apply(Fn::kAdd, sum,
+                       composer.operand(add_channels(graph, weights.shifts, rank, depth_axis(layer))));
+  return with_epilogue(layer, composer.finish(composer.expand_epilogue(rest, sum)));
+}
+
+// A producer that has taken the quantising over has taken its name too.
+void restore_names(Graph& graph, const Precision& precision) {
+  std::set<std::string> names;
+  const std::vector<int> uses = count_uses(graph);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (uses[id] > 0) names.insert(graph[id].name);
+  }
+  std::map<std::string, std::string> earlier;
+  for (const Scaling& scaling : precision.scalings) {
+    if (!names.contains(scaling.tensor)) earlier[scaling.name()] = scaling.tensor;
+  }
+  rewrite(graph, [&](Rewriter& built, Node node) -> std::optional<NodeId> {
+    if (!earlier.contains(node.name)) return std::nullopt;
+    node.name = earlier[node.name];
+    return built.add(std::move(node));
+  });
+}
+
+}  // namespace
+
+Graph narrowed(Graph graph, const Precision& precision, bool fuses) {
+  std::map<NodeId, NarrowLayer> layers = find_layers(graph, precision);
+  if (layers.empty()) return graph;
+  parallel_for(layers.size(), usable_cores(), [&](size_t i) {
+    auto& [id, layer] = *std::next(layers.begin(), static_cast<ptrdiff_t>(i));
+    const Tensor& weights = graph[graph[id].inputs[1]].as<op::Constant>()->value;
+    const DType dtype = layer.encoding.weights;
+    const int limit = dtype == DType::kInt16  ? INT16_MAX
+                      : layer.data != nullptr ? precision.byte_weights_limit
+                                              : INT8_MAX;
+    layer.weights = is_real(dtype) ? RoundedWeights{converted(weights, dtype)}
+                                   : round_weights(graph[id], weights, layer.data, dtype, limit);
+  });
+  std::map<const Scaling*, NodeId> integers;
+  rewrite(graph, [&](Rewriter& built, Node node) -> std::optional<NodeId> {
+    const auto found = layers.find(built.source_id());
+    if (found == layers.end()) return std::nullopt;
+    const auto& [encoding, data, weights] = found->second;
+    if (!weights.scales.empty()) node = with_scaled_sum(built, node, weights);
+    node.inputs[1] = built.add({op::Constant{weights.values}, {}, weights.values.type()});
+    if (data != nullptr) {
+      if (!integers.contains(data)) integers[data] = add_quantising(built, node.inputs[0], *data);
+      node.inputs[0] = integers[data];
+      const auto above = [](int value) {
+        return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max(value, 64))));
+      };
+      *limits_of(node.op) = {
+          above(std::max(data->high, -data->low)),
+          above(encoding.weights == DType::kInt16 ? INT16_MAX : precision.byte_weights_limit),
+          encoding.tile_h, encoding.tile_w};
+    }
+    return built.add(std::move(node));
+  });
+  if (fuses) {
+    rewrite(graph, [](Rewriter&, const Node&) { return std::nullopt; });  // counts the uses anew
+    fuse_epilogues(graph);
+    fuse_reductions(graph);
+    fold_constants(graph);
+  }
+  restore_names(graph, precision);
+  name_nodes(graph);
+  return graph;
+}
+
+}  // namespace graph_tune

@@ -1,0 +1,51 @@
+#include "graph/precision/precision.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "graph/passes/formula.h"
+
+namespace graph_tune {
+
+std::optional<Encoding> find_encoding(std::string_view name) {
+  const auto* found = std::ranges::find(kEncodings, name, &Encoding::name);
+  return found != kEncodings.end() ? std::optional(*found) : std::nullopt;
+}
+
+std::string Scaling::name() const { return fmt::format("{}/int{}.{}", tensor, 8 * size_of(dtype), axis); }
+
+bool Precision::is_narrow() const {
+  return std::ranges::any_of(layers, [](const LayerPrecision& layer) { return layer.encoding != kFp32; });
+}
+
+int depth_axis(const Node& layer) { return layer.as<op::Conv>() != nullptr ? 1 : layer.type.rank() - 1; }
+
+std::string why_not_encoded(const Graph& graph, NodeId id, const Encoding& encoding) {
+  constexpr int64_t kLeastDepth = 8;
+  const Node& node = graph[id];
+  if (encoding == kFp32) return "";
+  if (passes::epilogue_of(node) == nullptr) return "it is no convolution or matmul";
+  const TensorType& weights = graph[node.inputs[1]].type;
+  if (graph[node.inputs[1]].as<op::Constant>() == nullptr) return "it multiplies two tensors that vary";
+  if (weights.dtype != DType::kFloat32) return "the model has narrow weights for it already";
+  const auto* conv = node.as<op::Conv>();
+  const int64_t depth = weights.shape[conv != nullptr ? 1 : weights.rank() - 2];
+  if (conv != nullptr ? conv->exact : weights.elements() != depth * weights.shape.back())
+    return conv != nullptr ? "its sums must be exact" : "it has several matrices of weights";
+  if (depth < kLeastDepth || node.type.elements() == 0) return "it sums over too few channels";
+  if (passes::epilogue_of(node)->terms.size() + 4 > passes::kMostTerms ||
+      node.inputs.size() + 1 > passes::kMostInputs)
+    return "its epilogue has no room for a scale";
+  if (depth * static_cast<int64_t>(size_of(encoding.data)) % 4 != 0)
+    return "its channels fill no whole dot products";
+  if (encoding.tile_h == 0) return "";
+  const auto has_tiles = [](const WindowAxis& axis) {
+    return axis.size == 3 && axis.stride <= 2 && axis.dilation == 1;
+  };
+  const bool fits = conv != nullptr && !conv->transposed && conv->groups == 1 && conv->window.size() == 2 &&
+                    std::ranges::all_of(conv->window, has_tiles);
+  return fits ? "" : "it is no plain 3x3 convolution";
+}
+
+}  // namespace graph_tune

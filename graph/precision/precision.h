@@ -1,0 +1,87 @@
+// The precision of each layer of a float32 graph, as a config holds it, and the graph that it leads to.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace graph_tune {
+
+// The types that one Conv or MatMul multiplies.
+struct Encoding {
+  std::string_view name;
+  DType data = DType::kFloat32;  // int8 stands for bytes of either sign
+  DType weights = DType::kFloat32;
+  int tile_h = 0;  // as Limits has them
+  int tile_w = 0;
+
+  bool operator==(const Encoding&) const = default;
+};
+
+inline constexpr Encoding kFp32{"fp32"};
+inline constexpr Encoding kInt16{"int16", DType::kInt16, DType::kInt16};
+inline constexpr Encoding kInt8{"int8", DType::kInt8, DType::kInt8};
+inline constexpr std::array kEncodings = {kFp32,
+                                          Encoding{"fp16-weights", DType::kFloat32, DType::kFloat16},
+                                          Encoding{"int8-weights", DType::kFloat32, DType::kInt8},
+                                          kInt16,
+                                          Encoding{"int16-2x2", DType::kInt16, DType::kInt16, 2, 2},
+                                          Encoding{"int16-2x4", DType::kInt16, DType::kInt16, 2, 4},
+                                          Encoding{"int16-4x4", DType::kInt16, DType::kInt16, 4, 4},
+                                          kInt8};
+
+std::optional<Encoding> find_encoding(std::string_view name);
+
+// How a tensor becomes integers: x * factor + offset is rounded, and clamped from `low` to `high`.
+struct Scaling {
+  std::string tensor;
+  int axis = 0;  // of the channels, each of which has an entry in the lists
+  DType dtype = DType::kUint8;
+  int low = 0;
+  int high = 0;
+  std::vector<float> factors;
+  std::vector<float> offsets;  // empty if all are 0
+  std::vector<float> means;    // of the tensor; the bias makes up for what rounding the weights does to them
+
+  // Of the node that quantises, unless the tensor's producer does.
+  std::string name() const;
+};
+
+struct LayerPrecision {
+  std::string name;
+  Encoding encoding = kFp32;
+  std::string reason;  // why it is not narrower
+};
+
+// What selection expected of a plan.
+struct TradePoint {
+  double ms = 0;
+  double error = 0;
+};
+
+struct Precision {
+  double max_error = 0;
+  double error = 0;     // as verified
+  std::string weights;  // their digest
+  int byte_weights_limit = 127;
+  std::vector<LayerPrecision> layers;
+  std::vector<Scaling> scalings;
+  std::vector<TradePoint> trade;  // from the least error to the least time
+
+  bool is_narrow() const;
+};
+
+// Why the node cannot have the encoding, or "".
+std::string why_not_encoded(const Graph& graph, NodeId id, const Encoding& encoding);
+// The axis of a layer's data that it sums over.
+int depth_axis(const Node& layer);
+
+// `graph` is optimised, and so is the result. Layers keep their names. With `fuses`, a producer quantises its
+// result itself where nothing else reads that. Throws InputError if `precision` does not suit the graph.
+Graph narrowed(Graph graph, const Precision& precision, bool fuses = true);
+
+}  // namespace graph_tune

@@ -1,0 +1,202 @@
+#include "graph/precision/weights.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "graph/dtype.h"
+#include "graph/reference/walk.h"
+
+namespace graph_tune {
+namespace {
+
+// Inputs will pass what calibration saw. Bytes have no bits to spare for that.
+constexpr double kRoomOfWords = 1.5;
+// A tensor's largest value over its root mean square, as it commonly is.
+constexpr double kCrest = 40;
+
+// Visits each weight's number, output channel and input channel.
+template <class Visit>
+void for_each_weight(const Node& layer, const Shape& shape, const Visit& visit) {
+  const auto* conv = layer.as<op::Conv>();
+  int64_t i = 0;
+  if (conv == nullptr) {
+    for (int64_t in = 0; in < shape[shape.size() - 2]; ++in) {
+      for (int64_t out = 0, end = shape.back(); out < end; ++out) visit(i++, out, in);
+    }
+    return;
+  }
+  const int64_t taps = TensorType{.shape = shape}.elements() / shape[0] / shape[1];
+  for (int64_t out = 0; out < shape[0]; ++out) {
+    const int64_t first = out / (shape[0] / conv->groups) * shape[1];
+    for (int64_t in = first; in < first + shape[1]; ++in) {
+      for (int64_t tap = 0; tap < taps; ++tap) visit(i++, out, in);
+    }
+  }
+}
+
+int64_t outputs_of(const Node& layer) { return layer.type.shape[depth_axis(layer)]; }
+
+// For each input channel, its largest weight as a share of the largest of the same output channel.
+void raise_to_weights(const Node& layer, const Tensor& weights, std::vector<float>& shares) {
+  const float* values = weights.values<float>().data();
+  std::vector<float> largest(outputs_of(layer), 1e-30F);
+  for_each_weight(layer, weights.shape(), [&](int64_t i, int64_t out, int64_t) {
+    largest[out] = std::max(largest[out], std::abs(values[i]));
+  });
+  for (float& value : largest) value = 1 / value;
+  for_each_weight(layer, weights.shape(), [&](int64_t i, int64_t out, int64_t in) {
+    shares[in] = std::max(shares[in], std::abs(values[i]) * largest[out]);
+  });
+}
+
+// A channel that was nearly silent on the samples may not stay so.
+void raise_to_share_of_mean(std::vector<float>& values, double share) {
+  const double mean = std::reduce(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+  for (float& value : values) value = std::max(value, static_cast<float>(mean > 1e-20 ? share * mean : 1));
+}
+
+// To the 13 bits that four digits give, so that a config stays small.
+float shortened(double value) {
+  if (value == 0 || !std::isnormal(static_cast<float>(value))) return 0;
+  const double unit = std::pow(10.0, std::floor(std::log10(std::abs(value))) - 3);
+  return static_cast<float>(std::round(value / unit) * unit);
+}
+
+// Data and weights share the 31 bits of a sum. This is the power of two at which both are about as rough.
+int limit_of_words(int64_t terms) {
+  const double best = std::sqrt(kCrest * INT32_MAX / static_cast<double>(terms));
+  return std::min(1 << std::clamp(static_cast<int>(std::lround(std::log2(best))), 8, 15), int{INT16_MAX});
+}
+
+}  // namespace
+
+RoundedWeights round_weights(const Node& layer, const Tensor& weights, const Scaling* data, DType dtype,
+                             int limit) {
+  const float* values = weights.values<float>().data();
+  const int64_t outputs = outputs_of(layer);
+  const auto* conv = layer.as<op::Conv>();
+  const int64_t inputs =
+      conv != nullptr ? weights.shape()[1] * conv->groups : weights.type().elements() / outputs;
+  std::vector<float> steps(inputs, 1);
+  std::vector<float> means(inputs);
+  std::vector<float> integer_means(inputs);
+  // Only some of a transposed convolution's weights meet in one sum, so one shift cannot suit all.
+  const bool corrects = data != nullptr && (conv == nullptr || !conv->transposed);
+  for (int64_t in = 0; data != nullptr && in < inputs; ++in) {
+    steps[in] = 1 / data->factors[in];
+    means[in] = corrects ? data->means[in] : 0;
+    integer_means[in] = means[in] * data->factors[in] + (data->offsets.empty() ? 0 : data->offsets[in]);
+  }
+  std::vector<float> largest(outputs);
+  std::vector<double> positive(outputs);
+  std::vector<double> negative(outputs);
+  for_each_weight(layer, weights.shape(), [&](int64_t i, int64_t out, int64_t in) {
+    const float weight = values[i] * steps[in];
+    largest[out] = std::max(largest[out], std::abs(weight));
+    positive[out] += std::max(weight, 0.0F);
+    negative[out] -= std::min(weight, 0.0F);
+  });
+
+  RoundedWeights rounded{Tensor({dtype, weights.shape()}), std::vector<float>(outputs),
+                         std::vector<float>(outputs)};
+  std::vector<float> factors(outputs);
+  for (int64_t out = 0; out < outputs; ++out) {
+    double factor = largest[out] > 1e-30F ? limit / double{largest[out]} : 0;
+    if (data != nullptr && factor > 0) {
+      const double most = std::max(positive[out] * data->high - negative[out] * data->low,
+                                   negative[out] * data->high - positive[out] * data->low);
+      // Rounding adds up to a half to each weight, and at most doubles it.
+      const double slack =
+          0.5 * static_cast<double>(weights.type().elements() / outputs) * std::max(data->high, -data->low);
+      factor = std::min(factor, 0.9999 * std::max(INT32_MAX - slack, INT32_MAX / 2.0) / most);
+    }
+    factors[out] = static_cast<float>(factor);
+    rounded.scales[out] = factor > 0 ? 1 / factors[out] : 0;
+  }
+  std::vector<double> shifts(outputs);
+  with_type(dtype, [&]<class T>(T) {
+    T* to = rounded.values.values<T>().data();
+    for_each_weight(layer, weights.shape(), [&](int64_t i, int64_t out, int64_t in) {
+      constexpr float kRounder = 0x1.8p23F;  // leaves no bits for a fraction
+      const float whole = (values[i] * steps[in] * factors[out] + kRounder) - kRounder;
+      to[i] = static_cast<T>(whole);
+      shifts[out] += values[i] * means[in] - whole * rounded.scales[out] * integer_means[in];
+    });
+  });
+  std::ranges::copy(shifts, rounded.shifts.begin());
+  return rounded;
+}
+
+void ChannelRanges::add(const Tensor& tensor, int axis) {
+  const reference::AroundAxis around(tensor.shape(), axis);
+  const int64_t channels = tensor.shape()[axis];
+  low.resize(channels);
+  high.resize(channels);
+  sums.resize(channels);
+  count += around.outer * around.inner;
+  const float* value = tensor.values<float>().data();
+  for (int64_t outer = 0; outer < around.outer; ++outer) {
+    for (int64_t c = 0; c < channels; ++c) {
+      float least = low[c];
+      float most = high[c];
+      float sum = 0;
+      for (const float* end = value + around.inner; value != end; ++value) {
+        least = std::min(least, *value);
+        most = std::max(most, *value);
+        sum += *value;
+      }
+      std::tie(low[c], high[c]) = std::pair(least, most);
+      sums[c] += sum;
+    }
+  }
+}
+
+// Each channel's range is shared evenly with the weights that meet it, so that neither has a few large
+// channels that leave the rest with few steps.
+Scaling choose_scaling(const Graph& graph, std::span<const NodeId> readers, const ChannelRanges& ranges,
+                       DType data) {
+  const size_t channels = ranges.low.size();
+  const Node& tensor = graph[graph[readers[0]].inputs[0]];
+  std::vector<float> weights(channels);
+  int64_t terms = 1;
+  bool pads = false;
+  for (const NodeId id : readers) {
+    const Node& layer = graph[id];
+    const Tensor& values = graph[layer.inputs[1]].as<op::Constant>()->value;
+    raise_to_weights(layer, values, weights);
+    terms = std::max(terms, values.type().elements() / outputs_of(layer));
+    const auto* conv = layer.as<op::Conv>();
+    pads |=
+        conv != nullptr && (conv->transposed || reads_padding(*conv, tensor.type.shape, layer.type.shape));
+  }
+  const bool has_sign = std::ranges::min(ranges.low) < 0;
+  // Padding is left out of a sum, which is right only where 0 stays 0.
+  const bool shifts = data == DType::kInt8 && has_sign && !pads;
+  Scaling scaling{tensor.name, depth_axis(graph[readers[0]]), DType::kUint8, 0, UINT8_MAX};
+  if (data == DType::kInt16) {
+    const int limit = limit_of_words(has_sign ? terms : (terms + 1) / 2);
+    std::tie(scaling.dtype, scaling.low, scaling.high) = std::tuple(data, has_sign ? -limit : 0, limit);
+  } else if (has_sign && pads) {
+    std::tie(scaling.dtype, scaling.low, scaling.high) = std::tuple(data, INT8_MIN, INT8_MAX);
+  }
+
+  std::vector<float> spans(channels);
+  for (size_t c = 0; c < channels; ++c)
+    spans[c] = shifts ? ranges.high[c] - ranges.low[c] : std::max(ranges.high[c], -ranges.low[c]);
+  raise_to_share_of_mean(spans, 0.25);
+  raise_to_share_of_mean(weights, 0.0625);
+  double widest = 0;
+  for (size_t c = 0; c < channels; ++c) widest = std::max(widest, std::sqrt(double{spans[c]} * weights[c]));
+  const double steps = scaling.high / (data == DType::kInt16 ? kRoomOfWords : 1);
+  for (size_t c = 0; c < channels; ++c) {
+    scaling.factors.push_back(shortened(steps / widest * std::sqrt(double{weights[c]} / spans[c])));
+    scaling.means.push_back(shortened(ranges.sums[c] / static_cast<double>(ranges.count)));
+    const float span = ranges.high[c] - ranges.low[c];
+    if (shifts)
+      scaling.offsets.push_back(std::round(UINT8_MAX * (span > 0 ? std::abs(ranges.low[c]) / span : 0.5F)));
+  }
+  return scaling;
+}
+
+}  // namespace graph_tune

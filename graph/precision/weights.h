@@ -1,0 +1,37 @@
+// A layer's float32 weights as integers, and the scaling of its data that suits them.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/precision/precision.h"
+
+namespace graph_tune {
+
+// The layer's sum is near `scales` times the sum that `values` give, plus `shifts`, by output channel.
+struct RoundedWeights {
+  Tensor values;
+  std::vector<float> scales;
+  std::vector<float> shifts;
+};
+
+// No value passes `limit` in magnitude, and no sum over data within the scaling's clamp overflows an int32.
+// Without a scaling the data stays as it is.
+RoundedWeights round_weights(const Node& layer, const Tensor& weights, const Scaling* data, DType dtype,
+                             int limit);
+
+// What calibration saw in each channel of a tensor.
+struct ChannelRanges {
+  std::vector<float> low;
+  std::vector<float> high;
+  std::vector<double> sums;
+  int64_t count = 0;  // of each channel's values
+
+  void add(const Tensor& tensor, int axis);
+};
+
+// For these layers, which all read one tensor along one axis. `data` is as an Encoding has it.
+Scaling choose_scaling(const Graph& graph, std::span<const NodeId> readers, const ChannelRanges& ranges,
+                       DType data);
+
+}  // namespace graph_tune
