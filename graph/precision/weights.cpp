@@ -10,10 +10,8 @@
 namespace graph_tune {
 namespace {
 
-// Inputs will pass what calibration saw. Bytes have no bits to spare for that.
-constexpr double kRoomOfWords = 1.5;
-// A tensor's largest value over its root mean square, as it commonly is.
-constexpr double kCrest = 40;
+// The end of a tensor's range over its root mean square, as it commonly is.
+constexpr double kCrest = 80;
 
 // Visits each weight's number, output channel and input channel.
 template <class Visit>
@@ -61,6 +59,16 @@ float shortened(double value) {
   if (value == 0 || !std::isnormal(static_cast<float>(value))) return 0;
   const double unit = std::pow(10.0, std::floor(std::log10(std::abs(value))) - 3);
   return static_cast<float>(std::round(value / unit) * unit);
+}
+
+// Inputs will pass what calibration saw, the more so the further its largest sample stands out from the usual
+// one. This is the factor that the range leaves for them. Bytes have few bits to spare.
+double room_for(std::vector<float> peaks, DType data) {
+  constexpr double kMost = 15;
+  std::ranges::sort(peaks);
+  const double usual = peaks[peaks.size() / 2];
+  const double spread = usual > 0 ? std::min(peaks.back() / usual, kMost) : kMost;
+  return data == DType::kInt16 ? 1 + spread : std::sqrt(spread);
 }
 
 // Data and weights share the 31 bits of a sum. This is the power of two at which both are about as rough.
@@ -135,18 +143,20 @@ void ChannelRanges::add(const Tensor& tensor, int axis) {
   high.resize(channels);
   sums.resize(channels);
   count += around.outer * around.inner;
+  float& peak = peaks.emplace_back();
   const float* value = tensor.values<float>().data();
   for (int64_t outer = 0; outer < around.outer; ++outer) {
     for (int64_t c = 0; c < channels; ++c) {
-      float least = low[c];
-      float most = high[c];
+      float least = 0;
+      float most = 0;
       float sum = 0;
       for (const float* end = value + around.inner; value != end; ++value) {
         least = std::min(least, *value);
         most = std::max(most, *value);
         sum += *value;
       }
-      std::tie(low[c], high[c]) = std::pair(least, most);
+      std::tie(low[c], high[c]) = std::pair(std::min(low[c], least), std::max(high[c], most));
+      peak = std::max({peak, most, -least});
       sums[c] += sum;
     }
   }
@@ -184,11 +194,11 @@ Scaling choose_scaling(const Graph& graph, std::span<const NodeId> readers, cons
   std::vector<float> spans(channels);
   for (size_t c = 0; c < channels; ++c)
     spans[c] = shifts ? ranges.high[c] - ranges.low[c] : std::max(ranges.high[c], -ranges.low[c]);
-  raise_to_share_of_mean(spans, 0.25);
+  raise_to_share_of_mean(spans, 0.5);
   raise_to_share_of_mean(weights, 0.0625);
   double widest = 0;
   for (size_t c = 0; c < channels; ++c) widest = std::max(widest, std::sqrt(double{spans[c]} * weights[c]));
-  const double steps = scaling.high / (data == DType::kInt16 ? kRoomOfWords : 1);
+  const double steps = scaling.high / room_for(ranges.peaks, data);
   for (size_t c = 0; c < channels; ++c) {
     scaling.factors.push_back(shortened(steps / widest * std::sqrt(double{weights[c]} / spans[c])));
     scaling.means.push_back(shortened(ranges.sums[c] / static_cast<double>(ranges.count)));

@@ -25,7 +25,8 @@ struct ChannelRanges {
   std::vector<float> low;
   std::vector<float> high;
   std::vector<double> sums;
-  int64_t count = 0;  // of each channel's values
+  std::vector<float> peaks;  // the largest magnitude in each sample
+  int64_t count = 0;         // of each channel's values
 
   void add(const Tensor& tensor, int axis);
 };
