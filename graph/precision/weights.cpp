@@ -61,14 +61,25 @@ float shortened(double value) {
   return static_cast<float>(std::round(value / unit) * unit);
 }
 
-// Inputs will pass what calibration saw, the more so the further its largest sample stands out from the usual
-// one. This is the factor that the range leaves for them. Bytes have few bits to spare.
-double room_for(std::vector<float> peaks, DType data) {
+// Inputs will pass what calibration saw, the more so the further its largest value stands out from what any
+// channel usually reaches. This is the factor that the range leaves for them. Bytes have few bits to spare.
+double room_for(const ChannelRanges& ranges, float largest, DType data) {
   constexpr double kMost = 15;
-  std::ranges::sort(peaks);
-  const double usual = peaks[peaks.size() / 2];
-  const double spread = usual > 0 ? std::min(peaks.back() / usual, kMost) : kMost;
+  double usual = 0;
+  for (std::vector<float> peaks : ranges.peaks) {
+    std::ranges::sort(peaks);
+    usual = std::max<double>(usual, peaks[peaks.size() / 2]);
+  }
+  const double spread = usual > 0 ? std::min(largest / usual, kMost) : kMost;
   return data == DType::kInt16 ? 1 + spread : std::sqrt(spread);
+}
+
+// A channel that few samples excite says little of its range, which is taken to be wider, up to the tensor's.
+float widened(float span, const std::vector<float>& peaks, float widest) {
+  const double mean = std::reduce(peaks.begin(), peaks.end(), 0.0) / static_cast<double>(peaks.size());
+  return mean > 0
+             ? std::min(static_cast<float>(span * std::max(1.0, std::ranges::max(peaks) / mean / 3)), widest)
+             : widest;
 }
 
 // Data and weights share the 31 bits of a sum. This is the power of two at which both are about as rough.
@@ -143,7 +154,8 @@ void ChannelRanges::add(const Tensor& tensor, int axis) {
   high.resize(channels);
   sums.resize(channels);
   count += around.outer * around.inner;
-  float& peak = peaks.emplace_back();
+  peaks.resize(channels);
+  std::vector<float> own(channels);
   const float* value = tensor.values<float>().data();
   for (int64_t outer = 0; outer < around.outer; ++outer) {
     for (int64_t c = 0; c < channels; ++c) {
@@ -156,10 +168,11 @@ void ChannelRanges::add(const Tensor& tensor, int axis) {
         sum += *value;
       }
       std::tie(low[c], high[c]) = std::pair(std::min(low[c], least), std::max(high[c], most));
-      peak = std::max({peak, most, -least});
+      own[c] = std::max({own[c], most, -least});
       sums[c] += sum;
     }
   }
+  for (int64_t c = 0; c < channels; ++c) peaks[c].push_back(own[c]);
 }
 
 // Each channel's range is shared evenly with the weights that meet it, so that neither has a few large
@@ -194,11 +207,15 @@ Scaling choose_scaling(const Graph& graph, std::span<const NodeId> readers, cons
   std::vector<float> spans(channels);
   for (size_t c = 0; c < channels; ++c)
     spans[c] = shifts ? ranges.high[c] - ranges.low[c] : std::max(ranges.high[c], -ranges.low[c]);
+  const float whole = std::ranges::max(spans);
+  for (size_t c = 0; c < channels; ++c) spans[c] = widened(spans[c], ranges.peaks[c], whole);
   raise_to_share_of_mean(spans, 0.5);
   raise_to_share_of_mean(weights, 0.0625);
   double widest = 0;
   for (size_t c = 0; c < channels; ++c) widest = std::max(widest, std::sqrt(double{spans[c]} * weights[c]));
-  const double steps = scaling.high / room_for(ranges.peaks, data);
+  const double steps =
+      scaling.high /
+      room_for(ranges, std::max(std::ranges::max(ranges.high), -std::ranges::min(ranges.low)), data);
   for (size_t c = 0; c < channels; ++c) {
     scaling.factors.push_back(shortened(steps / widest * std::sqrt(double{weights[c]} / spans[c])));
     scaling.means.push_back(shortened(ranges.sums[c] / static_cast<double>(ranges.count)));

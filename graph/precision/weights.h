@@ -25,8 +25,8 @@ struct ChannelRanges {
   std::vector<float> low;
   std::vector<float> high;
   std::vector<double> sums;
-  std::vector<float> peaks;  // the largest magnitude in each sample
-  int64_t count = 0;         // of each channel's values
+  std::vector<std::vector<float>> peaks;  // the largest magnitude in each sample
+  int64_t count = 0;                      // of each channel's values
 
   void add(const Tensor& tensor, int axis);
 };

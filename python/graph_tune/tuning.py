@@ -151,4 +151,6 @@ def tune(
     samples = [arrays(feed, loaded.input_types()) for feed in feeds]
     report = None if progress is None else lambda fields: progress(Progress(**fields))
     with (records if isinstance(records, Records) else Records(records))._held() as held:
-        return TuneResult(**_core.tune(loaded, held, options, tensors, build, runner, report, samples, metric))
+        return TuneResult(
+            **_core.tune(loaded, held, options, tensors, build, runner, report, samples, metric)
+        )

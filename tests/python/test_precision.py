@@ -1,0 +1,191 @@
+"""Tuning under an error budget. With a budget of 0 seconds, times are estimates, so no test depends on a clock."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from graph_tune import InferenceSession, InputError, Records, tune
+from models import command, model_for, noise, reference_session
+
+SHAPE = (1, 16, 16, 16)
+
+
+def samples(count=18, first=0):
+    return [{"x": noise(*SHAPE, seed=100 + first + i)} for i in range(count)]
+
+
+def weights(*shape, seed):
+    return noise(*shape, seed=seed) / np.float32(np.prod(shape[1:]) ** 0.5)
+
+
+def network(seed=0, tail="y = Conv(e, w4)", **more):
+    nodes = f"""a = Conv <pads = [1, 1, 1, 1]> (x, w0, bias)  b = Relu(a)
+        c = Conv <pads = [1, 1, 1, 1]> (b, w1)  wide = Relu(c)
+        d = Conv(wide, w2)  s = Add(d, b)  t = Conv(s, w3)  e = Relu(t)  {tail}"""
+    shapes = [(64, 16, 3, 3), (64, 64, 3, 3), (64, 64, 1, 1), (128, 64, 1, 1), (32, 128, 1, 1)]
+    learned = {f"w{i}": weights(*shape, seed=seed + i) for i, shape in enumerate(shapes)}
+    return model_for(nodes, samples(1)[0], bias=noise(64), **learned, **more)
+
+
+def outputs(session, feeds):
+    return np.stack([session.run(None, feed)[0] for feed in feeds])
+
+
+def error_of(model, config, feeds, part=slice(None)):
+    got = outputs(InferenceSession(model, config), feeds)[:, :, part]
+    wanted = outputs(reference_session(model), feeds)[:, :, part]
+    return np.sqrt(np.mean((got - wanted) ** 2)) / wanted.std()
+
+
+def narrow(model, max_error, records=None, **options):
+    options = {"calibration": iter(samples()), "budget": 0, "threads": 1} | options
+    return tune(model, records, max_error=max_error, **options)
+
+
+def encodings(config):
+    return {layer["name"]: layer["encoding"] for layer in json.loads(config)["precision"]["layers"]}
+
+
+@pytest.mark.parametrize("max_error", [0.002, 0.02, 0.2])
+def test_the_budget_holds_on_the_samples_and_beyond(max_error):
+    result = narrow(network(), max_error)
+    assert result.encodings.get("fp32", 0) < 1
+    assert error_of(network(), result.config, samples()) <= result.precision_error * 1.01 <= max_error * 1.01
+    assert error_of(network(), result.config, samples(first=50)) <= 1.25 * max_error
+
+
+@pytest.mark.parametrize(
+    ("encoding", "most"),
+    [("int16", 0.003), ("int16-2x2", 0.005), ("int16-2x4", 0.01), ("int16-4x4", 0.02), ("int8", 0.06)],
+)
+def test_each_encoding_of_signed_and_of_rectified_data(encoding, most):
+    pins = {"b": encoding, "wide": encoding, "s": "fp32", "e": "fp32", "y": "fp32"}
+    result = narrow(network(), 1, pins=pins)
+    assert encodings(result.config) == pins
+    assert 1e-5 < error_of(network(), result.config, samples(6, 50)) < most
+
+
+@pytest.mark.parametrize(
+    ("encoding", "most"), [("fp16-weights", 1e-3), ("int8-weights", 0.15), ("int16", 3e-3), ("int8", 0.05)]
+)
+def test_each_encoding_of_a_matmul_whose_channels_differ_in_range(encoding, most):
+    ranges = np.float32(np.exp(noise(256, seed=1)))
+    feeds = [{"x": (noise(1, 4, 256, seed=i) + 0.5) * ranges} for i in range(24)]
+    model = model_for("y = MatMul(x, w)", feeds[0], w=noise(256, 64) / ranges[:, None])
+    result = narrow(model, 1, calibration=feeds, pins={"y": encoding})
+    assert 1e-5 < error_of(model, result.config, feeds) < most
+
+
+def test_if_nothing_fits_the_plan_is_fp32_and_outlives_retraining():
+    result = narrow(network(), 1e-9)
+    assert (result.encodings, result.precision_error) == ({"fp32": 1}, 0)
+    assert error_of(network(seed=9), result.config, samples(2)) < 1e-4
+
+
+@pytest.mark.parametrize("encoding", ["int16", "int16-4x4", "int8"])
+def test_values_past_the_range_clamp_and_no_sum_overflows(encoding):
+    feeds = [{"x": np.abs(noise(1, 256, 8, 8, seed=i))} for i in range(6)]
+    model = model_for("y = Conv(x, w)", feeds[0], w=np.abs(noise(16, 256, 3, 3)))
+    session = InferenceSession(model, narrow(model, 1, calibration=feeds, pins={"y": encoding}).config)
+    usual, large, huge = outputs(
+        session, [feeds[0], *({"x": np.full((1, 256, 8, 8), v, np.float32)} for v in (1e3, 1e30))]
+    )
+    np.testing.assert_array_equal(large, huge)
+    assert (large > 3 * usual).all()
+
+
+def test_a_detector_keeps_its_scores_beside_its_boxes():
+    tail = """p = Conv(e, w4)  boxes = Mul(p, pixels)  q = Conv(e, w5)  scores = Sigmoid(q)
+        y = Concat <axis = 1> (boxes, scores)"""
+    model = network(tail=tail, pixels=300.0, w5=8 * weights(16, 128, 1, 1, seed=7))
+    config = narrow(model, 0.01).config
+    assert error_of(model, config, samples(), slice(32, None)) <= 0.01
+    assert error_of(model, config, samples(), slice(32)) <= 0.01
+
+
+def test_a_metric_of_ones_own_decides():
+    seen = []
+
+    def largest_change(numbers, got, expected):
+        seen.append(numbers)
+        return max(np.abs(a["y"] - b["y"]).max() for a, b in zip(got, expected, strict=True))
+
+    result = narrow(network(), 0.02, metric=largest_change)
+    change = outputs(InferenceSession(network(), result.config), samples()) - outputs(
+        reference_session(network()), samples()
+    )
+    assert result.precision_error == pytest.approx(np.abs(change).max(), abs=1e-3)
+    assert 0 < result.precision_error <= 0.02
+    assert seen[:2] == [list(range(2, 18, 3)), list(range(18))]
+
+
+def test_another_budget_reuses_the_harms():
+    records = Records()
+    narrow(network(), 0.01, records)
+    known = len(list(records))
+    assert {record.kind for record in records} == {"layer"}
+    narrow(network(), 0.1, records)
+    assert len(list(records)) == known
+    narrow(network(seed=9), 0.1, records)
+    assert len(list(records)) == 2 * known
+
+
+def test_a_narrow_config_is_refused_for_retrained_weights():
+    with pytest.raises(InputError, match="calibrate again"):
+        InferenceSession(network(seed=9), narrow(network(), 0.1).config)
+
+
+@pytest.mark.parametrize(("key", "value"), [("factors", [1]), ("high", 0), ("name", "other"), ("means", "x")])
+def test_damaged_scales_are_refused(key, value):
+    config = json.loads(narrow(network(), 0.1).config)
+    config["precision"]["scales"][0][key] = value
+    with pytest.raises(InputError, match=r"scales|must be"):
+        InferenceSession(network(), json.dumps(config))
+
+
+@pytest.mark.parametrize(
+    ("calibration", "cause"),
+    [
+        ([], "needs samples"),
+        (samples(3), "too few"),
+        (samples(1) * 20, "all alike"),
+        ([*samples(), {"x": np.full(SHAPE, np.nan, np.float32)}], "sample 18.*NaN"),
+        ([*samples(), {"x": noise(1, 16, 8, 8)}], "sample 18.*wrong shape"),
+        (samples()[0], "must map"),
+    ],
+)
+def test_bad_samples_name_their_cause(calibration, cause):
+    with pytest.raises(InputError, match=cause):
+        narrow(network(), 0.02, calibration=calibration)
+
+
+def test_pins_that_cannot_hold_say_why(tmp_path):
+    for pins, cause in [
+        ({"s": "int16-4x4"}, "3x3"),
+        ({"nobody": "fp32"}, "no node"),
+        ({"b": "int8"}, "miss"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            narrow(network(), 1e-4, pins=pins, output=tmp_path / "c.json")
+    assert not (tmp_path / "c.json").exists()
+
+
+def test_the_command_line_from_samples_to_a_library_for_another_cpu(tmp_path):
+    onnx.save(network(), tmp_path / "m.onnx")
+    np.savez(tmp_path / "s.npz", x=np.stack([feed["x"] for feed in samples()]))
+    assert "--calibration" in command(tmp_path, "m.onnx", "--max-error", 0.05, status=2).stderr
+    flags = ["--max-error", 0.05, "--calibration", "s.npz", "--pin", "wide=fp32", "--pin", "b=int16-4x4"]
+    done = command(tmp_path, "m.onnx", *flags, "--trials", 30, "--json", "--report", "r.html")
+    summary = json.loads(done.stdout)
+    assert 0 < summary["precision_error"] <= 0.05
+    assert summary["failures"] == 0
+    assert sum(summary["encodings"].values()) == pytest.approx(1)
+    assert '"trade":[[' in (tmp_path / "r.html").read_text()
+    assert "it is pinned" in command(tmp_path, "explain", "m.onnx", "--config", "m.best.json").stdout
+
+    command(tmp_path, "compile", "m.onnx", "--config", "m.best.json", "--mcpu", "x86-64", "-o", "libm.so")
+    np.savez(tmp_path / "in.npz", **samples(1)[0])
+    command(tmp_path, "run", "libm.so", "--inputs", "in.npz", "--outputs", "out.npz")
+    wanted = outputs(reference_session(network()), samples(1))[0]
+    assert np.sqrt(np.mean((np.load(tmp_path / "out.npz")["y"] - wanted) ** 2)) / wanted.std() < 1.25 * 0.05
