@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Time the plan for an error budget beside fp32, the two baselines and ONNX Runtime, all in turns.
 
-Beside NAME.onnx lie NAME.calibration.npz and NAME.test.npz, and may lie quantised forms NAME.FORM.onnx. The rival is
-the fastest of those files that keeps to the budget on the test samples. Our plans all run on default schedules, so
-that only their encodings differ.
+Beside NAME.onnx lie NAME.calibration.npz and NAME.test.npz, and may lie quantised forms NAME.FORM.onnx. The
+rival is the fastest of those files that keeps to the budget on the test samples. Our plans all run on default
+schedules, so that only their encodings differ.
 """
 
 import argparse

@@ -63,7 +63,8 @@ void round_to_words(const WordScales& words, std::span<const float> reals, int64
     }
   }
   // Rounding adds up to a half to each, and the float32 sum may be a little short.
-  const double room = 0.999 * (INT32_MAX / words.data_limit - static_cast<double>(reals.size() / row));
+  const double room =
+      0.999 * (INT32_MAX / words.data_limit - static_cast<double>(reals.size()) / static_cast<double>(row));
   std::vector<float> scales(row, kExactWeightsScale);
   for (size_t i = 0; i < row; i += 2) {
     const double sum = sums[i] + sums[i + 1];

@@ -95,9 +95,9 @@ bool Testbed::passes(CompiledPlan& compiled, const Config& config) {
 double Testbed::time(CompiledPlan& compiled, double seconds) {
   monitor_.report();
   std::vector<double> times;
-  for (double spent_ms = 0; times.empty() || (spent_ms < seconds * 1e3 && times.size() < kMostRuns);
-       spent_ms += times.back())
-    times.push_back(std::max(timer_.run_ms(compiled, inputs_, outputs_), 1e-6));
+  double spent_ms = 0;
+  while (times.empty() || (spent_ms < seconds * 1e3 && times.size() < kMostRuns))
+    spent_ms += times.emplace_back(std::max(timer_.run_ms(compiled, inputs_, outputs_), 1e-6));
   return median_of(std::move(times));
 }
 

@@ -15,6 +15,7 @@ Term constant_term(const Tensor& scalar) {
     if constexpr (std::is_floating_point_v<T>) {
       term.real = scalar.values<T>()[0];
     } else {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number
       term.integer = scalar.values<T>()[0];
     }
   });

@@ -120,14 +120,14 @@ RoundedWeights round_weights(const Node& layer, const Tensor& weights, const Sca
   RoundedWeights rounded{Tensor({dtype, weights.shape()}), std::vector<float>(outputs),
                          std::vector<float>(outputs)};
   std::vector<float> factors(outputs);
+  const int64_t terms = weights.type().elements() / outputs;
   for (int64_t out = 0; out < outputs; ++out) {
     double factor = largest[out] > 1e-30F ? limit / double{largest[out]} : 0;
     if (data != nullptr && factor > 0) {
       const double most = std::max(positive[out] * data->high - negative[out] * data->low,
                                    negative[out] * data->high - positive[out] * data->low);
       // Rounding adds up to a half to each weight, and at most doubles it.
-      const double slack =
-          0.5 * static_cast<double>(weights.type().elements() / outputs) * std::max(data->high, -data->low);
+      const double slack = 0.5 * static_cast<double>(terms) * std::max(data->high, -data->low);
       factor = std::min(factor, 0.9999 * std::max(INT32_MAX - slack, INT32_MAX / 2.0) / most);
     }
     factors[out] = static_cast<float>(factor);

@@ -31,6 +31,7 @@ struct Column {
 
 int64_t wrapped(int64_t value, DType dtype) {
   if (dtype == DType::kBool) return value != 0;
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number
   with_type(dtype, [&]<class T>(T) { value = static_cast<int64_t>(static_cast<T>(value)); });
   return value;
 }
@@ -299,6 +300,7 @@ class MapEvaluator {
           });
         }
         auto* to = column.holding<T>();
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number
         walk.over(first, count, [=](int64_t i, int64_t at) { to[i] = from[at]; });
       });
     }

@@ -200,7 +200,7 @@ std::string why_wrong(const Workload& workload, const Tensor& actual, const Tens
         wrong = count_wrong_reals(actual.values<T>(), expected.values<T>(), tolerance);
       } else if (ends_quantised(workload)) {  // rounding may tip each over by a step
         wrong = count_beyond(actual.values<T>(), expected.values<T>(),
-                             1 + tolerance * std::numeric_limits<T>::max());
+                             1 + tolerance * static_cast<double>(std::numeric_limits<T>::max()));
       } else {
         wrong = count_unequal(actual, expected);
       }

@@ -65,9 +65,10 @@ History::History(Records records, const Platform& platform, double timeout_s)
       timeout_s_(timeout_s) {}
 
 void History::read(NetworkHistory keys) {
+  const NetworkHistory blank{std::move(keys.key), std::move(keys.search_key)};
   do {
     is_stale_ = false;
-    network_ = {keys.key, keys.search_key};
+    network_ = blank;
     for (auto& [computation, history] : computations_) {
       history.searched = history.disturbed = false;
       history.latest_ms.reset();

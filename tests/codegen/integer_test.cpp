@@ -39,7 +39,7 @@ struct Case {
   Workload workload;
   std::vector<Tensor> values;
 
-  int add(Tensor value, std::optional<Layout> layout = {}) {
+  int add(Tensor value, const std::optional<Layout>& layout = {}) {
     workload.operands.push_back({value.type(), layout.value_or(plain_layout(value.type().rank())), !layout});
     values.push_back(std::move(value));
     return static_cast<int>(values.size()) - 1;

@@ -10,7 +10,6 @@ namespace {
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
-using testing::Not;
 using testing::StartsWith;
 
 std::string rejection(const std::string& text, const ImportOptions& options = {}) {

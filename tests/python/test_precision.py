@@ -1,4 +1,4 @@
-"""Tuning under an error budget. With a budget of 0 seconds, times are estimates, so no test depends on a clock."""
+"""Tuning under an error budget. With no time to measure, times are estimates, so no clock matters."""
 
 import json
 
