@@ -234,9 +234,9 @@ def test_the_reference_check_can_be_interrupted():
 def test_the_check_of_a_long_attention_never_holds_its_scores(tmp_path):
     feed = {"q": noise(8, 4096, 8), "k": noise(8, 8, 4096)}
     onnx.save(model_for("s = MatMul(q, k) p = Softmax(s) y = MatMul(p, q)", feed), tmp_path / "m.onnx")
-    code = """import resource
-graph_tune.tune("m.onnx", budget=0)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)"""
+    # getrusage() would count the memory of this process too.
+    code = """graph_tune.tune("m.onnx", budget=0)
+print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) >> 10)"""
     assert int(python(tmp_path, code).stdout) < 900  # MiB; the scores take 512, and so do their softmax
 
 

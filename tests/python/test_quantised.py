@@ -223,6 +223,8 @@ def test_fused_transformer_operators(nodes):
         " count_include_pad = 1> (x, s, z, s, z)",
         "y = com.microsoft.QLinearSoftmax <opset = 11> (x, s, z, small, z)",
         "y = QLinearMatMul(x, s, z, w, scales, zeros, s, z)",
+        "k = Transpose <perm = [3, 1, 0, 2]> (x)  y = QLinearConv(x, s, z, k, small, z, s, z)",
+        "f = Cast <to = 1> (x)  g = Sin(f)  q, t, o = DynamicQuantizeLinear(g)  y = MatMulInteger(q, w, o)",
     ],
 )
 def test_the_corners_of_the_quantised_operators(nodes):
