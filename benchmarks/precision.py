@@ -7,6 +7,7 @@ schedules, so that only their encodings differ.
 """
 
 import argparse
+import random
 import statistics
 import time
 import warnings
@@ -19,7 +20,7 @@ import onnxruntime
 
 Feed = dict[str, Any]
 SOLVERS: tuple[Literal["auto", "uniform", "greedy"], ...] = ("auto", "uniform", "greedy")
-TURNS = 9
+TURNS = 15
 TEST_SAMPLES = 48
 
 
@@ -45,8 +46,9 @@ def peer(path: Path, threads: int) -> Any:
 def race(sessions: dict[str, Any], feed: Feed) -> dict[str, float]:
     """Milliseconds. Each is taken against the first's within a turn, so that the machine's drift cancels."""
     times: dict[str, list[float]] = {name: [] for name in sessions}
+    order = random.Random(0)  # whoever follows a peer runs a little slower
     for _ in range(TURNS):
-        for name, session in sessions.items():
+        for name, session in order.sample(list(sessions.items()), len(sessions)):
             time.sleep(0.05)  # for the threads of the one before to stop spinning
             runs: list[float] = []
             while len(runs) < 2 or sum(runs) < 100:

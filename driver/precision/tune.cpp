@@ -17,6 +17,8 @@ namespace {
 
 // The tuned schedules round a little differently from the default ones.
 constexpr double kMargin = 0.99;
+// If they miss the budget even so, the next plan has at most this share of the harm.
+constexpr double kRetreat = 0.8;
 constexpr int kMostInexactness = 6;  // of the float32 that the error is taken from
 
 void require(bool holds, const char* message) {
@@ -109,17 +111,19 @@ class BudgetedTuning {
                                          : solver == SolverKind::kUniform ? uniform_plans(study_)
                                                                           : frontier;
     monitor_.enter_phase("checking");
-    std::vector<VerifiedPlan> kept =
+    const std::vector<VerifiedPlan> kept =
         search_plans(plans, kMargin * max_error_, !options_.metric, [&](const TradePlan& plan) {
           return verify(workshop_.compile(narrowed(study_.graph, study_.precision_of(plan))));
         });
-    kept.emplace_back();
 
     TuneOptions inner = options_;
     inner.config_path.clear();
     if (solver == SolverKind::kGreedy || solver == SolverKind::kUniform) inner.solver = "auto";
-    for (const VerifiedPlan& candidate : kept) {
-      if (auto result = finish(plans[candidate.number], frontier, inner)) return *std::move(result);
+    for (size_t number = kept.empty() ? 0 : kept[0].number;;) {
+      if (auto result = finish(plans[number], frontier, inner)) return *std::move(result);
+      if (number == 0) break;
+      const double less = kRetreat * plans[number--].harm;
+      while (number > 0 && plans[number].harm > less) --number;
     }
     throw InputError("the pinned encodings alone miss the error budget, so no config was written");
   }
