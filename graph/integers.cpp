@@ -15,16 +15,16 @@ std::pair<int64_t, int64_t> extremes_of(const Tensor& integers) {
   });
 }
 
-int limit_between(std::pair<int64_t, int64_t> range) {
-  return static_cast<int>(
-      std::bit_ceil(static_cast<uint64_t>(std::max({-range.first, range.second, int64_t{64}}))));
-}
-
 }  // namespace
 
 Tensor narrowest(const Tensor& integers) {
   const auto [low, high] = extremes_of(integers);
   return converted(integers, low >= INT8_MIN && high <= INT8_MAX ? DType::kInt8 : DType::kInt16);
+}
+
+int limit_between(std::pair<int64_t, int64_t> range) {
+  return static_cast<int>(
+      std::bit_ceil(static_cast<uint64_t>(std::max({-range.first, range.second, int64_t{64}}))));
 }
 
 int limit_of(const Tensor& integers) { return limit_between(extremes_of(integers)); }

@@ -1,6 +1,7 @@
 // What the importer and the passes need to know of integer weights.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "graph/ops.h"
@@ -13,6 +14,7 @@ Tensor narrowest(const Tensor& integers);
 // A power of two from 64 on that no element passes in magnitude, so that like layers share their keys.
 int limit_of(const Tensor& integers);
 int limit_of(DType dtype);
+int limit_between(std::pair<int64_t, int64_t> range);
 
 // For each output channel of a Conv's or MatMul's weights, the sum of the positive ones and of the negative
 // ones.

@@ -2,12 +2,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <map>
 #include <set>
 
 #include "graph/dtype.h"
+#include "graph/integers.h"
 #include "graph/passes/all.h"
 #include "graph/passes/formula.h"
 #include "graph/passes/rewriter.h"
@@ -35,8 +35,7 @@ bool is_sound(const Scaling& scaling, const Node& layer, const Graph& graph) {
   const Shape& shape = graph[layer.inputs[0]].type.shape;
   const auto channels = static_cast<size_t>(shape[scaling.axis]);
   const auto [least, most] = range_of(scaling.dtype);
-  const auto* conv = layer.as<op::Conv>();
-  const bool pads = conv != nullptr && (conv->transposed || reads_padding(*conv, shape, layer.type.shape));
+  const bool pads = leaves_taps_out(graph, layer);
   return scaling.factors.size() == channels && scaling.means.size() == channels &&
          (scaling.offsets.empty() || (scaling.offsets.size() == channels && !pads)) && least <= scaling.low &&
          scaling.low <= 0 && scaling.high > 0 && scaling.high <= most &&
@@ -156,18 +155,13 @@ Graph narrowed(Graph graph, const Precision& precision, bool fuses) {
     if (data != nullptr) {
       if (!integers.contains(data)) integers[data] = add_quantising(built, node.inputs[0], *data);
       node.inputs[0] = integers[data];
-      const auto above = [](int value) {
-        return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max(value, 64))));
-      };
-      *limits_of(node.op) = {
-          above(std::max(data->high, -data->low)),
-          above(encoding.weights == DType::kInt16 ? INT16_MAX : precision.byte_weights_limit),
-          encoding.tile_h, encoding.tile_w};
+      const int most = encoding.weights == DType::kInt16 ? INT16_MAX : precision.byte_weights_limit;
+      *limits_of(node.op) = {limit_between({data->low, data->high}), limit_between({-most, most}),
+                             encoding.tile_h, encoding.tile_w};
     }
     return built.add(std::move(node));
   });
   if (fuses) {
-    rewrite(graph, [](Rewriter&, const Node&) { return std::nullopt; });  // counts the uses anew
     fuse_epilogues(graph);
     fuse_reductions(graph);
     fold_constants(graph);

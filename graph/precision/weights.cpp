@@ -147,6 +147,12 @@ RoundedWeights round_weights(const Node& layer, const Tensor& weights, const Sca
   return rounded;
 }
 
+bool leaves_taps_out(const Graph& graph, const Node& layer) {
+  const auto* conv = layer.as<op::Conv>();
+  return conv != nullptr &&
+         (conv->transposed || reads_padding(*conv, graph[layer.inputs[0]].type.shape, layer.type.shape));
+}
+
 void ChannelRanges::add(const Tensor& tensor, int axis) {
   const reference::AroundAxis around(tensor.shape(), axis);
   const int64_t channels = tensor.shape()[axis];
@@ -189,9 +195,7 @@ Scaling choose_scaling(const Graph& graph, std::span<const NodeId> readers, cons
     const Tensor& values = graph[layer.inputs[1]].as<op::Constant>()->value;
     raise_to_weights(layer, values, weights);
     terms = std::max(terms, values.type().elements() / outputs_of(layer));
-    const auto* conv = layer.as<op::Conv>();
-    pads |=
-        conv != nullptr && (conv->transposed || reads_padding(*conv, tensor.type.shape, layer.type.shape));
+    pads |= leaves_taps_out(graph, layer);
   }
   const bool has_sign = std::ranges::min(ranges.low) < 0;
   // Padding is left out of a sum, which is right only where 0 stays 0.

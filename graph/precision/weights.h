@@ -20,6 +20,9 @@ struct RoundedWeights {
 RoundedWeights round_weights(const Node& layer, const Tensor& weights, const Scaling* data, DType dtype,
                              int limit);
 
+// Whether some sums of the layer lack some of its weights, so that its data can have no offset.
+bool leaves_taps_out(const Graph& graph, const Node& layer);
+
 // What calibration saw in each channel of a tensor.
 struct ChannelRanges {
   std::vector<float> low;
