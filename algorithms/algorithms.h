@@ -33,7 +33,7 @@ double estimate_ns(const std::vector<StageFacts>& stages, const Schedule& schedu
 
 // `operands` has a geometry for each operand; those of constants are ignored. They may have any strides, but
 // a block exactly where the workload's layout does. The result must not overlap an operand. Where extents
-// vary, the workload has typical ones; UnsupportedError is thrown if the schedule needs them fixed.
+// vary, the calls may run only while the result is not empty.
 StepCode lower_step(const Workload& workload, const Schedule& schedule, const Target& target,
                     std::span<const Geometry> operands, const Geometry& result);
 StepCode lower_step(const Workload& workload, const Schedule& schedule, const Target& target,

@@ -29,10 +29,7 @@ std::vector<Task> lower_alone(const Workload& workload, const Schedule& schedule
 StepCode lower_step(const Workload& workload, const Schedule& schedule, const Target& target,
                     std::span<const Geometry> operands, const Geometry& result) {
   const bool is_chain = workload.stages.size() > 1;
-  const bool is_fixed = result.is_fixed() && std::ranges::all_of(operands, &Geometry::is_fixed);
-  if (!is_fixed && (is_chain || !schedule.stages[0].algorithm().takes_varying_extents))
-    throw UnsupportedError("the schedule \"" + to_string(schedule) + "\" needs fixed extents");
-  if (is_fixed && workload.type().elements() == 0) return {};
+  if (result.extents.product() == 0) return {};
   std::vector<Bound> bound;
   for (const Operand& operand : workload.operands) {
     const int number = static_cast<int>(bound.size());
@@ -53,8 +50,9 @@ StepCode lower_step(const Workload& workload, const Schedule& schedule, const Ta
   std::vector<Geometry> geometries;
   for (const Operand& operand : workload.operands)
     geometries.push_back(operand.constant ? Geometry{}
-                                          : geometry_of(operand.type.shape, operands[geometries.size()]));
-  return lower_step(workload, schedule, target, geometries, geometry_of(workload.type().shape, result));
+                                          : geometry_of(operand.extents(), operands[geometries.size()]));
+  return lower_step(workload, schedule, target, geometries,
+                    geometry_of(workload.stages.back().extents(), result));
 }
 
 }  // namespace graph_tune

@@ -9,9 +9,12 @@
 namespace graph_tune::cli {
 
 Flags model_flags() {
-  return {{"MODEL", "", "An ONNX file", Flag::kRequired},
-          {"--input-shapes", "SHAPES", "Fix open dimensions, as in \"images:[1,3,640,640] mask:[1,128]\""},
-          {"--dim", "NAME=N", "Fix an open dimension by its name; may be repeated", Flag::kRepeated}};
+  return {
+      {"MODEL", "", "An ONNX file", Flag::kRequired},
+      {"--input-shapes", "SHAPES", "Fix open dimensions, as in \"images:[1,3,640,640] mask:[1,128]\""},
+      {"--dim", "NAME=N",
+       "Fix an open dimension by its name, or keep it open for a range as in length=8:512; may be repeated",
+       Flag::kRepeated}};
 }
 
 LoadOptions load_options(const Arguments& arguments, const NamedTensors& inputs, const ConfigFile& config) {
@@ -20,6 +23,11 @@ LoadOptions load_options(const Arguments& arguments, const NamedTensors& inputs,
   if (arguments.has("--input-shapes"))
     options.input_shapes = parse_input_shapes(arguments.text("--input-shapes"));
   for (const std::string& text : arguments.all("--dim")) {
+    if (text.find(':', text.rfind('=')) != std::string::npos) {
+      if (const auto [name, range] = parse_dim_range(text); !options.ranges.emplace(name, range).second)
+        throw InputError(fmt::format("--dim gives \"{}\" two ranges", name));
+      continue;
+    }
     const auto [name, extent] = parse_dim(text);
     if (const int64_t first = options.dims.try_emplace(name, extent).first->second; first != extent)
       throw InputError(fmt::format("--dim gives \"{}\" two extents, {} and {}", name, first, extent));
@@ -56,16 +64,16 @@ NetworkOptions network_options(const Arguments& arguments) {
 std::vector<std::string> files_of(const Model& model, const Arguments& arguments,
                                   std::initializer_list<const char*> flags) {
   std::vector<std::string> files(model.files().begin(), model.files().end());
-  for (const char* flag : flags) files.push_back(arguments.text(flag));
+  for (const char* flag : flags) std::ranges::copy(arguments.all(flag), std::back_inserter(files));
   return files;
 }
 
-NamedTensors given_inputs(const Arguments& arguments) {
-  if (!arguments.has("--inputs")) return {};
+NamedTensors given_inputs(const Arguments& arguments, const std::string& path) {
+  if (path.empty() && !arguments.has("--inputs")) return {};
   try {
-    return load_npz(arguments.text("--inputs"));
+    return load_npz(path);
   } catch (const InputError& error) {
-    if (!std::filesystem::exists(arguments.text("--inputs"))) throw;
+    if (!std::filesystem::exists(path)) throw;
     std::vector<std::string> inputs;
     for (const InspectedPort& port : inspect(arguments.text("MODEL")).inputs)
       inputs.push_back(fmt::format("\"{}\" {}", port.name, port.declared));

@@ -26,7 +26,7 @@ NetworkOptions network_options(const Arguments& arguments);
 std::vector<std::string> files_of(const Model& model, const Arguments& arguments,
                                   std::initializer_list<const char*> flags);
 
-// The tensors of --inputs, if that was given.
-NamedTensors given_inputs(const Arguments& arguments);
+// The tensors in a file that --inputs names, if that was given.
+NamedTensors given_inputs(const Arguments& arguments, const std::string& path);
 
 }  // namespace graph_tune::cli

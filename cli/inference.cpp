@@ -27,9 +27,11 @@ Network open_network(const Arguments& arguments, const NamedTensors& inputs) {
     }
     return open_library(arguments.text("MODEL"), options.machine.threads);
   }
-  const Model model = Model::load(arguments.text("MODEL"), load_options(arguments, inputs, options.config));
+  const LoadOptions load = load_options(arguments, inputs, options.config);
+  const Model model = Model::load(arguments.text("MODEL"), load);
   require_output_path(arguments.text("--outputs"), files_of(model, arguments, {}));
-  fill_inputs(model.inputs(), inputs, FillMode::kZeros);  // refuses wrong inputs before the wait for code
+  // Refuses wrong inputs before the wait for code.
+  if (load.ranges.empty()) fill_inputs(model.inputs(), inputs, FillMode::kZeros);
   return Network(model, options);
 }
 
@@ -64,7 +66,7 @@ Inference prepare_inference(const Arguments& arguments) {
   const int seed = arguments.integer("--seed", 0);
   require_output_path(arguments.text("--outputs"),
                       {arguments.text("MODEL"), arguments.text("--config"), arguments.text("--inputs")});
-  NamedTensors inputs = given_inputs(arguments);
+  NamedTensors inputs = given_inputs(arguments, arguments.text("--inputs"));
   Network network = open_network(arguments, inputs);
   malloc_trim(0);  // the unpacked weights have just been freed
   dump_code(arguments, network);

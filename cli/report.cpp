@@ -21,7 +21,7 @@ void report(const Arguments& arguments) {
       {arguments.text("--config"), arguments.text("--records"), arguments.text("--inputs")});
   const ConfigFile config = ConfigFile::read(arguments.text("--config"));
   const Records records = Records::read(arguments.text("--records"), warn);
-  const NamedTensors inputs = given_inputs(arguments);
+  const NamedTensors inputs = given_inputs(arguments, arguments.text("--inputs"));
   const Model model = Model::load(arguments.text("MODEL"), load_options(arguments, inputs, config));
   files.require_writable(files_of(model, arguments, {}));
   files.write(model, config, records, inputs);

@@ -67,6 +67,25 @@ double max_error_from(const Arguments& arguments) {
   return value;
 }
 
+// Several feeds keep open what they differ in, and the typical one is then `checked`.
+Model load_for(const Arguments& arguments, const NamedTensors& example,
+               const std::vector<NamedTensors>& feeds, NamedTensors& checked) {
+  LoadOptions options = load_options(arguments, example);
+  for (size_t i = 0; feeds.size() > 1 && i < feeds.size(); ++i) {
+    NamedShapes& shapes = options.samples.emplace_back();
+    for (const auto& [name, tensor] : feeds[i]) shapes[name] = tensor.shape();
+  }
+  Model model = Model::load(arguments.text("MODEL"), options);
+  const std::vector<TensorInfo> typical = model.inputs();
+  for (const NamedTensors& feed : feeds) {
+    const auto is_fed = [&](const TensorInfo& input) {
+      return feed.contains(input.name) && feed.at(input.name).type() == input.type;
+    };
+    if (std::ranges::all_of(typical, is_fed)) checked = feed;
+  }
+  return model;
+}
+
 void print_tasks(const Arguments& arguments, const Model& model) {
   print((arguments.has("--json") ? tasks_json : tasks_table)(list_tasks(model)));
 }
@@ -76,12 +95,14 @@ void tune_and_select(const Arguments& arguments) {
   options.solver = arguments.choice("--solver", {"auto", "dp", "pbqp", "greedy", "uniform"});
   options.pins = pins_from(arguments);
   options.baselines = arguments.has("--report");
-  options.inputs = given_inputs(arguments);
+  std::vector<NamedTensors> feeds;
+  for (const std::string& path : arguments.all("--inputs")) feeds.push_back(given_inputs(arguments, path));
+  if (!feeds.empty()) options.inputs = feeds[0];
   options.config_path = arguments.text("--output", beside_work(arguments, ".best.json"));
   if (arguments.has("--max-error")) options.max_error = max_error_from(arguments);
   if (arguments.has("--calibration")) options.calibration = samples_from(arguments.text("--calibration"));
   const NamedTensors& example = options.calibration.empty() ? options.inputs : options.calibration[0];
-  const Model model = Model::load(arguments.text("MODEL"), load_options(arguments, example));
+  const Model model = load_for(arguments, example, feeds, options.inputs);
   if (arguments.text("--tasks") == "list") return print_tasks(arguments, model);
   options.tasks = chosen_tasks(arguments, model);
   const std::string records_path = arguments.text("--records", beside_work(arguments, kRecordsSuffix));
@@ -133,7 +154,10 @@ Command main_command() {
               "Use int16 and int8 as far as the outputs change by at most this, such as 0.02"},
              {"--calibration", "FILE",
               "For --max-error: an .npz file of inputs, each with a leading axis of samples"},
-             {"--inputs", "FILE", "An .npz file of inputs to check the outputs on; default: random ones"},
+             {"--inputs", "FILE",
+              "An .npz file of inputs to check the outputs on; default: random ones. Several of different "
+              "shapes tune for them all",
+              Flag::kRepeated},
              {"--report", "FILE", "Also write an HTML page of what the tuner did"},
              dot_flag()},
             search_flags()}),

@@ -38,18 +38,20 @@ llvm::Function* declare_kernel(llvm::Module& module, const std::string& symbol, 
 }  // namespace
 
 Index Index::constant(const Extent& extent) const {
-  const Extent::Node* node = extent.node();
-  if (node == nullptr) return {ir, ir->getInt64(extent.fixed())};
-  if (node->is_variable) return argument_at(constant(node->variable));
-  const Index a = constant(node->a);
-  const Index b = constant(node->b);
-  switch (node->operation) {
+  if (extent.is_fixed()) return {ir, ir->getInt64(extent.fixed())};
+  if (const Symbol* symbol = extent.symbol()) return argument_at(constant(symbol->number));
+  const Extent::Parts parts = extent.parts();
+  const Index a = constant(parts.a);
+  const Index b = constant(parts.b);
+  switch (parts.operation) {
     case runtime::Arithmetic::kAdd:
       return a + b;
     case runtime::Arithmetic::kMultiply:
       return a * b;
     case runtime::Arithmetic::kDivide:
-      return {ir, ir->CreateSDiv(a.value, constant(node->b.fixed()).value)};
+      return {ir, ir->CreateSDiv(
+                      (a - (Index{ir, ir->CreateAShr(a.value, 63)} & constant(parts.b.fixed() - 1))).value,
+                      b.value)};
     case runtime::Arithmetic::kMin:
       return min(a, b);
     case runtime::Arithmetic::kMax:
@@ -110,7 +112,7 @@ Address Builder::address(const Pointer& argument, DType dtype, std::optional<Ind
 }
 
 Index Builder::integer(const Extent& argument, Index later) {
-  return argument_at(later + argument.node()->variable);
+  return argument_at(later + argument.symbol()->number);
 }
 
 void Builder::fail_if(Value condition) { status_.set(ir_.CreateOr(status_.get(), condition)); }

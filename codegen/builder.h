@@ -44,6 +44,19 @@ struct Index {
 Index min(Index a, Index b);
 Index max(Index a, Index b);
 
+// How many lanes of a vector count.
+struct LaneCount {
+  LaneCount(int count) : most(count) {}
+  // From 1 to `most`, as only the run knows.
+  LaneCount(int most, Index count) : most(most), varying(count) {}
+
+  // The lane itself, or the last that counts.
+  Index within(int lane, Index zero) const { return varying ? min(zero + lane, *varying - 1) : zero + lane; }
+
+  int most;
+  std::optional<Index> varying;
+};
+
 // A pointer to elements of one type.
 struct Address {
   llvm::IRBuilder<>* ir = nullptr;

@@ -60,7 +60,7 @@ Finisher Finisher::at_group(Index group, const std::vector<Extent>& steps) const
   return moved([&](size_t i) { return group * steps[i]; });
 }
 
-Value Finisher::bias(int lanes) const {
+Value Finisher::bias(const LaneCount& lanes) const {
   return bias_input_ > 0 ? load(*k_, addresses_[bias_input_], access(bias_input_).channel, lanes)
                          : k_->splat(0);
 }
@@ -81,7 +81,7 @@ Sums Finisher::hold(const Values& sums) const {
   return {sums, parked};
 }
 
-void Finisher::store(const Sums& sums, int lanes) const {
+void Finisher::store(const Sums& sums, const LaneCount& lanes) const {
   Builder& k = *k_;
   const Expr& expr = spec_->epilogue;
   // Planar rows are transposed together, and long formulas overlap. Narrow results are packed together.

@@ -28,14 +28,14 @@ class Finisher {
   Finisher at_group(Index group, const std::vector<Extent>& steps) const;
 
   // Zero if the epilogue has none.
-  Value bias(int lanes) const;
+  Value bias(const LaneCount& lanes) const;
   // For the operands that ask for it, prefetches `pixels` pixels that start `ahead` further on.
   void look_ahead(int64_t ahead, int64_t pixels) const;
   // A caller with more sums than it finishes at once holds them all first.
   Sums hold(const Values& sums) const;
   // Finishes one vector of `lanes` channels for each of some neighbouring pixels.
-  void store(const Sums& sums, int lanes) const;
-  void store(const Values& sums, int lanes) const { store(hold(sums), lanes); }
+  void store(const Sums& sums, const LaneCount& lanes) const;
+  void store(const Values& sums, const LaneCount& lanes) const { store(hold(sums), lanes); }
 
  private:
   template <class Offset>

@@ -13,22 +13,30 @@ void walk_from(Builder& k, const Nest& nest, int number, bool reduced, const Poi
 
   const bool of_vectors = number == nest.vector_axis;
   const int tile = of_vectors ? nest.vectors * k.lanes() : number == nest.cross_axis ? k.lanes() : 1;
-  const auto visit = [&](Index x, int count) {
+  const auto visit = [&](Index x, const LaneCount& count) {
     Point inner = point;
     if (of_vectors) {
       inner.x = x;
-      for (int lane = 0; lane < count; lane += k.lanes())
-        inner.lanes.push_back(std::min(k.lanes(), count - lane));
+      for (int lane = 0; lane < count.most; lane += k.lanes())
+        inner.lanes.push_back(count.varying ? count : std::min(k.lanes(), count.most - lane));
     } else {
       for (size_t i = 0; i < inner.offsets.size(); ++i)
         inner.offsets[i] = inner.offsets[i] + offset_of(axis.strides[i], x);
     }
-    if (number == nest.cross_axis) inner.across = count;
+    if (number == nest.cross_axis) inner.across = count.most;
     walk_from(k, nest, number + 1, reduced, inner, body);
   };
-  const int64_t whole = axis.extent / tile * tile;
+  const Extent whole = axis.extent / tile * tile;
   k.loop(k.zero(), k.index(whole), k.index(tile), [&](Index x) { visit(x, tile); });
-  if (whole < axis.extent) visit(k.index(whole), static_cast<int>(axis.extent - whole));
+  if (whole == axis.extent) return;
+  if (axis.extent.is_fixed()) return visit(k.index(whole), static_cast<int>((axis.extent - whole).fixed()));
+  const Index end = k.index(axis.extent);
+  if (!of_vectors) return k.loop(k.index(whole), end, [&](Index x) { visit(x, 1); });
+  const Extent vectors_end = axis.extent / k.lanes() * k.lanes();
+  if (vectors_end != whole)
+    k.loop(k.index(whole), k.index(vectors_end), k.index(k.lanes()), [&](Index x) { visit(x, k.lanes()); });
+  const Index last = k.index(vectors_end);
+  k.when(last < end, [&] { visit(last, {k.lanes(), end - last}); });
 }
 
 }  // namespace

@@ -8,10 +8,10 @@ namespace graph_tune::emit {
 
 // Where the loops are, and how much one turn covers.
 struct Point {
-  std::vector<Index> offsets;  // by operand, without the vector axis
-  Index x;                     // along the vector axis
-  std::vector<int> lanes;      // of each vector; empty outside the vector axis's loop
-  int across = 1;              // elements along the cross axis
+  std::vector<Index> offsets;    // by operand, without the vector axis
+  Index x;                       // along the vector axis
+  std::vector<LaneCount> lanes;  // of each vector; empty outside the vector axis's loop
+  int across = 1;                // elements along the cross axis
 };
 
 // Loops over the axes whose `reduced` is the given one. Full tiles run in loops, and the rest after them.

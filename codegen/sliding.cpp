@@ -68,7 +68,11 @@ void for_each_varying_tile(Builder& k, const Slide& slide, int pixels,
 
 void for_each_row_tile(Builder& k, const Slide& slide, int pixels,
                        llvm::function_ref<void(const RowTile&)> body) {
-  if (!slide.width.is_fixed() || !slide.input_width.is_fixed())
+  // A tile at the border has code of its own, and a long window has too many.
+  constexpr int64_t kWidestBorder = 256;
+  const bool has_wide_border = slide.columns.size > 16 && (slide.columns.size - 1) * slide.columns.dilation >
+                                                              kWidestBorder * slide.columns.stride;
+  if (!slide.width.is_fixed() || !slide.input_width.is_fixed() || has_wide_border)
     return for_each_varying_tile(k, slide, pixels, body);
   for (const TileRun& run : tile_runs(slide, pixels)) {
     k.repeat(run.tiles,

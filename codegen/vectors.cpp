@@ -1,6 +1,7 @@
 #include "codegen/vectors.h"
 
 #include <cstdlib>
+#include <numeric>
 
 namespace graph_tune::emit {
 namespace {
@@ -17,29 +18,25 @@ Value shuffle(Builder& k, Value a, Value b, int count, const Source& source) {
 }
 
 // AVX-512's masks are free. AVX2's masked stores are slow on AMD, so LLVM cuts a short vector into pieces.
-bool use_mask(Builder& k, int count) { return count < k.lanes() && k.lanes() == 16; }
-
-Value first_lanes(Builder& k, int count) {
-  llvm::SmallVector<llvm::Constant*, 16> bits;
-  for (int lane = 0; lane < k.lanes(); ++lane) bits.push_back(k.ir().getInt1(lane < count));
-  return llvm::ConstantVector::get(bits);
+bool use_mask(Builder& k, const LaneCount& count) {
+  return count.varying || (count.most < k.lanes() && k.lanes() == 16);
 }
 
-Value load_run(Builder& k, Address address, int count) {
+Value load_run(Builder& k, Address address, const LaneCount& count) {
   if (use_mask(k, count)) {
     auto* type = llvm::FixedVectorType::get(address.element, k.lanes());
-    return k.ir().CreateMaskedLoad(type, address.pointer, alignment(address), first_lanes(k, count),
+    return k.ir().CreateMaskedLoad(type, address.pointer, alignment(address), lane_mask(k, count),
                                    llvm::Constant::getNullValue(type));
   }
-  return slice(k, load_whole(k, address, count), 0, k.lanes());
+  return slice(k, load_whole(k, address, count.most), 0, k.lanes());
 }
 
-void store_run(Builder& k, Value vector, Address address, int count) {
+void store_run(Builder& k, Value vector, Address address, const LaneCount& count) {
   if (use_mask(k, count)) {
     k.ir().CreateMaskedStore(slice(k, vector, 0, k.lanes()), address.pointer, alignment(address),
-                             first_lanes(k, count));
+                             lane_mask(k, count));
   } else {
-    k.ir().CreateAlignedStore(slice(k, vector, 0, count), address.pointer, alignment(address));
+    k.ir().CreateAlignedStore(slice(k, vector, 0, count.most), address.pointer, alignment(address));
   }
 }
 
@@ -74,6 +71,15 @@ Values transpose(Builder& k, Values rows) {
     }
   }
   return rows;
+}
+
+// Otherwise it goes lane by lane, and those that do not count repeat the last that does.
+bool moves_as_runs(Address address, const Stride& lanes, const LaneCount& count) {
+  return lanes.step == 1 && (!count.varying || address.element_bytes() >= 4);
+}
+
+Address lane_at(Builder& k, Address address, const Stride& lanes, const LaneCount& count, int lane) {
+  return count.varying ? address + count.within(lane, k.zero()) * lanes.step : address + lanes.at(lane);
 }
 
 bool lies_across(const Stride& lanes, const Stride& step, int pixels) {
@@ -155,33 +161,50 @@ Values add_neighbours(Builder& k, Values vectors, int count) {
   return vectors;
 }
 
-Value load(Builder& k, Address address, const Stride& lanes, int count) {
-  if (lanes.step == 0 || count == 1) return broadcast(k, address);
-  if (lanes.step != 1) {
+Value lane_mask(Builder& k, const LaneCount& count) {
+  llvm::IRBuilder<>& ir = k.ir();
+  llvm::SmallVector<uint32_t, 16> numbers(k.lanes());
+  std::iota(numbers.begin(), numbers.end(), 0);
+  const Value limit = ir.CreateTrunc(count.varying.value_or(k.index(count.most)).value, ir.getInt32Ty());
+  return ir.CreateICmpSLT(llvm::ConstantDataVector::get(ir.getContext(), numbers),
+                          ir.CreateVectorSplat(k.lanes(), limit));
+}
+
+Value load(Builder& k, Address address, const Stride& lanes, const LaneCount& count) {
+  if (lanes.step == 0 || count.most == 1) return broadcast(k, address);
+  if (!moves_as_runs(address, lanes, count)) {
     Value vector = broadcast(k, address);
-    for (int lane = 1; lane < count; ++lane) {
-      const Value element = k.ir().CreateLoad(address.element, (address + lanes.at(lane)).pointer);
+    for (int lane = 1; lane < count.most; ++lane) {
+      const Value element =
+          k.ir().CreateLoad(address.element, lane_at(k, address, lanes, count, lane).pointer);
       vector = k.ir().CreateInsertElement(vector, element, lane);
     }
     return vector;
   }
-  const int run = run_of(lanes, count);
-  if (run == count) return load_run(k, address, count);
+  const int run = run_of(lanes, count.most);
+  if (run == count.most) return load_run(k, address, count);
   Values runs;
-  for (int lane = 0; lane < count; lane += run) {
-    runs.push_back(slice(k, load_run(k, address + lanes.at(lane), std::min(run, count - lane)), 0, run));
+  for (int lane = 0; lane < count.most; lane += run) {
+    runs.push_back(slice(k, load_run(k, address + lanes.at(lane), std::min(run, count.most - lane)), 0, run));
   }
   return slice(k, join(k, runs), 0, k.lanes());
 }
 
-void store(Builder& k, Value vector, Address address, const Stride& lanes, int count) {
-  const int run = lanes.step == 1 ? run_of(lanes, count) : 1;
-  for (int lane = 0; lane < count; lane += run) {
+void store(Builder& k, Value vector, Address address, const Stride& lanes, const LaneCount& count) {
+  if (count.varying && moves_as_runs(address, lanes, count)) return store_run(k, vector, address, count);
+  if (count.varying) {
+    for (int lane = count.most; lane-- > 0;)
+      k.ir().CreateStore(k.ir().CreateExtractElement(vector, lane),
+                         lane_at(k, address, lanes, count, lane).pointer);
+    return;
+  }
+  const int run = lanes.step == 1 ? run_of(lanes, count.most) : 1;
+  for (int lane = 0; lane < count.most; lane += run) {
     const Address to = address + lanes.at(lane);
     if (run == 1) {
       k.ir().CreateStore(k.ir().CreateExtractElement(vector, lane), to.pointer);
     } else {
-      store_run(k, lane == 0 ? vector : slice(k, vector, lane, run), to, std::min(run, count - lane));
+      store_run(k, lane == 0 ? vector : slice(k, vector, lane, run), to, std::min(run, count.most - lane));
     }
   }
 }
@@ -193,8 +216,8 @@ void prefetch_pixels(Builder& k, Address address, const Extent& step, int64_t pi
   for (int64_t p = 0; p < pixels; p += in_a_line) k.prefetch(address + p * step);
 }
 
-Values load_pixels(Builder& k, Address address, const Stride& lanes, int count, const Stride& step,
-                   int pixels) {
+Values load_pixels(Builder& k, Address address, const Stride& lanes, const LaneCount& count,
+                   const Stride& step, int pixels) {
   Values vectors;
   if (!lies_across(lanes, step, pixels)) {
     for (int p = 0; p < pixels; ++p) {
@@ -205,16 +228,16 @@ Values load_pixels(Builder& k, Address address, const Stride& lanes, int count, 
   for (int first = 0; first < pixels; first += k.lanes()) {
     const int some = std::min(k.lanes(), pixels - first);
     Values rows;
-    for (int lane = 0; lane < count; ++lane)
-      rows.push_back(load(k, address + (lanes.at(lane) + step.at(first)), step, some));
+    for (int lane = 0; lane < count.most; ++lane)
+      rows.push_back(load(k, lane_at(k, address + step.at(first), lanes, count, lane), step, some));
     rows = transpose(k, rows);
     vectors.insert(vectors.end(), rows.begin(), rows.begin() + some);
   }
   return vectors;
 }
 
-void store_pixels(Builder& k, const Values& vectors, Address address, const Stride& lanes, int count,
-                  const Extent& step) {
+void store_pixels(Builder& k, const Values& vectors, Address address, const Stride& lanes,
+                  const LaneCount& count, const Extent& step) {
   const int pixels = static_cast<int>(vectors.size());
   if (!lies_across(lanes, {step}, pixels)) {
     for (int p = 0; p < pixels; ++p) store(k, vectors[p], address + p * step, lanes, count);
@@ -223,8 +246,10 @@ void store_pixels(Builder& k, const Values& vectors, Address address, const Stri
   for (int first = 0; first < pixels; first += k.lanes()) {
     const int some = std::min(k.lanes(), pixels - first);
     const Values rows = transpose(k, {vectors.begin() + first, vectors.begin() + first + some});
-    for (int lane = 0; lane < count; ++lane)
-      store(k, rows[lane], address + (lanes.at(lane) + first), {1}, some);
+    for (int i = 0; i < count.most; ++i) {
+      const int lane = count.varying ? count.most - 1 - i : i;
+      store(k, rows[lane], lane_at(k, address + first, lanes, count, lane), {1}, some);
+    }
   }
 }
 

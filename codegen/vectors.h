@@ -25,8 +25,10 @@ Value broadcast_run(Builder& k, Address address, const Stride& stride, int count
 // The sums of each `count` neighbouring lanes, a power of two, in order. Lanes after the last sum hold
 // anything.
 Values add_neighbours(Builder& k, Values vectors, int count);
-Value load(Builder& k, Address address, const Stride& lanes, int count);
-void store(Builder& k, Value vector, Address address, const Stride& lanes, int count);
+Value load(Builder& k, Address address, const Stride& lanes, const LaneCount& count);
+void store(Builder& k, Value vector, Address address, const Stride& lanes, const LaneCount& count);
+// True in the lanes that count.
+Value lane_mask(Builder& k, const LaneCount& count);
 // Of any width.
 Value load_whole(Builder& k, Address address, int count);
 inline Value load(Builder& k, Address address) { return load(k, address, {1}, k.lanes()); }
@@ -37,9 +39,9 @@ void prefetch_pixels(Builder& k, Address address, const Extent& step, int64_t pi
 
 // One vector for each of `pixels` neighbours. Where the pixels are contiguous and the lanes are not, they
 // move as vectors of pixels and are transposed in registers.
-Values load_pixels(Builder& k, Address address, const Stride& lanes, int count, const Stride& step,
-                   int pixels);
-void store_pixels(Builder& k, const Values& vectors, Address address, const Stride& lanes, int count,
-                  const Extent& step);
+Values load_pixels(Builder& k, Address address, const Stride& lanes, const LaneCount& count,
+                   const Stride& step, int pixels);
+void store_pixels(Builder& k, const Values& vectors, Address address, const Stride& lanes,
+                  const LaneCount& count, const Extent& step);
 
 }  // namespace graph_tune::emit

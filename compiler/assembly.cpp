@@ -4,136 +4,105 @@
 
 #include <algorithm>
 #include <cstring>
-#include <limits>
 #include <set>
 #include <unordered_map>
 
 #include "algorithms/algorithms.h"
 #include "compiler/guards.h"
-#include "graph_tune/error.h"
+#include "compiler/memory_plan.h"
 
 namespace graph_tune {
 namespace {
 
-// Steps that only move data share a phase while none reads a buffer that another writes. The fields of one
-// concat may write the same buffer, since a store never touches a neighbour's lanes.
-std::vector<int> group_into_phases(const Plan& plan) {
-  std::vector<int> first_steps;
-  std::set<int> read;
-  std::set<int> written;
-  const Step* previous = nullptr;
-  for (const Step& step : plan.steps) {
-    const bool joins = previous != nullptr && previous->kind != Step::Kind::kKernel &&
-                       step.kind != Step::Kind::kKernel && !read.contains(step.result.buffer) &&
-                       std::ranges::none_of(step.operands, [&](const Location& operand) {
-                         return written.contains(operand.buffer);
-                       });
-    if (!joins) {
-      first_steps.push_back(static_cast<int>(&step - plan.steps.data()));
-      read.clear();
-      written.clear();
-    }
-    for (const Location& operand : step.operands) read.insert(operand.buffer);
-    written.insert(step.result.buffer);
-    previous = &step;
-  }
-  first_steps.push_back(static_cast<int>(plan.steps.size()));
-  return first_steps;
-}
+using runtime::Instruction;
+using runtime::Role;
 
-std::vector<Lifetime> lifetimes_of(const Plan& plan, const std::vector<int>& first_steps) {
-  std::vector<Lifetime> lifetimes(plan.buffers.size());
-  for (int phase = 0; phase + 1 < first_steps.size(); ++phase) {
-    const auto use = [&](const Location& location) {
-      const Buffer& buffer = plan.buffers[location.buffer];
-      if (buffer.kind != Buffer::Kind::kArena) return;
-      Lifetime& lifetime = lifetimes[location.buffer];
-      lifetime = {buffer.bytes, lifetime.last < 0 ? phase : lifetime.first, phase};
-    };
-    for (int step = first_steps[phase]; step < first_steps[phase + 1]; ++step) {
-      std::ranges::for_each(plan.steps[step].operands, use);
-      use(plan.steps[step].result);
-    }
-  }
-  return lifetimes;
-}
+// A step under one of its schedules.
+struct LoweredStep {
+  const Step* step = nullptr;
+  std::vector<Condition> conditions;  // under which it runs
+  std::vector<Task> tasks;
+  Extent scratch_bytes;
+  std::vector<uint32_t> kernels;
+  std::vector<int64_t> packings;  // their bases
+};
 
-uint32_t narrow(size_t count) {
-  if (count > std::numeric_limits<uint32_t>::max()) throw UnsupportedError("the network has too many calls");
-  return static_cast<uint32_t>(count);
-}
+struct Phase {
+  std::vector<LoweredStep> usual;
+  std::vector<LoweredStep> detour;
+};
 
-class Assembler {
+// Lowers the steps, and numbers their kernels and constants.
+class Lowerer {
  public:
-  Assembler(const Plan& plan, const Target& target) : plan_(plan), target_(target) {}
+  Lowerer(const Plan& plan, const MemoryPlan& memory, Assembly& out)
+      : plan_(plan), memory_(memory), out_(out) {}
 
-  Assembly assemble() && {
-    out_.target = target_;
-    out_.inputs = narrow(plan_.inputs.size());
-    out_.outputs = narrow(plan_.outputs.size());
-    out_.first_steps = group_into_phases(plan_);
-    out_.arena = plan_arena(lifetimes_of(plan_, out_.first_steps));
-    out_.phase_starts = {0};
-    for (size_t phase = 0; phase + 1 < out_.first_steps.size(); ++phase) {
-      out_.detours.push_back(narrow(phase));
-      add_phase({&plan_.steps[out_.first_steps[phase]], plan_.steps.data() + out_.first_steps[phase + 1]});
-    }
+  std::vector<Phase> lower_phases() {
+    const std::vector<int>& first_steps = out_.first_steps;
+    std::vector<Phase> phases(first_steps.size() - 1);
+    for (size_t phase = 0; phase < phases.size(); ++phase)
+      phases[phase].usual =
+          lower_phase({&plan_.steps[first_steps[phase]], plan_.steps.data() + first_steps[phase + 1]});
     out_.usual_kernels = out_.kernels.size();
     out_.usual_constants = out_.constants.size();
-    add_detours();
-    static_cast<BoundCalls&>(out_) = bind_calls(script_, {});
-    out_.keeps_denormals = has_denormal_guard(plan_);
-    return std::move(out_);
+    // A kernel is alone in its phase.
+    for (size_t phase = 0; phase < phases.size(); ++phase) {
+      const Step& step = plan_.steps[first_steps[phase]];
+      if (step.detour) phases[phase].detour.push_back(lower(step, *step.detour));
+    }
+    return phases;
+  }
+
+  runtime::Reference origin_of(const LoweredStep& lowered, const Pointer& pointer) {
+    if (pointer.space == Pointer::Space::kScratch) return {runtime::kScratchBase};
+    if (pointer.space == Pointer::Space::kPacked) return {lowered.packings[pointer.index]};
+    return origin_of(pointer.space == Pointer::Space::kResult ? lowered.step->result.buffer
+                                                              : lowered.step->operands[pointer.index].buffer);
+  }
+
+  runtime::Reference origin_of(int index) {
+    const Buffer& buffer = plan_.buffers[index];
+    if (buffer.kind == Buffer::Kind::kInput) return {runtime::kFirstPortBase + buffer.port};
+    if (buffer.kind == Buffer::Kind::kOutput) return {out_.sizes.output_base(buffer.port)};
+    if (buffer.kind == Buffer::Kind::kConstant) {
+      const auto [entry, is_new] = unpacked_bases_.try_emplace(index);
+      if (is_new) entry->second = base_of(unpacked(buffer.value));
+      return {entry->second};
+    }
+    const int block = memory_.block_of[index];
+    return {block == MemoryPlan::kNoBlock ? runtime::kArenaBase : out_.sizes.block_base(block),
+            static_cast<int64_t>(memory_.arena.offsets[index])};
   }
 
  private:
-  struct PlacedTask {
-    double position = 0;  // within its step, from 0 to 1
-    Script calls;
-  };
-
-  // A kernel is alone in its phase.
-  void add_detours() {
-    for (size_t phase = 0; phase < out_.detours.size(); ++phase) {
-      if (!plan_.steps[out_.first_steps[phase]].detour) continue;
-      Step step = plan_.steps[out_.first_steps[phase]];
-      step.schedule = step.detour.value();
-      out_.detours[phase] = narrow(out_.phase_starts.size() - 1);
-      add_phase({&step, 1});
-    }
-    for (const auto& [buffer, writer, type] : suspects_of(plan_)) {
-      const runtime::Reference origin = origin_of(buffer);
-      const auto phase = std::ranges::upper_bound(out_.first_steps, writer) - out_.first_steps.begin();
-      const size_t size = type == runtime::Scan::kFloat64 || type == runtime::Scan::kInt64 ? 8 : 4;
-      out_.scans.push_back({narrow(phase), type, static_cast<uint64_t>(origin.base),
-                            static_cast<uint64_t>(origin.bytes), plan_.buffers[buffer].bytes / size});
-    }
-  }
-
-  void add_phase(std::span<const Step> steps) {
-    std::vector<PlacedTask> tasks;
+  std::vector<LoweredStep> lower_phase(std::span<const Step> steps) {
     // Each thread gets the same strip of every step. The threads meet anyway, so a step too small to be worth
     // splitting alone is split too: one thread would fetch the others' strips, and share cache lines with
     // them.
-
     int splits = 1;
-    for (const Step& step : steps) splits = std::max(splits, step.schedule.pixel_splits);
+    for (const Step& step : steps)
+      splits = std::max(splits, step.sizes.size() > 1 ? 1 : step.schedule.pixel_splits);
+    std::vector<LoweredStep> all;
     for (const Step& step : steps) {
-      Schedule schedule = step.schedule;
-      schedule.pixel_splits = splits;
-      add_step(step, schedule, tasks);
+      const size_t first = all.size();
+      const std::vector<SizedSchedule> sizes =
+          step.sizes.empty() ? std::vector<SizedSchedule>{{0, step.schedule}} : step.sizes;
+      for (size_t i = 0; i < sizes.size(); ++i) {
+        Schedule schedule = sizes[i].schedule;
+        if (steps.size() > 1) schedule.pixel_splits = std::max(schedule.pixel_splits, splits);
+        std::vector<Condition>& conditions = all.emplace_back(lower(step, schedule)).conditions;
+        if (i > 0) conditions.push_back(size_of(step.workload) >= sizes[i].least);
+        if (i + 1 < sizes.size()) conditions.push_back(size_of(step.workload) < sizes[i + 1].least);
+      }
+      std::vector<uint32_t>& kernels = out_.step_kernels.emplace_back();
+      for (const LoweredStep& lowered : std::span(all).subspan(first))
+        kernels.insert(kernels.end(), lowered.kernels.begin(), lowered.kernels.end());
     }
-    std::ranges::stable_sort(tasks, {}, &PlacedTask::position);
-    for (size_t i = 0; i < tasks.size(); ++i) {
-      script_.insert(script_.end(), tasks[i].calls.begin(), tasks[i].calls.end());
-      if (i + 1 < tasks.size() && tasks[i + 1].position == tasks[i].position) continue;
-      end_task(script_);
-      ++tasks_;
-    }
-    out_.phase_starts.push_back(narrow(tasks_));
+    return all;
   }
 
-  void add_step(const Step& step, const Schedule& schedule, std::vector<PlacedTask>& tasks) {
+  LoweredStep lower(const Step& step, const Schedule& schedule) {
     std::vector<Placement> placements;
     std::vector<Tensor> constants(step.operands.size());
     for (size_t i = 0; i < step.operands.size(); ++i) {
@@ -142,51 +111,34 @@ class Assembler {
       if (operand.constant)
         constants[i] = plan_.buffers[step.operands[i].buffer].value.reshaped(operand.type.shape);
     }
-    StepCode code = lower_step(step.workload, schedule, target_, placements, step.result.placement);
-    out_.scratch_bytes = std::max(out_.scratch_bytes, code.scratch_bytes);
+    StepCode code = lower_step(step.workload, schedule, out_.target, placements, step.result.placement);
+    LoweredStep lowered{&step,
+                        {step.workload.stages.back().extents().product() > 0},
+                        std::move(code.tasks),
+                        code.scratch_bytes};
 
-    std::vector<int64_t> packings;
     const std::string computation = code.packings.empty() ? "" : computation_key(step.workload);
     for (Packing& packing : code.packings) {
       std::string identity = fmt::format("{} {} {}", computation, packing.bytes, packing.key);
       for (const Tensor& constant : constants) identity += fmt::format(" {}", fmt::ptr(constant.data()));
-      packings.push_back(base_of({std::move(packing), constants, std::move(identity)}));
+      lowered.packings.push_back(base_of({std::move(packing), constants, std::move(identity)}));
     }
-    std::vector<uint32_t>& kernels = out_.step_kernels.emplace_back();
     for (const Kernel& kernel : code.kernels) {
-      const auto [entry, is_new] = kernel_numbers_.emplace(kernel.symbol, narrow(out_.kernels.size()));
+      const auto [entry, is_new] = kernel_numbers_.emplace(kernel.symbol, out_.kernels.size());
       if (is_new) out_.kernels.push_back(kernel);
-      kernels.push_back(entry->second);
+      lowered.kernels.push_back(entry->second);
     }
-    for (size_t i = 0; i < code.tasks.size(); ++i) {
-      tasks.push_back({static_cast<double>(i) / static_cast<double>(code.tasks.size())});
-      append_calls(
-          code.tasks[i], kernels, [&](const Pointer& pointer) { return origin_of(step, pointer, packings); },
-          tasks.back().calls);
-    }
+    for (const Task& task : lowered.tasks) number_unpacked(lowered, task);
+    return lowered;
   }
 
-  runtime::Reference origin_of(const Step& step, const Pointer& pointer,
-                               const std::vector<int64_t>& packings) {
-    if (pointer.space == Pointer::Space::kScratch) return {runtime::kScratchBase};
-    if (pointer.space == Pointer::Space::kPacked) return {packings[pointer.index]};
-    return origin_of(pointer.space == Pointer::Space::kResult ? step.result.buffer
-                                                              : step.operands[pointer.index].buffer);
-  }
-
-  runtime::Reference origin_of(int index) {
-    const Buffer& buffer = plan_.buffers[index];
-    switch (buffer.kind) {
-      case Buffer::Kind::kArena:
-        return {runtime::kArenaBase, static_cast<int64_t>(out_.arena.offsets[index])};
-      case Buffer::Kind::kInput:
-        return {runtime::kFirstPortBase + buffer.port};
-      case Buffer::Kind::kOutput:
-        return {runtime::kFirstPortBase + out_.inputs + buffer.port};
-      case Buffer::Kind::kConstant:
-        break;
+  void number_unpacked(const LoweredStep& lowered, const Task& task) {
+    for (const auto& item : task.items) {
+      const auto* call = std::get_if<KernelCall>(&item);
+      for (size_t i = 0; call != nullptr && i < call->arguments.size(); ++i) {
+        if (const auto* pointer = std::get_if<Pointer>(&call->arguments[i])) origin_of(lowered, *pointer);
+      }
     }
-    return {base_of(unpacked(buffer.value))};
   }
 
   static Constant unpacked(const Tensor& value) {
@@ -199,18 +151,161 @@ class Assembler {
 
   // Steps that need the same bytes share them, so the weights of a recurrent layer stay in the cache.
   int64_t base_of(Constant constant) {
-    const auto [entry, is_new] = constant_numbers_.emplace(constant.identity, narrow(out_.constants.size()));
+    const auto [entry, is_new] = constant_numbers_.emplace(constant.identity, out_.constants.size());
     if (is_new) out_.constants.push_back(std::move(constant));
-    return int64_t{runtime::kFirstPortBase} + out_.inputs + out_.outputs + entry->second;
+    return out_.sizes.constant_base(entry->second);
   }
 
   const Plan& plan_;
-  const Target& target_;
-  Assembly out_;
-  Script script_;
-  size_t tasks_ = 0;
+  const MemoryPlan& memory_;
+  Assembly& out_;
   std::unordered_map<std::string, uint32_t> kernel_numbers_;
   std::unordered_map<std::string, uint32_t> constant_numbers_;  // by identity
+  std::unordered_map<int, int64_t> unpacked_bases_;             // by buffer
+};
+
+// Writes the phases and the controls as a script.
+class Assembler {
+ public:
+  Assembler(const Plan& plan, const Target& target)
+      : plan_(plan),
+        out_{.target = target, .first_steps = group_into_phases(plan)},
+        memory_(plan_memory(plan, out_.first_steps)) {
+    out_.sizes = {.inputs = static_cast<uint32_t>(plan.inputs.size()),
+                  .outputs = static_cast<uint32_t>(plan.outputs.size()),
+                  .blocks = memory_.blocks,
+                  .arena_bytes = memory_.arena.bytes,
+                  .keeps_denormals = has_denormal_guard(plan)};
+  }
+
+  Assembly assemble() && {
+    phases_ = lowerer_.lower_phases();
+    std::vector<std::set<int>> next_turns;  // the variables that each open region changes at its end
+    for (const auto& [before, control] : plan_.controls) {
+      if (control.kind == op::Control::Kind::kRequire) {
+        writer_.require(control.condition, control.message);
+        continue;
+      }
+      for (int step = out_.first_steps[written_]; step < before; ++step) {
+        const Buffer& buffer = plan_.buffers[plan_.steps[step].result.buffer];
+        if (buffer.kind == Buffer::Kind::kNextTurn)
+          next_turns.back().insert(memory_.variables.at(buffer.port));
+      }
+      write_segment(before);
+      writer_.end_segment();
+      if (control.opens_region()) next_turns.emplace_back();
+      if (control.kind == op::Control::Kind::kEnd) {
+        for (const int block : next_turns.back()) writer_.swap_blocks(block, block + 1);
+        next_turns.pop_back();
+      }
+      const bool reads = control.kind == op::Control::Kind::kBind;
+      writer_.follow(control, reads ? out_.sizes.block_base(memory_.variables.at(control.variable)) : 0);
+    }
+    write_segment(static_cast<int>(plan_.steps.size()));
+    for (int port = 0; port < std::ssize(plan_.outputs); ++port) add_output(port);
+    writer_.end_segment();
+
+    Script script = std::move(writer_).finish();
+    out_.sizes.instructions = static_cast<uint32_t>(script.instructions.size());
+    out_.sizes.registers = script.registers;
+    out_.sizes.segments = script.segments;
+    out_.sizes.is_fixed = script.is_fixed;
+    out_.sizes.constants = static_cast<uint32_t>(out_.constants.size());
+    out_.script = std::move(script.instructions);
+    out_.requirements = std::move(script.requirements);
+    out_.arena = std::move(memory_.arena);
+    return std::move(out_);
+  }
+
+ private:
+  void write_segment(int end_step) {
+    const size_t first = written_;
+    std::vector<Extent> scratch;
+    if (!std::exchange(has_scanned_inputs_, true)) write_scans(-1, 0);
+    for (; out_.first_steps[written_] < end_step; ++written_) {
+      const auto& [usual, detour] = phases_[written_];
+      write_phase(usual, detour.empty() ? Role::kAlways : Role::kInexact, scratch);
+      write_phase(detour, Role::kDetour, scratch);
+      write_scans(out_.first_steps[written_], out_.first_steps[written_ + 1]);
+    }
+    if (first == written_) return;
+    writer_.reserve(Instruction::kScratch, 0, scratch);
+    find_memory(static_cast<int>(first), end_step);
+  }
+
+  void write_phase(const std::vector<LoweredStep>& steps, Role role, std::vector<Extent>& scratch) {
+    if (steps.empty()) return;
+    // By their position within their step, from 0 to 1.
+    std::map<double, std::vector<std::pair<const LoweredStep*, const Task*>>> tasks;
+    for (const LoweredStep& step : steps) {
+      scratch.push_back(step.scratch_bytes);
+      for (size_t i = 0; i < step.tasks.size(); ++i)
+        tasks[static_cast<double>(i) / static_cast<double>(step.tasks.size())].emplace_back(&step,
+                                                                                            &step.tasks[i]);
+    }
+    for (const auto& [position, parts] : tasks) {
+      for (const auto& [step, task] : parts) {
+        writer_.add_calls(*task, step->conditions, step->kernels,
+                          [&](const Pointer& pointer) { return lowerer_.origin_of(*step, pointer); });
+      }
+      writer_.end_task();
+    }
+    writer_.end_phase(role, written_);
+  }
+
+  // Of what these steps write.
+  void write_scans(int first, int end) {
+    constexpr std::array<uint32_t, 1> kNoKernel{};
+    for (const auto& [buffer, writer, type] : suspects_) {
+      if (writer < first || writer >= end) continue;
+      const runtime::Reference origin = lowerer_.origin_of(buffer);
+      const int64_t size = type == runtime::Scan::kFloat64 || type == runtime::Scan::kInt64 ? 8 : 4;
+      const Extent elements = plan_.buffers[buffer].bytes / size;
+      Task task;
+      task.items.emplace_back(KernelCall{
+          0,
+          {Extent(origin.base), Extent(origin.bytes), Extent(type), elements, Extent(writer < 0 ? 1 : 0)}});
+      writer_.add_calls(task, std::array{elements > 0}, kNoKernel, {});
+      writer_.end_task();
+      writer_.end_phase(Role::kScan, 0);
+    }
+  }
+
+  // For the results of the steps from that phase on.
+  void find_memory(int first_phase, int end_step) {
+    std::map<int, std::vector<Extent>> sizes;  // by block
+    std::set<int> kept;
+    for (int step = out_.first_steps[first_phase]; step < end_step; ++step) {
+      const int index = plan_.steps[step].result.buffer;
+      const Buffer& buffer = plan_.buffers[index];
+      if (buffer.kind == Buffer::Kind::kOutput) add_output(buffer.port);
+      const int block = memory_.block_of[index];
+      if (block == MemoryPlan::kNoBlock) continue;
+      sizes[block].push_back(buffer.bytes + static_cast<int64_t>(memory_.arena.offsets[index]));
+      if (buffer.kind == Buffer::Kind::kVariable) kept.insert(block);
+    }
+    for (size_t i = 0; i < memory_.lifetimes.size(); ++i) {
+      if (memory_.lifetimes[i].first < first_phase && memory_.lifetimes[i].last >= first_phase)
+        kept.insert(memory_.block_of[i]);
+    }
+    for (const auto& [block, bytes] : sizes)
+      writer_.reserve(kept.contains(block) ? Instruction::kExtend : Instruction::kReserve, block, bytes);
+  }
+
+  void add_output(int port) {
+    if (outputs_.insert(port).second) writer_.add_output(port, plan_.outputs[port].type);
+  }
+
+  const Plan& plan_;
+  Assembly out_;
+  MemoryPlan memory_;
+  Lowerer lowerer_{plan_, memory_, out_};
+  ScriptWriter writer_{plan_.inputs};
+  std::vector<Suspect> suspects_ = suspects_of(plan_);
+  std::vector<Phase> phases_;
+  size_t written_ = 0;  // phases
+  bool has_scanned_inputs_ = false;
+  std::set<int> outputs_;  // that have their memory
 };
 
 }  // namespace

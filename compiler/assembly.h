@@ -21,22 +21,16 @@ struct Constant {
   std::string identity;          // equal only for equal bytes, for as long as the operands live
 };
 
-struct Assembly : BoundCalls {
+struct Assembly {
   Target target;
+  runtime::ProgramSizes sizes;
+  std::vector<runtime::Instruction> script;
+  std::vector<Requirement> requirements;
   std::vector<Kernel> kernels;                      // distinct
   std::vector<Constant> constants;                  // in the order of their first use
   std::vector<std::vector<uint32_t>> step_kernels;  // the numbers of those that each step calls
   ArenaPlan arena;
   std::vector<int> first_steps;  // phase p runs the steps first_steps[p] to first_steps[p + 1]
-
-  // The other arrays and numbers of runtime::Program.
-  std::vector<uint32_t> phase_starts;
-  uint32_t inputs = 0;
-  uint32_t outputs = 0;
-  size_t scratch_bytes = 0;
-  bool keeps_denormals = false;
-  std::vector<uint32_t> detours;  // one for each phase
-  std::vector<runtime::Scan> scans;
 
   // The kernels and the constants from these numbers on serve only the detours.
   size_t usual_kernels = 0;

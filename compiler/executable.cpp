@@ -2,12 +2,16 @@
 
 #include <fmt/format.h>
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 #include <new>
 
 #include "graph_tune/error.h"
+#include "runtime/context.h"
 #include "support/cores.h"
+#include "support/fork_guard.h"
 
 namespace graph_tune {
 namespace {
@@ -19,21 +23,20 @@ runtime::Kernel address_of(const Kernel& kernel, const LoadedCode& code) {
   return reinterpret_cast<runtime::Kernel>(address);
 }
 
-// The arguments of one run.
-struct Buffers {
-  Buffers(const std::vector<PortType>& input_ports, const std::vector<PortType>& output_ports,
-          std::span<const Tensor> tensors) {
-    if (!std::ranges::equal(input_ports, tensors, {}, &PortType::type, &Tensor::type)) {
-      throw InputError("the tensors do not have the types of the network's inputs");
-    }
-    for (const Tensor& tensor : tensors) inputs.push_back(tensor.data());
-    for (const PortType& port : output_ports) outputs.push_back(results.emplace_back(port.type).data());
-  }
+// Unlike Tensor's own, its memory is not cleared.
+Tensor uninitialised(TensorType type) {
+  constexpr std::align_val_t kAlignment{runtime::kCacheLine};
+  auto* data = static_cast<std::byte*>(::operator new(type.bytes(), kAlignment));
+  return {std::move(type), {data, [](std::byte* own) { ::operator delete(own, kAlignment); }}};
+}
 
-  std::vector<const void*> inputs;
-  std::vector<void*> outputs;
-  std::vector<Tensor> results;
-};
+void check_type(const PortType& port, const TensorType& given) {
+  const auto fits = [](const Extent& extent, int64_t own) { return !extent.is_fixed() || extent == own; };
+  if (given.dtype == port.type.dtype && std::ranges::equal(port.type.shape, given.shape, fits)) return;
+  throw InputError(fmt::format("input \"{}\" has the wrong {}: it is {}, but the model takes {}", port.name,
+                               given.dtype == port.type.dtype ? "shape" : "type", to_string(given),
+                               to_string(port.type)));
+}
 
 }  // namespace
 
@@ -72,35 +75,137 @@ struct Executable::State {
                              assembly.constants.begin() + static_cast<ptrdiff_t>(assembly.usual_constants));
   }
 
-  void prepare_detours() {
-    if (code.size() > 1) return;
+  // Other contexts may be reading the addresses, so those that include the detours' are a second array.
+  const void* const* prepare_detours() {
+    const ForkGuard guard;
+    const std::scoped_lock lock(detours_mutex);
+    if (code.size() > 1) return addresses_with_detours.data();
     const std::vector<PackedData> packed = pack(assembly.constants, usable_cores());
     const std::span missing = std::span(assembly.kernels).subspan(assembly.usual_kernels);
     link(kernels.size(), load_objects(shared_object_cache().get(missing, assembly.target, usable_cores())));
+    addresses_with_detours = addresses;
     for (size_t i = 0; i < packed.size(); ++i) {
-      const auto number = static_cast<uint32_t>(assembly.usual_constants + i);
-      constants[number] = packed[i];
-      context->set_constant(number, packed[i].get());
+      constants[assembly.usual_constants + i] = packed[i];
+      addresses_with_detours[assembly.usual_constants + i] = packed[i].get();
     }
     assembly.constants.clear();
+    return addresses_with_detours.data();
   }
 
-  runtime::Program program() const {
-    return {.kernels = kernels.data(),
-            .phase_starts = assembly.phase_starts.data(),
-            .task_starts = assembly.task_starts.data(),
-            .calls = assembly.calls.data(),
-            .arguments = assembly.arguments.data(),
-            .phases = static_cast<uint32_t>(assembly.detours.size()),
-            .inputs = assembly.inputs,
-            .outputs = assembly.outputs,
-            .constants = static_cast<uint32_t>(constants.size()),
-            .arena_bytes = assembly.arena.bytes,
-            .scratch_bytes = assembly.scratch_bytes,
-            .keeps_denormals = assembly.keeps_denormals,
-            .detours = assembly.detours.data(),
-            .scans = assembly.scans.data(),
-            .scan_count = static_cast<uint32_t>(assembly.scans.size())};
+  std::unique_ptr<runtime::Context> new_context() const {
+    auto context = std::make_unique<runtime::Context>(
+        runtime::Program{assembly.sizes, assembly.script.data(), kernels.data(), addresses.data()},
+        pool->threads());
+    if (!context->is_ready()) throw std::bad_alloc();
+    return context;
+  }
+
+  // A context, for as long as a run has it. The first needs no lock, since most programs run one at a time.
+  class Lease {
+   public:
+    explicit Lease(State& state) : state_(state) {
+      ++state.runs;
+      if (!state.is_first_taken.exchange(true, std::memory_order_acquire)) return;
+      const ForkGuard guard;
+      const std::scoped_lock lock(state.spares_mutex);
+      is_new_ = state.spares.empty();
+      if (is_new_) return;
+      spare_ = std::move(state.spares.back());
+      state.spares.pop_back();
+    }
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease() {
+      --state_.runs;
+      if (!spare_ && !is_new_) state_.is_first_taken.store(false, std::memory_order_release);
+      if (!spare_) return;
+      const ForkGuard guard;
+      const std::scoped_lock lock(state_.spares_mutex);
+      state_.spares.push_back(std::move(spare_));
+    }
+
+    runtime::Context& context() {
+      if (is_new_ && !spare_) spare_ = state_.new_context();
+      return spare_ ? *spare_ : *state_.first;
+    }
+
+   private:
+    State& state_;
+    std::unique_ptr<runtime::Context> spare_;
+    bool is_new_ = false;
+  };
+
+  // Where there is a run for every thread, workers would only take the cores from them.
+  static void share_threads(void* data, runtime::ParallelFor::Work work, void* context, uint32_t first,
+                            uint32_t count) {
+    const auto& self = *static_cast<State*>(data);
+    if (self.runs.load(std::memory_order_relaxed) < self.pool->threads())
+      return self.pool->run(work, context, first, count);
+    for (uint32_t task = first; task < first + count; ++task) work(context, task, 0);
+  }
+
+  // What the callbacks of a request are given.
+  struct Run {
+    State& state;
+    const RunOptions* options = nullptr;
+    std::vector<Tensor> results;
+  };
+
+  void run(runtime::Request request, Run& run) {
+    request.user = &run;
+    request.before_detours = [](void* user) { return static_cast<Run*>(user)->state.prepare_detours(); };
+    if (request.threads.run == nullptr) request.threads = {share_threads, this, pool->threads()};
+    Lease lease(*this);
+    runtime::Context& context = lease.context();
+    if (const runtime::Status status = context.run(request); status != runtime::Status::kDone)
+      fail(status, context);
+  }
+
+  std::vector<Tensor> evaluate(std::span<const Tensor> tensors, const RunOptions& options,
+                               int64_t* phase_ns) {
+    if (tensors.size() != inputs.size())
+      throw InputError(fmt::format("the network takes {} inputs, not {}", inputs.size(), tensors.size()));
+    std::vector<const void*> data(tensors.size());
+    std::vector<const int64_t*> shapes(tensors.size());
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      check_type(inputs[i], tensors[i].type());
+      data[i] = tensors[i].data();
+      shapes[i] = tensors[i].shape().data();
+    }
+    const auto allocate = [](void* user, uint32_t output, const int64_t* shape, size_t) -> void* {
+      auto& [state, given, results] = *static_cast<Run*>(user);
+      const ValueType& declared = state.outputs[output].type;
+      TensorType type{declared.dtype, {shape, shape + declared.rank()}};
+      return (results[output] =
+                  given->allocate ? given->allocate(output, std::move(type)) : uninitialised(std::move(type)))
+          .data();
+    };
+    const auto cancelled = [](void* user) { return static_cast<Run*>(user)->options->cancelled(); };
+    Run own{*this, &options, std::vector<Tensor>(outputs.size())};
+    run({.inputs = data.data(),
+         .shapes = shapes.data(),
+         .allocate = allocate,
+         .cancelled = options.cancelled ? +cancelled : nullptr,
+         .threads = options.threads.value_or(runtime::ParallelFor()),
+         .number = options.number,
+         .phase_ns = phase_ns},
+        own);
+    return std::move(own.results);
+  }
+
+  [[noreturn]] void fail(runtime::Status status, const runtime::Context& context) const {
+    if (status == runtime::Status::kOutOfMemory) throw std::bad_alloc();
+    if (status == runtime::Status::kCancelled) throw Interrupted();
+    if (status == runtime::Status::kOverflow) throw InputError("a size overflows 64 bits; check the inputs");
+    if (status == runtime::Status::kIndexOutOfRange) {
+      throw InputError(fmt::format("an index is out of range where \"{}\" is computed; check the inputs",
+                                   step_names[assembly.first_steps[context.culprit()]]));
+    }
+    const auto& [message, symbols] = assembly.requirements[context.culprit()];
+    std::vector<std::string> values;
+    for (const auto& [name, number] : symbols)
+      values.push_back(fmt::format("{} is {}", name, context.value_of(number)));
+    throw InputError(values.empty() ? message : fmt::format("{} ({})", message, fmt::join(values, ", ")));
   }
 
   Assembly assembly;
@@ -116,7 +221,15 @@ struct Executable::State {
   std::vector<Weights> weights;
   size_t weights_bytes = 0;
   std::shared_ptr<runtime::ThreadPool> pool;
-  std::unique_ptr<runtime::Context> context;
+  std::vector<const void*> addresses;  // of the constants
+  std::vector<const void*> addresses_with_detours;
+  std::mutex detours_mutex;
+
+  std::atomic<int> runs = 0;
+  std::unique_ptr<runtime::Context> first;
+  std::atomic<bool> is_first_taken = false;
+  std::mutex spares_mutex;
+  std::vector<std::unique_ptr<runtime::Context>> spares;
 };
 
 Executable::Executable(const Plan& plan, Assembly assembly, LoadedCode code, const ExecutableOptions& options)
@@ -131,11 +244,8 @@ Executable::Executable(const Plan& plan, Assembly assembly, LoadedCode code, con
   state.link(state.assembly.usual_kernels, std::move(code));
   state.pack_usual(options);
   state.pool = options.pool ? options.pool : std::make_shared<runtime::ThreadPool>(options.threads);
-  state.context = std::make_unique<runtime::Context>(state.program(), *state.pool);
-  if (!state.context->is_ready()) throw std::bad_alloc();
-  for (uint32_t i = 0; i < state.constants.size(); ++i)
-    state.context->set_constant(i, state.constants[i].get());
-  state.context->before_detours([](void* data) { static_cast<State*>(data)->prepare_detours(); }, &state);
+  for (const PackedData& constant : state.constants) state.addresses.push_back(constant.get());
+  state.first = state.new_context();
 }
 
 Executable::Executable(Executable&&) noexcept = default;
@@ -143,27 +253,23 @@ Executable& Executable::operator=(Executable&&) noexcept = default;
 Executable::~Executable() = default;
 
 void Executable::run(std::span<const void* const> inputs, std::span<void* const> outputs,
-                     std::span<int64_t> phase_ns) {
-  runtime::Context& context = *state_->context;
-  if (context.run(inputs.data(), outputs.data(), phase_ns.empty() ? nullptr : phase_ns.data()) == 0) return;
-  const std::string& name = state_->step_names[state_->assembly.first_steps[context.failed_phase()]];
-  throw InputError(fmt::format("an index is out of range where \"{}\" is computed; check the inputs", name));
+                     std::span<const int64_t* const> shapes, int64_t number) {
+  State::Run run{*state_};
+  state_->run({.inputs = inputs.data(), .shapes = shapes.data(), .outputs = outputs.data(), .number = number},
+              run);
 }
 
-std::vector<Tensor> Executable::evaluate(std::span<const Tensor> inputs) {
-  const Buffers buffers(state_->inputs, state_->outputs, inputs);
-  run(buffers.inputs, buffers.outputs);
-  return buffers.results;
+std::vector<Tensor> Executable::evaluate(std::span<const Tensor> inputs, const RunOptions& options) {
+  return state_->evaluate(inputs, options, nullptr);
 }
 
 std::vector<double> Executable::profile(std::span<const Tensor> inputs, int repeat) {
-  const Buffers buffers(state_->inputs, state_->outputs, inputs);
   const std::vector<int>& first_steps = state_->assembly.first_steps;
   const size_t phases = first_steps.size() - 1;
-  run(buffers.inputs, buffers.outputs);
+  const std::vector<Tensor> outputs = evaluate(inputs);
+  const RunOptions same_memory{.allocate = [&](size_t output, const TensorType&) { return outputs[output]; }};
   std::vector<std::vector<int64_t>> runs(std::max(repeat, 1), std::vector<int64_t>(phases));
-  for (std::vector<int64_t>& phase_ns : runs) run(buffers.inputs, buffers.outputs, phase_ns);
-
+  for (std::vector<int64_t>& phase_ns : runs) state_->evaluate(inputs, same_memory, phase_ns.data());
   std::vector<double> step_ns = state_->step_bytes;
   const auto median = runs.begin() + std::ssize(runs) / 2;
   for (size_t phase = 0; phase < phases; ++phase) {
@@ -179,11 +285,12 @@ std::vector<double> Executable::profile(std::span<const Tensor> inputs, int repe
 size_t Executable::weights_bytes() const { return state_->weights_bytes; }
 
 void Executable::rebase_weights(const std::byte* memory) {
-  for (const auto& [constant, offset, bytes] : state_->weights) {
-    state_->context->set_constant(constant,
-                                  memory != nullptr ? memory + offset : state_->constants[constant].get());
-  }
+  for (const auto& [constant, offset, bytes] : state_->weights)
+    state_->addresses[constant] = memory != nullptr ? memory + offset : state_->constants[constant].get();
+  state_->first->find_constants(state_->addresses.data());
 }
+
+size_t Executable::working_bytes() const { return state_->first->bytes(); }
 
 int Executable::threads() const { return state_->pool->threads(); }
 runtime::ThreadPool& Executable::pool() { return *state_->pool; }

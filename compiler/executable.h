@@ -11,12 +11,13 @@
 #include "compiler/assembly.h"
 #include "compiler/constants.h"
 #include "runtime/context.h"
+#include "runtime/thread_pool.h"
 
 namespace graph_tune {
 
 struct ExecutableOptions {
   int threads = 1;
-  // Takes the place of `threads`. Executables that share a pool must not run at once.
+  // Takes the place of `threads`.
   std::shared_ptr<runtime::ThreadPool> pool;
   // Stands in for pack_constants(), as PackingCache::pack does. It may be called during any run.
   std::function<std::vector<PackedData>(std::span<const Constant>, int threads)> pack;
@@ -24,8 +25,18 @@ struct ExecutableOptions {
   bool skip_weights = false;
 };
 
+struct RunOptions {
+  int64_t number = 0;  // seeds the random operators
+  // Asked now and then inside loops. Once it returns true, the run throws Interrupted.
+  std::function<bool()> cancelled;
+  // Gives an output its memory, in place of a new tensor's.
+  std::function<Tensor(size_t output, TensorType type)> allocate;
+  // In place of the pool, and with no more threads.
+  std::optional<runtime::ParallelFor> threads;
+};
+
 // Holds on to neither the plan nor its unpacked weights, but for those of the detours, which are compiled and
-// packed when a run first takes them. One run at a time.
+// packed when a run first takes them. Any number of threads may run it at once, each in memory of its own.
 class Executable {
  public:
   Executable(const Plan& plan, Assembly assembly, LoadedCode code, const ExecutableOptions& options);
@@ -33,20 +44,19 @@ class Executable {
   Executable& operator=(Executable&&) noexcept;
   ~Executable();
 
-  // Row-major buffers in the plan's order, unchecked. Throws InputError on an index out of range.
-  // `phase_ns`, unless empty, receives the time of each phase.
+  // Row-major buffers in the plan's order, unchecked. `shapes` is of the inputs, unless they are fixed.
+  // Throws
+  // InputError on an index out of range, or shapes that the network cannot take.
   void run(std::span<const void* const> inputs = {}, std::span<void* const> outputs = {},
-           std::span<int64_t> phase_ns = {});
-
-  // Checks the inputs' types, and returns new tensors.
-  std::vector<Tensor> evaluate(std::span<const Tensor> inputs);
-
+           std::span<const int64_t* const> shapes = {}, int64_t number = 0);
+  // Checks the inputs' types too.
+  std::vector<Tensor> evaluate(std::span<const Tensor> inputs, const RunOptions& options = {});
   // The median nanoseconds of each of the plan's steps over `repeat` runs. Steps that share a phase divide
   // its time by their bytes.
   std::vector<double> profile(std::span<const Tensor> inputs, int repeat);
 
   // The is_weights packings laid end to end: their size, and a move to other memory of that
-  // size, aligned to 64 bytes. Null moves them back.
+  // size, aligned to 64 bytes. Null moves them back. Not during a run.
   size_t weights_bytes() const;
 
   void rebase_weights(const std::byte* memory);
@@ -56,6 +66,8 @@ class Executable {
   const Assembly& assembly() const;  // without its constants
   const ArenaPlan& arena() const;
   size_t constant_bytes() const;
+  // Of one run, as far as the shapes so far have made it grow.
+  size_t working_bytes() const;
 
  private:
   struct State;

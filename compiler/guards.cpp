@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <ranges>
+#include <set>
 
 #include "graph/dtype.h"
 
@@ -55,6 +56,27 @@ bool is_index(const Step& step, size_t operand) {
          stage.inputs[1] == static_cast<int>(operand);
 }
 
+// For each buffer. Through a variable, a later step may feed an earlier one.
+std::vector<bool> feeding_detours(const Plan& plan) {
+  std::vector<bool> feeds(plan.buffers.size());
+  std::set<int> variables;
+  for (size_t known = SIZE_MAX; std::exchange(known, variables.size()) != variables.size();) {
+    for (const Step& step : std::views::reverse(plan.steps)) {
+      const Buffer& result = plan.buffers[step.result.buffer];
+      if ((result.kind == Buffer::Kind::kVariable || result.kind == Buffer::Kind::kNextTurn) &&
+          variables.contains(result.port))
+        feeds[step.result.buffer] = true;
+      for (size_t i = 0; i < step.operands.size(); ++i) {
+        if ((!step.detour && !feeds[step.result.buffer]) || is_index(step, i)) continue;
+        const int buffer = step.operands[i].buffer;
+        feeds[buffer] = true;
+        if (plan.buffers[buffer].kind == Buffer::Kind::kVariable) variables.insert(plan.buffers[buffer].port);
+      }
+    }
+  }
+  return feeds;
+}
+
 }  // namespace
 
 bool has_denormal_guard(const Plan& plan) {
@@ -65,13 +87,7 @@ bool has_denormal_guard(const Plan& plan) {
 }
 
 std::vector<Suspect> suspects_of(const Plan& plan) {
-  std::vector<bool> feeds(plan.buffers.size());
-  for (const Step& step : std::views::reverse(plan.steps)) {
-    for (size_t i = 0; i < step.operands.size(); ++i) {
-      if ((step.detour || feeds[step.result.buffer]) && !is_index(step, i))
-        feeds[step.operands[i].buffer] = true;
-    }
-  }
+  const std::vector<bool> feeds = feeding_detours(plan);
   // A byte cannot be an outlier.
   const std::map<DType, runtime::Scan::Type> types = {{DType::kFloat32, runtime::Scan::kFloat32},
                                                       {DType::kFloat64, runtime::Scan::kFloat64},

@@ -29,15 +29,9 @@ fs::path write_data(const Assembly& assembly, const std::string& name, const fs:
   const std::vector<size_t> offsets = constant_offsets(assembly.constants);
   const std::vector<PackedData> packed = pack_constants(assembly.constants, usable_cores());
   const char* constants = packed.empty() ? "" : reinterpret_cast<const char*>(packed[0].get());
-  const std::pair<std::string, std::string_view> arrays[] = {
-      {"phase_starts", bytes_in(assembly.phase_starts)},
-      {"task_starts", bytes_in(assembly.task_starts)},
-      {"calls", bytes_in(assembly.calls)},
-      {"arguments", bytes_in(assembly.arguments)},
-      {"detours", bytes_in(assembly.detours)},
-      {"scans", bytes_in(assembly.scans)},
-      {"constant_offsets", bytes_in(offsets)},
-      {"constants", {constants, offsets.back()}}};
+  const std::pair<std::string, std::string_view> arrays[] = {{"script", bytes_in(assembly.script)},
+                                                             {"constant_offsets", bytes_in(offsets)},
+                                                             {"constants", {constants, offsets.back()}}};
   std::string text = ".section .note.GNU-stack,\"\",%progbits\n.section .rodata\n";
   for (const auto& [array, bytes] : arrays) {
     write_file(folder / array, bytes);
@@ -64,7 +58,7 @@ LibraryParts build_library_parts(const Plan& plan, const LibraryJob& job, const 
 
   const LibraryParts parts{folder / "network.o", folder / "interface.h"};
 
-  const LibrarySource source = library_source(plan, assembly, job.threads, job.name, job.weights_digest);
+  const LibrarySource source = library_source(plan, assembly, job);
   write_file(parts.header, source.header);
   write_file(folder / "library.cpp", source.source);
   for (const auto& [path, text] : embedded_files()) {

@@ -16,6 +16,7 @@ struct LibraryJob {
   Target target;
   int threads = 1;
   std::string weights_digest;
+  std::vector<Shape> sample;  // a shape for each input
   std::vector<std::string> compiler;
   std::function<void()> checkpoint;  // called between stages; may throw
 };

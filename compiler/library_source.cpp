@@ -10,6 +10,7 @@
 
 #include "compiler/constants.h"
 #include "compiler/embedded_files.h"
+#include "graph/symbols.h"
 
 namespace graph_tune {
 namespace {
@@ -52,11 +53,14 @@ void describe_ports(const std::vector<PortType>& ports, const std::string& role,
   for (size_t i = 0; i < ports.size(); ++i) {
     const auto& [name, type] = ports[i];
     const std::string shape = fmt::format("{}_shape{}", role, i);
-    values["ports"] += fmt::format("   {} {}: {} {}\n", role, i, string_literal(name), to_string(type));
+    const std::string text = type.is_fixed() ? to_string(type) : string_literal(to_string(type));
+    values["ports"] += fmt::format("   {} {}: {} {}\n", role, i, string_literal(name), text);
+    if (!type.is_fixed()) values["ports_vary"] = "true";
     values["shapes"] += fmt::format("const int64_t {}[{}] = {{{}}};\n", shape, std::max(type.rank(), 1),
-                                    fmt::join(type.shape, ", "));
-    values["tensors"] += fmt::format("{{{}, \"{}\", {}, {}, {}}},\n", string_literal(name),
-                                     to_string(type.dtype), type.rank(), shape, type.bytes());
+                                    fmt::join(open_type(type).shape, ", "));
+    values["tensors"] +=
+        fmt::format("{{{}, \"{}\", {}, {}, {}}},\n", string_literal(name), to_string(type.dtype), type.rank(),
+                    shape, type.is_fixed() ? type.bytes().fixed() : 0);
   }
 }
 
@@ -79,8 +83,10 @@ std::string string_literal(std::string_view text) {
   return literal + "\"";
 }
 
-LibrarySource library_source(const Plan& plan, const Assembly& assembly, int threads, const std::string& name,
-                             const std::string& weights_digest) {
+LibrarySource library_source(const Plan& plan, const Assembly& assembly, const LibraryJob& job) {
+  const std::string& name = job.name;
+  const int threads = job.threads;
+  const runtime::ProgramSizes& sizes = assembly.sizes;
   const Target& target = assembly.target;
   const nlohmann::json description = {{"version", GRAPH_TUNE_VERSION},
                                       {"name", name},
@@ -89,7 +95,7 @@ LibrarySource library_source(const Plan& plan, const Assembly& assembly, int thr
                                       {"threads", threads},
                                       {"inputs", ports_json(plan.inputs)},
                                       {"outputs", ports_json(plan.outputs)},
-                                      {"weights_digest", weights_digest}};
+                                      {"weights_digest", job.weights_digest}};
   std::string upper = name;
   for (char& c : upper) c = static_cast<char>(std::toupper(c));
   Values values = {
@@ -102,19 +108,25 @@ LibrarySource library_source(const Plan& plan, const Assembly& assembly, int thr
       {"description",
        string_literal(std::string(kDescriptionMark) +
                       description.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace))},
-      {"phases", std::to_string(assembly.detours.size())},
-      {"keeps_denormals", assembly.keeps_denormals ? "true" : "false"},
-      {"scans", std::to_string(assembly.scans.size())},
-      {"usual_constants", std::to_string(assembly.usual_constants)},
+      {"sizes", fmt::format("{}, {}, {}, {}, {}, {}, {}, {}, {}, {}", sizes.instructions, sizes.registers,
+                            sizes.segments, sizes.inputs, sizes.outputs, sizes.blocks, sizes.constants,
+                            sizes.arena_bytes, sizes.is_fixed, sizes.keeps_denormals)},
+      {"ports_vary", "false"},
       {"constants", std::to_string(assembly.constants.size())},
       {"constant_bytes", std::to_string(constant_offsets(assembly.constants)[assembly.usual_constants])},
       {"arena_bytes", std::to_string(assembly.arena.bytes)},
       {"live_bytes", std::to_string(assembly.arena.live_bytes)},
-      {"scratch_bytes", std::to_string(assembly.scratch_bytes)},
+
       {"has_builtins", "0"}};
-  for (const char* list : {"ports", "shapes", "tensors", "kernels", "kernel_declarations"}) values[list] = "";
+  for (const char* list :
+       {"ports", "shapes", "tensors", "kernels", "kernel_declarations", "requirements", "sample"})
+    values[list] = "";
   describe_ports(plan.inputs, "input", values);
   describe_ports(plan.outputs, "output", values);
+  values["format"] = values["ports_vary"] == "true" ? "2" : "1";
+  for (const Shape& shape : job.sample) values["sample"] += fmt::format(" {}", fmt::join(shape, " "));
+  for (const Requirement& requirement : assembly.requirements)
+    values["requirements"] += string_literal(requirement.message) + ",\n";
   for (const Kernel& kernel : assembly.kernels) {
     values["kernels"] += kernel.symbol + ",\n";
     values["kernel_declarations"] +=

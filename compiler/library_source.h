@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "compiler/assembly.h"
+#include "compiler/library_object.h"
 
 namespace graph_tune {
 
@@ -16,10 +17,7 @@ struct LibrarySource {
   std::string source;  // C++; includes the header as "interface.h", and runtime/
 };
 
-// `name` is a C identifier, and starts every symbol.
-LibrarySource library_source(const Plan& plan, const Assembly& assembly, int threads, const std::string& name,
-                             const std::string& weights_digest);
-
+LibrarySource library_source(const Plan& plan, const Assembly& assembly, const LibraryJob& job);
 // A string literal for C and for the assembler, which is also safe inside a comment.
 std::string string_literal(std::string_view text);
 

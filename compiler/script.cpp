@@ -1,120 +1,250 @@
 #include "compiler/script.h"
 
-#include <algorithm>
-#include <limits>
-#include <unordered_map>
+#include <set>
 
-#include "graph_tune/error.h"
+#include <fmt/format.h>
 
 namespace graph_tune {
-
 namespace {
 
 using runtime::Instruction;
 
-class ScriptWriter {
- public:
-  ScriptWriter(std::span<const uint32_t> kernels, const OriginOf& origin_of, Script& script)
-      : kernels_(kernels), origin_of_(origin_of), script_(script) {}
+constexpr Instruction kJump{.kind = Instruction::kJumpIfEqual};
+// Symbols from this number on stand for the extents of the inputs as they are given, without bounds.
+constexpr int kFirstGiven = 1 << 30;
 
-  void operator()(const KernelCall& call) {
-    script_.push_back({.kind = Instruction::kCall, .value = kernels_[call.kernel]});
-    for (const auto& argument : call.arguments) {
-      if (const auto* pointer = std::get_if<Pointer>(&argument)) {
-        const runtime::Reference origin = origin_of_(*pointer);
-        add_argument(origin.base, 0);
-        add_argument(pointer->bytes, origin.bytes);
-      } else {
-        add_argument(std::get<Extent>(argument), 0);
-      }
-    }
-  }
+// Makes the jump at `from` end at the next instruction to be added.
+void land(std::vector<Instruction>& instructions, size_t from) {
+  instructions[from].value = static_cast<int64_t>(instructions.size() - from - 1);
+}
 
-  void operator()(const LoopStart& loop) {
-    const uint16_t end = register_of(loop.range.end);
-    const uint16_t counter = define({.kind = Instruction::kSet, .a = register_of(loop.range.begin)});
-    loops_.push_back({script_.size(), registers_});
-    registers_[loop.counter.fingerprint()] = counter;
-    script_.push_back({.kind = Instruction::kJumpUnlessLess, .a = counter, .b = end});
-  }
+size_t add(std::vector<Instruction>& instructions, const Instruction& instruction) {
+  instructions.push_back(instruction);
+  return instructions.size() - 1;
+}
 
-  void operator()(const LoopEnd& /*end*/) {
-    const size_t test = loops_.back().test;
-    const uint16_t counter = script_[test].a;
-    script_.push_back({.kind = Instruction::kSet, .to = counter, .a = counter, .value = 1});
-    const auto length = static_cast<int64_t>(script_.size() - test);
-    script_.push_back({.kind = Instruction::kJumpUnlessLess, .value = -length - 1});
-    script_[test].value = length;
-    // What the body computed is stale now, or was never computed.
-    registers_ = std::move(loops_.back().registers);
-    loops_.pop_back();
-  }
+void jump_back(std::vector<Instruction>& instructions, size_t to) {
+  instructions.push_back(kJump);
+  instructions.back().value = static_cast<int64_t>(to) - std::ssize(instructions);
+}
 
- private:
-  using Registers = std::unordered_map<uint64_t, uint16_t>;  // by the fingerprint of what each holds
-
-  struct OpenLoop {
-    size_t test;
-    Registers registers;
-  };
-
-  void add_argument(const Extent& extent, int64_t more) {
-    if (extent.is_fixed())
-      return script_.push_back({.kind = Instruction::kArgument, .value = extent.fixed() + more});
-    script_.push_back({.kind = Instruction::kArgument, .a = register_of(extent), .value = more});
-  }
-
-  uint16_t define(Instruction instruction) {
-    if (last_register_ == std::numeric_limits<uint16_t>::max())
-      throw UnsupportedError("a step has too many extents that vary");
-    instruction.to = ++last_register_;
-    script_.push_back(instruction);
-    return instruction.to;
-  }
-
-  uint16_t register_of(const Extent& extent) {
-    if (const auto found = registers_.find(extent.fingerprint()); found != registers_.end())
-      return found->second;
-    const Extent::Node* node = extent.node();
-    const Instruction instruction =
-        node == nullptr     ? Instruction{.kind = Instruction::kSet, .value = extent.fixed()}
-        : node->is_variable ? Instruction{.kind = Instruction::kDimension, .value = node->variable}
-                            : Instruction{.kind = Instruction::kCompute,
-                                          .operation = node->operation,
-                                          .a = register_of(node->a),
-                                          .b = register_of(node->b)};
-    return registers_[extent.fingerprint()] = define(instruction);
-  }
-
-  std::span<const uint32_t> kernels_;
-  const OriginOf& origin_of_;
-  Script& script_;
-  Registers registers_;
-  uint16_t last_register_ = 0;
-  std::vector<OpenLoop> loops_;
-};
+void move_all(std::vector<Instruction>& from, std::vector<Instruction>& to) {
+  to.insert(to.end(), from.begin(), from.end());
+  from.clear();
+}
 
 }  // namespace
 
-void append_calls(const Task& task, std::span<const uint32_t> kernels, const OriginOf& origin_of,
-                  Script& script) {
-  ScriptWriter writer(kernels, origin_of, script);
-  for (const auto& item : task.items) std::visit(writer, item);
+// A formula of the dimensions is checked once they all are set.
+ScriptWriter::ScriptWriter(std::span<const PortType> inputs) {
+  for (const bool symbols : {true, false}) {
+    for (uint32_t port = 0; port < inputs.size(); ++port) {
+      for (int axis = 0; axis < inputs[port].type.rank(); ++axis) {
+        const Extent& extent = inputs[port].type.shape[axis];
+        if (!extent.is_fixed() && (extent.symbol() != nullptr) == symbols)
+          take_extent(inputs[port], port, axis);
+      }
+    }
+  }
+  flush_arithmetic();
 }
 
-void end_task(Script& script) { script.push_back({.kind = Instruction::kEndTask}); }
+void ScriptWriter::take_extent(const PortType& input, uint32_t port, int axis) {
+  const Extent& extent = input.type.shape[axis];
+  const Symbol* symbol = extent.symbol();
+  const bool is_first = symbol != nullptr && !symbols_.contains(symbol->number);
+  const Extent given(
+      {kFirstGiven + static_cast<int>(symbols_.size()), fmt::format("axis {} of \"{}\"", axis, input.name)});
+  const uint32_t number = register_of(given);
+  arithmetic_.push_back({Kind::kExtent, number, port, axis});
+  if (!is_first)
+    return require(equal(given, extent),
+                   fmt::format("the inputs disagree on the dimension {}", to_string(extent)));
+  require(given >= symbol->least, symbol->why_least);
+  require(given <= symbol->most, symbol->why_most);
+  symbols_[symbol->number] = number;
+}
 
-BoundCalls bind_calls(const Script& script, std::span<const int64_t> dimensions) {
-  std::vector<int64_t> registers(script.empty() ? 1 : std::ranges::max(script, {}, &Instruction::to).to + 1);
-  runtime::Binding sizes;
-  runtime::bind(script.data(), script.size(), dimensions.data(), registers.data(), sizes);
-  if (sizes.argument_count > std::numeric_limits<uint32_t>::max())
-    throw UnsupportedError("the network has too many calls");
-  BoundCalls bound{std::vector<uint32_t>(sizes.task_count + 1), std::vector<runtime::Call>(sizes.call_count),
-                   std::vector<int64_t>(sizes.argument_count)};
-  runtime::Binding arrays{bound.task_starts.data() + 1, bound.calls.data(), bound.arguments.data()};
-  runtime::bind(script.data(), script.size(), dimensions.data(), registers.data(), arrays);
-  return bound;
+uint32_t ScriptWriter::new_register() {
+  if (out_.registers == runtime::kMaxRegisters)
+    throw UnsupportedError("the network has too many extents that vary");
+  return out_.registers++;
+}
+
+uint32_t ScriptWriter::define(Instructions& where, Instruction instruction) {
+  instruction.to = new_register();
+  where.push_back(instruction);
+  return instruction.to;
+}
+
+uint32_t ScriptWriter::register_of(const Symbol& symbol) {
+  out_.is_fixed = false;
+  const auto [entry, is_new] = symbols_.try_emplace(symbol.number);
+  if (is_new) entry->second = new_register();
+  return entry->second;
+}
+
+ScriptWriter::Value ScriptWriter::value_of(const Extent& extent) {
+  const uint64_t key = extent.fingerprint();
+  if (const auto found = known_.find(key); found != known_.end()) return {found->second, false};
+  if (const auto found = known_in_loop_.find(key); found != known_in_loop_.end())
+    return {found->second, true};
+  if (extent.is_fixed())
+    return {known_[key] = define(arithmetic_, {.kind = Kind::kSet, .value = extent.fixed()}), false};
+  if (const Symbol* symbol = extent.symbol())
+    return {known_[key] = symbols_read_.emplace_back(register_of(*symbol)), false};
+  const Extent::Parts parts = extent.parts();
+  const Value a = value_of(parts.a);
+  const Value b = value_of(parts.b);
+  const bool in_loop = a.follows_counter || b.follows_counter;
+  const uint32_t number =
+      define(in_loop ? calls_ : arithmetic_, {static_cast<Kind>(parts.operation), 0, a.number, b.number});
+  return {(in_loop ? known_in_loop_ : known_)[key] = number, in_loop};
+}
+
+void ScriptWriter::require(const Condition& condition, std::string message) {
+  if (condition.always()) return;
+  Requirement requirement{std::move(message)};
+  const uint32_t margin = register_of(condition.margin);
+  for (const auto& [number, symbol] : condition.margin.symbols()) {
+    if (!symbol->name.empty()) requirement.symbols.emplace_back(symbol->name, register_of(*symbol));
+  }
+  arithmetic_.push_back({.kind = Kind::kRequire, .a = margin, .value = std::ssize(out_.requirements)});
+  out_.requirements.push_back(std::move(requirement));
+  out_.is_fixed = false;
+}
+
+void ScriptWriter::add_argument(const Extent& extent, int64_t more) {
+  const uint32_t base = extent.is_fixed() ? runtime::kZeroRegister : register_of(extent);
+  calls_.push_back(
+      {.kind = Kind::kArgument, .a = base, .value = more + (extent.is_fixed() ? extent.fixed() : 0)});
+}
+
+void ScriptWriter::add_calls(const Task& task, std::span<const Condition> conditions,
+                             std::span<const uint32_t> kernels, const OriginOf& origin_of) {
+  if (std::ranges::any_of(conditions, &Condition::never)) return;
+  std::vector<size_t> tests;
+  for (const Condition& condition : conditions) {
+    if (!condition.always())
+      tests.push_back(add(calls_, {Kind::kJumpUnlessLess, register_of(condition.margin), register_of(-1)}));
+  }
+  std::vector<std::pair<size_t, Registers>> loops;  // the test of each, and what was known before it
+  for (const auto& item : task.items) {
+    if (const auto* call = std::get_if<KernelCall>(&item)) {
+      // Arithmetic may stand between the arguments.
+      calls_.push_back({.kind = Kind::kCall, .value = kernels[call->kernel]});
+      for (const auto& argument : call->arguments) {
+        const auto* pointer = std::get_if<Pointer>(&argument);
+        const runtime::Reference origin = pointer != nullptr ? origin_of(*pointer) : runtime::Reference{};
+        if (pointer != nullptr) add_argument(origin.base, 0);
+        add_argument(pointer != nullptr ? pointer->bytes : std::get<Extent>(argument), origin.bytes);
+      }
+    } else if (const auto* loop = std::get_if<LoopStart>(&item)) {
+      const uint32_t end = register_of(loop->range.end);
+      const uint32_t counter = define(calls_, {.kind = Kind::kSet, .a = register_of(loop->range.begin)});
+      loops.emplace_back(add(calls_, {Kind::kJumpUnlessLess, end, counter}), known_in_loop_);
+      known_in_loop_[loop->counter.fingerprint()] = counter;
+    } else {
+      const size_t test = loops.back().first;
+      const uint32_t counter = calls_[test].a;
+      calls_.push_back({Kind::kSet, counter, counter, 1});
+      jump_back(calls_, test);
+      land(calls_, test);
+      known_in_loop_ = std::move(loops.back().second);
+      loops.pop_back();
+    }
+  }
+  for (const size_t test : tests) land(calls_, test);
+}
+
+void ScriptWriter::end_phase(runtime::Role role, size_t number) {
+  calls_.push_back(
+      {.kind = Kind::kEndPhase, .a = static_cast<uint32_t>(role), .value = static_cast<int64_t>(number)});
+}
+
+void ScriptWriter::reserve(Kind kind, uint32_t block, std::span<const Extent> sizes) {
+  int64_t fixed = 0;
+  std::set<uint32_t> varying;
+  for (const Extent& size : sizes) {
+    if (size.is_fixed()) {
+      fixed = std::max(fixed, size.fixed());
+    } else {
+      varying.insert(register_of(size));
+    }
+  }
+  uint32_t most = register_of(fixed);
+  for (const uint32_t size : varying) most = define(arithmetic_, {Kind::kMax, 0, most, size});
+  memory_.push_back({.kind = kind, .a = most, .value = block});
+}
+
+void ScriptWriter::add_output(int port, const ValueType& type) {
+  const uint32_t bytes = register_of(type.bytes());
+  std::vector<uint32_t> extents;
+  for (const Extent& extent : type.shape) extents.push_back(register_of(extent));
+  const uint32_t shape = extents.empty() ? 0 : out_.registers;
+  for (const uint32_t extent : extents) define(arithmetic_, {.kind = Kind::kSet, .a = extent});
+  memory_.push_back({Kind::kOutput, bytes, shape, port});
+}
+
+void ScriptWriter::flush_arithmetic() {
+  move_all(arithmetic_, out_.instructions);
+  known_.clear();
+  symbols_read_.clear();
+}
+
+void ScriptWriter::end_segment() {
+  if (arithmetic_.empty() && calls_.empty() && memory_.empty()) return;
+  Instructions& script = out_.instructions;
+  const uint32_t is_bound = new_register();
+  std::vector<std::pair<uint32_t, uint32_t>> bound_for;
+  std::vector<size_t> to_binding = {add(script, {.kind = Kind::kJumpIfEqual, .a = is_bound})};
+  for (const uint32_t symbol : symbols_read_) {
+    script.push_back({Kind::kJumpIfEqual, symbol, bound_for.emplace_back(symbol, new_register()).second, 1});
+    to_binding.push_back(add(script, kJump));
+  }
+  const size_t to_running = add(script, kJump);
+  for (const size_t jump : to_binding) land(script, jump);
+
+  script.push_back({Kind::kSet, is_bound});
+  flush_arithmetic();
+  script.push_back({.kind = Kind::kBind, .value = out_.segments});
+  move_all(calls_, script);
+  for (const auto& [symbol, copy] : bound_for) script.push_back({Kind::kSet, copy, symbol});
+  script.push_back({.kind = Kind::kSet, .to = is_bound, .value = 1});
+
+  land(script, to_running);
+  move_all(memory_, script);
+  script.push_back({.kind = Kind::kRun, .value = out_.segments++});
+}
+
+void ScriptWriter::follow(const op::Control& control, uint32_t base) {
+  using Control = op::Control::Kind;
+  Instructions& script = out_.instructions;
+  out_.is_fixed = false;
+  if (control.opens_region()) {
+    const size_t start = script.size();
+    const Instruction test{Kind::kJumpUnlessLess, register_of(control.condition.margin), register_of(-1)};
+    flush_arithmetic();
+    regions_.push_back({start, add(script, test), control.kind == Control::kWhile});
+  } else if (control.kind == Control::kEnd) {
+    if (regions_.back().repeats) {
+      script.push_back({.kind = Kind::kPoll});
+      jump_back(script, regions_.back().start);
+    }
+    land(script, regions_.back().test);
+    regions_.pop_back();
+  } else {
+    // All values are taken before any symbol changes.
+    std::vector<uint32_t> values;
+    for (const Extent& value : control.values)
+      values.push_back(define(arithmetic_, {.kind = Kind::kSet, .a = register_of(value)}));
+    flush_arithmetic();
+    for (int i = 0; i < std::ssize(control.symbols); ++i) {
+      const uint32_t symbol = register_of(*control.symbols[i].symbol());
+      script.push_back(control.kind == Control::kBind ? Instruction{Kind::kRead, symbol, base, i}
+                                                      : Instruction{Kind::kSet, symbol, values[i]});
+    }
+  }
 }
 
 }  // namespace graph_tune

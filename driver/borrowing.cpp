@@ -19,12 +19,13 @@ constexpr double kMisfitSplit = 1.2;
 
 double distance(const Config& config, const NamedShapes& shapes) {
   double sum = 0;
-  for (const PortType& input : config.inputs) {
-    const auto found = shapes.find(input.name);
-    if (found == shapes.end() || std::ssize(found->second) != input.type.rank()) return INFINITY;
-    for (int axis = 0; axis < input.type.rank(); ++axis) {
+  const OpenShapes open = config.shapes();
+  for (const auto& [name, tuned] : open.samples.empty() ? open.shapes : open.samples[open.typical()]) {
+    const auto found = shapes.find(name);
+    if (found == shapes.end() || found->second.size() != tuned.size()) return INFINITY;
+    for (size_t axis = 0; axis < tuned.size(); ++axis) {
       sum += std::abs(std::log(static_cast<double>(std::max<int64_t>(found->second[axis], 1)) /
-                               static_cast<double>(std::max<int64_t>(input.type.shape[axis], 1))));
+                               static_cast<double>(std::max<int64_t>(tuned[axis], 1))));
     }
   }
   return sum;

@@ -112,6 +112,7 @@ fs::path compile_library(const Model& model, const fs::path& library, const Netw
 
   const PlannedNetwork planned = plan_network(model, settled, job.target);
   job.threads = planned.threads;
+  for (const TensorInfo& input : planned.model.inputs()) job.sample.push_back(input.type.shape);
   const LibraryParts parts = build_library_parts(planned.plan, job, folder.path());
   fs::create_directory(folder.path() / "built");
   const fs::path built = folder.path() / "built" / library.filename();

@@ -36,7 +36,7 @@ bool is_revised(const Graph& /*graph*/, const Node& node) {
 // Such a value is written into the node's expression, and so into its hash.
 bool reads_learned_scalar(const Graph& graph, const Node& node) {
   return std::ranges::any_of(node.inputs, [&](NodeId id) {
-    return graph[id].as<op::Constant>() != nullptr && graph[id].type.elements() == 1 &&
+    return graph[id].as<op::Constant>() != nullptr && graph[id].type.elements() == Extent(1) &&
            is_real(graph[id].type.dtype);
   });
 }
@@ -116,6 +116,15 @@ void warn_of_fallbacks(const AdaptedConfig& adapted, const std::string& file, co
       file, fmt::join(names, ", "), more > 0 ? fmt::format(" and {} more", more) : ""));
 }
 
+// Its inputs keep the shapes that they have.
+Model opened(const Model& model, const OpenShapes& open) {
+  if (model.impl().open == open) return model;
+  Model::Impl impl = model_of(model.impl().source.value(), {.open = open}).impl();
+  for (const auto& [name, type] : model.inputs()) impl.shapes[name] = type.shape;
+  impl.dimensions(impl.shapes);
+  return Model(std::make_shared<const Model::Impl>(std::move(impl)));
+}
+
 // Of the config's own schedules.
 int most_inexactness(const Graph& graph, const Config& config) {
   int most = 0;
@@ -136,11 +145,12 @@ Config parse_config_file(const ConfigFile& file) {
   }
 }
 
-Model model_for(const Model& model, const ConfigFile& file) {
-  if (file.text.empty() || model.impl().is_narrowed) return model;
+Model model_for(const Model& written, const ConfigFile& file) {
+  if (file.text.empty() || written.impl().is_narrowed) return written;
   const Config config = parse_config_file(file);
-  if (!config.precision || !config.precision->is_narrow()) return model;
   try {
+    Model model = config.samples.empty() ? written : opened(written, config.shapes());
+    if (!config.precision || !config.precision->is_narrow()) return model;
     check_inputs(model.impl().graph, config);
     if (config.precision->weights != weights_digest(model.impl().imported))
       throw InputError(

@@ -10,8 +10,8 @@ namespace graph_tune {
 // Throws an InputError that names the file.
 Config parse_config_file(const ConfigFile& file);
 
-// The model in the config's precision, if it has one. Throws InputError, as for other weights.
-Model model_for(const Model& model, const ConfigFile& file);
+// The model with the config's open dimensions and in its precision. Throws InputError, as for other weights.
+Model model_for(const Model& written, const ConfigFile& file);
 
 // The file's config, with a rounding limit, and with an entry for each node of the model as it is now. Warns
 // of the nodes that lose their schedule, and throws InputError if the config is for another model or shape.

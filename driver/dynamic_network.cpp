@@ -18,17 +18,55 @@
 namespace graph_tune {
 namespace {
 
-bool is_fixed(const DeclaredTensor& tensor) {
+bool has_fixed_shape(const DeclaredTensor& tensor) {
   return tensor.shape &&
          std::ranges::all_of(*tensor.shape, [](const auto& extent) { return extent.index() == 0; });
 }
 
-template <class Port>
-NamedShapes shapes_of(const std::vector<Port>& inputs) {
-  NamedShapes shapes;
-  for (const auto& [name, type] : inputs) shapes[name] = type.shape;
-  return shapes;
+// Where a name of the model's stands for two extents. Some exporters give unrelated dimensions one name, so
+// that alone is no error.
+std::string disagreement(const std::vector<DeclaredTensor>& inputs, const NamedShapes& shapes) {
+  std::map<std::string, std::pair<std::string, int64_t>> firsts;
+  for (const auto& [input, type, declared] : inputs) {
+    const Shape& shape = shapes.at(input);
+    for (size_t axis = 0; declared && axis < std::min(shape.size(), declared->size()); ++axis) {
+      const auto* name = std::get_if<std::string>(&(*declared)[axis]);
+      if (name == nullptr || name->empty()) continue;
+      const auto& [other, extent] = firsts.try_emplace(*name, input, shape[axis]).first->second;
+      if (extent != shape[axis])
+        return fmt::format(R"(the inputs disagree on the dimension "{}": it is {} in "{}" and {} in "{}")",
+                           *name, extent, other, shape[axis], input);
+    }
+  }
+  return "";
 }
+
+// The network, compiled for the shapes that fit `shapes`.
+struct Form {
+  Form(const Plan& plan, const Target& target, const ExecutableOptions& options)
+      : executable(compile_plan(plan, target, options)) {
+    for (const auto& [name, type] : plan.inputs) {
+      inputs.push_back({name, open_type(type)});
+      shapes.push_back(type.shape);
+    }
+  }
+
+  bool takes(const NamedTensors& tensors) const {
+    std::vector<Shape> given;
+    for (const TensorInfo& input : inputs) {
+      const auto found = tensors.find(input.name);
+      if (found == tensors.end()) return false;
+      given.push_back(found->second.shape());
+    }
+    return tensors.size() == inputs.size() && dimensions_of(shapes, given).has_value();
+  }
+
+  bool is_fixed() const { return std::ranges::all_of(shapes, &Extents::is_fixed); }
+
+  Executable executable;
+  std::vector<TensorInfo> inputs;
+  std::vector<Extents> shapes;
+};
 
 OnnxSource guarded(const std::function<OnnxSource()>& read) {
   const ForkGuard guard;
@@ -63,19 +101,33 @@ class DynamicNetwork::State {
     std::vector<std::string> warnings;
     NamedTensors results;
     {
-      const Turn turn(mutex_);
-      if (source_) select(tensors, [&](const std::string& message) { warnings.push_back(message); });
-      results = cache_.front().network.run(tensors);
+      std::optional<ForkGuard> guard(std::in_place);
+      RunOptions options{.number = runs_++};
+      if (options_.cancelled) {
+        options.cancelled = [&] {
+          guard.reset();
+          const bool is_cancelled = options_.cancelled();
+          guard.emplace();
+          return is_cancelled;
+        };
+      }
+      const auto form = form_for(tensors, [&](const std::string& message) { warnings.push_back(message); });
+      std::vector<Tensor> values = form->executable.evaluate(in_order(form->inputs, tensors), options);
+      for (size_t i = 0; i < values.size(); ++i) results[outputs[i].name] = std::move(values[i]);
     }
     deliver(warnings);
     return results;
   }
 
   std::vector<NamedShapes> cached_shapes() {
-    const Turn turn(mutex_);
-    std::vector<NamedShapes> shapes;
-    for (const Entry& entry : cache_) shapes.push_back(entry.shapes);
-    return shapes;
+    const ForkGuard guard;
+    const std::scoped_lock lock(cache_mutex_);
+    std::vector<NamedShapes> all;
+    for (const auto& form : cache_) {
+      NamedShapes& shapes = all.emplace_back();
+      for (const auto& [name, type] : form->inputs) shapes[name] = type.shape;
+    }
+    return all;
   }
 
   size_t weights_bytes() {
@@ -87,17 +139,6 @@ class DynamicNetwork::State {
   const std::vector<DeclaredTensor> outputs;
 
  private:
-  struct Entry {
-    NamedShapes shapes;
-    Network network;
-  };
-
-  struct Turn {
-    explicit Turn(std::mutex& mutex) : lock(mutex) {}
-    ForkGuard guard;
-    std::scoped_lock<std::mutex> lock;
-  };
-
   void deliver(const std::vector<std::string>& warnings) const {
     if (options_.warn) std::ranges::for_each(warnings, options_.warn);
   }
@@ -109,17 +150,32 @@ class DynamicNetwork::State {
         threads_for(options_.threads, files.empty() ? ConfigFile() : files[0], warn));
     // So a config of another model is refused now, and not at some later run.
     for (const ConfigFile& file : files) {
-      const Model model = model_for(import(file.input_shapes(), warn), file);
+      const Model model = model_for(import(parse_config_file(file).shapes(), warn), file);
       configs_.push_back(fitted_config(model, file, warn));
       compile(model, {to_json(configs_.back()), file.name}, warn);
     }
-    const bool fixed = std::ranges::all_of(inputs, is_fixed);
-    if (cache_.empty()) fixed ? compile(import({}, warn), {}, warn) : source_->require_support();
+    const bool fixed = std::ranges::all_of(inputs, has_fixed_shape);
+    if (cache_.empty() && fixed) compile(import({}, warn), {}, warn);
+    if (cache_.empty()) source_->require_support();
     if (fixed && optional_inputs_.empty()) source_.reset();
   }
 
-  // Puts the network for these tensors at the front.
-  void select(const NamedTensors& tensors, const Warn& warn) {
+  // One for exactly these shapes goes before one that is open.
+  std::shared_ptr<Form> cached(const NamedTensors& tensors) {
+    const std::scoped_lock lock(cache_mutex_);
+    if (!source_) return cache_.front();
+    for (const bool fixed : {true, false}) {
+      const auto found = std::ranges::find_if(
+          cache_, [&](const auto& form) { return form->is_fixed() == fixed && form->takes(tensors); });
+      if (found == cache_.end()) continue;
+      cache_.splice(cache_.begin(), cache_, found);
+      return cache_.front();
+    }
+    return nullptr;
+  }
+
+  std::shared_ptr<Form> form_for(const NamedTensors& tensors, const Warn& warn) {
+    if (auto form = cached(tensors)) return form;
     NamedShapes shapes;
     for (const DeclaredTensor& input : inputs) {
       const auto found = tensors.find(input.name);
@@ -129,38 +185,70 @@ class DynamicNetwork::State {
     for (const DeclaredTensor& input : optional_inputs_) {
       if (tensors.contains(input.name)) shapes[input.name] = tensors.at(input.name).shape();
     }
-    if (const auto entry = std::ranges::find(cache_, shapes, &Entry::shapes); entry != cache_.end()) {
-      cache_.splice(cache_.begin(), cache_, entry);
-      return;
+
+    const std::scoped_lock lock(compiling_);
+    if (auto form = cached(tensors)) return form;
+    for (const Config& config : configs_) {
+      if (config.samples.empty() && config.shapes().shapes == shapes)
+        return compile(import(config.shapes(), warn), {to_json(config)}, warn);
     }
-    const Model model = import(shapes, warn);
+    const Model model = import_open(shapes, warn);
     in_order(model.inputs(), tensors);  // refuses wrong inputs before the wait for code
-    compile(model, config_for(model, shapes), warn);
+    return compile(model, borrowed_for(model, shapes), warn);
   }
 
-  // Notices and warnings would only repeat themselves for later shapes.
-  Warn if_first(const Warn& warn) const { return cache_.empty() ? warn : Warn(); }
+  // Notices and warnings would only repeat themselves for later forms.
+  Warn if_first(const Warn& warn) const { return has_compiled_ ? Warn() : warn; }
 
-  Model import(const NamedShapes& shapes, const Warn& warn) const {
-    return model_of(source_.value(), {.given_shapes = shapes, .notice = if_first(warn)});
+  Model import(const OpenShapes& open, const Warn& warn) const {
+    return model_of(source_.value(), {.given_shapes = open.samples.empty() ? open.shapes : NamedShapes(),
+                                      .notice = if_first(warn),
+                                      .open = open});
   }
 
-  ConfigFile config_for(const Model& model, const NamedShapes& shapes) const {
+  // With every dimension open that the model leaves open.
+  Model import_open(const NamedShapes& shapes, const Warn& warn) const {
+    OpenShapes open{shapes, {shapes}};
+    for (const auto* ports : {&inputs, &optional_inputs_}) {
+      for (const auto& [name, type, declared] : *ports) {
+        for (size_t axis = 0; shapes.contains(name) && axis < shapes.at(name).size(); ++axis) {
+          if (!declared || (axis < declared->size() && (*declared)[axis].index() != 0))
+            open.shapes[name][axis] = OpenShapes::kOpen;
+        }
+      }
+    }
+    const std::string cause = disagreement(inputs, shapes);
+    try {
+      Model model = import(open, warn);
+      check_requirements(model.impl().graph, model.impl().dimensions(shapes));
+      return model;
+    } catch (const InputError& error) {
+      if (cause.empty()) throw;
+      throw InputError(fmt::format("{}; {}", cause, error.what()));
+    }
+  }
+
+  ConfigFile borrowed_for(const Model& model, const NamedShapes& shapes) const {
     if (configs_.empty()) return {};
     Config nearest = nearest_config(configs_, shapes);
-    if (shapes_of(nearest.inputs) == shapes) return {to_json(nearest)};
     if (!options_.winograd) nearest.rounding_limit = 0;
-    return {to_json(borrowed_config(model.impl().graph, nearest, target_, pool_->threads()))};
+    Config config = borrowed_config(model.impl().graph, nearest, target_, pool_->threads());
+    config.samples = model.impl().open.samples;
+    return {to_json(config)};
   }
 
-  void compile(const Model& model, const ConfigFile& config, const Warn& warn) {
+  std::shared_ptr<Form> compile(const Model& model, const ConfigFile& config, const Warn& warn) {
     const NetworkOptions options{config, {.threads = pool_->threads()}, options_.winograd, if_first(warn)};
     const auto pack = [this](std::span<const Constant> constants, int threads) {
       return constants_.pack(constants, threads);
     };
-    const Plan plan = plan_network(model, options, target_).plan;
-    cache_.push_front({shapes_of(model.inputs()), network_of(plan, target_, {.pool = pool_, .pack = pack})});
+    auto form = std::make_shared<Form>(plan_network(model, options, target_).plan, target_,
+                                       ExecutableOptions{.pool = pool_, .pack = pack});
+    has_compiled_ = true;
+    const std::scoped_lock lock(cache_mutex_);
+    cache_.push_front(form);
     if (std::ssize(cache_) > options_.cache_size) cache_.pop_back();
+    return form;
   }
 
   const std::vector<DeclaredTensor> optional_inputs_;
@@ -170,8 +258,11 @@ class DynamicNetwork::State {
   Target target_ = target_of({});
   std::shared_ptr<runtime::ThreadPool> pool_;
   ConstantPool constants_;
-  std::mutex mutex_;
-  std::list<Entry> cache_;  // the latest first
+  std::atomic<int64_t> runs_ = 0;
+  std::mutex compiling_;  // runs of the cached forms do not wait for it
+  bool has_compiled_ = false;
+  std::mutex cache_mutex_;
+  std::list<std::shared_ptr<Form>> cache_;  // the latest first
 };
 
 DynamicNetwork DynamicNetwork::load(const std::filesystem::path& path, const DynamicOptions& options) {

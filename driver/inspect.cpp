@@ -9,6 +9,7 @@
 #include "graph/passes.h"
 #include "graph_tune/compile.h"
 #include "graph_tune/error.h"
+#include "plan/tensor_uses.h"
 #include "plan/workload.h"
 #include "support/files.h"
 
@@ -29,24 +30,13 @@ void add_fixed_types(std::vector<InspectedPort>& inspected, const Graph& graph,
   for (InspectedPort& port : inspected) port.fixed = to_string(graph[nodes.at(port.name)].type);
 }
 
-// The node on its own. Layouts are left out, since they are what tuning chooses.
-Workload computation_of(const Graph& graph, const Node& node) {
-  Workload workload{.stages = {{node.op, {}, node.type}}};
-  for (const NodeId input : node.inputs) {
-    workload.stages[0].inputs.push_back(static_cast<int>(workload.operands.size()));
-    workload.operands.push_back(
-        {.type = graph[input].type, .constant = graph[input].as<op::Constant>() != nullptr});
-  }
-  return workload;
-}
-
 void add_work(Inspection& inspection, const Graph& graph) {
   std::map<std::string, TuningTask> tasks;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (node.as<op::Constant>() != nullptr) inspection.weights_bytes += node.type.bytes();
-    if (node.inputs.empty() || is_view(node.op) || node.as<op::Concat>() != nullptr) continue;
-    const Workload workload = computation_of(graph, node);
+    if (node.as<op::Constant>() != nullptr) inspection.weights_bytes += node.type.bytes().fixed();
+    if (node.inputs.empty() || !is_kernel(node)) continue;
+    const Workload workload = workload_of(graph, {&id, 1}).workload;
     const std::string key = computation_key(workload);
     TuningTask& task = tasks[key];
     task = {key, task.nodes + 1, flops_of(workload)};

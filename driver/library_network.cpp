@@ -2,6 +2,7 @@
 #include <elf.h>
 #include <fmt/format.h>
 
+#include <cstring>
 #include <regex>
 #include <sstream>
 
@@ -16,12 +17,18 @@
 namespace graph_tune {
 namespace {
 
-constexpr int kLibraryVersion = 1;
+constexpr int kVaryingPortsVersion = 2;  // the latest
 
 struct CTensor {
   const char* name;
   const char* type;
   int rank;
+  const int64_t* shape;
+  size_t bytes;
+};
+
+struct CResult {
+  const void* data;
   const int64_t* shape;
   size_t bytes;
 };
@@ -66,11 +73,17 @@ class LibraryNetwork : public Network::Impl {
     const auto* summary = static_cast<const char*>(code_("graph_tune_library"));
     if (summary == nullptr) throw InputError(path_ + " is a library, but not one that graph_tune compiled");
     int version = 0;
-    std::istringstream(summary) >> version >> name_ >> threads >> memory.arena_bytes >> memory.live_bytes >>
-        memory.weights_bytes;
-    if (version != kLibraryVersion) throw InputError(path_ + " comes from a newer graph_tune");
+    std::istringstream words(summary);
+    words >> version >> name_ >> threads >> memory_.arena_bytes >> memory_.live_bytes >>
+        memory_.weights_bytes;
+    if (version < 1 || version > kVaryingPortsVersion)
+      throw InputError(path_ + " comes from a newer graph_tune");
     threads = wanted_threads != 0 ? wanted_threads : std::min(threads, runtime::usable_cpus());
-    inputs = describe(function<const CTensor*(int)>("input"));
+    open_inputs = inputs = describe(function<const CTensor*(int)>("input"));
+    ports_vary = version == kVaryingPortsVersion;
+    for (size_t i = 0; ports_vary && i < inputs.size(); ++i) {
+      for (int64_t& extent : inputs[i].type.shape) words >> extent;
+    }
     outputs = describe(function<const CTensor*(int)>("output"));
     run_ = function<int(void*, const void* const*, void* const*)>("run");
 
@@ -81,8 +94,34 @@ class LibraryNetwork : public Network::Impl {
   }
 
   void run(std::span<const void* const> from, std::span<void* const> to) override {
-    check(run_(context_.get(), from.data(), to.data()));
+    if (!ports_vary) return check(run_(context_.get(), from.data(), to.data()));
+    std::vector<const int64_t*> shapes;
+    for (const TensorInfo& input : inputs) shapes.push_back(input.type.shape.data());
+    const std::vector<CResult> results = run_shaped(from, shapes);
+    for (size_t i = 0; i < results.size(); ++i) std::memcpy(to[i], results[i].data, results[i].bytes);
   }
+
+  std::vector<Tensor> evaluate(std::span<const Tensor> tensors) override {
+    std::vector<const void*> from;
+    std::vector<const int64_t*> shapes;
+    for (const Tensor& tensor : tensors) {
+      from.push_back(tensor.data());
+      shapes.push_back(tensor.shape().data());
+    }
+    const std::vector<CResult> results = ports_vary ? run_shaped(from, shapes) : std::vector<CResult>();
+    std::vector<Tensor> own;
+    std::vector<void*> to;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      TensorType type = outputs[i].type;
+      if (ports_vary) std::copy_n(results[i].shape, type.rank(), type.shape.begin());
+      to.push_back(own.emplace_back(type).data());
+      if (ports_vary) std::memcpy(to[i], results[i].data, results[i].bytes);
+    }
+    if (!ports_vary) run(from, to);
+    return own;
+  }
+
+  MemoryUse memory() const override { return memory_; }
 
   Profile profile(std::span<const Tensor> /*inputs*/, int /*repeat*/) override {
     throw InputError(path_ + " is a library, whose steps have no names; profile its model and config");
@@ -100,6 +139,14 @@ class LibraryNetwork : public Network::Impl {
     return reinterpret_cast<Signature*>(address);
   }
 
+  std::vector<CResult> run_shaped(std::span<const void* const> from, std::span<const int64_t* const> shapes) {
+    std::vector<CResult> results(outputs.size());
+    const auto call = function<int(void*, const void* const*, const int64_t* const*, CResult*)>("run_shaped");
+    if (call(context_.get(), from.data(), shapes.data(), results.data()) != 0)
+      throw InputError(path_ + ": " + function<const char*(const void*)>("error")(context_.get()));
+    return results;
+  }
+
   void check(int status) const {
     if (status != 0) throw InputError(path_ + ": " + function<const char*(int)>("status_message")(status));
   }
@@ -107,6 +154,7 @@ class LibraryNetwork : public Network::Impl {
   std::string path_;
   LoadedCode code_;
   std::string name_;
+  MemoryUse memory_;
   int (*run_)(void*, const void* const*, void* const*) = nullptr;
   std::shared_ptr<void> context_;
 };

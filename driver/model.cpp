@@ -13,14 +13,24 @@
 namespace graph_tune {
 namespace {
 
-ImportOptions import_options(const LoadOptions& options) {
-  return {options.input_shapes, options.dims, options.given_shapes, options.warn};
+Model loaded(const OnnxSource& source, const LoadOptions& options) {
+  ImportOptions import{options.input_shapes, options.dims, options.given_shapes, options.warn};
+  if (!options.ranges.empty() || !options.samples.empty())
+    import.open = source.open_shapes(import, options.ranges, options.samples);
+  return model_of(source, import);
 }
 
-std::vector<TensorInfo> describe(const Graph& graph, const std::vector<Port>& ports) {
+std::vector<TensorInfo> describe(const Model::Impl& model, const std::vector<Port>& ports) {
+  const SymbolValues values = model.dimensions(model.shapes);
+  Substitution value_of([&](const Symbol& symbol) {
+    return values.contains(symbol.number) ? values.at(symbol.number) : Extent(symbol);
+  });
   std::vector<TensorInfo> infos;
   infos.reserve(ports.size());
-  for (const Port& port : ports) infos.push_back({port.name, graph[port.node].type});
+  for (const Port& port : ports) {
+    const ValueType& type = model.graph[port.node].type;
+    infos.push_back({port.name, open_type({type.dtype, substituted(type.shape, value_of)})});
+  }
   return infos;
 }
 
@@ -45,17 +55,56 @@ Tensor filled(const TensorType& type, FillMode mode, uint64_t seed) {
 }  // namespace
 
 Model model_of(const OnnxSource& source, const ImportOptions& options) {
-  Graph imported = source.import(options);
-  Graph graph = optimise(imported);
-  return Model(std::make_shared<const Model::Impl>(Model::Impl{
-      source.name(), std::move(graph), std::move(imported), source.fingerprint(), source.files()}));
+  Model::Impl impl{.name = source.name(),
+                   .imported = source.import(options),
+                   .fingerprint = source.fingerprint(),
+                   .files = source.files(),
+                   .source = source};
+  impl.graph = optimise(impl.imported);
+  // The importer may have had to fix some.
+  OpenShapes open{.samples = options.open.samples};
+  for (const Port& port : impl.graph.inputs)
+    open.shapes[port.name] = open_type(impl.graph[port.node].type).shape;
+  if (!std::ranges::all_of(input_shapes_of(impl.graph), &Extents::is_fixed)) {
+    impl.shapes = open.samples[open.typical()];
+    impl.open = std::move(open);
+  }
+  return Model(std::make_shared<const Model::Impl>(std::move(impl)));
+}
+
+SymbolValues Model::Impl::dimensions(const NamedShapes& given) const {
+  if (open.samples.empty()) return {};
+  std::vector<Shape> ordered;
+  std::vector<std::string> texts;
+  for (const Port& port : graph.inputs) {
+    const Shape& shape = ordered.emplace_back(given.contains(port.name) ? given.at(port.name) : Shape());
+    texts.push_back(fmt::format("\"{}\" is {} for {}", port.name, shape_text(shape),
+                                shape_text(graph[port.node].type.shape)));
+  }
+  if (auto values = dimensions_of(input_shapes_of(graph), ordered)) return *std::move(values);
+  throw InputError(
+      fmt::format("the inputs' shapes do not fit the model or each other: {}", fmt::join(texts, ", ")));
+}
+
+NamedShapes shapes_of(const NamedTensors& tensors) {
+  NamedShapes shapes;
+  for (const auto& [name, tensor] : tensors) shapes[name] = tensor.shape();
+  return shapes;
+}
+
+Model with_shapes_of(const Model& model, const NamedTensors& inputs) {
+  if (model.impl().open.samples.empty() || inputs.size() != model.impl().graph.inputs.size()) return model;
+  Model::Impl impl = model.impl();
+  impl.dimensions(impl.shapes = shapes_of(inputs));
+  return Model(std::make_shared<const Model::Impl>(std::move(impl)));
 }
 
 std::string weights_digest(const Graph& imported) {
   std::string digests;
   for (NodeId id = 0; id < imported.size(); ++id) {
     if (const auto* constant = imported[id].as<op::Constant>())
-      digests += digest({reinterpret_cast<const char*>(constant->value.data()), imported[id].type.bytes()});
+      digests +=
+          digest({reinterpret_cast<const char*>(constant->value.data()), constant->value.type().bytes()});
   }
   return digest(digests);
 }
@@ -68,17 +117,17 @@ Model with_precision(const Model& model, const Precision& precision) {
 }
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
-  return model_of(OnnxSource::read(path), import_options(options));
+  return loaded(OnnxSource::read(path), options);
 }
 
 Model Model::from_bytes(std::string_view onnx, const LoadOptions& options) {
-  return model_of(OnnxSource::parse(onnx, "model"), import_options(options));
+  return loaded(OnnxSource::parse(onnx, "model"), options);
 }
 
 const std::string& Model::name() const { return impl_->name; }
 const std::vector<std::filesystem::path>& Model::files() const { return impl_->files; }
-std::vector<TensorInfo> Model::inputs() const { return describe(impl_->graph, impl_->graph.inputs); }
-std::vector<TensorInfo> Model::outputs() const { return describe(impl_->graph, impl_->graph.outputs); }
+std::vector<TensorInfo> Model::inputs() const { return describe(*impl_, impl_->graph.inputs); }
+std::vector<TensorInfo> Model::outputs() const { return describe(*impl_, impl_->graph.outputs); }
 
 NamedTensors load_npz(const std::filesystem::path& path) { return read_npz(path); }
 void save_npz(const std::filesystem::path& path, const NamedTensors& tensors) { write_npz(path, tensors); }
@@ -105,7 +154,10 @@ std::vector<Tensor> in_order(const std::vector<TensorInfo>& inputs, const NamedT
     if (found == tensors.end()) {
       throw InputError(fmt::format("input \"{}\" is missing; the model takes {}", name, list(inputs)));
     }
-    if (found->second.type() != type) {
+    const auto fits = [](int64_t given, int64_t extent) {
+      return extent == OpenShapes::kOpen || extent == given;
+    };
+    if (found->second.dtype() != type.dtype || !std::ranges::equal(found->second.shape(), type.shape, fits)) {
       throw InputError(fmt::format("input \"{}\" has the wrong {}: it is {}, but the model takes {}", name,
                                    found->second.dtype() == type.dtype ? "shape" : "type",
                                    to_string(found->second.type()), to_string(type)));

@@ -15,23 +15,14 @@ namespace {
 
 Network build(const Model& model, const NetworkOptions& options) {
   const Target target = runnable_target_of(options.machine);
-  const PlannedNetwork planned = plan_network(model, options, target);
-  return network_of(planned.plan, target, {.threads = planned.threads});
+  return network_of(plan_network(model, options, target), target);
 }
 
-// Checked inputs and fresh outputs, as a run takes them.
-struct Binding {
-  Binding(const Network& network, const NamedTensors& given) {
-    for (const Tensor& tensor : in_order(network.inputs(), given)) inputs.push_back(tensor.data());
-    for (const auto& [name, type] : network.outputs()) {
-      outputs.push_back(results.try_emplace(name, type).first->second.data());
-    }
-  }
-
-  std::vector<const void*> inputs;
-  std::vector<void*> outputs;
+NamedTensors named(const Network::Impl& network, std::vector<Tensor> outputs) {
   NamedTensors results;
-};
+  for (size_t i = 0; i < outputs.size(); ++i) results[network.outputs[i].name] = std::move(outputs[i]);
+  return results;
+}
 
 Latency summarise(std::vector<double> ms) {
   std::ranges::sort(ms);
@@ -67,18 +58,21 @@ Network::~Network() = default;
 const std::vector<TensorInfo>& Network::inputs() const { return impl_->inputs; }
 const std::vector<TensorInfo>& Network::outputs() const { return impl_->outputs; }
 int Network::threads() const { return impl_->threads; }
-MemoryUse Network::memory() const { return impl_->memory; }
+MemoryUse Network::memory() const { return impl_->memory(); }
 
 NamedTensors Network::run(const NamedTensors& inputs) {
-  Binding binding(*this, inputs);
-  impl_->run(binding.inputs, binding.outputs);
-  return std::move(binding.results);
+  return named(*impl_, impl_->evaluate(in_order(impl_->open_inputs, inputs)));
 }
 
 void Network::run(std::span<const void* const> inputs, std::span<void* const> outputs) {
   if (inputs.size() != impl_->inputs.size() || outputs.size() != impl_->outputs.size()) {
     throw InputError(fmt::format("the network has {} inputs and {} outputs, not {} and {}",
                                  impl_->inputs.size(), impl_->outputs.size(), inputs.size(), outputs.size()));
+  }
+  for (const auto& [name, type] : impl_->outputs) {
+    if (std::ranges::count(type.shape, OpenShapes::kOpen) > 0)
+      throw InputError(
+          fmt::format("the shape of the output \"{}\" varies, so run the network on named tensors", name));
   }
   impl_->run(inputs, outputs);
 }
@@ -90,10 +84,19 @@ Latency Network::time(const NamedTensors& inputs, int repeat, NamedTensors* outp
   constexpr size_t kMinDefaultRuns = 3;
   constexpr size_t kMaxDefaultRuns = 1'000'000;
 
-  Binding binding(*this, inputs);
+  const std::vector<Tensor> ordered = in_order(impl_->open_inputs, inputs);
+  std::vector<Tensor> results = impl_->evaluate(ordered);
+  std::vector<const void*> from(ordered.size());
+  std::vector<void*> to(results.size());
+  std::ranges::transform(ordered, from.begin(), [](const Tensor& tensor) { return tensor.data(); });
+  std::ranges::transform(results, to.begin(), [](Tensor& tensor) { return tensor.data(); });
   const auto run_ms = [&] {
     const int64_t start = runtime::now_ns();
-    impl_->run(binding.inputs, binding.outputs);
+    if (impl_->ports_vary) {
+      results = impl_->evaluate(ordered);
+    } else {
+      impl_->run(from, to);
+    }
     return static_cast<double>(runtime::now_ns() - start) * 1e-6;
   };
   double spent = 0;
@@ -104,12 +107,12 @@ Latency Network::time(const NamedTensors& inputs, int repeat, NamedTensors* outp
   const size_t most = repeat > 0 ? repeat : kMaxDefaultRuns;
   spent = 0;
   while (ms.size() < least || (ms.size() < most && spent < kDefaultMs)) spent += ms.emplace_back(run_ms());
-  if (outputs != nullptr) *outputs = std::move(binding.results);
+  if (outputs != nullptr) *outputs = named(*impl_, std::move(results));
   return summarise(std::move(ms));
 }
 
 Profile Network::profile(const NamedTensors& inputs, int repeat) {
-  return impl_->profile(in_order(impl_->inputs, inputs), repeat);
+  return impl_->profile(in_order(impl_->open_inputs, inputs), repeat);
 }
 
 void Network::dump_code(const std::filesystem::path& folder, const std::string& format) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/executable.h"
+#include "driver/planning.h"
 #include "graph_tune/network.h"
 
 namespace graph_tune {
@@ -10,18 +11,21 @@ namespace graph_tune {
 struct Network::Impl {
   virtual ~Impl() = default;
   virtual void run(std::span<const void* const> inputs, std::span<void* const> outputs) = 0;
+  virtual std::vector<Tensor> evaluate(std::span<const Tensor> inputs) = 0;
   virtual Profile profile(std::span<const Tensor> inputs, int repeat) = 0;
+  virtual MemoryUse memory() const = 0;
   virtual void dump_code(const std::filesystem::path& folder, const std::string& format) const = 0;
 
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  std::vector<TensorInfo> open_inputs;  // with -1 where they take any extent
+  bool ports_vary = false;
   int threads = 1;
-  MemoryUse memory;
 };
 
 // All but its time.
 StepProfile describe(const Step& step);
 
-Network network_of(const Plan& plan, const Target& target, const ExecutableOptions& options);
+Network network_of(const PlannedNetwork& planned, const Target& target);
 
 }  // namespace graph_tune

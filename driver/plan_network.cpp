@@ -16,23 +16,46 @@ namespace {
 
 class PlanNetwork : public Network::Impl {
  public:
-  PlanNetwork(const Plan& plan, const Target& target, const ExecutableOptions& options)
-      : target_(target), executable_(compile_plan(plan, target, options)) {
-    for (const PortType& port : plan.inputs) inputs.push_back({port.name, port.type});
-    for (const PortType& port : plan.outputs) outputs.push_back({port.name, port.type});
-    for (const Step& step : plan.steps) steps_.push_back(describe(step));
+  PlanNetwork(const PlannedNetwork& planned, const Target& target)
+      : target_(target),
+        executable_(compile_plan(planned.plan, target, {.threads = planned.threads})),
+        steps_(planned.plan.steps),
+        ports_(planned.plan.inputs) {
+    inputs = planned.model.inputs();
+    outputs = planned.model.outputs();
+    for (const PortType& port : ports_) open_inputs.push_back({port.name, open_type(port.type)});
+    for (const TensorInfo& input : inputs) shapes_.push_back(input.type.shape.data());
+    const auto is_open = [](const PortType& port) { return !port.type.is_fixed(); };
+    ports_vary = std::ranges::any_of(ports_, is_open) || std::ranges::any_of(planned.plan.outputs, is_open);
     threads = executable_.threads();
-    memory = {executable_.arena().bytes, executable_.arena().live_bytes, executable_.constant_bytes()};
   }
 
   void run(std::span<const void* const> from, std::span<void* const> to) override {
-    executable_.run(from, to);
+    executable_.run(from, to, shapes_, runs_++);
+  }
+
+  std::vector<Tensor> evaluate(std::span<const Tensor> tensors) override {
+    return executable_.evaluate(tensors, {.number = runs_++});
+  }
+
+  MemoryUse memory() const override {
+    const size_t blocks = executable_.working_bytes() - executable_.arena().bytes;
+    return {executable_.working_bytes(), executable_.arena().live_bytes + blocks,
+            executable_.constant_bytes()};
   }
 
   Profile profile(std::span<const Tensor> tensors, int repeat) override {
-    Profile profile{steps_};
+    Profile profile;
     const std::vector<double> ns = executable_.profile(tensors, repeat);
-    for (size_t i = 0; i < ns.size(); ++i) profile.steps[i].ms = ns[i] * 1e-6;
+    std::vector<Extents> declared;
+    std::vector<Shape> given;
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      declared.push_back(ports_[i].type.shape);
+      given.push_back(tensors[i].shape());
+    }
+    Substitution value_of = substitution_of(dimensions_of(declared, given).value());
+    for (size_t i = 0; i < ns.size(); ++i)
+      profile.steps.emplace_back(describe(sampled(steps_[i], value_of))).ms = ns[i] * 1e-6;
     profile.peak_gflops = measure_peak_gflops(target_, executable_.pool());
     profile.bandwidth_gbs = measure_bandwidth_gbs(executable_.pool());
     return profile;
@@ -52,7 +75,7 @@ class PlanNetwork : public Network::Impl {
     });
     std::string index;
     for (size_t i = 0; i < steps_.size(); ++i) {
-      const StepProfile& step = steps_[i];
+      const StepProfile step = describe(steps_[i]);
       index +=
           fmt::format("{} {}: {}, {}, {}\n", i, step.name, step.computation, step.layouts, step.schedule);
       for (const uint32_t kernel : assembly.step_kernels[i])
@@ -64,7 +87,10 @@ class PlanNetwork : public Network::Impl {
  private:
   Target target_;
   Executable executable_;
-  std::vector<StepProfile> steps_;
+  std::vector<Step> steps_;
+  std::vector<PortType> ports_;         // the inputs
+  std::vector<const int64_t*> shapes_;  // of `inputs`
+  std::atomic<int64_t> runs_ = 0;
 };
 
 }  // namespace
@@ -85,8 +111,8 @@ StepProfile describe(const Step& step) {
       .is_exact = is_exact(step.schedule)};
 }
 
-Network network_of(const Plan& plan, const Target& target, const ExecutableOptions& options) {
-  return Network(std::make_unique<PlanNetwork>(plan, target, options));
+Network network_of(const PlannedNetwork& planned, const Target& target) {
+  return Network(std::make_unique<PlanNetwork>(planned, target));
 }
 
 }  // namespace graph_tune

@@ -44,16 +44,62 @@ void add_detours(Plan& plan, SpaceOptions space) {
   });
 }
 
+// A decoder adds a few positions to a cache that comes in as an input. Most of its runs add one.
+std::optional<SymbolValues> decoding_sample(const Graph& graph) {
+  constexpr int64_t kUsualCache = 128;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const auto* concat = node.as<op::Concat>();
+    if (concat == nullptr || node.inputs.size() != 2 || graph[node.inputs[0]].as<op::Input>() == nullptr)
+      continue;
+    const Symbol* past = graph[node.inputs[0]].type.shape[concat->axis].symbol();
+    const Symbol* fresh = graph[node.inputs[1]].type.shape[concat->axis].symbol();
+    if (past == nullptr || fresh == nullptr || past->number == fresh->number) continue;
+    SymbolValues values;
+    for (const auto& [number, symbol] : node.type.elements().symbols())
+      values[number] = std::max<int64_t>(symbol->least, 1);
+    values[past->number] = std::clamp(kUsualCache, past->least, past->most);
+    return values;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+void add_sizes(Plan& plan, const SpaceOptions& space) {
+  std::map<std::string, std::vector<Step*>> by_key;
+  for (Step& step : plan.steps) {
+    const Workload& workload = step.workload;
+    if (step.sizes.empty() && varies(workload))
+      by_key[computation_key(workload) + layout_key(workload) + variation_key(workload) +
+             to_string(step.schedule)]
+          .push_back(&step);
+  }
+  std::vector<std::vector<Step*>> groups;
+  groups.reserve(by_key.size());
+  for (auto& [key, steps] : by_key) groups.push_back(std::move(steps));
+  parallel_for(groups.size(), usable_cores(), [&](size_t i) {
+    const auto sizes = sized_schedules(groups[i][0]->workload, groups[i][0]->schedule, space);
+    for (Step* step : groups[i]) step->sizes = sizes;
+  });
+}
 
 Config estimated_config(const Graph& graph, const SpaceOptions& space, const RevisePrice& revise) {
   const Selection selection(graph, {.target = space.target, .threads = space.threads});
   const std::vector<Candidate>& candidates = selection.candidates();
+  constexpr double kTokensOfAnAnswer = 20;
+  const std::optional<SymbolValues> decoding = decoding_sample(graph);
   std::vector<Price> prices(candidates.size());
   parallel_for(prices.size(), usable_cores(), [&](size_t i) {
     const Workload& workload = candidates[i].workload;
     if (const auto schedule = default_schedule(workload, space)) {
       prices[i] = {std::llround(estimate_ns(workload, *schedule, space)), *schedule};
+      if (decoding) {
+        Substitution value_of = substitution_of(*decoding);
+        const Workload token = sampled(workload, value_of);
+        prices[i].ns += std::llround(kTokensOfAnAnswer *
+                                     estimate_ns(token, best_packed_like(token, *schedule, space), space));
+      }
       if (revise) revise(candidates[i], prices[i]);
     }
   });
@@ -65,10 +111,9 @@ Config estimated_config(const Graph& graph, const SpaceOptions& space, const Rev
 ConfigFile ConfigFile::read(const std::filesystem::path& path) { return {to_json(read_config(path)), path}; }
 
 NamedShapes ConfigFile::input_shapes() const {
-  NamedShapes shapes;
-  if (text.empty()) return shapes;
-  for (const PortType& input : parse_config_file(*this).inputs) shapes[input.name] = input.type.shape;
-  return shapes;
+  if (text.empty()) return {};
+  const OpenShapes open = parse_config_file(*this).shapes();
+  return open.samples.empty() ? open.shapes : open.samples[open.typical()];
 }
 
 int threads_for(int asked, const ConfigFile& config, const Warn& warn) {
@@ -107,8 +152,9 @@ PlannedNetwork plan_network(const Model& written, const NetworkOptions& options,
     }
   }
   warn_of_differences(config, target, replaced, options);
+  add_sizes(traced.plan, space);
   add_detours(traced.plan, space);
-  return {std::move(traced), space.threads};
+  return {std::move(traced), space.threads, model};
 }
 
 }  // namespace graph_tune

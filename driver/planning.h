@@ -10,11 +10,15 @@ namespace graph_tune {
 
 struct PlannedNetwork : TracedPlan {
   int threads = 1;
+  Model model;  // as the config has it
 };
 
 // The graph tuner's choice on estimates. `revise` may change each, and is called from several threads.
 using RevisePrice = std::function<void(const Candidate&, Price&)>;
 Config estimated_config(const Graph& graph, const SpaceOptions& space, const RevisePrice& revise = {});
+
+// Gives schedules by size to the steps that vary and have none, by estimate.
+void add_sizes(Plan& plan, const SpaceOptions& space);
 
 // The count that was asked for, or else the config's as far as this machine has the CPUs, or else the cores.
 int threads_for(int asked, const ConfigFile& config, const Warn& warn);

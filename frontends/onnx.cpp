@@ -5,6 +5,7 @@
 #include "frontends/errors.h"
 #include "frontends/onnx/input_shapes.h"
 #include "frontends/onnx/lowering.h"
+#include "frontends/onnx/open_inputs.h"
 #include "graph/builder.h"
 #include "graph_tune/error.h"
 
@@ -28,20 +29,33 @@ ModelDef checked(ModelDef model) {
 // Makes inputs of the initializers that the caller gives another value.
 ModelDef with_given_inputs(ModelDef model, const ImportOptions& options) {
   for (const onnx_import::PortDef& port : model.graph.optional_inputs) {
-    if (!options.given_shapes.contains(port.name) && !options.input_shapes.contains(port.name)) continue;
+    if (!options.given_shapes.contains(port.name) && !options.input_shapes.contains(port.name) &&
+        !options.open.shapes.contains(port.name))
+      continue;
     const auto is_default = [&](const auto& initializer) { return initializer.name == port.name; };
     if (std::erase_if(model.graph.initializers, is_default) > 0) model.graph.inputs.push_back(port);
   }
   return model;
 }
 
+// Each turn knows more about the dimensions, and so has simpler extents.
+onnx_import::Lowered lower_open(const ModelDef& model, const OpenShapes& open, int64_t max_folded_bytes) {
+  constexpr int kMostTurns = 32;
+  onnx_import::OpenInputs inputs(model.graph.inputs, open);
+  for (int turn = 1;; ++turn) {
+    onnx_import::Lowered lowered = lower_model(model, inputs.shapes(), max_folded_bytes);
+    if (turn == kMostTurns || !inputs.learn(lowered)) return lowered;
+  }
+}
+
 OnnxDescription describe_model(const ModelDef& stored, const std::string& name,
                                const ImportOptions& options) {
   const ModelDef model = with_given_inputs(stored, options);
-  onnx_import::InputShapes inputs = resolve_input_shapes(model.graph.inputs, options);
+  const bool is_open = !options.open.samples.empty();
+  const int64_t allowance = options.max_folded_bytes.value_or(kMaxFoldedBytes);
+  auto inputs = is_open ? onnx_import::InputShapes() : resolve_input_shapes(model.graph.inputs, options);
   onnx_import::Lowered lowered =
-      lower_model(model, inputs.shapes, options.max_folded_bytes.value_or(kMaxFoldedBytes));
-
+      is_open ? lower_open(model, options.open, allowance) : lower_model(model, inputs.shapes, allowance);
   if (lowered.graph && options.notice) {
     for (const std::string& notice : inputs.notices) options.notice(printable(name + ": " + notice));
   }
@@ -165,11 +179,19 @@ std::vector<DeclaredTensor> OnnxSource::outputs() const { return declared_tensor
 void OnnxSource::require_support() const {
   // Without any shape, so that a batch of 1 is not tried on a model that cannot take it.
   const auto findings = [&] {
-    return lower_model(*model_, std::vector<std::optional<Shape>>(model_->graph.inputs.size()),
+    return lower_model(*model_, std::vector<std::optional<Extents>>(model_->graph.inputs.size()),
                        kMaxFoldedBytes)
         .unsupported.phrases();
   };
   refuse_unsupported(under_name(name_, findings), name_);
+}
+
+OpenShapes OnnxSource::open_shapes(const ImportOptions& options,
+                                   const std::map<std::string, std::pair<int64_t, int64_t>>& ranges,
+                                   const std::vector<std::map<std::string, Shape>>& samples) const {
+  return under_name(name_, [&] {
+    return open_shapes_of(with_given_inputs(*model_, options).graph.inputs, options, ranges, samples);
+  });
 }
 
 Graph OnnxSource::import(const ImportOptions& options) const {

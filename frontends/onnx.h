@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "graph/symbols.h"
 #include "graph_tune/declared_tensor.h"
 
 namespace graph_tune {
@@ -29,6 +30,7 @@ struct ImportOptions {
   std::map<std::string, Shape> given_shapes;
   std::function<void(const std::string&)> notice;  // may be empty
   std::optional<int64_t> max_folded_bytes;         // in place of the limit in graph/builder.h
+  OpenShapes open;                                 // if it has samples, it takes the place of the first three
 };
 
 // The graph is not optimised. Its ports are the model's, in order, without the inputs that are
@@ -55,6 +57,10 @@ class OnnxSource {
   // Finds what is unsupported whatever the shapes.
   void require_support() const;
   Graph import(const ImportOptions& options) const;
+  // What the options leave open, given ranges for some dimensions, or several sets of shapes.
+  OpenShapes open_shapes(const ImportOptions& options,
+                         const std::map<std::string, std::pair<int64_t, int64_t>>& ranges,
+                         const std::vector<std::map<std::string, Shape>>& samples) const;
 
  private:
   OnnxSource(const std::function<onnx_import::ModelDef()>& parse, std::string name);

@@ -52,6 +52,15 @@ std::map<std::string, Shape> parse_input_shapes(std::string_view text) {
   return shapes;
 }
 
+std::pair<std::string, std::pair<int64_t, int64_t>> parse_dim_range(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  const std::optional<int64_t> most =
+      colon != std::string_view::npos ? parse_extent(text.substr(colon + 1)) : std::nullopt;
+  if (!most) reject("--dim \"{}\" is not of the form length=8:512, with whole numbers from 0 up", text);
+  auto [name, least] = parse_dim(text.substr(0, colon));
+  return {std::move(name), {least, *most}};
+}
+
 std::pair<std::string, int64_t> parse_dim(std::string_view text) {
   const size_t equals = text.rfind('=');
   const bool named = equals != std::string_view::npos && equals > 0;

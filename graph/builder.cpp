@@ -11,8 +11,6 @@
 
 namespace graph_tune {
 
-std::string shape_text(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }
-
 void check_shape(const Shape& shape) {
   if (shape.size() > kMaxRank) {
     throw InputError(fmt::format("a tensor has rank {}, and the limit is {}", shape.size(), kMaxRank));
@@ -30,20 +28,6 @@ void check_shape(const Shape& shape) {
 
 int64_t extent_product(const Shape& shape, int first, int last) {
   return std::accumulate(shape.begin() + first, shape.begin() + last, int64_t{1}, std::multiplies<>());
-}
-
-Shape broadcast_shapes(const Shape& a, const Shape& b) {
-  Shape result = a.size() >= b.size() ? a : b;
-  const Shape& shorter = a.size() >= b.size() ? b : a;
-  auto extent = result.rbegin();
-  for (auto other = shorter.rbegin(); other != shorter.rend(); ++other, ++extent) {
-    if (*extent == 1) {
-      *extent = *other;
-    } else if (*other != 1 && *other != *extent) {
-      throw InputError(fmt::format("the shapes {} and {} do not broadcast", shape_text(a), shape_text(b)));
-    }
-  }
-  return result;
 }
 
 const Tensor* Builder::value(NodeId id) const {
@@ -64,15 +48,15 @@ void Builder::offer_name(NodeId id, const std::string& name) {
   nodes_[id].name = name;
 }
 
-NodeId Builder::append(Op op, std::vector<NodeId> inputs, TensorType type) {
-  check_shape(type.shape);
+NodeId Builder::append(Op op, std::vector<NodeId> inputs, ValueType type) {
+  checked(type.shape);
   nodes_.push_back({std::move(op), std::move(inputs), std::move(type),
                     fmt::format("{}#{}", stem_, renamed_.size()), origin_});
   renamed_.push_back(false);
   return static_cast<NodeId>(nodes_.size()) - 1;
 }
 
-NodeId Builder::input(const std::string& name, TensorType type) {
+NodeId Builder::input(const std::string& name, ValueType type) {
   const NodeId id = append(op::Input{}, {}, std::move(type));
   offer_name(id, name);
   inputs_.push_back({name, id});
@@ -89,10 +73,11 @@ NodeId Builder::weights(Tensor value) {
   return constant(std::move(value));
 }
 
-NodeId Builder::integers(const std::vector<int64_t>& values, Shape shape) {
-  Tensor tensor = allocate({DType::kInt64, {std::ssize(values)}});
-  std::ranges::copy(values, tensor.values<int64_t>().begin());
-  return reshape(constant(std::move(tensor)), std::move(shape));
+NodeId Builder::integers(const Extents& values, Extents shape, DType dtype) {
+  if (!values.is_fixed()) return append(op::Integers{values}, {}, {dtype, std::move(shape)});
+  const TensorType list{dtype, {std::ssize(values)}};
+  charge(static_cast<int64_t>(list.bytes()));
+  return reshape(constant(evaluate(op::Integers{values}, {}, list)), std::move(shape));
 }
 
 NodeId Builder::scalar(double value, DType dtype) {
@@ -117,20 +102,23 @@ Tensor Builder::allocate(TensorType type) {
   return Tensor(std::move(type));
 }
 
-NodeId Builder::add(Op op, std::vector<NodeId> inputs, TensorType type) {
-  check_shape(type.shape);
-  if (type.elements() == 0) return constant(Tensor(std::move(type)));
-  const auto is_known = [&](NodeId id) { return value(id) != nullptr || nodes_[id].type.elements() == 0; };
-  if (!std::ranges::all_of(inputs, is_known))
-    return append(std::move(op), std::move(inputs), std::move(type));
-
+NodeId Builder::add(Op op, std::vector<NodeId> inputs, ValueType type) {
+  checked(type.shape);
+  if (type.is_empty()) return append(op::Constant{Tensor(type.typical())}, {}, type);
+  const auto is_known = [&](NodeId id) {
+    return this->type(id).is_fixed() && (value(id) != nullptr || this->type(id).is_empty());
+  };
+  if (!may_fold(op, inputs.size(), type) || !std::ranges::all_of(inputs, is_known)) {
+    const std::optional<NodeId> folded = fold_integers(op, inputs, type);
+    return folded ? *folded : append(std::move(op), std::move(inputs), std::move(type));
+  }
   std::vector<Tensor> values;
   values.reserve(inputs.size());
   for (const NodeId id : inputs)
-    values.push_back(value(id) != nullptr ? *value(id) : Tensor(nodes_[id].type));
-  if (std::holds_alternative<op::Reshape>(op)) return constant(values[0].reshaped(std::move(type.shape)));
-  charge(static_cast<int64_t>(type.bytes()));
-  return constant(evaluate(op, values, type));
+    values.push_back(value(id) != nullptr ? *value(id) : Tensor(nodes_[id].type.fixed()));
+  if (std::holds_alternative<op::Reshape>(op)) return constant(values[0].reshaped(type.shape.fixed()));
+  charge(type.bytes().fixed());
+  return constant(evaluate(op, values, type.fixed()));
 }
 
 Graph Builder::finish(std::vector<Port> outputs) && {
@@ -138,6 +126,7 @@ Graph Builder::finish(std::vector<Port> outputs) && {
   for (const Port& port : inputs_) live[port.node] = true;
   for (const Port& port : outputs) live[port.node] = true;
   for (size_t id = nodes_.size(); id-- > 0;) {
+    live[id] = live[id] || has_effect(nodes_[id].op);
     if (!live[id]) continue;
     for (const NodeId input : nodes_[id].inputs) live[input] = true;
   }

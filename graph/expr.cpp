@@ -30,7 +30,7 @@ constexpr FnTraits kTraits[] = {
     {Fn::kSelect, "select", 3},
     {Fn::kLog1p, "log1p", 1, kElementary}, {Fn::kExpm1, "expm1", 1, kElementary},
     {Fn::kGelu, "gelu", 1, kElementary}, {Fn::kGate, "gate", 2, kElementary},
-    {Fn::kQuantize, "quantize", 3}, {Fn::kDequantize, "dequantize", 3},
+    {Fn::kQuantize, "quantize", 3}, {Fn::kDequantize, "dequantize", 3}, {Fn::kCount, "count"},
 };
 // clang-format on
 static_assert(std::ranges::all_of(kTraits, [](const FnTraits& traits) {
@@ -53,6 +53,7 @@ std::string term_text(const Term& term) {
     return is_real(term.dtype) ? fmt::format("{}f{}", term.real, suffix)
                                : fmt::format("{}{}", term.integer, suffix);
   }
+  if (term.fn == Fn::kCount) return std::string(name) + suffix;
   if (term.fn == Fn::kPosition) return fmt::format("{}{}", name, term.integer);
   if (term.fn == Fn::kInput) return fmt::format("{}{}{}", name, term.integer, suffix);
   return fmt::format("{}{}({}){}", term.exact ? "!" : "", name,
@@ -109,6 +110,7 @@ int parse_term(Expr& expr, std::string_view text) {
   const std::string_view body = take_until(text, ':');
   const DType dtype = parse_dtype(text);
   if (body.ends_with(')')) return parse_call(expr, body, dtype);
+  if (body == "count") return expr.count(dtype);
   if (body.ends_with('f')) return expr.real(parse_number<double>(body.substr(0, body.size() - 1)), dtype);
   if (body.ends_with('p')) return expr.parameter(parse_number<double>(body.substr(0, body.size() - 1)));
   if (body.starts_with("in")) return expr.input(parse_number<int>(body.substr(2)), dtype);
@@ -150,6 +152,8 @@ int Expr::position(int axis) {
   return append(*this, {.fn = Fn::kPosition, .dtype = DType::kInt64, .integer = axis});
 }
 
+int Expr::count(DType dtype) { return append(*this, {Fn::kCount, dtype}); }
+
 int Expr::cast(int value, DType dtype) {
   if (terms[value].dtype == dtype && value + 1 == std::ssize(terms)) return value;
   return append(*this, {Fn::kCast, dtype, {value, -1, -1}});
@@ -179,12 +183,14 @@ Expr identity_expr(DType dtype) {
 
 bool is_mean(const Expr& expr, const Term& term) {
   return term.fn == Fn::kDiv && term.dtype == DType::kFloat32 && expr.terms[term.args[0]].fn == Fn::kSum &&
-         expr.terms[term.args[1]].fn == Fn::kConstant;
+         (expr.terms[term.args[1]].fn == Fn::kConstant || expr.terms[term.args[1]].fn == Fn::kCount);
 }
 
 double divisor_of_mean(const Expr& expr, const Term& mean, int64_t count) {
   const double constant = expr.terms[mean.args[1]].real;
-  return constant == static_cast<float>(count) ? static_cast<double>(count) : constant;
+  return expr.terms[mean.args[1]].fn == Fn::kCount || constant == static_cast<float>(count)
+             ? static_cast<double>(count)
+             : constant;
 }
 
 std::vector<int> count_uses(const Expr& expr) {

@@ -16,6 +16,7 @@ namespace graph_tune {
 enum class Fn : uint8_t {
   kInput = 0,     // the element of input number `integer`
   kConstant = 1,  // `real` or `integer`, by its type
+  kCount = 43,    // of the points along the Map's axes, where that varies
   kPosition = 2,  // the int64 coordinate along axis `integer`
 
   kCast =
@@ -119,6 +120,7 @@ struct Expr {
   int parameter(double value);
   int integer(int64_t value, DType dtype);
   int position(int axis);
+  int count(DType dtype);
   int cast(int value, DType dtype);
   int quantize(int value, int scale, int zero, DType dtype);
   int dequantize(int value, int scale, int zero);
@@ -143,8 +145,8 @@ inline DType sum_type(const Expr& epilogue) { return input_type(epilogue, 0); }
 // The expression that returns input 0.
 Expr identity_expr(DType dtype = DType::kFloat32);
 
-// Whether the term divides a float32 sum by a constant. The sum is not rounded first, so that the mean of
-// equal values is that value.
+// Whether the term divides a float32 sum by a constant, or by its count. The sum is not rounded first, so
+// that the mean of equal values is that value.
 bool is_mean(const Expr& expr, const Term& term);
 // What a mean of `count` values divides by: its constant, or the count where that is its rounding.
 double divisor_of_mean(const Expr& expr, const Term& mean, int64_t count);

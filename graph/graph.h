@@ -15,7 +15,7 @@ using NodeId = int;
 struct Node {
   Op op;
   std::vector<NodeId> inputs;
-  TensorType type;          // unused for a tuple
+  ValueType type;           // unused for a tuple or a Control
   std::string name;         // of the value: the model's tensor name where it has one
   std::string_view origin;  // before the passes: the model's operator that it is a part of
 

@@ -48,6 +48,7 @@ void fields(Io& io, T& x) {
   if constexpr (Is<T, op::Resample>) all(x.axes);
   if constexpr (Is<T, op::TopK>) all(x.axis, x.largest);
   if constexpr (Is<T, op::Scatter>) all(x.combine);
+  if constexpr (Is<T, op::Integers>) all(x.values);
   if constexpr (Is<T, op::CumSum>) all(x.axis, x.exclusive, x.reverse);
 }
 
@@ -56,6 +57,8 @@ struct Writer {
   std::vector<int64_t> words;
 
   void operator()(float value) { words.push_back(std::bit_cast<uint32_t>(value)); }
+  void operator()(const Extent& extent) { words.push_back(static_cast<int64_t>(extent.fingerprint())); }
+  void operator()(const Extents& extents) { (*this)(static_cast<const std::vector<Extent>&>(extents)); }
   // Left out where it is empty.
   void last(const Limits& limits) {
     if (limits != Limits()) (*this)(limits);
@@ -94,6 +97,8 @@ struct Reader {
   }
 
   void operator()(float& value) { value = std::bit_cast<float>(static_cast<uint32_t>(next())); }
+  void operator()(Extent& extent) { extent = next(); }
+  void operator()(Extents& extents) { (*this)(static_cast<std::vector<Extent>&>(extents)); }
   void last(Limits& limits) {
     if (!words.empty()) (*this)(limits);
   }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "graph/expr.h"
-#include "graph_tune/tensor.h"
+#include "graph/value_type.h"
 
 namespace graph_tune {
 
@@ -95,8 +95,8 @@ struct Transpose {
 };
 // Result coordinate x reads starts[axis] + x * steps[axis]. A step may be negative, or 0 to broadcast.
 struct Slice {
-  std::vector<int64_t> starts;
-  std::vector<int64_t> steps;
+  Extents starts;
+  Extents steps;
 };
 
 struct Concat {
@@ -127,10 +127,16 @@ struct AxisTaps {
   int taps = 1;
   std::vector<int32_t> sources;
   std::vector<float> weights;
+
+  bool is_weighted() const { return taps > 1 || !weights.empty(); }
 };
 // Resizing, and padding that repeats the input. Any element type without weights, else float32.
+// Where an axis is long or varies, all `sources` are empty, and the tables follow the data as inputs: for
+// each axis the sources as [taps, extent], and then the weights if there are several taps.
 struct Resample {
   std::vector<AxisTaps> axes;  // ascending
+
+  bool reads_tables() const { return !axes.empty() && axes[0].sources.empty(); }
 };
 
 // The rest run as plain C++ on row-major tensors.
@@ -152,11 +158,68 @@ struct CumSum {
   bool reverse = false;
 };
 
+// A small tensor of int64, int32 or bool whose elements follow from the symbols, such as a shape.
+struct Integers {
+  Extents values;
+};
+
+// These two give a list of int64 with room for all candidates: the count of those that were chosen, their
+// row-major positions, and then zeros.
+
+// Chooses the true elements of a bool tensor.
+struct Find {};
+
+// Non-maximum suppression. Inputs: the boxes' lower and upper corners [images, boxes, 4], scores [images,
+// classes, boxes], the most that a class may keep as an int64, and the thresholds of overlap and of score.
+// Chooses among the scores, the best of each class first.
+struct Suppress {};
+
+// Control flow. These run for their effect, in the order of the graph. A region, from a kIf or a kWhile to
+// its kEnd, may read any earlier value, but its own values leave it only through variables and symbols.
+struct Control {
+  enum class Kind : uint8_t {
+    kRequire,  // fails the run with `message`, unless the condition holds
+    kAssign,   // gives `symbols` the `values`, all at once
+    kBind,     // gives `symbols` the first elements of an int64 `variable`
+    kIf,
+    kWhile,
+    kEnd,
+  };
+
+  Kind kind = Kind::kEnd;
+  Condition condition;
+  std::string message;
+  Extents symbols;
+  Extents values;
+  int variable = 0;
+
+  bool opens_region() const { return kind == Kind::kIf || kind == Kind::kWhile; }
+};
+
+// Puts its input into a variable. It is a concat of one field, whose buffer is the variable's.
+struct Store {
+  enum class Mode : uint8_t {
+    kNow,
+    kNextTurn,  // the variable changes when the innermost region ends
+    kRow,       // the variable is a stack of such tensors, of which this is number `row`
+  };
+
+  int variable = 0;
+  Mode mode = Mode::kNow;
+  Extent row;
+};
+
+// What a variable holds. It is a concat without fields.
+struct Load {
+  int variable = 0;
+};
+
 }  // namespace op
 
 using Op = std::variant<op::Input, op::Constant, op::Conv, op::MatMul, op::Pool, op::Map, op::Reshape,
                         op::Transpose, op::Slice, op::Concat, op::Split, op::Tuple, op::Project, op::Gather,
-                        op::Resample, op::TopK, op::Scatter, op::CumSum>;
+                        op::Resample, op::TopK, op::Scatter, op::CumSum, op::Integers, op::Find, op::Suppress,
+                        op::Control, op::Store, op::Load>;
 
 // "conv", "matmul", "pool", ...
 const char* name_of(const Op& op);
@@ -172,9 +235,18 @@ const Limits* limits_of(const Op& op);
 Limits* limits_of(Op& op);
 inline bool has_integer_data(const Op& op) { return limits_of(op) != nullptr && limits_of(op)->data > 0; }
 inline bool may_round(const Op& op) { return limits_of(op) != nullptr && limits_of(op)->tile_h > 0; }
-// Whether some tap of the convolution lies outside its data.
-bool reads_padding(const op::Conv& conv, const Shape& data, const Shape& result);
+// Whether some tap of the convolution may lie outside its data.
+bool reads_padding(const op::Conv& conv, const Extents& data, const Extents& result);
+// An axis so long that a table along it is better computed by each run than kept.
+constexpr int64_t kLongAxis = 1 << 16;
+// Whether the primitive is evaluated ahead of time, once its inputs are constant.
+bool may_fold(const Op& op, size_t inputs, const ValueType& type);
+
 bool is_view(const Op& op);
+// A Concat, a Store or a Load: it has a buffer, but no kernel.
+bool is_join(const Op& op);
+// A Control or a Store, which is never dead.
+bool has_effect(const Op& op);
 bool is_plain_cpp(const Op& op);
 
 }  // namespace graph_tune

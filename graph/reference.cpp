@@ -55,10 +55,18 @@ struct Evaluator {
   void operator()(const op::Slice& op) const { reference::slice(op, in[0], result); }
   void operator()(const op::Concat& op) const { reference::concat(op, in, result); }
   void operator()(const op::Gather& op) const { reference::gather(op, in[0], in[1], result); }
-  void operator()(const op::Resample& op) const { reference::resample(op, in[0], result); }
+  void operator()(const op::Resample& op) const { reference::resample(op, in, result); }
   void operator()(const op::TopK& op) const { reference::top_k(op, in[0], result); }
   void operator()(const op::Scatter& op) const { reference::scatter(op, in, result); }
   void operator()(const op::CumSum& op) const { reference::cum_sum(op, in[0], result); }
+  void operator()(const op::Integers& op) const {
+    with_type(result.dtype(), [&]<class T>(T) {
+      std::ranges::transform(op.values, result.values<T>().begin(),
+                             [](const Extent& value) { return static_cast<T>(value.fixed()); });
+    });
+  }
+  void operator()(const op::Find& /*op*/) const { reference::find(in[0], result); }
+  void operator()(const op::Suppress& /*op*/) const { reference::suppress(in, result); }
   void operator()(const auto&) const { throw std::logic_error("this primitive computes no tensor"); }
 };
 

@@ -5,8 +5,9 @@
 namespace graph_tune {
 
 int Catalogue::computation(const Workload& workload) {
-  const auto [entry, added] = by_key_.emplace(computation_key(workload), computations_.size());
-  if (added) computations_.push_back({workload, entry->first});
+  const std::string key = computation_key(workload);
+  const auto [entry, added] = by_key_.emplace(key + variation_key(workload), computations_.size());
+  if (added) computations_.push_back({workload, key});
   return entry->second;
 }
 
@@ -24,8 +25,10 @@ int Catalogue::candidate(int computation, const std::vector<Layout>& layouts) {
   return entry->second;
 }
 
-int Catalogue::transform(const TensorType& type, const Layout& from, const Layout& to) {
-  const auto [entry, added] = transforms_.try_emplace({type.dtype, type.shape});
+int Catalogue::transform(const ValueType& type, const Layout& from, const Layout& to) {
+  std::vector<uint64_t> shape(type.shape.size());
+  std::ranges::transform(type.shape, shape.begin(), &Extent::fingerprint);
+  const auto [entry, added] = transforms_.try_emplace({type.dtype, std::move(shape)});
   if (added) entry->second = computation(transform_workload(type, from, to));
   return candidate(entry->second, {from, to});
 }

@@ -19,7 +19,7 @@ class Catalogue {
 
   // `layouts` has one for each operand, then the result's. kNoCandidate unless a kernel supports them.
   int candidate(int computation, const std::vector<Layout>& layouts);
-  int transform(const TensorType& type, const Layout& from, const Layout& to);
+  int transform(const ValueType& type, const Layout& from, const Layout& to);
 
   std::vector<Candidate> take() { return std::move(candidates_); }
 
@@ -32,7 +32,7 @@ class Catalogue {
 
   std::vector<Computation> computations_;
   std::unordered_map<std::string, int> by_key_;
-  std::map<std::pair<DType, Shape>, int> transforms_;
+  std::map<std::pair<DType, std::vector<uint64_t>>, int> transforms_;
   std::vector<Candidate> candidates_;
 };
 

@@ -13,10 +13,10 @@ constexpr size_t kMostAliases = 8;
 
 // A field's real strides depend on every concat above it. This version has a gap after every axis, too wide
 // for any slice to close, so whatever can be done with it can be done with the real one.
-Version worst_slot(const Shape& shape, const Layout& layout) {
+Version worst_slot(const Extents& shape, const Layout& layout) {
   const int block = layout.block;
-  Shape spread = shape;
-  for (int64_t& extent : spread) extent = 2 * extent + 1;
+  Extents spread = shape;
+  for (Extent& extent : spread) extent = 2 * extent + 1;
   if (block > 0) spread[1] += 2 * block;
   Placement placement = dense_placement(spread, layout);
   for (size_t axis = 0; axis < shape.size(); ++axis)
@@ -46,7 +46,7 @@ class Lister {
 
   Choices run() {
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (choices_.uses[id].live() && graph_[id].as<op::Concat>() != nullptr) add_joinings(id);
+      if (choices_.uses[id].live() && is_join(graph_[id].op)) add_joinings(id);
     }
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (choices_.uses[id].live()) add_node(id);
@@ -64,7 +64,7 @@ class Lister {
       std::vector<Layout> layouts;
       for (const KernelChoice& kernel : choices.kernels) add_once(layouts, kernel.layout);
       for (const Layout& layout : layouts) add_homes(id, layout);
-    } else if (node.as<op::Concat>() != nullptr) {
+    } else if (is_join(node.op)) {
       for (const Joining& joining : choices.joinings) add_homes(id, joining.layout);
     } else if (is_view(node.op)) {
       add_aliases(id);
@@ -89,7 +89,9 @@ class Lister {
   void add_joinings(NodeId id) {
     const Offer& offer = choices_.offers[id];
     std::vector<Joining>& joinings = choices_.nodes[id].joinings;
+    const auto* store = graph_[id].as<op::Store>();
     for (const Layout& layout : offer.layouts) {
+      if (store != nullptr && store->mode == op::Store::Mode::kRow && layout != offer.layouts[0]) continue;
       const auto slots = slots_of(graph_, id, dense_version(graph_[id].type.shape, layout));
       if (!slots) continue;
       joinings.push_back({layout});
@@ -100,7 +102,8 @@ class Lister {
     };
     if (offer.pinned) {
       keep_only(*offer.pinned);
-    } else if (offer.desired && std::ranges::count(joinings, *offer.desired, &Joining::layout) > 0) {
+    } else if (offer.desired && graph_[id].as<op::Concat>() != nullptr &&
+               std::ranges::count(joinings, *offer.desired, &Joining::layout) > 0) {
       keep_only(*offer.desired);
     }
   }
@@ -111,8 +114,8 @@ class Lister {
     std::vector<Home>& homes = choices_.nodes[id].homes;
     auto [version, port] = own_home(graph_, choices_.uses, id, layout);
     homes.push_back({std::move(version), port});
-    if (needs_dense_result(node)) return;
     for (const NodeId reader : choices_.uses[id].readers) {
+      if (!is_join(graph_[reader].op) || !may_lie_in(graph_, choices_.uses, id, reader)) continue;
       const std::vector<NodeId>& fields = graph_[reader].inputs;
       const auto field = std::ranges::find(fields, id) - fields.begin();
       const auto fits = [&](const Joining& joining) { return joining.slots[field] == layout; };

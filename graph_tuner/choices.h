@@ -37,7 +37,7 @@ struct Alias {
   int home = 0;
 };
 
-// A layout of a concat, and the layout of each field's slot in it.
+// A layout of a join, and the layout of each field's slot in it.
 struct Joining {
   Layout layout;
   std::vector<Layout> slots;

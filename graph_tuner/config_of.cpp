@@ -23,6 +23,7 @@ struct Writer {
     const Candidate& candidate = formulation.candidates[kernel.candidate];
     entry.computation = candidate.computation;
     entry.schedule = schedule(kernel.candidate);
+    if (prices[kernel.candidate].sizes.size() > 1) entry.sizes = prices[kernel.candidate].sizes;
     for (const Operand& operand : candidate.workload.operands) {
       if (!operand.constant) entry.inputs.push_back(operand.layout);
     }
@@ -62,7 +63,7 @@ struct Writer {
     if (node.kernel >= 0) write_kernel(choices.kernels[assignment[node.kernel]], entry);
     if (!choices.aliases.empty()) write_view(id, entry);
     write_fields(node.fields, entry);
-    if (node.kernel >= 0 || !node.fields.empty()) entry.layout = home.version.layout;
+    if (node.kernel >= 0 || !choices.joinings.empty()) entry.layout = home.version.layout;
     if (home.concat >= 0) entry.concat = formulation.nodes[home.concat].name;
     for (size_t i = 0; i < state(id).candidates.size(); ++i)
       add_once(entry.transforms, {state(id).transforms.all()[i].layout, schedule(state(id).candidates[i])});

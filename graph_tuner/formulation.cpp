@@ -15,7 +15,7 @@ class Formulator {
   Formulator(const Graph& graph, const SelectionOptions& options) : graph_(graph) {
     result_.blank = {.target = options.target, .threads = options.threads};
     for (const Port& input : graph.inputs)
-      result_.blank.inputs.push_back({input.name, graph[input.node].type});
+      result_.blank.inputs.push_back({input.name, open_type(graph[input.node].type)});
     result_.choices = list_choices(graph, options, catalogue_);
     result_.nodes.resize(graph.size());
   }
@@ -28,6 +28,7 @@ class Formulator {
       if (!choices(id).aliases.empty()) add_view(id);
       if (!choices(id).joinings.empty()) add_concat(id);
     }
+    for (const auto& [first, other] : variable_pairs(graph_)) add_variable_pair(first, other);
     result_.candidates = catalogue_.take();
     std::vector<int> last_variable(result_.candidates.size(), -1);
     for (const Charge& charge : result_.charges) {
@@ -126,11 +127,20 @@ class Formulator {
     for (int field = 0; field < graph_[id].inputs.size(); ++field) add_field(id, joining, field);
   }
 
+  // A Load that nothing reads has no choices, and never comes first.
+  void add_variable_pair(NodeId first, NodeId other) {
+    const NodeVariables& node = result_.nodes[other];
+    if (node.tensor < 0) return;
+    constrain(first, node.tensor, [&](const TensorState&, const Home& home, int s) {
+      return layouts_agree(home.version.layout, choices(other).homes[node.states[s].home].version.layout);
+    });
+  }
+
   void add_field(NodeId concat, int joining, int index) {
     const std::vector<NodeId>& inputs = graph_[concat].inputs;
     const NodeId id = inputs[index];
     ConcatField& field = result_.nodes[concat].fields.emplace_back();
-    if (graph_[id].type.elements() == 0) return;
+    if (graph_[id].type.is_empty()) return;
     // A tensor that is joined twice can lie only in its first slot.
     const bool is_first = std::ranges::find(inputs, id) == inputs.begin() + index;
     const auto lies_here = [&](const Home& home) { return is_first && home.concat == concat; };

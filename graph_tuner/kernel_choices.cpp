@@ -52,7 +52,7 @@ class KernelOffers {
   }
 
  private:
-  const Shape& shape(NodeId id) const { return graph_[id].type.shape; }
+  const Extents& shape(NodeId id) const { return graph_[id].type.shape; }
   NodeId lead_node() const { return kernel_.operands[lead_]; }
   bool leads_from_input() const { return graph_[lead_node()].as<op::Input>() != nullptr; }
   bool delivers(const Layout& layout) const {
@@ -63,9 +63,10 @@ class KernelOffers {
   // A Map is led by its first operand that is not broadcast.
   int find_lead() const {
     const std::vector<Operand>& operands = workload().operands;
+    if (operands.empty()) return -1;
     if (first_.as<op::Map>() == nullptr) return operands[0].constant || needs_dense_input(first_, 0) ? -1 : 0;
     int lead = -1;
-    int64_t most = first_.type.elements() - 1;
+    int64_t most = workload().stages[0].type.elements() - 1;
     for (int i = 0; i < first_.inputs.size(); ++i) {
       if (operands[i].constant || operands[i].type.elements() <= most) continue;
       lead = i;
@@ -128,17 +129,17 @@ class KernelOffers {
       const bool is_conv = std::holds_alternative<op::Conv>(stage.op);
       if ((!is_conv && !std::holds_alternative<op::MatMul>(stage.op)) || stage.inputs[1] != i) continue;
       std::vector<Layout> layouts = readable(id);
-      if (is_conv) add_once(layouts, output_channels_last(operand.type.shape));
+      if (is_conv) add_once(layouts, output_channels_last(operand.extents()));
       return layouts;
     }
     // Where a Map reduces, its result says too little.
     const bool reduces = first_.as<op::Map>() != nullptr && lead_ >= 0 && shape(lead_node()) != shape(last_);
-    const Layout layout = canonical_layout(operand.type.shape, reduces ? pair.first : pair.second);
-    const bool is_full = operand.type.shape == shape(reduces ? lead_node() : last_);
+    const Layout layout = canonical_layout(operand.extents(), reduces ? pair.first : pair.second);
+    const bool is_full = operand.extents() == shape(reduces ? lead_node() : last_);
     return {is_full || contains(choices_.offers[id].layouts, layout) ? layout : operand.layout};
   }
 
-  static Layout output_channels_last(const Shape& weights) {
+  static Layout output_channels_last(const Extents& weights) {
     Layout layout{std::vector<int>(weights.size() - 2)};
     std::iota(layout.order.begin(), layout.order.end(), 2);
     layout.order.insert(layout.order.end(), {1, 0});

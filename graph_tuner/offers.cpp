@@ -19,13 +19,19 @@ bool slides_window(const Node& node) {
 // Whether the axes of that input mean what the result's do.
 bool shares_axes(const Node& node, int input) {
   if (node.as<op::Conv>() != nullptr) return input != 1;
+  if (node.as<op::Resample>() != nullptr) return input == 0;
   return node.as<op::Pool>() != nullptr || node.as<op::Map>() != nullptr || node.as<op::Slice>() != nullptr ||
-         node.as<op::Concat>() != nullptr || node.as<op::Resample>() != nullptr;
+         is_join(node.op);
 }
 
 void mark_spatial(const Graph& graph, std::vector<Offer>& offers) {
   std::vector<std::vector<NodeId>> alike(graph.size());
   std::vector<NodeId> work;
+  for (const auto& [first, other] : variable_pairs(graph)) {
+    if (graph[first].type.rank() != graph[other].type.rank()) continue;
+    alike[first].push_back(other);
+    alike[other].push_back(first);
+  }
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (slides_window(node)) work.push_back(id);
@@ -65,7 +71,7 @@ void apply_pin(const Graph& graph, const std::vector<TensorUse>& uses, const Lay
 
 // The layouts of `id` that make this reader free: a field lies in its concat, a view is mere addressing.
 void add_derived(const Graph& graph, NodeId id, NodeId reader, std::vector<Offer>& offers) {
-  const bool joins = graph[reader].as<op::Concat>() != nullptr;
+  const bool joins = is_join(graph[reader].op);
   if (!joins && !is_view(graph[reader].op)) return;
   for (const Layout& wanted : offers[reader].layouts) {
     if (offers[id].layouts.size() >= kMostLayouts && wanted != offers[reader].pinned) continue;
@@ -77,13 +83,13 @@ void add_derived(const Graph& graph, NodeId id, NodeId reader, std::vector<Offer
 
 }  // namespace
 
-std::array<Layout, kFamilies> family_layouts(const Shape& shape, int block) {
+std::array<Layout, kFamilies> family_layouts(const Extents& shape, int block) {
   const int rank = static_cast<int>(shape.size());
   return {plain_layout(rank), canonical_layout(shape, channels_last_layout(rank)),
           canonical_layout(shape, rank > 2 && block > 1 ? blocked_layout(rank, block) : plain_layout(rank))};
 }
 
-Layout layout_like(const Shape& shape, const Layout& layout) {
+Layout layout_like(const Extents& shape, const Layout& layout) {
   const int rank = static_cast<int>(layout.order.size());
   if (rank == shape.size() || rank < 3) return canonical_layout(shape, layout);
   return family_layouts(shape, layout.block)[layout.block > 0                       ? 2
@@ -98,7 +104,7 @@ std::vector<Offer> offer_layouts(const Graph& graph, const std::vector<TensorUse
   for (const LayoutPin& pin : options.pins) apply_pin(graph, uses, pin, offers);
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     Offer& offer = offers[id];
-    const Shape& shape = graph[id].type.shape;
+    const Extents& shape = graph[id].type.shape;
     offer.layouts = {plain_layout(graph[id].type.rank())};
     if (offer.spatial) {
       for (const Layout& layout : family_layouts(shape, kChannelBlock)) add_once(offer.layouts, layout);

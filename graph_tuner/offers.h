@@ -26,10 +26,10 @@ std::vector<Offer> offer_layouts(const Graph& graph, const std::vector<TensorUse
 constexpr int kFamilies = 3;
 // A cache line of channels, whatever the vectors: blocks of half a line measure a tenth slower.
 constexpr int kChannelBlock = 16;
-std::array<Layout, kFamilies> family_layouts(const Shape& shape, int block);
+std::array<Layout, kFamilies> family_layouts(const Extents& shape, int block);
 
 // The layout, as a tensor of this shape has it. The families carry over to any rank.
-Layout layout_like(const Shape& shape, const Layout& layout);
+Layout layout_like(const Extents& shape, const Layout& layout);
 
 template <class T>
 bool contains(const std::vector<T>& items, const T& item) {

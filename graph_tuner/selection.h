@@ -54,6 +54,7 @@ struct Candidate {
 struct Price {
   Cost ns = kInfinite;
   Schedule schedule;
+  std::vector<SizedSchedule> sizes;  // where it was priced for several
 };
 
 struct Solution {

@@ -1,5 +1,6 @@
 #include "kernel_tuner/space.h"
 
+#include <cmath>
 #include <map>
 
 #include "algorithms/algorithms.h"
@@ -36,14 +37,24 @@ struct Estimated {
 
 class Space {
  public:
-  Space(const Workload& workload, const SpaceOptions& options)
-      : workload_(workload), options_(options), facts_(facts_of(workload)) {}
+  // With `packed_like`, it has that schedule, and only others that share its packed weights.
+  Space(const Workload& workload, const SpaceOptions& options, const Schedule* packed_like = nullptr)
+      : workload_(workload), options_(options), packed_like_(packed_like), facts_(facts_of(workload)) {}
 
   // The best first. With `whole` false, only what a quick descent finds.
   std::vector<Estimated> list(bool whole) const {
     std::vector<Estimated> all = workload_.stages.size() > 1 ? chains()
                                  : whole                     ? around_good_seeds()
                                                              : settled_seeds();
+    if (packed_like_ != nullptr) {
+      all.push_back({0, *packed_like_});
+      for (Estimated& entry : all)
+        entry.ns = estimate(entry.schedule = packing_like(*packed_like_, entry.schedule));
+    }
+    if (varies(workload_))
+      std::erase_if(all, [&](const Estimated& entry) {
+        return !why_illegal(workload_, entry.schedule, options_.target).empty();
+      });
     std::ranges::sort(all, std::less<>());
     all.erase(std::unique(all.begin(), all.end()), all.end());
     return all;
@@ -65,6 +76,7 @@ class Space {
     for (const Algorithm* algorithm : all_algorithms()) {
       if (!algorithm->computes(stage)) continue;
       for (const StageSchedule& seed : algorithm->seeds(stage, facts_[0], options_.target)) {
+        if (packed_like_ != nullptr && packing_like(*packed_like_, {{seed}}).stages[0] != seed) continue;
         if (inexactness({{seed}}, workload_) <= options_.max_inexactness) all.push_back(seed);
       }
     }
@@ -177,6 +189,7 @@ class Space {
 
   const Workload& workload_;
   const SpaceOptions& options_;
+  const Schedule* packed_like_;
   std::vector<StageFacts> facts_;
 };
 
@@ -194,6 +207,37 @@ std::optional<Schedule> default_schedule(const Workload& workload, const SpaceOp
   std::vector<Estimated> found = Space(workload, options).list(false);
   if (found.empty()) return std::nullopt;
   return std::move(found.front().schedule);
+}
+
+Schedule best_packed_like(const Workload& workload, const Schedule& other, const SpaceOptions& options) {
+  std::vector<Estimated> found = Space(workload, options, &other).list(false);
+  return found.empty() ? other : std::move(found[0].schedule);
+}
+
+std::vector<SizedSchedule> sized_schedules(const Workload& workload, const Schedule& typical,
+                                           const SpaceOptions& options) {
+  constexpr double kWorthItsCode = 1.12;
+  const auto symbols = static_cast<double>(size_of(workload).symbols().size());
+  std::vector<SizedSchedule> all = {{typical_size_of(workload), typical}};
+  for (const double direction : {-1.0, 1.0}) {
+    Schedule nearer = typical;
+    for (const double step : {4.0, 16.0, 256.0}) {
+      const double factor = std::pow(step, direction / symbols);
+      Substitution scaled([&](const Symbol& symbol) {
+        const double value = std::max(1.0, static_cast<double>(symbol.typical) * factor);
+        return std::clamp<int64_t>(std::llround(value), symbol.least, symbol.most);
+      });
+      const Workload other = sampled(workload, scaled);
+      const int64_t size = typical_size_of(other);
+      if (size > kMaxElements || std::ranges::count(all, size, &SizedSchedule::least) > 0) continue;
+      const Schedule best = best_packed_like(other, typical, options);
+      const double gain = shares_code(best, nearer) ? 1.02 : kWorthItsCode;
+      if (estimate_ns(other, best, options) * gain < estimate_ns(other, nearer, options)) nearer = best;
+      all.push_back({size, nearer});
+    }
+  }
+  std::ranges::sort(all, {}, &SizedSchedule::least);
+  return by_nearest_size(std::move(all));
 }
 
 std::vector<int> knobs_of(const Schedule& schedule) {

@@ -27,6 +27,14 @@ std::vector<Schedule> schedule_space(const Workload& workload, const SpaceOption
 // What runs untuned: a schedule at or near the head of the space, found in a small part of the time.
 std::optional<Schedule> default_schedule(const Workload& workload, const SpaceOptions& options);
 
+// Likewise, among those that pack their weights as `other` does.
+Schedule best_packed_like(const Workload& workload, const Schedule& other, const SpaceOptions& options);
+
+// For a workload whose extents vary: `typical`, and for sizes far from the typical one, the schedules with
+// its packing that should be clearly faster.
+std::vector<SizedSchedule> sized_schedules(const Workload& workload, const Schedule& typical,
+                                           const SpaceOptions& options);
+
 // A schedule as a row of numbers, equally long for all schedules of a workload: of each stage its algorithm
 // and every knob that there is, and then the strip and the split.
 std::vector<int> knobs_of(const Schedule& schedule);

@@ -23,6 +23,8 @@ bool runs_in_strips(const Workload& chain, size_t index, const ChainAxes& axes) 
   if (stage.inputs.empty() || previous != (index > 0 ? 1 : 0)) return false;
   if (index > 0 && stage.inputs[0] != Stage::kPrevious) return false;
   const TensorType& input = index > 0 ? chain.stages[index - 1].type : chain.operands[stage.inputs[0]].type;
+  const Extents extents =
+      index > 0 ? chain.stages[index - 1].extents() : chain.operands[stage.inputs[0]].extents();
   const int rank = chain.type().rank();
   if (!is_chained(stage.type.dtype) || !is_chained(input.dtype) || stage.type.rank() != rank ||
       (axes.of_images ? rank != 4 : rank < 2)) {
@@ -31,27 +33,28 @@ bool runs_in_strips(const Workload& chain, size_t index, const ChainAxes& axes) 
   if (const auto* map = std::get_if<op::Map>(&stage.op)) {
     const int channel_axis = axes.of_images ? 1 : rank - 1;
     if (index == 0 && map->axes.empty()) return true;  // any of its operands may be broadcast
-    return input.shape == stage.type.shape && (map->axes.empty() || map->axes == std::vector{channel_axis});
+    return extents == stage.extents() && (map->axes.empty() || map->axes == std::vector{channel_axis});
   }
   if (const auto* conv = std::get_if<op::Conv>(&stage.op)) return !conv->transposed;
   if (!std::holds_alternative<op::MatMul>(stage.op)) return std::holds_alternative<op::Pool>(stage.op);
-  return !axes.of_images && std::equal(input.shape.begin(), input.shape.end() - 1, stage.type.shape.begin());
+  return !axes.of_images && std::equal(extents.begin(), extents.end() - 1, stage.extents().begin());
 }
 
 // Whether each result is a sum over channels. Such a stage waits for arithmetic, and any other for memory.
 bool is_product(const Node& node) {
   const auto* conv = node.as<op::Conv>();
-  return node.as<op::MatMul>() != nullptr || (conv != nullptr && conv->groups < node.type.shape[1]);
+  return node.as<op::MatMul>() != nullptr || (conv != nullptr && conv->groups < node.type.shape[1].fixed());
 }
 
 // What a link saves is the trip of the inner result through memory. That shows where one side waits for
 // memory, or where the result is larger than what it was made from. A product with a window needs more rows
 // at a time than a strip has, to be worth a pass over its weights.
 bool may_pay(const Graph& graph, const Node& writer, const Node& reader) {
-  if (writer.type.elements() < kSmallestInner || (is_product(reader) && row_window(reader.op).size > 1))
+  if (writer.type.typical().elements() < kSmallestInner ||
+      (is_product(reader) && row_window(reader.op).size > 1))
     return false;
   return !is_product(writer) || !is_product(reader) ||
-         writer.type.elements() > graph[writer.inputs[0]].type.elements();
+         writer.type.typical().elements() > graph[writer.inputs[0]].type.typical().elements();
 }
 
 }  // namespace

@@ -12,8 +12,8 @@ bool Geometry::is_fixed() const {
          std::ranges::all_of(strides, is_fixed_stride);
 }
 
-Geometry geometry_of(const Shape& shape, const Placement& placement) {
-  Geometry geometry{{shape.begin(), shape.end()}, std::vector<Stride>(shape.size()), placement.offset};
+Geometry geometry_of(const Extents& shape, const Placement& placement) {
+  Geometry geometry{shape, std::vector<Stride>(shape.size()), placement.offset};
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;
     const bool is_blocked = axis == 1 && placement.block > 0;

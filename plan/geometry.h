@@ -9,13 +9,13 @@
 namespace graph_tune {
 
 struct Geometry {
-  std::vector<Extent> extents;
+  Extents extents;
   std::vector<Stride> strides;  // 0 along an axis of extent 1, which so broadcasts
   Extent offset;
 
   bool is_fixed() const;
 };
 
-Geometry geometry_of(const Shape& shape, const Placement& placement);
+Geometry geometry_of(const Extents& shape, const Placement& placement);
 
 }  // namespace graph_tune

@@ -76,7 +76,7 @@ struct SlideArguments {
 };
 
 struct NestAxis {
-  int64_t extent = 1;
+  Extent extent = 1;
   bool reduced = false;
   std::vector<Stride> strides;  // by operand; the result is operand 0
 

@@ -25,9 +25,9 @@ std::string axis_letters(size_t rank) {
 
 // `grow` gives the stride that is used in place of a dense one.
 template <class Grow>
-Placement lay_out(const Shape& shape, const Layout& layout, Grow grow) {
-  Placement placement{.strides = std::vector<int64_t>(shape.size()), .block = layout.block};
-  int64_t stride = std::max(layout.block, 1);
+Placement lay_out(const Extents& shape, const Layout& layout, Grow grow) {
+  Placement placement{.strides = Extents(shape.size()), .block = layout.block};
+  Extent stride = std::max(layout.block, 1);
   for (auto axis = layout.order.rbegin(); axis != layout.order.rend(); ++axis) {
     if (layout.block > 0 && *axis == 1) {
       placement.strides[1] = 1;
@@ -41,20 +41,20 @@ Placement lay_out(const Shape& shape, const Layout& layout, Grow grow) {
   return placement;
 }
 
-int64_t offset_along(const Placement& placement, size_t axis, int64_t x) {
+Extent offset_along(const Placement& placement, size_t axis, const Extent& x) {
   if (axis != 1 || placement.block == 0) return x * placement.strides[axis];
   return x / placement.block * placement.block_stride + x % placement.block;
 }
 
 // Cuts both shapes into runs of axes with equal products. Each run of the input must be one even stride.
-std::optional<std::vector<int64_t>> reshaped_strides(const Shape& input, const std::vector<int64_t>& strides,
-                                                     const Shape& result) {
-  std::vector<int64_t> reshaped(result.size());
+std::optional<Extents> reshaped_strides(const Extents& input, const Extents& strides, const Extents& result) {
+  Extents reshaped(result.size());
   int from = static_cast<int>(input.size());
-  int64_t stride = 1;
-  int64_t left = 1;  // elements of the current run that no axis of the result has taken
+  Extent stride = 1;
+  Extent left = 1;  // elements of the current run that no axis of the result has taken
   for (int to = static_cast<int>(result.size()) - 1; to >= 0; --to) {
     while (left % result[to] != 0) {
+      if (from == 0) return std::nullopt;
       if (input[--from] == 1) continue;
       if (left == 1) stride = strides[from];
       if (strides[from] != stride * left) return std::nullopt;
@@ -62,13 +62,23 @@ std::optional<std::vector<int64_t>> reshaped_strides(const Shape& input, const s
     }
     reshaped[to] = stride;
     stride *= result[to];
-    left /= result[to];
+    left = left / result[to];
   }
   return reshaped;
 }
 
-std::optional<Placement> reshaped(Shape input, Placement placement, Shape result) {
-  if (std::ranges::count(input, 0) > 0) return dense_placement(result, plain_layout(result.size()));
+std::optional<Placement> reshaped(Extents input, Placement placement, Extents result) {
+  if (std::ranges::count(input, Extent(0)) + std::ranges::count(result, Extent(0)) > 0)
+    return dense_placement(result, plain_layout(static_cast<int>(result.size())));
+  // The extents of a reshape may be equal only at run time. As one list, a dense tensor fits any.
+  if (placement.block == 0 && !(input.is_fixed() && result.is_fixed())) {
+    if (const auto list = reshaped_strides(input, placement.strides, {input.product()});
+        list && !result.empty()) {
+      placement.strides = dense_placement(result, plain_layout(static_cast<int>(result.size()))).strides;
+      for (Extent& stride : placement.strides) stride *= list->front();
+      return placement;
+    }
+  }
   if (placement.block > 0) {
     if (result.size() < 2 || result[0] != input[0] || result[1] != input[1]) return std::nullopt;
     input[0] = input[1] = result[0] = result[1] = 1;
@@ -89,14 +99,14 @@ std::optional<Placement> transposed(const op::Transpose& transpose, const Placem
   return result;
 }
 
-std::optional<Placement> sliced(const op::Slice& slice, const Placement& placement, const Shape& shape) {
+std::optional<Placement> sliced(const op::Slice& slice, const Placement& placement, const Extents& shape) {
   Placement result = placement;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     result.offset += offset_along(placement, axis, slice.starts[axis]);
-    if (shape[axis] > 1) result.strides[axis] *= slice.steps[axis];
+    if (shape[axis] != 1) result.strides[axis] *= slice.steps[axis];
   }
   if (placement.block == 0) return result;
-  const int64_t last = slice.starts[1] + (shape[1] - 1) * slice.steps[1];
+  const Extent last = slice.starts[1] + (shape[1] - 1) * slice.steps[1];
   if (slice.starts[1] / placement.block == last / placement.block) {
     result.block = 0;  // within one block, a stride says it
     result.block_stride = 0;
@@ -110,14 +120,20 @@ std::optional<Placement> sliced(const op::Slice& slice, const Placement& placeme
 template <class Visit>
 void for_each_element(const TensorType& type, const Placement& placement, Visit visit) {
   const Shape& shape = type.shape;
-  if (shape.empty()) return visit(0, placement.offset);
+  const int64_t start = placement.offset.fixed();
+  if (shape.empty()) return visit(0, start);
+  const Shape strides = placement.strides.fixed();
+  const auto along = [&, block = placement.block, block_stride = placement.block_stride.fixed()](size_t axis,
+                                                                                                 int64_t x) {
+    return axis != 1 || block == 0 ? x * strides[axis] : x / block * block_stride + x % block;
+  };
   const size_t last = shape.size() - 1;
   const int64_t elements = type.elements();
   Shape at(shape.size());
   for (int64_t row = 0; row < elements; row += shape[last]) {
-    int64_t offset = placement.offset;
-    for (size_t axis = 0; axis < last; ++axis) offset += offset_along(placement, axis, at[axis]);
-    for (int64_t x = 0; x < shape[last]; ++x) visit(row + x, offset + offset_along(placement, last, x));
+    int64_t offset = start;
+    for (size_t axis = 0; axis < last; ++axis) offset += along(axis, at[axis]);
+    for (int64_t x = 0; x < shape[last]; ++x) visit(row + x, offset + along(last, x));
     for (size_t axis = last; axis-- > 0;) {
       if (++at[axis] < shape[axis]) break;
       at[axis] = 0;
@@ -183,11 +199,11 @@ Layout parse_layout(std::string_view text) {
   return layout;
 }
 
-Placement dense_placement(const Shape& shape, const Layout& layout) {
-  return lay_out(shape, layout, [](int, int64_t stride) { return stride; });
+Placement dense_placement(const Extents& shape, const Layout& layout) {
+  return lay_out(shape, layout, [](int, const Extent& stride) { return stride; });
 }
 
-Placement padded_placement(const TensorType& type, const Layout& layout) {
+Placement padded_placement(const ValueType& type, const Layout& layout) {
   constexpr int64_t kCriticalBytes = 1024;
   constexpr int64_t kLineBytes = 64;
   const auto size = static_cast<int64_t>(size_of(type.dtype));
@@ -195,25 +211,25 @@ Placement padded_placement(const TensorType& type, const Layout& layout) {
   if (layout.block == 0) {
     int longer_axes = 0;
     for (auto axis = layout.order.rbegin(); axis != layout.order.rend(); ++axis) {
-      if (type.shape[*axis] > 1 && ++longer_axes == 2) padded_axis = *axis;
+      if (type.shape[*axis] != 1 && ++longer_axes == 2) padded_axis = *axis;
     }
   }
-  return lay_out(type.shape, layout, [&](int axis, int64_t stride) {
+  return lay_out(type.shape, layout, [&](int axis, const Extent& stride) {
     return axis == padded_axis && stride * size % kCriticalBytes == 0 ? stride + kLineBytes / size : stride;
   });
 }
 
-int64_t span_of(const Shape& shape, const Placement& placement) {
-  int64_t last = placement.offset;
+Extent span_of(const Extents& shape, const Placement& placement) {
+  Extent last = placement.offset;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0) return 0;
-    last += std::max<int64_t>(offset_along(placement, axis, shape[axis] - 1), 0);
+    last += max(offset_along(placement, axis, shape[axis] - 1), 0);
   }
   return last + 1;
 }
 
-std::optional<Placement> view_placement(const Op& view, const Shape& input, const Placement& placement,
-                                        const Shape& result) {
+std::optional<Placement> view_placement(const Op& view, const Extents& input, const Placement& placement,
+                                        const Extents& result) {
   if (const auto* transpose = std::get_if<op::Transpose>(&view)) return transposed(*transpose, placement);
   if (const auto* slice = std::get_if<op::Slice>(&view)) return sliced(*slice, placement, result);
   return reshaped(input, placement, result);

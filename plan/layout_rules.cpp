@@ -8,32 +8,36 @@
 namespace graph_tune {
 namespace {
 
-std::vector<int> longer_axes(const Shape& shape, std::vector<int> order) {
+std::vector<int> longer_axes(const Extents& shape, std::vector<int> order) {
   std::erase_if(order, [&](int axis) { return shape[axis] == 1; });
   return order;
 }
 
 // A broadcast axis says as little about the order as one of extent 1.
-Layout order_of_strides(const Shape& shape, const std::vector<int64_t>& strides) {
-  Shape varying = shape;
+Layout order_of_strides(const Extents& shape, const Extents& strides) {
+  Extents varying = shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (strides[axis] == 0) varying[axis] = 1;
   }
   Layout layout = plain_layout(static_cast<int>(shape.size()));
-  std::ranges::sort(layout.order, std::greater(), [&](int axis) { return std::abs(strides[axis]); });
+  std::ranges::sort(layout.order, std::greater(),
+                    [&](int axis) { return std::abs(strides[axis].typical()); });
   return canonical_layout(shape, canonical_layout(varying, layout));
 }
 
 }  // namespace
 
-Layout canonical_layout(const Shape& shape, const Layout& layout) {
+Layout canonical_layout(const Extents& shape, const Layout& layout) {
   const int rank = static_cast<int>(shape.size());
   Layout result = plain_layout(rank);
-  if (layout.order.size() != rank || layout == result || std::ranges::count(shape, 0) > 0) return result;
+  if (layout.order.size() != rank || layout == result || std::ranges::count(shape, Extent(0)) > 0)
+    return result;
   if (layout.block > 0) {
-    const bool has_pixels = std::any_of(shape.begin() + 2, shape.end(), [](int64_t n) { return n > 1; });
-    return has_pixels && shape[1] > layout.block ? layout
-                                                 : canonical_layout(shape, channels_last_layout(rank));
+    const bool has_pixels =
+        std::any_of(shape.begin() + 2, shape.end(), [](const Extent& n) { return n != 1; });
+    return has_pixels && shape[1].is_fixed() && shape[1].fixed() > layout.block
+               ? layout
+               : canonical_layout(shape, channels_last_layout(rank));
   }
   const std::vector<int> axes = longer_axes(shape, layout.order);
   if (std::ranges::is_sorted(axes)) return result;
@@ -45,25 +49,36 @@ Layout canonical_layout(const Shape& shape, const Layout& layout) {
   return result;
 }
 
-Version version_at(const Shape& shape, Placement placement) {
+Version version_at(const Extents& shape, Placement placement) {
   const int block = placement.block;
+  // Typical strides may tie where those of a dense tensor differ.
+  for (const auto usual : {plain_layout, channels_last_layout}) {
+    if (block > 0 || shape.is_fixed()) break;
+    const Layout order = canonical_layout(shape, usual(static_cast<int>(shape.size())));
+    Placement dense = dense_placement(shape, order);
+    dense.offset = placement.offset;
+    const auto agrees = [&](int axis) { return dense.strides[axis] == placement.strides[axis]; };
+    if (std::ranges::all_of(longer_axes(shape, order.order), agrees)) return {order, std::move(dense), true};
+  }
   Layout layout = block > 0 ? blocked_layout(static_cast<int>(shape.size()), block)
                             : order_of_strides(shape, placement.strides);
-  int64_t next = std::max(block, 1);
+  Extent next = std::max(block, 1);
   for (auto axis = layout.order.rbegin(); axis != layout.order.rend(); ++axis) {
     if (block > 0 && *axis == 1) {
       next = placement.block_stride * ((shape[1] + block - 1) / block);
       continue;
     }
     if (shape[*axis] == 1) placement.strides[*axis] = next;
-    next = std::max(next, std::abs(placement.strides[*axis]) * shape[*axis]);
+    const Extent& stride = placement.strides[*axis];
+    const Extent reach = (stride.typical() < 0 ? -stride : stride) * shape[*axis];
+    if (stride == next || reach.typical() >= next.typical()) next = reach;
   }
   const Placement dense = dense_placement(shape, layout);
   const bool is_dense = placement.strides == dense.strides && placement.block_stride == dense.block_stride;
   return {std::move(layout), std::move(placement), is_dense};
 }
 
-Version dense_version(const Shape& shape, const Layout& layout) {
+Version dense_version(const Extents& shape, const Layout& layout) {
   return {layout, dense_placement(shape, layout), true};
 }
 
@@ -77,7 +92,7 @@ std::optional<Version> viewed(const Graph& graph, NodeId view, const Version& in
 
 std::optional<Layout> layout_before(const Graph& graph, NodeId view, const Layout& result) {
   const Node& node = graph[view];
-  const Shape& input = graph[node.inputs[0]].type.shape;
+  const Extents& input = graph[node.inputs[0]].type.shape;
   if (node.as<op::Slice>() != nullptr) return canonical_layout(input, result);
   Op inverse = op::Reshape{};
   if (const auto* transpose = node.as<op::Transpose>()) {
@@ -90,12 +105,13 @@ std::optional<Layout> layout_before(const Graph& graph, NodeId view, const Layou
 
 std::optional<std::vector<Version>> slots_of(const Graph& graph, NodeId concat, const Version& whole) {
   const Node& node = graph[concat];
+  if (node.as<op::Concat>() == nullptr) return std::vector(node.inputs.size(), whole);
   const int axis = std::get<op::Concat>(node.op).axis;
-  op::Slice slice{Shape(node.type.rank(), 0), Shape(node.type.rank(), 1)};
+  op::Slice slice{Extents(node.type.rank(), 0), Extents(node.type.rank(), 1)};
   std::vector<Version> slots;
   for (const NodeId field : node.inputs) {
-    const TensorType& type = graph[field].type;
-    if (type.elements() == 0) {
+    const ValueType& type = graph[field].type;
+    if (type.is_empty()) {
       slots.emplace_back();
       continue;
     }

@@ -11,7 +11,7 @@ namespace graph_tune {
 
 // The one spelling of all the layouts that axes of extent 1 make alike; plain if the rank is another.
 // Channels that fit in one block are channels-last.
-Layout canonical_layout(const Shape& shape, const Layout& layout);
+Layout canonical_layout(const Extents& shape, const Layout& layout);
 
 // A tensor as it lies in memory. It may be loose: strided, reversed or broadcast.
 struct Version {
@@ -21,8 +21,8 @@ struct Version {
 };
 
 // Axes of extent 1 get the stride that they would have in a dense tensor.
-Version version_at(const Shape& shape, Placement placement);
-Version dense_version(const Shape& shape, const Layout& layout);
+Version version_at(const Extents& shape, Placement placement);
+Version dense_version(const Extents& shape, const Layout& layout);
 
 // What the view node makes of a version of its input, if strides can say it.
 std::optional<Version> viewed(const Graph& graph, NodeId view, const Version& input);

@@ -10,10 +10,10 @@
 namespace graph_tune {
 
 struct Buffer {
-  enum class Kind : uint8_t { kArena, kInput, kOutput, kConstant };
+  enum class Kind : uint8_t { kArena, kInput, kOutput, kConstant, kVariable, kNextTurn };
   Kind kind = Kind::kArena;
-  size_t bytes = 0;
-  int port = 0;  // which of the plan's inputs or outputs
+  Extent bytes;  // a variable has as many as each writer needs
+  int port = 0;  // which of the plan's inputs or outputs, or variables
   Tensor value;  // of a constant
 };
 
@@ -39,19 +39,39 @@ struct Step {
   // Of a step whose schedule is inexact, where one huge or non-finite input spoils all the outputs of its
   // tile: an exact schedule, for requests that may hold such a value.
   std::optional<Schedule> detour;
+
+  // Where extents vary, these take the place of `schedule`, which is one of them. They share their packed
+  // weights.
+  std::vector<SizedSchedule> sizes;
 };
+
+// The step with other typical extents, and with the schedule that it has for those.
+inline Step sampled(Step step, Substitution& value_of) {
+  step.workload = sampled(std::move(step.workload), value_of);
+  for (const auto& [least, schedule] : step.sizes) {
+    if (least <= typical_size_of(step.workload)) step.schedule = schedule;
+  }
+  return step;
+}
 
 struct PortType {
   std::string name;
-  TensorType type;
+  ValueType type;
 };
 
-// Steps run in order. An arena buffer lives from the first step that names it to the last.
+struct PlanControl {
+  int before = 0;  // the number of the step that follows it
+  op::Control control;
+};
+
+// Steps run in order. An arena buffer lives from the first step that names it to the last, or to the end of
+// a loop that it enters. A kNextTurn buffer becomes its variable's when the region that wrote it ends.
 struct Plan {
   std::vector<PortType> inputs;
   std::vector<PortType> outputs;
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
+  std::vector<PlanControl> controls;  // in order
 };
 
 }  // namespace graph_tune

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <tuple>
 
-#include "plan/extent.h"
+#include "graph/extent.h"
 
 namespace graph_tune {
 
@@ -44,17 +44,6 @@ struct Share {
   }
   Range of(int64_t count) const { return of(Extent(count)).fixed(); }
 };
-
-// Visits even pieces of at most `limit` elements; a limit of 0 is none.
-template <class Visit>
-void for_each_piece(Range whole, int64_t limit, const Visit& visit) {
-  if (whole.empty()) return;
-  const int64_t parts = limit > 0 ? ceil_div(whole.size(), limit) : 1;
-  for (int64_t part = 0; part < parts; ++part) {
-    const Range piece = Share{part, parts}.of(whole.size());
-    visit(Range{whole.begin + piece.begin, whole.begin + piece.end});
-  }
-}
 
 // Cuts a range that runs through consecutive lines of `length`, and visits (line, range within the line).
 template <class Visit>

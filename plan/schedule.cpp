@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
+#include <utility>
 
 #include "plan/algorithm.h"
 
@@ -52,6 +54,28 @@ std::string to_string(const Schedule& schedule) {
                            setting("pixel_splits", schedule.pixel_splits, 1) +
                            setting("channel_splits", schedule.channel_splits, 1);
   return step.empty() ? text : text + ";" + step;
+}
+
+std::vector<SizedSchedule> by_nearest_size(std::vector<SizedSchedule> schedules) {
+  std::vector<SizedSchedule> ranges;
+  double previous = 0;
+  for (auto& [size, schedule] : schedules) {
+    const double before = std::exchange(previous, static_cast<double>(size));
+    if (ranges.empty() || (before < previous && ranges.back().schedule != schedule))
+      ranges.push_back({static_cast<int64_t>(std::ceil(std::sqrt(before * previous))), std::move(schedule)});
+  }
+  return ranges;
+}
+
+Schedule packing_like(const Schedule& other, Schedule schedule) {
+  for (size_t i = 0; i < schedule.stages.size(); ++i) {
+    StageSchedule& stage = schedule.stages[i];
+    const auto agrees = [&](const Knob* knob) { return stage[*knob] == other.stages[i][*knob]; };
+    if (&stage.algorithm() != &other.stages[i].algorithm() ||
+        !std::ranges::all_of(stage.algorithm().packing_knobs, agrees))
+      stage = other.stages[i];
+  }
+  return schedule;
 }
 
 bool shares_code(const Schedule& a, const Schedule& b) {

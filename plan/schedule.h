@@ -63,6 +63,20 @@ struct Schedule {
   auto operator<=>(const Schedule&) const = default;
 };
 
+// Of a step whose extents vary: the schedule for sizes from `least` on, until the next entry's.
+struct SizedSchedule {
+  int64_t least = 0;
+  Schedule schedule;
+
+  bool operator==(const SizedSchedule&) const = default;
+};
+
+// `schedules` has the best for each of some sizes, which ascend. Each serves the sizes nearest to its own.
+std::vector<SizedSchedule> by_nearest_size(std::vector<SizedSchedule> schedules);
+
+// `schedule`, changed so that it packs its weights as `other` does.
+Schedule packing_like(const Schedule& other, Schedule schedule);
+
 // The algorithm and the knobs that are not 0, as in "NAME pixels=6 vectors=2; pixel_splits=2", with " | "
 // between a chain's stages. Records know a schedule by this text.
 std::string to_string(const Schedule& schedule);

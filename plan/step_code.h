@@ -87,6 +87,13 @@ class Task {
   void for_each_line(const Interval& whole, const Extent& length,
                      const std::function<void(const Extent&, const Interval&)>& visit);
 
+  // Visits even pieces of at most `limit` elements, unless the range is empty. A limit of 0 is none.
+  void for_each_piece(const Interval& whole, const Extent& limit,
+                      const std::function<void(const Interval&)>& visit);
+  void unless_empty(const Interval& range, const std::function<void()>& body) {
+    loop({0, (range.size() > 0).indicator()}, [&](const Extent&) { body(); });
+  }
+
   std::vector<std::variant<KernelCall, LoopStart, LoopEnd>> items;
 
  private:
@@ -109,7 +116,7 @@ struct StepCode {
   std::vector<Kernel> kernels;
   std::vector<Packing> packings;  // best laid out in this order: kernels prefetch past their own
   std::vector<Task> tasks;        // neighbours touch neighbouring data
-  size_t scratch_bytes = 0;
+  Extent scratch_bytes;
 };
 
 }  // namespace graph_tune

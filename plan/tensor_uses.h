@@ -22,7 +22,10 @@ struct TensorUse {
   std::vector<Delivery> deliveries;
   bool unpadded = false;  // a kernel needs it, or a view of it, without gaps
 
-  bool live() const { return !readers.empty() || !deliveries.empty(); }
+  bool is_stored = false;  // the node is a Store
+  int segment = 0;         // counts the nodes so far that set symbols or start or end a region
+
+  bool live() const { return is_stored || !readers.empty() || !deliveries.empty(); }
 };
 
 std::vector<TensorUse> tensor_uses(const Graph& graph);
@@ -35,10 +38,18 @@ struct OwnHome {
 };
 OwnHome own_home(const Graph& graph, const std::vector<TensorUse>& uses, NodeId id, const Layout& layout);
 
-// Whether the node is computed by a step: neither an input, a constant, a view nor a concat.
+// Whether the node is computed by a step: neither an input, a constant, a view, a join nor a Control.
 bool is_kernel(const Node& node);
 // Whether `next` alone reads the kernel's result, and only as its first input, as a chain needs.
 bool fuses_into(const Graph& graph, const std::vector<TensorUse>& uses, NodeId id, NodeId next);
+// Whether the tensor may be written straight into the buffer of this join that reads it.
+bool may_lie_in(const Graph& graph, const std::vector<TensorUse>& uses, NodeId id, NodeId join);
+
+// The Stores and Loads that must agree on a layout: the first of each variable, with each of its others.
+std::vector<std::pair<NodeId, NodeId>> variable_pairs(const Graph& graph);
+// The plain layouts of all ranks agree, as a stack does with its rows.
+bool layouts_agree(const Layout& a, const Layout& b);
+
 // Whether the kernel takes nothing but a dense row-major tensor there.
 bool needs_dense_input(const Node& node, int input);
 bool needs_dense_result(const Node& node);

@@ -114,8 +114,51 @@ Layout inner_layout(const Workload& chain, const TensorType& type) {
 
 }  // namespace
 
-Workload transform_workload(const TensorType& type, const Layout& from, const Layout& to) {
-  return {{{type, from}}, {{op::Map{identity_expr(type.dtype)}, {0}, type}}, to};
+Operand operand_of(const ValueType& type, Layout layout, bool constant) {
+  return {type.typical(), std::move(layout), constant, type.is_fixed() || constant ? Extents() : type.shape};
+}
+
+Stage stage_of(Op op, std::vector<int> inputs, const ValueType& type) {
+  return {std::move(op), std::move(inputs), type.typical(), type.is_fixed() ? Extents() : type.shape};
+}
+
+Workload transform_workload(const ValueType& type, const Layout& from, const Layout& to) {
+  return {{operand_of(type, from)}, {stage_of(op::Map{identity_expr(type.dtype)}, {0}, type)}, to};
+}
+
+bool varies(const Workload& workload) { return !size_of(workload).is_fixed(); }
+
+std::string variation_key(const Workload& workload) {
+  std::string key;
+  const auto add = [&](const auto& tensor) {
+    for (const Extent& extent : tensor.varying) key += fmt::format("{:x},", extent.fingerprint());
+    key += ';';
+  };
+  std::ranges::for_each(workload.operands, add);
+  std::ranges::for_each(workload.stages, add);
+  return key;
+}
+
+Workload sampled(Workload workload, Substitution& value_of) {
+  const auto sample = [&](auto& tensor) {
+    for (size_t axis = 0; axis < tensor.varying.size(); ++axis)
+      tensor.type.shape[axis] = std::clamp<int64_t>(value_of(tensor.varying[axis]).fixed(), 1, kMaxElements);
+  };
+  std::ranges::for_each(workload.operands, sample);
+  std::ranges::for_each(workload.stages, sample);
+  return workload;
+}
+
+Extent size_of(const Workload& workload) {
+  Extent size = workload.stages.back().extents().product();
+  for (const Operand& operand : workload.operands) size += operand.constant ? 0 : operand.extents().product();
+  return size;
+}
+
+int64_t typical_size_of(const Workload& workload) {
+  int64_t size = workload.type().elements();
+  for (const Operand& operand : workload.operands) size += operand.constant ? 0 : operand.type.elements();
+  return size;
 }
 
 Workload stage_workload(const Workload& chain, int index) {
@@ -124,7 +167,8 @@ Workload stage_workload(const Workload& chain, int index) {
   workload.layout = index + 1 == std::ssize(chain.stages) ? chain.layout : inner_layout(chain, stage.type);
   for (int& input : stage.inputs) {
     const TensorType& type = type_of_input(chain, index, input);
-    workload.operands.push_back(input == Stage::kPrevious ? Operand{type, inner_layout(chain, type)}
+    workload.operands.push_back(input == Stage::kPrevious ? Operand{type, inner_layout(chain, type), false,
+                                                                    chain.stages[index - 1].varying}
                                                           : chain.operands[input]);
     input = static_cast<int>(workload.operands.size()) - 1;
   }

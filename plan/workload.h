@@ -7,14 +7,20 @@
 #include <vector>
 
 #include "graph/ops.h"
+#include "graph/symbols.h"
 #include "plan/layout.h"
 
 namespace graph_tune {
 
+// Where extents vary, a `type` here has typical ones, and `varying` is the shape itself. Keys and runners
+// know only the first, so what is measured for a fixed shape serves a range of them too.
 struct Operand {
   TensorType type;
   Layout layout;          // plain for a constant
   bool constant = false;  // known ahead of time, so the step packs it as it likes
+  Extents varying;
+
+  Extents extents() const { return varying.empty() ? Extents(type.shape) : varying; }
 };
 
 // One primitive of a workload.
@@ -24,7 +30,13 @@ struct Stage {
   Op op;
   std::vector<int> inputs;  // numbers of operands, or kPrevious for the result of the stage before
   TensorType type;
+  Extents varying;
+
+  Extents extents() const { return varying.empty() ? Extents(type.shape) : varying; }
 };
+
+Operand operand_of(const ValueType& type, Layout layout, bool constant = false);
+Stage stage_of(Op op, std::vector<int> inputs, const ValueType& type);
 
 // Several stages are a chain, which runs strip by strip so that only its last result reaches memory.
 struct Workload {
@@ -35,7 +47,17 @@ struct Workload {
   const TensorType& type() const { return stages.back().type; }
 };
 
-Workload transform_workload(const TensorType& type, const Layout& from, const Layout& to);
+Workload transform_workload(const ValueType& type, const Layout& from, const Layout& to);
+
+bool varies(const Workload& workload);
+// Tells apart workloads with equal keys whose extents vary in different ways.
+std::string variation_key(const Workload& workload);
+// With other typical extents, which are at least 1.
+Workload sampled(Workload workload, Substitution& value_of);
+// What a step's schedule is chosen by, where it varies: the elements of all its tensors that are not
+// constant.
+Extent size_of(const Workload& workload);
+int64_t typical_size_of(const Workload& workload);
 
 // Stage `index` of a chain on its own, with the layouts that it has inside the chain.
 Workload stage_workload(const Workload& chain, int index);

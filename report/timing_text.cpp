@@ -77,7 +77,7 @@ std::string top_values(const Tensor& tensor, int count) {
 }  // namespace
 
 std::string benchmark_text(const Benchmark& benchmark) {
-  const auto& [latency, threads, memory, profile] = benchmark;
+  const auto& [latency, threads, memory, profile, throughput] = benchmark;
   return (profile ? profile_text(*profile) : "") +
          fmt::format(
              "latency   {:.3f} ms median, {:.3f} to {:.3f} ms from p10 to p90, {} run{} on {} thread{}\n"
@@ -85,11 +85,14 @@ std::string benchmark_text(const Benchmark& benchmark) {
              "weights   {} packed\n",
              latency.median_ms, latency.p10_ms, latency.p90_ms, latency.runs, latency.runs == 1 ? "" : "s",
              threads, threads == 1 ? "" : "s", size_text(memory.arena_bytes), size_text(memory.live_bytes),
-             size_text(memory.weights_bytes));
+             size_text(memory.weights_bytes)) +
+         (throughput ? fmt::format("streams   {}, with {:.1f} requests a second in all\n",
+                                   throughput->streams, throughput->requests_per_s)
+                     : "");
 }
 
 std::string benchmark_json(const Benchmark& benchmark) {
-  const auto& [latency, threads, memory, profile] = benchmark;
+  const auto& [latency, threads, memory, profile, throughput] = benchmark;
   nlohmann::ordered_json json;
   json["median_ms"] = latency.median_ms;
   json["mean_ms"] = latency.mean_ms;
@@ -103,6 +106,10 @@ std::string benchmark_json(const Benchmark& benchmark) {
   json["arena_bytes"] = memory.arena_bytes;
   json["live_bytes"] = memory.live_bytes;
   json["weights_bytes"] = memory.weights_bytes;
+  if (throughput) {
+    json["streams"] = throughput->streams;
+    json["requests_per_s"] = throughput->requests_per_s;
+  }
   if (profile) {
     json["peak_gflops"] = profile->peak_gflops;
     json["bandwidth_gbs"] = profile->bandwidth_gbs;

@@ -8,11 +8,17 @@
 
 namespace graph_tune {
 
+struct Throughput {
+  int streams = 1;
+  double requests_per_s = 0;
+};
+
 struct Benchmark {
   Latency latency;
   int threads = 1;
   MemoryUse memory;
   std::optional<Profile> profile;
+  std::optional<Throughput> throughput;
 };
 
 std::string benchmark_text(const Benchmark& benchmark);

@@ -90,9 +90,8 @@ int32_t top_k(char* const* bases, const TopKArguments<>& arguments) {
 }
 
 template <class T>
-int32_t scatter(char* const* bases, const ScatterArguments<>& arguments) {
+int32_t scatter(char* const* bases, const ScatterArguments<>& arguments, const int64_t* extents) {
   const auto* indices = arguments.indices.in<int64_t>(bases);
-  const auto* extents = arguments.extents.in<int64_t>(bases);
   const T* updates = arguments.updates.in<T>(bases);
   T* result = arguments.result.in<T>(bases);
   const int64_t how = arguments.combine, tuples = arguments.tuples, width = arguments.width,
@@ -133,7 +132,73 @@ int32_t cum_sum(char* const* bases, const CumSumArguments<>& arguments) {
   return 0;
 }
 
+// Boxes without an area overlap nothing.
+bool overlap(const float* a, const float* b, float threshold) {
+  const float height = std::min(a[2], b[2]) - std::max(a[0], b[0]);
+  const float width = std::min(a[3], b[3]) - std::max(a[1], b[1]);
+  if (!(height > 0 && width > 0)) return false;
+  const float shared = height * width;
+  return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared) > threshold;
+}
+
 }  // namespace
+
+extern "C" int32_t gt_integers(char* const* bases, const int64_t* arguments) {
+  const auto typed = read<IntegersArguments<>>(arguments);
+  return with_type(typed.dtype, [&]<class T>(T) {
+    const int64_t* values = arguments + sizeof typed / sizeof(int64_t);
+    for (int64_t i = 0; i < typed.count; ++i) typed.result.in<T>(bases)[i] = static_cast<T>(values[i]);
+    return 0;
+  });
+}
+
+extern "C" int32_t gt_find(char* const* bases, const int64_t* arguments) {
+  const auto typed = read<FindArguments<>>(arguments);
+  const auto* flags = typed.flags.in<uint8_t>(bases);
+  auto* result = typed.result.in<int64_t>(bases);
+  int64_t found = 0;
+  for (int64_t i = 0; i < typed.count; ++i) {
+    result[found + 1] = i;
+    found += flags[i] != 0 ? 1 : 0;
+  }
+  result[0] = found;
+  std::fill(result + found + 1, result + typed.count + 1, 0);
+  return 0;
+}
+
+extern "C" int32_t gt_suppress(char* const* bases, const int64_t* arguments) {
+  const auto typed = read<SuppressArguments<>>(arguments);
+  const int64_t most = *typed.most.in<int64_t>(bases);
+  const auto* thresholds = typed.thresholds.in<float>(bases);
+  auto* result = typed.result.in<int64_t>(bases);
+  auto* heap = typed.scratch.in<int64_t>(bases);
+  int64_t* end = result + 1;
+  for (int64_t line = 0; line < typed.images * typed.classes; ++line) {
+    const float* corners = typed.corners.in<float>(bases) + line / typed.classes * typed.boxes * 4;
+    const float* scores = typed.scores.in<float>(bases) + line * typed.boxes;
+    const auto is_worse = [&](int64_t a, int64_t b) {
+      return scores[a] < scores[b] || (scores[a] == scores[b] && a > b);
+    };
+    int64_t left = 0;
+    for (int64_t box = 0; box < typed.boxes; ++box) {
+      if (!is_nan(scores[box]) && !(scores[box] <= thresholds[1])) heap[left++] = box;
+    }
+    std::make_heap(heap, heap + left, is_worse);
+    int64_t* const kept = end;
+    while (left > 0 && end - kept < most) {
+      std::pop_heap(heap, heap + left, is_worse);
+      const int64_t box = heap[--left];
+      const auto hides = [&](int64_t other) {
+        return overlap(corners + 4 * box, corners + 4 * other, thresholds[0]);
+      };
+      if (std::none_of(kept, end, hides)) *end++ = box;
+    }
+    for (int64_t* box = kept; box < end; ++box) *box += line * typed.boxes;
+  }
+  result[0] = end - result - 1;
+  std::fill(end, result + 1 + typed.images * typed.classes * typed.boxes, 0);
+  return 0;
+}
 
 extern "C" int32_t gt_top_k(char* const* bases, const int64_t* arguments) {
   const auto typed = read<TopKArguments<>>(arguments);
@@ -142,7 +207,9 @@ extern "C" int32_t gt_top_k(char* const* bases, const int64_t* arguments) {
 
 extern "C" int32_t gt_scatter(char* const* bases, const int64_t* arguments) {
   const auto typed = read<ScatterArguments<>>(arguments);
-  return with_type(typed.dtype, [&]<class T>(T) { return scatter<T>(bases, typed); });
+  return with_type(typed.dtype, [&]<class T>(T) {
+    return scatter<T>(bases, typed, arguments + sizeof typed / sizeof(int64_t));
+  });
 }
 
 extern "C" int32_t gt_cum_sum(char* const* bases, const int64_t* arguments) {

@@ -31,13 +31,13 @@ struct TopKArguments {
   auto fields() { return std::tie(data, result, scratch, dtype, axis, count, largest); }
 };
 
+// The extents of the axes that a tuple indexes follow these.
 template <class Pointer = Reference, class Integer = int64_t>
 struct ScatterArguments {
   Pointer data;
   Pointer indices;
   Pointer updates;
   Pointer result;
-  Pointer extents;  // of the axes that a tuple indexes
   Integer dtype;
   Integer combine;   // an op::Scatter::Combine's number
   Integer elements;  // of `data`
@@ -46,7 +46,7 @@ struct ScatterArguments {
   Integer depth;  // of one tuple
 
   auto fields() {
-    return std::tie(data, indices, updates, result, extents, dtype, combine, elements, tuples, width, depth);
+    return std::tie(data, indices, updates, result, dtype, combine, elements, tuples, width, depth);
   }
 };
 
@@ -62,7 +62,46 @@ struct CumSumArguments {
   auto fields() { return std::tie(data, result, dtype, axis, exclusive, reverse); }
 };
 
+// The values follow these.
+template <class Pointer = Reference, class Integer = int64_t>
+struct IntegersArguments {
+  Pointer result;
+  Integer dtype;
+  Integer count;
+
+  auto fields() { return std::tie(result, dtype, count); }
+};
+
+template <class Pointer = Reference, class Integer = int64_t>
+struct FindArguments {
+  Pointer flags;
+  Pointer result;
+  Integer count;
+
+  auto fields() { return std::tie(flags, result, count); }
+};
+
+template <class Pointer = Reference, class Integer = int64_t>
+struct SuppressArguments {
+  Pointer corners;
+  Pointer scores;
+  Pointer most;
+  Pointer thresholds;
+  Pointer result;
+  Pointer scratch;  // of an int64 for each box
+  Integer images;
+  Integer classes;
+  Integer boxes;
+
+  auto fields() {
+    return std::tie(corners, scores, most, thresholds, result, scratch, images, classes, boxes);
+  }
+};
+
 extern "C" {
+int32_t gt_integers(char* const* bases, const int64_t* arguments);
+int32_t gt_find(char* const* bases, const int64_t* arguments);
+int32_t gt_suppress(char* const* bases, const int64_t* arguments);
 int32_t gt_top_k(char* const* bases, const int64_t* arguments);
 int32_t gt_scatter(char* const* bases, const int64_t* arguments);
 int32_t gt_cum_sum(char* const* bases, const int64_t* arguments);

@@ -1,52 +1,104 @@
-// The memory that one run of a program writes. Several contexts may run one program at once.
+// Runs a program's script, in memory of its own. Several contexts may run one program at once.
 #pragma once
 
-#include <cstdint>
+#include <atomic>
 
+#include "runtime/array.h"
 #include "runtime/pages.h"
+#include "runtime/parallel_for.h"
 #include "runtime/program.h"
-#include "runtime/thread_pool.h"
 
 namespace graph_tune::runtime {
 
+enum class Status : uint8_t { kDone, kIndexOutOfRange, kOutOfMemory, kUnmet, kOverflow, kCancelled };
+
+// The callbacks may be null, and may throw.
+struct Request {
+  const void* const* inputs = nullptr;
+  // Of each input, unless the program is fixed. The caller has checked the ranks and the fixed extents.
+  const int64_t* const* shapes = nullptr;
+  // In place of these, `allocate` may be asked for each output once its shape is known. Null means no memory.
+  void* const* outputs = nullptr;
+  void* (*allocate)(void* user, uint32_t output, const int64_t* shape, size_t bytes) = nullptr;
+  // Asked now and then inside loops.
+  bool (*cancelled)(void* user) = nullptr;
+  // So that the detours' kernels and constants can be made on first need. Returns the addresses of all
+  // constants.
+  const void* const* (*before_detours)(void* user) = nullptr;
+  void* user = nullptr;
+
+  ParallelFor threads;
+  int64_t number = 0;           // seeds the random operators
+  int64_t* phase_ns = nullptr;  // if given, each phase's time is added to its entry
+};
+
 class Context {
  public:
-  // The program's arrays and the pool must outlive the context.
-  Context(const Program& program, ThreadPool& pool);
+  // The program's arrays must outlive the context. No request may have more threads.
+  Context(const Program& program, int threads);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
 
   // False when there was no memory for it; it must not be used then.
   bool is_ready() const { return ready_; }
   char* arena() const { return arena_.data(); }
-  void set_constant(uint32_t index, const void* data);
+  // Of the arena and the blocks, as they have grown so far.
+  size_t bytes() const;
+  // After the program's constants have moved.
+  void find_constants(const void* const* addresses);
 
-  // Has `prepare` called before each run that takes the detours, so that their kernels and constants can be
-  // made on first need. It may throw.
-  void before_detours(void (*prepare)(void*), void* data);
-
-  // Allocates nothing. Returns 0, or the status of a kernel that failed, whose phase was the last to run.
-  // `phase_ns`, if given, receives each phase's time.
-  int32_t run(const void* const* inputs, void* const* outputs, int64_t* phase_ns = nullptr);
-  uint32_t failed_phase() const { return failed_phase_; }
+  // Allocates only for shapes that need more than any before. The context stays usable after a failure.
+  Status run(const Request& request);
+  // The phase that met an index out of range, or the requirement that was not met.
+  uint32_t culprit() const { return culprit_; }
+  int64_t value_of(uint32_t register_number) const { return registers_.as<int64_t>()[register_number]; }
 
  private:
-  static constexpr int32_t kNeedsDetours = -1;
+  struct Call {
+    uint32_t kernel;
+    uint32_t first_argument;
+  };
+  struct Phase {
+    uint32_t number;
+    Role role;
+    uint32_t task_end;
+  };
+  // Each phase's tasks follow those of the one before. Task t has the calls task_starts[t] to task_starts[t +
+  // 1].
+  struct Segment {
+    Array<Phase> phases;
+    Array<uint32_t> task_starts;
+    Array<Call> calls;
+    Array<int64_t> arguments;
 
+    bool bind(const Instruction& instruction);
+  };
+
+  // Without a request, it only binds.
+  Status interpret(const Request* request);
+  Status find_memory(const Instruction& instruction, const Request* request);
+  Status run_segment(const Segment& segment, const Request& request);
+  void scan(const int64_t* arguments, const Request& request);
   static void run_task(void* context, uint32_t task, int thread);
-  int32_t run_phases(bool takes_detours, int64_t* phase_ns);
-  bool finds_spill(const Scan& scan);
   char** bases_of(int thread) const { return bases_.as<char*>() + thread * bases_stride_; }
   void set_base(uint32_t base, const void* data);
 
   Program program_;
-  ThreadPool& pool_;
-  Pages arena_;  // then each thread's scratch
-  Pages bases_;
+  int threads_;
   size_t bases_stride_;
-  void (*prepare_)(void*) = nullptr;
-  void* prepare_data_ = nullptr;
+  Pages arena_;
+  Pages scratch_;
+  size_t scratch_bytes_ = 0;  // of one thread
+  Pages bases_;
+  Pages registers_;
+  Pages blocks_;    // of Pages
+  Pages segments_;  // of Segment
+  const Segment* running_ = nullptr;
   bool ready_ = false;
-  uint32_t failed_phase_ = 0;
-  std::atomic<int32_t> status_{0};
+  bool takes_detours_ = false;
+  uint32_t culprit_ = 0;
+  std::atomic<bool> has_failed_{false};
 };
 
 }  // namespace graph_tune::runtime

@@ -2,7 +2,9 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 namespace graph_tune::runtime {
 
@@ -11,6 +13,21 @@ Pages::~Pages() { release(); }
 void Pages::release() {
   if (data_ != nullptr) munmap(data_, mapped_);
   data_ = nullptr;
+  mapped_ = 0;
+}
+
+void Pages::swap(Pages& other) {
+  std::swap(data_, other.data_);
+  std::swap(mapped_, other.mapped_);
+}
+
+bool Pages::reserve(size_t bytes, bool keeps) {
+  if (bytes < mapped_) return true;
+  Pages larger;
+  if (!larger.allocate(std::max(bytes, 2 * mapped_)) && !larger.allocate(bytes)) return false;
+  if (keeps && data_ != nullptr) std::memcpy(larger.data_, data_, mapped_);
+  swap(larger);
+  return true;
 }
 
 bool Pages::allocate(size_t bytes) {
@@ -21,11 +38,12 @@ bool Pages::allocate(size_t bytes) {
 
   // A huge page is also contiguous in the physically indexed L2, which steadies timings from run to run.
   const bool huge = bytes >= kHugePage / 8;
-  mapped_ = round_up(bytes + 1, huge ? kHugePage : kLargestSmallPage);
+  const size_t mapped = round_up(bytes + 1, huge ? kHugePage : kLargestSmallPage);
   const size_t slack = huge ? kHugePage : 0;
-  void* start = mmap(nullptr, mapped_ + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* start = mmap(nullptr, mapped + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return false;
   data_ = static_cast<char*>(start);
+  mapped_ = mapped;
   if (!huge) return true;
 
   const size_t lead = -reinterpret_cast<uintptr_t>(start) % kHugePage;

@@ -14,6 +14,10 @@ class Pages {
 
   // Replaces the memory. False when the system has none.
   bool allocate(size_t bytes);
+  // Makes room for that many, at least doubling. What it held is lost, unless `keeps`.
+  bool reserve(size_t bytes, bool keeps);
+  void swap(Pages& other);
+  size_t size() const { return mapped_; }
   char* data() const { return data_; }
 
   template <class T>

@@ -4,8 +4,6 @@
 #include <atomic>
 #include <cstring>
 
-#include "runtime/thread_pool.h"
-
 namespace graph_tune::runtime {
 namespace {
 
@@ -67,30 +65,30 @@ struct Values {
   }
 };
 
-int top_level(const Values& values, ThreadPool& pool) {
+int top_level(const Values& values, const ParallelFor& pool) {
   if (values.elements < kElementsForThreads) return values.level(0, values.elements);
   struct Search {
     const Values& values;
     uint64_t share;
     std::atomic<int> top;
-  } search{values, values.elements / pool.threads() + 1, 0};
+  } search{values, values.elements / pool.threads + 1, 0};
   const auto search_share = [](void* data, uint32_t task, int) {
     auto& [all, share, top] = *static_cast<Search*>(data);
     const int level = all.level(std::min(task * share, all.elements), share);
     for (int seen = top; seen < level && !top.compare_exchange_weak(seen, level);) {
     }
   };
-  pool.run(search_share, &search, 0, pool.threads());
+  pool(search_share, &search, 0, pool.threads);
   return search.top;
 }
 
 }  // namespace
 
-bool is_finite(const void* data, Scan::Type type, uint64_t elements, ThreadPool& pool) {
+bool is_finite(const void* data, Scan::Type type, uint64_t elements, const ParallelFor& pool) {
   return top_level({data, type, elements}, pool) < kLevelOfInfinity;
 }
 
-bool has_outlier(const void* data, Scan::Type type, uint64_t elements, ThreadPool& pool) {
+bool has_outlier(const void* data, Scan::Type type, uint64_t elements, const ParallelFor& pool) {
   const Values values{data, type, elements};
   const int top = top_level(values, pool);
   if (top >= kLevelOfInfinity) return true;

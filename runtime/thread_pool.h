@@ -7,15 +7,17 @@
 #include <cstdint>
 
 #include "runtime/pages.h"
+#include "runtime/parallel_for.h"
 
 namespace graph_tune::runtime {
 
 constexpr int kMaxThreads = 1024;
 
-// One caller at a time. The caller is thread 0. A forked child starts workers of its own.
+// The caller is thread 0. One who finds the workers busy with another's batch runs its own alone, so nobody
+// waits. A forked child starts workers of its own.
 class ThreadPool {
  public:
-  using Work = void (*)(void* data, uint32_t task, int thread);
+  using Work = ParallelFor::Work;
 
   // Workers that the system refuses to start are done without.
   explicit ThreadPool(int threads);
@@ -27,6 +29,7 @@ class ThreadPool {
 
   // Calls `work`, which must not throw, for tasks `first` to `first + count`. Workers flush denormals.
   void run(Work work, void* data, uint32_t first, uint32_t count);
+  ParallelFor parallel_for();
 
  private:
   struct Worker;
@@ -57,8 +60,9 @@ class ThreadPool {
   alignas(2 * kCacheLine) int threads_;
   Pages workers_;
 
-  // Only the caller touches these.
-  alignas(2 * kCacheLine) uint64_t delegated_ = 0;  // the tasks, of all batches, that were left to workers
+  // Only the caller who has set the first touches the rest.
+  alignas(2 * kCacheLine) std::atomic<bool> is_busy_{false};
+  uint64_t delegated_ = 0;  // the tasks, of all batches, that were left to workers
   uint32_t last_epoch_ = 0;
   uint32_t forks_ = 0;
 };

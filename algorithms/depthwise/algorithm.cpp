@@ -76,7 +76,6 @@ const Algorithm& algorithm() {
       .name = "depthwise",
       .knobs = {&kPixels, &kLookahead, &kOrder},
       .split = Algorithm::Split::kPixelsAndChannels,
-      .takes_varying_extents = true,
       .widens_data =
           [](const Op& op, const StageSchedule&) {
             return has_integer_data(op) && sum_type(*expression_of(op)) == DType::kFloat32;

@@ -30,8 +30,12 @@ Tensor tap_counts(const op::Pool& pool, const Shape& input, Shape shape) {
 }
 
 Expr averaging(const op::Pool& pool, const BoundStage& stage, Sliding& sliding, StepBuilder& step) {
-  if (!stage.result.geometry.is_fixed()) throw UnsupportedError("an average pool needs fixed extents");
-  const Tensor table = tap_counts(pool, stage.inputs[0].type.shape, stage.result.type.shape);
+  // Where the image varies, every tap counts.
+  const bool is_fixed = std::ranges::all_of(sliding.input_extents, &Extent::is_fixed);
+  Tensor table({DType::kFloat32, {}});
+  table.values<float>()[0] =
+      static_cast<float>(sliding.window[0].size * sliding.window[1].size * sliding.window[2].size);
+  if (is_fixed) table = tap_counts(pool, stage.inputs[0].type.shape, stage.result.type.shape);
   const auto [least, most] = std::ranges::minmax(table.values<float>());
   if (least != most) sliding.finish.push_back(images_of(step.add_table(table, "tap counts")));
   Expr expr;

@@ -54,9 +54,12 @@ std::string why_illegal(const WorkloadStage& stage, const StageSchedule& schedul
 }
 
 std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& facts, const Target& target) {
-  const int64_t line = facts.windowed ? facts.width
-                       : facts.packed ? facts.pixels()
-                                      : facts.rows * facts.width;
+  // A line that varies has code for every width, up to the tile's.
+  constexpr int64_t kAnyLine = 360'360;
+  const int64_t line = facts.windowed      ? (facts.width_varies ? kAnyLine : facts.width)
+                       : facts.pixels_vary ? kAnyLine
+                       : facts.packed      ? facts.pixels()
+                                           : facts.rows * facts.width;
   std::vector<StageSchedule> seeds;
   int dot = 4;
   while (!has_dot(dot, stage, target)) dot /= 2;
@@ -104,8 +107,8 @@ const Algorithm& algorithm() {
       .name = "direct",
       .knobs = {&kPixels, &kVectors, &kSpread, &kUnroll, &kPrefetch, &kLookahead, &kPixelBlock, &kPanelBlock,
                 &kDot, &kNarrow},
+      .packing_knobs = {&kVectors, &kSpread, &kDot, &kNarrow},
       .split = Algorithm::Split::kPixelsAndChannels,
-      .takes_varying_extents = true,
       .computes = computes,
       .why_illegal = why_illegal,
       .seeds = seeds,

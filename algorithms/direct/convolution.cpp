@@ -65,15 +65,15 @@ Weights bind_weights(const Bound& weights, const Phase& phase, int64_t groups, C
     const Images images = images_of(weights);
     const Access& by = images.access;
     spec.weights = {by.dtype, by.row * rows.step, by.pixel * columns.step, {images.batch_step}};
-    spec.weights_plane = images.plane_step.fixed() * planes.step;
-    spec.weights_depth = by.channel.step.fixed();
+    spec.weights_plane = images.plane_step * planes.step;
+    spec.weights_depth = by.channel.step;
     return {images.at(0, planes.first, rows.first) + columns.first * by.pixel,
             spec.channels * images.batch_step};
   }
   const auto size = spatial_extents(weights.type.shape);
   const int64_t area = size[0] * size[1] * size[2];
-  WeightSource source{weights.buffer.index, groups, spec.channels * spec.depth * area,
-                      spec.depth * area,    area,   {}};
+  WeightSource source{weights.buffer.index,      groups, (spec.channels * spec.depth * area).fixed(),
+                      spec.depth.fixed() * area, area,   {}};
   for (int64_t d = 0; d < window[0].size; ++d) {
     for (int64_t h = 0; h < window[1].size; ++h) {
       const int64_t row = (planes.first + d * planes.step) * size[1] + rows.first + h * rows.step;
@@ -89,7 +89,7 @@ std::optional<Pointwise> as_pointwise(const Sliding& sliding, const Weights& wei
   for (int axis = 0; axis < 3; ++axis) {
     const WindowAxis& w = sliding.window[axis];
     const Extent spare = sliding.input_extents[axis] - 1 - (sliding.extents[axis] - 1) * w.stride;
-    if (w.size != 1 || w.pad != 0 || !spare.is_fixed() || spare.fixed() < 0) return std::nullopt;
+    if (w.size != 1 || w.pad != 0 || !(spare >= 0).always()) return std::nullopt;
   }
   if (sliding.window[1].stride > 1) return std::nullopt;
   const Images& in = sliding.input;

@@ -16,7 +16,7 @@ Pointwise::Operand bind_right_side(const Bound& right, ContractSpec& spec, StepB
   spec.packed = right.constant;
   if (!right.constant) {
     spec.weights = {.dtype = right.type.dtype, .channel = right.stride(rank - 1)};
-    spec.weights_depth = right.stride(rank - 2).step.fixed();
+    spec.weights_depth = right.stride(rank - 2).step;
     Pointwise::Operand operand = rows_of(right);
     operand.steps.back() = 0;
     return operand;
@@ -26,7 +26,8 @@ Pointwise::Operand bind_right_side(const Bound& right, ContractSpec& spec, StepB
   for (int axis = rank - 3; axis >= 0; matrices *= right.type.shape[axis--]) {
     if (right.type.shape[axis] > 1) steps[axis] = matrices * packed_group_size(spec, 1, step.lanes());
   }
-  const WeightSource source{right.buffer.index, matrices, spec.depth * spec.channels, 1, spec.channels};
+  const WeightSource source{right.buffer.index, matrices, (spec.depth * spec.channels).fixed(), 1,
+                            spec.channels.fixed()};
   return {add_packed_weights(source, spec, step), steps};
 }
 
@@ -39,8 +40,8 @@ std::unique_ptr<StageCode> lower_matmul(const BoundStage& stage, StepBuilder& st
   const Bound left = step.in_memory(stage.inputs[0], plain);
   const Tiling tiling(stage.schedule);
   ContractSpec spec = tiled_spec(tiling, left.type.dtype, stage.inputs[1].type.dtype, step.target());
-  spec.depth = left.geometry.extents[last].fixed();
-  spec.channels = extents[last].fixed();
+  spec.depth = left.geometry.extents[last];
+  spec.channels = extents[last];
   spec.input = {.dtype = left.type.dtype, .channel = left.stride(last)};
   spec.finish.epilogue = std::get<op::MatMul>(stage.op).epilogue;
   Pointwise pointwise{{extents.begin(), extents.end() - 1}, {rows_of(left)}, last - 1};

@@ -24,12 +24,13 @@ class PointwiseCode : public StageCode {
   PointwiseCode(Pointwise pointwise, Contraction contraction)
       : pointwise_(std::move(pointwise)),
         contraction_(std::move(contraction)),
-        line_(product_from(pointwise_.extents, pointwise_.first_axis_of_line())) {}
+        first_axis_(pointwise_.first_axis_of_line()),
+        line_(product_from(pointwise_.extents, first_axis_)) {}
 
   void add_share(Share pixels, Share channels, Task& task) override {
     task.for_each_line(pixels.of(product_from(pointwise_.extents, 0)), line_,
                        [&](const Extent& line, const Interval& part) {
-                         const PerTensor<Pointer> pointers = pointers_at(line * line_ + part.begin, {});
+                         const PerTensor<Pointer> pointers = pointers_at(line, part.begin, {});
                          contraction_.add_line(pointers, part.size(), contraction_.channels(channels),
                                                after_first_chunk(pointers.input, part.size()), task);
                        });
@@ -40,7 +41,7 @@ class PointwiseCode : public StageCode {
     const Extent start = strip.image * pointwise_.extents[pointwise_.row_axis];
     task.for_each_line({(start + strip.rows.begin) * row, (start + strip.rows.end) * row}, line_,
                        [&](const Extent& line, const Interval& part) {
-                         contraction_.add_line(pointers_at(line * line_ + part.begin, strip), part.size(),
+                         contraction_.add_line(pointers_at(line, part.begin, strip), part.size(),
                                                contraction_.channels({}), strip.ahead, task);
                        });
   }
@@ -48,18 +49,21 @@ class PointwiseCode : public StageCode {
   void finish() override { contraction_.finish(); }
 
  private:
-  PerTensor<Pointer> pointers_at(const Extent& pixel, const Strip& strip) const {
-    const auto at = [&](const Pointwise::Operand& operand, int64_t shift) {
-      Extent offset = shift * operand.steps[pointwise_.row_axis];
-      Extent rest = pixel;
-      for (size_t axis = operand.steps.size(); axis-- > 0; rest = rest / pointwise_.extents[axis])
-        offset = offset + rest % pointwise_.extents[axis] * operand.steps[axis];
+  PerTensor<Pointer> pointers_at(const Extent& line, const Extent& pixel, const Strip& strip) const {
+    std::vector<Extent> place(first_axis_);
+    Extent rest = line;
+    for (int axis = first_axis_; axis-- > 0; rest = rest / pointwise_.extents[axis])
+      place[axis] = rest % pointwise_.extents[axis];
+    const auto at = [&](const Pointwise::Operand& operand, const Extent& shift) {
+      Extent offset =
+          shift * operand.steps[pointwise_.row_axis] + pixel * operand.steps[pixel_axis(pointwise_.extents)];
+      for (int axis = 0; axis < first_axis_; ++axis) offset += place[axis] * operand.steps[axis];
       return operand.origin + offset;
     };
     PerTensor<Pointer> pointers{at(pointwise_.operands.input, strip.input_shift),
                                 at(pointwise_.operands.weights, 0)};
     for (const Pointwise::Operand& operand : pointwise_.operands.finish)
-      pointers.finish.push_back(at(operand, pointers.finish.empty() ? strip.result_shift : 0));
+      pointers.finish.push_back(at(operand, pointers.finish.empty() ? strip.result_shift : Extent()));
     return pointers;
   }
 
@@ -73,6 +77,7 @@ class PointwiseCode : public StageCode {
 
   Pointwise pointwise_;
   Contraction contraction_;
+  int first_axis_;  // of a line
   Extent line_;
 };
 

@@ -51,9 +51,12 @@ class LookupEmitter {
   Value offsets_of(const Table& table, Value entries) {
     llvm::IRBuilder<>& ir = k_.ir();
     llvm::Type* type = entries->getType()->getWithNewType(ir.getInt64Ty());
-    const auto number = [&](int64_t value) { return llvm::ConstantInt::getSigned(type, value); };
+    const auto number = [&](const Extent& value) {
+      const Value one = k_.index(value).value;
+      return type->isVectorTy() ? ir.CreateVectorSplat(width_of(entries), one) : one;
+    };
     Value x = ir.CreateSExt(entries, type);
-    if (table.checked_extent >= 0) {
+    if (table.checked_extent != -1) {
       x = ir.CreateSelect(ir.CreateICmpSLT(x, number(0)), ir.CreateAdd(x, number(table.checked_extent)), x);
       const Value bad = ir.CreateICmpUGE(x, number(table.checked_extent));
       k_.fail_if(type->isVectorTy() ? ir.CreateOrReduce(bad) : bad);
@@ -66,9 +69,12 @@ class LookupEmitter {
     if (by_lane == nullptr) return load_at(point, 1, vector, shared);
     const Address source = address_at(point, 1, vector) + shared;
     Value result = llvm::Constant::getNullValue(llvm::FixedVectorType::get(source.element, k_.lanes()));
-    for (int lane = 0; lane < point.lanes[vector]; ++lane) {
-      const Address at =
-          source + (k_.index(k_.ir().CreateExtractElement(by_lane, lane)) + lane_stride(nest_, 1).at(lane));
+    const Stride& lanes = lane_stride(nest_, 1);
+    const LaneCount& count = point.lanes[vector];
+    for (int lane = 0; lane < count.most; ++lane) {
+      const Index along =
+          count.varying ? count.within(lane, k_.zero()) * lanes.step : k_.index(lanes.at(lane));
+      const Address at = source + (k_.index(k_.ir().CreateExtractElement(by_lane, lane)) + along);
       result = k_.ir().CreateInsertElement(result, k_.ir().CreateLoad(source.element, at.pointer), lane);
     }
     return result;
@@ -94,7 +100,7 @@ class LookupEmitter {
       Values moved = by_lane;
       for (int v = 0; v < vectors; ++v) {
         const Value offsets =
-            offsets_of(table, slice(k_, load_at(point, operand, v, entry), 0, point.lanes[v]));
+            offsets_of(table, slice(k_, load_at(point, operand, v, entry), 0, point.lanes[v].most));
         moved[v] = moved[v] == nullptr ? offsets : k_.ir().CreateAdd(moved[v], offsets);
       }
       return look_up(point, number + 1, shared, moved);

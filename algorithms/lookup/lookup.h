@@ -11,10 +11,10 @@ namespace graph_tune::lookup {
 // Coordinates along one axis of the source, read from memory.
 struct Table {
   DType dtype = DType::kInt32;
-  int64_t source_step = 0;
-  int64_t checked_extent = -1;  // if not negative: negative entries wrap, and others must be below it
+  Extent source_step;
+  Extent checked_extent = -1;  // unless -1: negative entries wrap, and others must be below it
   int taps = 1;
-  int64_t tap_step = 0;
+  Extent tap_step;
   bool weighted = false;
 
   auto fields() { return std::tie(dtype, source_step, checked_extent, taps, tap_step, weighted); }

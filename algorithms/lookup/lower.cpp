@@ -21,19 +21,22 @@ class LookupCode : public StageCode {
  public:
   LookupCode(const BoundStage& stage, StepBuilder& step) : step_(step), schedule_(stage.schedule) {
     const TensorType& type = stage.result.type;
-    space_ = {type.shape, std::vector<bool>(type.rank()), {strided(stage.result)}};
+    space_ = {stage.result.geometry.extents, std::vector<bool>(type.rank()), {strided(stage.result)}};
     spec_.dtype = type.dtype;
     const Bound source = step.in_memory(stage.inputs[0], plain_layout(stage.inputs[0].type.rank()));
     space_.operands.push_back(strided(source));
     if (const auto* gather = std::get_if<op::Gather>(&stage.op)) {
       add_indices(gather->axis, step.in_memory(stage.inputs[1], plain_layout(stage.inputs[1].type.rank())));
     } else {
-      for (const op::AxisTaps& taps : std::get<op::Resample>(stage.op).axes) add_taps(taps);
+      std::vector<Bound> tables;
+      for (size_t i = stage.inputs.size(); i-- > 1;)
+        tables.push_back(step.in_memory(stage.inputs[i], plain_layout(2)));
+      for (const op::AxisTaps& taps : std::get<op::Resample>(stage.op).axes) add_taps(taps, tables);
     }
   }
 
   void add_share(Share pixels, Share /*channels*/, Task& task) override {
-    const Box box = share_of(space_, pixels);
+    const Box box = share_of(flattened(space_), pixels);
     if (box.empty()) return;
     spec_.nest = make_nest(space_, box, schedule_[kVectors], step_.lanes(), Crossing::kNone);
     Arguments arguments;
@@ -46,7 +49,7 @@ class LookupCode : public StageCode {
   void add_indices(int axis, const Bound& indices) {
     std::vector<Stride>& source = space_.operands[1].strides;
     spec_.tables.push_back(
-        {indices.type.dtype, source[axis].step.fixed(), space_.operands[1].bound.type.shape[axis]});
+        {indices.type.dtype, source[axis].step, space_.operands[1].bound.geometry.extents[axis]});
     source.erase(source.begin() + axis);
     source.insert(source.begin() + axis, indices.type.rank(), Stride{});
 
@@ -56,12 +59,18 @@ class LookupCode : public StageCode {
     space_.operands.push_back(std::move(table));
   }
 
-  void add_taps(const op::AxisTaps& taps) {
-    const bool weighted = !taps.weights.empty();
-    const int64_t source_step = std::exchange(space_.operands[1].strides[taps.axis], {}).step.fixed();
+  // `tables` has those of the remaining axes, the last first, if they are inputs.
+  void add_taps(const op::AxisTaps& taps, std::vector<Bound>& tables) {
+    const bool weighted = taps.is_weighted();
+    const Extent source_step = std::exchange(space_.operands[1].strides[taps.axis], {}).step;
     spec_.tables.push_back({DType::kInt32, source_step, -1, taps.taps, space_.extents[taps.axis], weighted});
     std::vector<Stride> strides(space_.extents.size());
     strides[taps.axis] = {1};
+    if (!tables.empty()) {
+      for (int i = weighted ? 2 : 1; i > 0; --i, tables.pop_back())
+        space_.operands.push_back({tables.back(), strides});
+      return;
+    }
     const auto add = [&](const Tensor& table, const char* what) {
       space_.operands.push_back({step_.add_table(table, fmt::format("{} {}", what, taps.axis)), strides});
     };

@@ -71,7 +71,7 @@ class MapEmitter {
            std::ranges::any_of(term.args, [&](int arg) { return arg >= 0 && varies_[arg]; });
   }
 
-  static int lanes_at(const Point& point, int vector) {
+  static LaneCount lanes_at(const Point& point, int vector) {
     return point.lanes.empty() ? 1 : point.lanes[vector];
   }
 
@@ -81,6 +81,9 @@ class MapEmitter {
 
   // A leaf's vectors for each element along the cross axis.
   Values load_leaf(const Term& leaf, const Point& point, int vector) const {
+    if (leaf.fn == Fn::kCount)
+      return Values(point.across,
+                    k_.ir().CreateVectorSplat(k_.lanes(), count_as(k_.memory_type(leaf.dtype))));
     const int operand = operand_of(leaf);
     const Stride& lanes = lane_stride(nest_, operand);
     const Stride across = nest_.cross_axis < 0 ? Stride{} : nest_.axes[nest_.cross_axis].strides[operand];
@@ -194,9 +197,14 @@ class MapEmitter {
            value.fn != Fn::kExp;
   }
 
-  int64_t reduced_points() const {
-    int64_t points = 1;
-    for (const NestAxis& axis : nest_.axes) points *= axis.reduced ? axis.extent : 1;
+  Value count_as(llvm::Type* type) const {
+    const Value count = k_.index(reduced_points()).value;
+    return type->isIntegerTy() ? k_.ir().CreateTrunc(count, type) : k_.ir().CreateSIToFP(count, type);
+  }
+
+  Extent reduced_points() const {
+    Extent points = 1;
+    for (const NestAxis& axis : nest_.axes) points *= axis.reduced ? axis.extent : Extent(1);
     return points;
   }
 
@@ -224,8 +232,14 @@ class MapEmitter {
     for (int term = number + 1; term <= last_; ++term) {
       if (!is_mean(spec_.expr, terms_[term]) || terms_[term].args[0] != number) continue;
       const Value wide = widened(k_, total);
-      const double divisor = divisor_of_mean(spec_.expr, terms_[term], reduced_points());
-      known[term] = finished(ir.CreateFDiv(wide, llvm::ConstantFP::get(wide->getType(), divisor)));
+      const Extent points = reduced_points();
+      const Value divisor =
+          terms_[terms_[term].args[1]].fn == Fn::kCount
+              ? ir.CreateVectorSplat(width_of(wide), count_as(ir.getDoubleTy()))
+              : llvm::ConstantFP::get(
+                    wide->getType(),
+                    divisor_of_mean(spec_.expr, terms_[term], points.is_fixed() ? points.fixed() : 0));
+      known[term] = finished(ir.CreateFDiv(wide, divisor));
     }
   }
 
@@ -238,16 +252,16 @@ class MapEmitter {
     const Value identity = reduce_identity(k_, term);
     std::vector<Variable> sums(along_lanes ? nest_.vectors : known.size());
     for (Variable& sum : sums) sum = k_.variable(in_double ? widened(k_, identity) : identity);
-    const int64_t side_by_side =
-        along_lanes ? std::min<int64_t>(nest_.axes[nest_.vector_axis].extent, nest_.vectors * k_.lanes()) : 1;
-    const LongSums blocks(k_, sums, in_blocks ? reduced_points() / std::max<int64_t>(side_by_side, 1) : 0,
-                          kLongestSum);
+    const int64_t side_by_side = along_lanes ? std::min<int64_t>(nest_.axes[nest_.vector_axis].extent.most(),
+                                                                 nest_.vectors * k_.lanes())
+                                             : 1;
+    const LongSums blocks(
+        k_, sums, in_blocks ? reduced_points().most() / std::max<int64_t>(side_by_side, 1) : 0, kLongestSum);
     for_each_reduced(outer, known, term.args[0], -1, [&](const Point& point, int vector, Value value) {
       if (keep) store_result(value, point, vector);
-      if (along_lanes && point.lanes[vector] < k_.lanes()) {
-        const Value count = llvm::ConstantInt::get(lane_numbers(k_, 1)->getType(), point.lanes[vector]);
-        value = k_.ir().CreateSelect(k_.ir().CreateICmpSLT(lane_numbers(k_, 1), count), value, identity);
-      }
+      const LaneCount& count = point.lanes[vector];
+      if (along_lanes && (count.varying || count.most < k_.lanes()))
+        value = k_.ir().CreateSelect(lane_mask(k_, count), value, identity);
       sums[vector].set(reduce_step(k_, term, sums[vector].get(), in_double ? widened(k_, value) : value));
       if (std::cmp_equal(vector + 1, point.lanes.size())) blocks.added(1);
     });

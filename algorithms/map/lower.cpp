@@ -15,12 +15,13 @@ class MapCode : public StageCode {
         expr_(std::get<op::Map>(stage.op).expr),
         inputs_(static_cast<int>(stage.inputs.size())) {
     const int rank = stage.result.type.rank();
-    space_ = {stage.result.type.shape, std::vector<bool>(rank), {strided(stage.result)}};
+    space_ = {stage.result.geometry.extents, std::vector<bool>(rank), {strided(stage.result)}};
     for (const int axis : std::get<op::Map>(stage.op).axes) space_.reduced[axis] = true;
     for (const Bound& input : stage.inputs) {
       space_.operands.push_back(strided(step.in_memory(input, stage.layout)));
       for (int axis = 0; axis < rank; ++axis) {
-        if (input.type.shape[axis] != 1) space_.extents[axis] = input.type.shape[axis];
+        if (space_.extents[axis] == 1)
+          space_.extents[axis] = space_.operands.back().bound.geometry.extents[axis];
       }
       // A reduction reads far more than it writes, so it follows its largest input.
       if (input.type.elements() > space_.operands[space_.lead].bound.type.elements()) {
@@ -36,7 +37,7 @@ class MapCode : public StageCode {
   }
 
   void add_share(Share pixels, Share /*channels*/, Task& task) override {
-    const Box box = share_of(space_, pixels);
+    const Box box = share_of(flattened(space_), pixels);
     if (box.empty()) return;
     const std::vector<Extent> none(space_.operands.size());
     task.call(add_kernel(box, none), arguments_for(box, 1));
@@ -44,13 +45,13 @@ class MapCode : public StageCode {
 
   // One kernel computes a row, and is repeated.
   void add_strip(const Strip& strip, Task& task) override {
-    Box row{Shape(space_.extents.size()), space_.extents};
-    int64_t rest = strip.image.fixed();
+    Box row{Extents(space_.extents.size()), space_.extents};
+    Extent rest = strip.image;
     for (int axis = image_axes_ - 1; axis >= 0; --axis) {
       row.start[axis] = rest % space_.extents[axis];
-      rest /= std::exchange(row.extents[axis], 1);
+      rest = rest / std::exchange(row.extents[axis], 1);
     }
-    row.start[row_axis_] = strip.rows.begin.fixed();
+    row.start[row_axis_] = strip.rows.begin;
     row.extents[row_axis_] = 1;
     std::vector<Extent> steps;
     for (const Space::Operand& operand : space_.operands) steps.push_back(operand.strides[row_axis_].step);

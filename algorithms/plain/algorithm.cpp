@@ -36,21 +36,51 @@ class PlainCode : public StageCode {
   Arguments arguments_;
 };
 
+// A list of arguments, and the integers that follow it.
+template <class Arguments>
+struct Followed {
+  Arguments arguments;
+  Extents rest;
+
+  auto fields() { return std::tie(arguments, rest); }
+};
+
 std::unique_ptr<StageCode> lower(const BoundStage& stage, StepBuilder& step) {
   std::vector<Pointer> inputs;
-  for (const Bound& input : stage.inputs)
-    inputs.push_back(step.in_memory(input, plain_layout(input.type.rank())).at());
+  std::vector<Extents> shapes;
+  for (const Bound& input : stage.inputs) {
+    const Bound dense = step.in_memory(input, plain_layout(input.type.rank()));
+    inputs.push_back(dense.at());
+    shapes.push_back(dense.geometry.extents);
+  }
   const Pointer result = stage.result.at();
-  const TensorType& type = stage.inputs[0].type;
-  const Shape& shape = type.shape;
-  const auto dtype = static_cast<int64_t>(type.dtype);
-  const auto along = [&](int axis) {
-    return runtime::AxisArguments<Extent>{extent_product(shape, 0, axis), shape[axis],
-                                          extent_product(shape, axis + 1, type.rank())};
+  const auto call = [&]<class Arguments>(const char* symbol, runtime::Kernel builtin, Arguments arguments,
+                                         Extents rest = {}) {
+    return std::make_unique<PlainCode<Followed<Arguments>>>(
+        step.add_kernel({.symbol = symbol, .builtin = builtin}),
+        Followed<Arguments>{std::move(arguments), std::move(rest)});
   };
-  const auto call = [&]<class Arguments>(const char* symbol, runtime::Kernel builtin, Arguments arguments) {
-    return std::make_unique<PlainCode<Arguments>>(step.add_kernel({.symbol = symbol, .builtin = builtin}),
-                                                  std::move(arguments));
+  if (const auto* integers = std::get_if<op::Integers>(&stage.op)) {
+    return call("gt_integers", runtime::gt_integers,
+                runtime::IntegersArguments<Pointer, Extent>{result, static_cast<int64_t>(result.dtype),
+                                                            std::ssize(integers->values)},
+                integers->values);
+  }
+  const Extents& shape = shapes[0];
+  if (std::holds_alternative<op::Find>(stage.op))
+    return call("gt_find", runtime::gt_find,
+                runtime::FindArguments<Pointer, Extent>{inputs[0], result, shape.product()});
+  if (std::holds_alternative<op::Suppress>(stage.op)) {
+    return call("gt_suppress", runtime::gt_suppress,
+                runtime::SuppressArguments<Pointer, Extent>{inputs[0], inputs[1], inputs[2], inputs[3],
+                                                            result, step.add_scratch(shape[1], DType::kInt64),
+                                                            shape[0], shapes[1][1], shape[1]});
+  }
+
+  const int rank = static_cast<int>(shape.size());
+  const auto dtype = static_cast<int64_t>(inputs[0].dtype);
+  const auto along = [&](int axis) {
+    return runtime::AxisArguments<Extent>{shape.product(0, axis), shape[axis], shape.product(axis + 1, rank)};
   };
   if (const auto* top = std::get_if<op::TopK>(&stage.op)) {
     return call(
@@ -60,7 +90,7 @@ std::unique_ptr<StageCode> lower(const BoundStage& stage, StepBuilder& step) {
                                                 .scratch = step.add_scratch(shape[top->axis], DType::kInt64),
                                                 .dtype = dtype,
                                                 .axis = along(top->axis),
-                                                .count = stage.result.type.shape[top->axis],
+                                                .count = stage.result.geometry.extents[top->axis],
                                                 .largest = top->largest});
   }
   if (const auto* sum = std::get_if<op::CumSum>(&stage.op)) {
@@ -72,23 +102,22 @@ std::unique_ptr<StageCode> lower(const BoundStage& stage, StepBuilder& step) {
                                                           .exclusive = sum->exclusive,
                                                           .reverse = sum->reverse});
   }
-  const Shape& indices = stage.inputs[1].type.shape;
-  const auto depth = static_cast<int>(indices.back());
-  Tensor extents({DType::kInt64, {type.rank()}});
-  std::ranges::copy(shape, extents.values<int64_t>().begin());
+  const Extents& indices = shapes[1];
+  const auto depth = static_cast<int>(indices.back().fixed());
   return call("gt_scatter", runtime::gt_scatter,
               runtime::ScatterArguments<Pointer, Extent>{
                   .data = inputs[0],
                   .indices = inputs[1],
                   .updates = inputs[2],
                   .result = result,
-                  .extents = step.add_table(extents, "extents").at(),
+
                   .dtype = dtype,
                   .combine = static_cast<int64_t>(std::get<op::Scatter>(stage.op).combine),
-                  .elements = type.elements(),
-                  .tuples = extent_product(indices, 0, std::ssize(indices) - 1),
-                  .width = extent_product(shape, depth, type.rank()),
-                  .depth = depth});
+                  .elements = shape.product(),
+                  .tuples = indices.product(0, static_cast<int>(indices.size()) - 1),
+                  .width = shape.product(depth, rank),
+                  .depth = depth},
+              shape);
 }
 
 }  // namespace

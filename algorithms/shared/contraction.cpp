@@ -16,16 +16,17 @@ template <class T>
 T* pack_tap(const WeightSource& source, const ContractSpec& spec, int lanes, const T* from, int64_t width,
             T* to) {
   const int run = spec.run();
+  const int64_t depth = spec.depth.fixed();
   const int64_t row_size = round_up(width, lanes / spec.spread) * run;
   for (int64_t c = 0; spec.flips && c < width; ++c) {
     int32_t sum = 0;
-    for (int64_t k = 0; k < spec.depth; ++k)
+    for (int64_t k = 0; k < depth; ++k)
       sum += static_cast<int32_t>(from[k * source.depth_step + c * source.channel_step]);
     sum *= spec.input.dtype == DType::kUint8 ? 128 : -128;
     std::memcpy(to + c * run, &sum, sizeof sum);
   }
   if (spec.flips) to += row_size;
-  for (int64_t k = 0; k < spec.depth; k += run, to += row_size) {
+  for (int64_t k = 0; k < depth; k += run, to += row_size) {
     for (int part = 0; part < run; ++part) {
       const T* row = from + (k + part) * source.depth_step;
       for (int64_t c = 0; c < width; ++c) to[c * run + part] = row[c * source.channel_step];
@@ -49,7 +50,8 @@ ContractSpec tiled_spec(const Tiling& tiling, DType data, DType weights, const T
 }
 
 int64_t packed_group_size(const ContractSpec& spec, size_t taps, int lanes) {
-  return static_cast<int64_t>(taps) * spec.packed_depth() * round_up(spec.channels, lanes / spec.spread);
+  return static_cast<int64_t>(taps) * spec.packed_depth() *
+         round_up(spec.channels.fixed(), lanes / spec.spread);
 }
 
 Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec, StepBuilder& step) {
@@ -57,15 +59,16 @@ Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec,
   const DType dtype = spec.weights.dtype;
   const auto fill = [=](std::span<const Tensor> operands, std::byte* packed) {
     const Tensor weights = converted(operands[source.operand], dtype);
+    const int64_t channels = spec.channels.fixed();
     const int64_t panel = int64_t{spec.vectors} * lanes / spec.spread;
     with_type(dtype, [&]<class T>(T) {
       auto* to = reinterpret_cast<T*>(packed);
       for (int64_t group = 0; group < source.groups; ++group) {
-        for (int64_t first = 0; first < spec.channels; first += panel) {
+        for (int64_t first = 0; first < channels; first += panel) {
           const T* from =
               weights.values<T>().data() + group * source.group_step + first * source.channel_step;
           for (const int64_t tap : source.taps)
-            to = pack_tap(source, spec, lanes, from + tap, std::min(panel, spec.channels - first), to);
+            to = pack_tap(source, spec, lanes, from + tap, std::min(panel, channels - first), to);
         }
       }
     });
@@ -89,7 +92,7 @@ Contraction::Contraction(ContractSpec spec, const Tiling& tiling, int64_t groups
 }
 
 Channels Contraction::channels(Share share) const {
-  const int64_t panels = ceil_div(spec_.channels, int64_t{spec_.vectors} * step_.lanes());
+  const Extent panels = ceil_div(spec_.channels, int64_t{spec_.vectors} * step_.lanes());
   if (groups_ > 1) return {share.of(groups_), {0, panels}};
   return {{0, 1}, share.of(panels)};
 }
@@ -136,7 +139,7 @@ void Contraction::add_calls(ContractArguments arguments, const Extent& units, co
   const int64_t turn_bytes = int64_t{spec_.unroll} * spec_.vectors * step_.lanes() * std::max(spec_.dot, 1) *
                              weights.element_bytes();
   arguments.prefetch_step = min(64 * spec_.prefetch, ceil_div(turn_bytes, arguments.chunk * tiles_per_unit));
-  for_each_piece(channels.panels, tiling_.channel_block, [&](Range panels) {
+  task.for_each_piece(channels.panels, tiling_.channel_block, [&](const Interval& panels) {
     arguments.panels = panels;
     if (tiling_.fetches_next_block) {
       arguments.prefetches = pace(ahead, units * tiles_per_unit * channels.groups.size() * panels.size());
@@ -150,10 +153,10 @@ void Contraction::add_calls(ContractArguments arguments, const Extent& units, co
 // Gives each region its share of the tiles, and makes the kernel prefetch enough lines a turn.
 std::vector<Prefetch> Contraction::pace(const Regions& regions, const Extent& all_tiles) {
   constexpr int64_t kMostLines = 3;
-  const int64_t tiles = all_tiles.is_fixed() ? all_tiles.fixed() : 0;
+  const int64_t tiles = all_tiles.is_fixed() && spec_.depth.is_fixed() ? all_tiles.fixed() : 0;
   const int64_t bytes = total_bytes(regions);
   const int64_t turns = spec_.plane_taps * spec_.slide.rows.size * spec_.slide.columns.size *
-                        std::max<int64_t>(1, spec_.depth / (int64_t{spec_.unroll} * spec_.run()));
+                        std::max<int64_t>(1, spec_.depth.typical() / (int64_t{spec_.unroll} * spec_.run()));
   if (bytes == 0 || tiles * turns == 0) return {};
   const int64_t step = std::min(64 * kMostLines, ceil_div(bytes, tiles * turns));
   spec_.stream = std::max(spec_.stream, static_cast<int>(ceil_div(step, 64)));

@@ -29,7 +29,7 @@ Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec,
 // The part of the output channels that one call computes.
 struct Channels {
   Range groups;
-  Range panels;
+  Interval panels;
 };
 
 class Contraction {

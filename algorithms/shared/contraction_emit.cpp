@@ -21,13 +21,13 @@ struct Panel {
   const ContractArguments& arguments;  // these two are of the whole call
   const Stream& stream;
   Index first_channel;
-  std::vector<int> lanes;  // of each vector of results
-  int64_t vectors = 0;     // of sums
+  std::vector<LaneCount> lanes;  // of each vector of results
+  int64_t vectors = 0;           // of sums
   Address weights;
-  int64_t plane_step = 0;  // these four are strides of the weights
-  int64_t row_step = 0;
-  int64_t column_step = 0;
-  int64_t depth_step = 0;
+  Extent plane_step;  // these four are strides of the weights
+  Extent row_step;
+  Extent column_step;
+  Extent depth_step;
   Variable ahead;  // the next weights to prefetch
 };
 
@@ -50,7 +50,8 @@ class Tile {
     std::vector<Variable> all;
     for (const std::vector<Variable>& vector : sums_) all.insert(all.end(), vector.begin(), vector.end());
     const int64_t taps = spec.plane_taps * spec.slide.rows.size * spec.slide.columns.size;
-    long_sums_.emplace(k, all, spec.dot > 0 ? 0 : taps * spec.depth / spec.spread, kLongestSum);
+    long_sums_.emplace(k, all, spec.dot > 0 ? 0 : (taps * min(spec.depth, kMaxElements) / spec.spread).most(),
+                       kLongestSum);
   }
 
   // Adds one tap, over all input channels, to these pixels.
@@ -59,14 +60,28 @@ class Tile {
       add_corrections({weights.ir, weights.pointer, k_.memory_type(DType::kInt32)}, pixels);
       weights = weights + spec_.dot * panel_.depth_step;
     }
-    if (spec_.depth <= std::max(spec_.unroll, 4) * spec_.run())
-      return add_channels(input, weights, spec_.depth, pixels);
+    if (spec_.depth.most() <= std::max(spec_.unroll, 4) * spec_.run() && spec_.depth.is_fixed())
+      return add_channels(input, weights, spec_.depth.fixed(), pixels);
     const Variable from = k_.variable(input.pointer);
     const Variable by = k_.variable(weights.pointer);
+    if (!spec_.depth.is_fixed() || !panel_.depth_step.is_fixed()) {
+      const auto add_turns = [&](const Extent& turns, int64_t channels) {
+        const Index input_step = k_.index(channels * spec_.input.channel.step);
+        const Index weights_step = k_.index(channels * panel_.depth_step);
+        k_.repeat(turns, [&](Index) {
+          add_channels(input.with(from.get()), weights.with(by.get()), channels, pixels);
+          from.set((input.with(from.get()) + input_step).pointer);
+          by.set((weights.with(by.get()) + weights_step).pointer);
+        });
+      };
+      if (spec_.input.channel.block > 0) return add_channels(input, weights, spec_.depth.fixed(), pixels);
+      add_turns(spec_.depth / whole_turn(), whole_turn());
+      return add_turns(spec_.depth % whole_turn(), 1);
+    }
     const auto add_run = [&](int64_t depth) {
       const int64_t turn = std::min(whole_turn(), depth);
       if (depth == 0) return;
-      k_.advance(by, turn * panel_.depth_step * weights.element_bytes(), depth / turn, [&] {
+      k_.advance(by, turn * panel_.depth_step.fixed() * weights.element_bytes(), depth / turn, [&] {
         const Address at = input.with(from.get());
         add_channels(at, weights.with(by.get()), turn, pixels);
         from.set((at + turn * spec_.input.channel.step).pointer);
@@ -76,14 +91,14 @@ class Tile {
       by.set((weights.with(by.get()) + depth % turn * panel_.depth_step).pointer);
     };
     const int block = spec_.input.channel.block;
-    if (block == 0) return add_run(spec_.depth);
+    if (block == 0) return add_run(spec_.depth.fixed());
     k_.repeat(spec_.depth / block, [&](Index) {
       if (spec_.input.look_ahead)
         prefetch_pixels(k_, input.with(from.get()) + pixels.end * pixel_step_, pixel_step_, pixels.size());
       add_run(block);
       from.set((input.with(from.get()) + (spec_.input.channel.block_step - block)).pointer);
     });
-    add_run(spec_.depth % block);
+    add_run(spec_.depth.fixed() % block);
   }
 
   // Adds one row of the window. Taps that reach the same pixels share a loop.
@@ -97,7 +112,7 @@ class Tile {
     for (int64_t tap = 0, end = 0; std::cmp_less(tap, inside.size()); tap = end) {
       while (std::cmp_less(end, inside.size()) && inside[end] == inside[tap]) ++end;
       if (inside[tap].empty()) continue;
-      if ((end - tap) * spec_.depth > kSpelledOutSteps * spec_.run()) {
+      if ((end - tap) * spec_.depth.fixed() > kSpelledOutSteps * spec_.run()) {
         k_.loop({tap, end}, [&](Index at) { add(at, inside[tap]); });
       } else {
         for (int64_t at = tap; at < end; ++at) add(k_.index(at), inside[tap]);
@@ -122,7 +137,28 @@ class Tile {
 
  private:
   // The input channels of one turn of the innermost loop.
-  int64_t whole_turn() const { return int64_t{spec_.unroll} * spec_.run(); }
+  int64_t whole_turn() const { return reads_across() ? k_.lanes() : int64_t{spec_.unroll} * spec_.run(); }
+
+  // Whether the weights lie along the depth, as the keys of attention do.
+  bool reads_across() const {
+    return !spec_.packed && spec_.dot == 0 && panel_.depth_step == 1 && spec_.weights.channel.has_gaps();
+  }
+
+  // Each vector's weights are transposed in registers, a square at a time.
+  void add_squares(Address input, Address weights, int count, Range pixels) {
+    const Stride& channel = spec_.weights.channel;
+    for (int64_t v = 0; std::cmp_less(v, sums_.size()); ++v) {
+      const Values square =
+          load_pixels(k_, weights + channel.at(v * k_.lanes()), channel, panel_.lanes[v], {1}, count);
+      for (int c = 0; c < count; ++c) {
+        const Value factors = convert(k_, square[c], spec_.weights.dtype, DType::kFloat32);
+        for (int64_t p = pixels.begin; p < pixels.end; ++p) {
+          const Value data = load_input(input + (spec_.input.channel.at(c) + p * pixel_step_));
+          sums_[v][p].set(k_.fma(data, factors, sums_[v][p].get()));
+        }
+      }
+    }
+  }
 
   void add_corrections(Address corrections, Range pixels) {
     for (size_t v = 0; v < sums_.size(); ++v) {
@@ -136,7 +172,8 @@ class Tile {
     if (count == whole_turn() && spec_.prefetch > 0)
       prefetch_and_advance(k_, panel_.ahead, spec_.prefetch, prefetch_step_);
     if (count >= whole_turn() || count == spec_.depth) panel_.stream.turn();
-    for (int64_t c = 0; c < count; c += spec_.run()) {
+    if (reads_across()) add_squares(input, weights, static_cast<int>(count), pixels);
+    for (int64_t c = 0; !reads_across() && c < count; c += spec_.run()) {
       add_channel(input + spec_.input.channel.at(c), weights + c * panel_.depth_step, pixels);
     }
     long_sums_->added(count / spec_.spread);
@@ -191,12 +228,11 @@ class Tile {
 };
 
 Panel make_panel(Builder& k, const ContractSpec& spec, const ContractArguments& arguments,
-                 const Stream& stream, Address weights, Index number, int64_t channels) {
-  const int64_t full_width = int64_t{spec.vectors} * k.lanes();
-  Panel panel{arguments, stream, number * full_width};
-  for (int64_t c = 0; c < channels; c += k.lanes()) {
-    panel.lanes.push_back(static_cast<int>(std::min<int64_t>(k.lanes(), channels - c)));
-  }
+                 const Stream& stream, Address weights, Index first_channel, const LaneCount& count) {
+  const int64_t channels = count.most;
+  Panel panel{arguments, stream, first_channel};
+  for (int c = 0; c < channels; c += k.lanes())
+    panel.lanes.push_back(count.varying ? count : std::min(k.lanes(), count.most - c));
   panel.vectors = ceil_div(channels * spec.spread, k.lanes());
   if (spec.packed) {
     panel.depth_step = round_up(channels, k.lanes() / spec.spread);
@@ -207,8 +243,8 @@ Panel make_panel(Builder& k, const ContractSpec& spec, const ContractArguments& 
     panel.weights = weights + panel.first_channel * (taps * spec.packed_depth());
   } else {
     panel.depth_step = spec.weights_depth;
-    panel.column_step = spec.weights.pixel.fixed();
-    panel.row_step = spec.weights.row.fixed();
+    panel.column_step = spec.weights.pixel;
+    panel.row_step = spec.weights.row;
     panel.plane_step = spec.weights_plane;
     panel.weights = weights + panel.first_channel * spec.weights.channel.step;
   }
@@ -221,9 +257,9 @@ Panel make_panel(Builder& k, const ContractSpec& spec, const ContractArguments& 
 // hardware to follow. This asks for what the tile below will be the first to read.
 void look_down(Builder& k, const ContractSpec& spec, Address corner, Index first_row, int pixels) {
   const WindowAxis& rows = spec.slide.rows;
-  if (!spec.input.look_ahead || spec.input.pixel != 1 || spec.depth > 4 || rows.stride > 4) return;
+  if (!spec.input.look_ahead || spec.input.pixel != 1 || spec.depth.fixed() > 4 || rows.stride > 4) return;
   const Address below = corner + (first_row + ((rows.size - 1) * rows.dilation + 1)) * spec.input.row;
-  for (int64_t c = 0; c < spec.depth; ++c) {
+  for (int64_t c = 0; c < spec.depth.fixed(); ++c) {
     for (int64_t row = 0; row < rows.stride; ++row) {
       for (int64_t x = 0; x < pixels * spec.slide.columns.stride; x += 64 / corner.element_bytes())
         k.prefetch(below + (spec.input.channel.at(c) + row * spec.input.row + x));
@@ -285,6 +321,21 @@ void emit_line(Builder& k, const ContractSpec& spec, const Panel& panel, Address
   }
 }
 
+// Runs body(first channel, channels). Where those vary, what whole panels leave goes a vector at a time.
+void for_each_panel(Builder& k, const ContractSpec& spec, const Interval& panels,
+                    llvm::function_ref<void(Index, const LaneCount&)> body) {
+  const int width = spec.vectors * k.lanes();
+  if (spec.channels.is_fixed())
+    return for_each_block(k, panels, spec.channels.fixed(), width,
+                          [&](Index number, int count) { body(number * width, count); });
+  const Index whole = k.index(spec.channels / width);
+  const Index end = min(k.index(panels.end) * width, k.index(spec.channels));
+  k.loop(k.index(panels.begin), min(k.index(panels.end), whole),
+         [&](Index number) { body(number * width, width); });
+  k.loop(whole * width, end, k.index(k.lanes()),
+         [&](Index first) { body(first, {k.lanes(), min(end - first, k.index(k.lanes()))}); });
+}
+
 void emit_contraction(Builder& k, const ContractSpec& spec) {
   const size_t finished = spec.finish.operands.size();
   const auto arguments =
@@ -305,12 +356,12 @@ void emit_contraction(Builder& k, const ContractSpec& spec) {
       const Address group_input = input + group * arguments.group_steps.input;
       const Address group_weights = weights + group * arguments.group_steps.weights;
       const Finisher group_out = out.at_group(group, arguments.group_steps.finish);
-      const auto emit_panel = [&](Index number, int64_t channels) {
-        const Panel panel = make_panel(k, spec, arguments, stream, group_weights, number, channels);
+      const auto emit_panel = [&](Index first_channel, const LaneCount& channels) {
+        const Panel panel = make_panel(k, spec, arguments, stream, group_weights, first_channel, channels);
         if (!spec.windowed) return emit_line(k, spec, panel, group_input, group_out, spans);
         k.loop(begin, end, [&](Index row) { emit_row(k, spec, panel, group_input, group_out, row); });
       };
-      for_each_block(k, arguments.panels, spec.channels, spec.vectors * k.lanes(), emit_panel);
+      for_each_panel(k, spec, arguments.panels, emit_panel);
     });
   });
 }

@@ -21,17 +21,17 @@ struct ContractSpec {
   Slide slide;
   std::vector<int> widths;
 
-  int64_t depth = 0;     // input channels of a group
-  int64_t channels = 0;  // output channels of a group
+  Extent depth;     // input channels of a group
+  Extent channels;  // output channels of a group
   Access input;
 
   // Packed weights lie as [panel][plane][row][column][depth][the panel's channels, in whole vectors].
   bool packed = true;
   int64_t plane_taps = 1;
-  // Otherwise `weights` has their strides by tap row, tap column and output channel.
+  // Otherwise `weights` has their strides by tap row, tap column and output channel, and the counts may vary.
   Access weights;
-  int64_t weights_plane = 0;
-  int64_t weights_depth = 0;
+  Extent weights_plane;
+  Extent weights_depth;
 
   Finish finish;
   int pixels = 1;
@@ -53,7 +53,7 @@ struct ContractSpec {
   // The input channels that one multiplication covers.
   int run() const { return std::max(spread, dot); }
   // Of one tap's packed weights.
-  int64_t packed_depth() const { return depth + (flips ? dot : 0); }
+  int64_t packed_depth() const { return depth.fixed() + (flips ? dot : 0); }
 
   auto fields() {
     return std::tie(windowed, slide, widths, depth, channels, input, packed, plane_taps, weights,

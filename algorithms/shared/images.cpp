@@ -11,7 +11,7 @@ Images images_of(const Bound& tensor) {
           Access{tensor.type.dtype, step(rank - 2), step(rank - 1), tensor.stride(1)}};
 }
 
-Regions Images::regions(int64_t image, Range rows, Range columns, int64_t channels) const {
+Regions Images::regions(const Extent& image, Range rows, Range columns, int64_t channels) const {
   std::vector<Run> box = runs_of(access.channel, channels);
   box.insert(box.end(), {{rows.size(), access.row}, {columns.size(), access.pixel}});
   return regions_of(at(image, 0, rows.begin) + columns.begin * access.pixel, box);
@@ -59,7 +59,7 @@ SlideStart slide_start(const Sliding& sliding, const Strip& strip) {
                    {strip.rows, strip.input_mask, strip.input_shift, taps.size()},
                    taps.begin};
   for (const Images& images : sliding.finish)
-    start.finish.push_back(images.at(image, plane, start.finish.empty() ? strip.result_shift : 0));
+    start.finish.push_back(images.at(image, plane, start.finish.empty() ? strip.result_shift : Extent()));
   return start;
 }
 

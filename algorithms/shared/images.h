@@ -19,7 +19,7 @@ struct Images {
     return origin + (image * batch_step + plane * plane_step + row * access.row);
   }
   // All channels of some pixels of an image's first plane.
-  Regions regions(int64_t image, Range rows, Range columns, int64_t channels) const;
+  Regions regions(const Extent& image, Range rows, Range columns, int64_t channels) const;
 };
 
 Images images_of(const Bound& tensor);

@@ -14,7 +14,7 @@ std::vector<int> loop_order(const Space& space) {
   const auto reach = [&](int axis) {
     const Stride& stride = space.operands[space.lead].strides[axis];
     if (stride.step == 0) return std::numeric_limits<int64_t>::max();
-    return std::abs((stride.block > 0 ? stride.block_step : stride.step).fixed());
+    return std::abs((stride.block > 0 ? stride.block_step : stride.step).typical());
   };
   std::vector<int> order(space.extents.size());
   std::iota(order.begin(), order.end(), 0);
@@ -41,8 +41,11 @@ int split_axis(const Space& space, int64_t parts) {
   double best_balance = 0;
   for (const int axis : order) {
     if (space.reduced[axis]) continue;
-    const int64_t pieces = ceil_div(space.extents[axis], grain(space, axis));
-    const double balance = static_cast<double>(pieces) / static_cast<double>(round_up(pieces, parts));
+    const Extent& extent = space.extents[axis];
+    const int64_t pieces = std::max<int64_t>(1, ceil_div(extent.typical(), grain(space, axis)));
+    // An extent that varies is often far below its typical value.
+    const int64_t dealt = extent.is_fixed() ? round_up(pieces, parts) : pieces + 4 * (parts - 1);
+    const double balance = static_cast<double>(pieces) / static_cast<double>(dealt);
     if (balance > 0.85) return axis;
     if (balance > best_balance) std::tie(best, best_balance) = std::pair(axis, balance);
   }
@@ -77,15 +80,31 @@ Extent Box::offset_in(const Space::Operand& operand) const {
   return offset;
 }
 
+Space flattened(Space space) {
+  if (space.extents.is_fixed()) return space;
+  const auto axis_of = [&](int number) {
+    NestAxis axis{space.extents[number], space.reduced[number]};
+    for (const Space::Operand& operand : space.operands) axis.strides.push_back(operand.strides[number]);
+    return axis;
+  };
+  int outer = -1;
+  for (const int axis : loop_order(space)) {
+    if (space.extents[axis] == 1) continue;
+    if (outer >= 0 && continues(axis_of(outer), axis_of(axis)))
+      space.extents[axis] *= std::exchange(space.extents[outer], 1);
+    outer = axis;
+  }
+  return space;
+}
+
 Box share_of(const Space& space, Share share) {
-  Box box{Shape(space.extents.size()), space.extents};
+  Box box{Extents(space.extents.size()), space.extents};
   const int axis = split_axis(space, share.parts);
-  if (axis < 0) return share.part == 0 ? box : Box{{0}, {0}};
+  if (axis < 0 || share.parts == 1) return share.part == 0 ? box : Box{{0}, {0}};
   const int64_t unit = grain(space, axis);
-  const Range pieces = share.of(ceil_div(space.extents[axis], unit));
+  const Interval pieces = share.of(ceil_div(space.extents[axis], unit));
   box.start[axis] = pieces.begin * unit;
-  box.extents[axis] =
-      std::max<int64_t>(0, std::min(space.extents[axis], pieces.end * unit) - box.start[axis]);
+  box.extents[axis] = max(0, min(space.extents[axis], pieces.end * unit) - box.start[axis]);
   return box;
 }
 

@@ -14,7 +14,7 @@ struct Space {
     Bound bound;  // for a position, only its `strides` count
     std::vector<Stride> strides;
   };
-  Shape extents;
+  Extents extents;
   std::vector<bool> reduced;
   std::vector<Operand> operands;
   int lead = 0;  // the operand whose order in memory the loops follow
@@ -23,13 +23,15 @@ struct Space {
 Space::Operand strided(const Bound& bound);
 
 struct Box {
-  Shape start;
-  Shape extents;
+  Extents start;
+  Extents extents;
 
-  bool empty() const { return std::ranges::find(extents, 0) != extents.end(); }
+  bool empty() const { return std::ranges::count(extents, Extent(0)) > 0; }
   Extent offset_in(const Space::Operand& operand) const;
 };
 
+// With neighbouring axes merged, where extents vary: a single one may turn out too short to share.
+Space flattened(Space space);
 Box share_of(const Space& space, Share share);
 
 // Whether an input that lies across the lead's order is read in tiles, and where the loop along it goes.

@@ -49,14 +49,14 @@ Bound StepBuilder::in_memory(const Bound& operand, const Layout& layout) {
   const auto fill = [number, placement](std::span<const Tensor> operands, std::byte* packed) {
     scatter_into(operands[number], placement, packed);
   };
-  const size_t bytes = span_of(shape, placement) * size_of(operand.type.dtype);
+  const size_t bytes = span_of(shape, placement).fixed() * size_of(operand.type.dtype);
   const std::string key = fmt::format("{} in {}", number, to_string(packed_layout));
   return {operand.type, geometry_of(shape, placement),
           add_packing({bytes, fill, false, key}, operand.type.dtype)};
 }
 
-Pointer StepBuilder::add_scratch(int64_t elements, DType dtype) {
-  Pointer start{Pointer::Space::kScratch, 0, dtype, static_cast<int64_t>(code_.scratch_bytes)};
+Pointer StepBuilder::add_scratch(const Extent& elements, DType dtype) {
+  Pointer start{Pointer::Space::kScratch, 0, dtype, code_.scratch_bytes};
   code_.scratch_bytes += round_up(elements * start.element_bytes(), 64);
   return start;
 }
@@ -78,6 +78,14 @@ StepCode StepBuilder::finish(std::vector<Task> tasks) && {
   }
   code_.tasks = std::move(tasks);
   return std::move(code_);
+}
+
+void for_each_share_of_rows(const Extent& images, const Extent& height, Share share, Task& task,
+                            const std::function<void(const Extent&, const Interval&)>& visit) {
+  if (images.is_fixed() || !height.is_fixed())
+    return task.for_each_line(share.of(images * height), height, visit);
+  const Interval rows = share.of(height);
+  if (rows.size() != 0) task.loop({0, images}, [&](const Extent& image) { visit(image, rows); });
 }
 
 void StageCode::add_strip(const Strip& /*strip*/, Task& /*task*/) {

@@ -41,7 +41,7 @@ class StepBuilder {
   Bound add_table(const Tensor& table, const std::string& key);
   // The operand itself, or, for a constant, a packed copy in `layout`.
   Bound in_memory(const Bound& operand, const Layout& layout);
-  Pointer add_scratch(int64_t elements, DType dtype);
+  Pointer add_scratch(const Extent& elements, DType dtype);
 
   // Drops empty tasks, and the kernels that repeat another or that nothing calls.
   StepCode finish(std::vector<Task> tasks) &&;
@@ -69,11 +69,16 @@ struct Strip {
   Interval rows;
   // Where scratch memory keeps rows. The result's row r lies at r + result_shift, and the first input's at
   // (r + input_shift) & input_mask; only a window of several rows meets a mask.
-  int64_t input_shift = 0;
+  Extent input_shift;
   int64_t input_mask = -1;
-  int64_t result_shift = 0;
+  Extent result_shift;
   Regions ahead;  // what the next strip reads from memory
 };
+
+// Visits (image, rows) for a share of the rows of all images. Where only their number varies, it is a share
+// of each, so that the rows are fixed.
+void for_each_share_of_rows(const Extent& images, const Extent& height, Share share, Task& task,
+                            const std::function<void(const Extent&, const Interval&)>& visit);
 
 // Writes the calls that compute parts of one stage.
 class StageCode {

@@ -75,6 +75,7 @@ void note_elementwise(StageFacts& facts, const Workload& workload) {
   facts.run = type.elements();
   if (type.rank() > 1) facts.rows = type.shape[type.rank() - 2];
   const auto* map = std::get_if<op::Map>(&workload.stages[0].op);
+  if (map == nullptr && workload.operands.empty()) return;
   if (map == nullptr) {  // a lookup reads lane by lane along an axis that it changes
     const Operand& source = workload.operands[workload.stages[0].inputs[0]];
     const bool whole_vectors = axis >= 0 && source.type.rank() == type.rank() &&
@@ -117,6 +118,11 @@ StageFacts facts_of_stage(const Workload& workload) {
     if (i == 1) std::tie(facts.packed, facts.weights_type) = std::pair(operand.constant, operand.type.dtype);
   }
   const auto operand = [&](int i) -> const Operand& { return workload.operands[stage.inputs[i]]; };
+  for (size_t axis = 0; !stage.inputs.empty() && axis < operand(0).varying.size(); ++axis) {
+    if (!operand(0).varying[axis].is_fixed()) facts.input[axis] = -1;
+  }
+  facts.pixels_vary = !stage.varying.empty();
+  facts.width_varies = facts.pixels_vary && !stage.varying.back().is_fixed();
   if (const auto* conv = std::get_if<op::Conv>(&stage.op)) {
     note_window(facts, conv->window, operand(0), workload);
     note_conv(facts, *conv, operand(1));

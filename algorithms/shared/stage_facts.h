@@ -21,8 +21,10 @@ std::array<T, 3> spatial_extents(const std::vector<T>& shape) {
 }
 
 struct StageFacts {
-  Shape input;
+  Shape input;  // -1 where it varies
   Window3 window;
+  bool pixels_vary = false;
+  bool width_varies = false;
   bool windowed = false;  // tiles stay within rows
   int64_t images = 1;
   int64_t rows = 1;

@@ -108,7 +108,7 @@ double line_cycles(const TaskShare& task, const Tiling& s, double pixels, double
   const double multiplications = instructions_of(s.dot, task.target).second;
   const bool widens_data = s.dot > 0 && data_bytes * s.dot < 4;
   const auto panel = [&](double vectors) {
-    const double weight_loads = vectors * (task.facts.weights_across ? 1.5 * task.target.lanes : 1);
+    const double weight_loads = vectors * (task.facts.weights_across ? 4 + rows : 1);
     const double prefetches = s.prefetch + (s.fetches_next_block ? 0.3 : 0);
     const double loads =
         rows * (s.dot > 1 && task.facts.input_across ? 2 * s.dot : 1) + weight_loads + prefetches / s.unroll;

@@ -58,6 +58,10 @@ std::string why_illegal(const WorkloadStage& stage, const StageSchedule& schedul
                        schedule[kTileWidth]);
   if (schedule[kDot] != 0 && (schedule[kDot] != 2 || !takes_words(stage, schedule)))
     return "this tile cannot be multiplied in those types";
+  const Operand* data = stage.operand(0);
+  if (data != nullptr && data->type.shape[1] < kLeastDepth && !data->varying.empty() &&
+      !Extents(data->varying.begin() + 1, data->varying.end()).is_fixed())
+    return "so few channels need an image of a fixed size";
   return why_illegal_tiling(stage, schedule, target);
 }
 
@@ -80,11 +84,12 @@ std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& f
     return seeds;
   // Of the tile sizes that cover an axis with as many tiles, only the smallest is worth anything.
   const auto is_tight = [](int64_t extent, int tile) { return even_width(extent, tile) == tile; };
+  const bool image_varies = std::count(facts.input.begin() + 2, facts.input.end(), -1) > 0;
   const bool square = facts.rows == facts.width && facts.window[1] == facts.window[2];
   const Limits& limits = stage.as<op::Conv>()->limits;
   const auto is_wanted = [&](int h, int w) {
     if (may_round(stage.op())) return h == limits.tile_h && w == limits.tile_w;
-    return (!square || h <= w) && is_tight(facts.rows, h) && is_tight(facts.width, w);
+    return (!square || h <= w) && is_tight(facts.rows, h) && (image_varies || is_tight(facts.width, w));
   };
   for (int h = 1; h < kMaxWinogradPoints; ++h) {
     for (int w = 1; w < kMaxWinogradPoints; ++w) {
@@ -119,6 +124,7 @@ const Algorithm& algorithm() {
       .name = "winograd",
       .knobs = {&kPixels, &kVectors, &kSpread, &kUnroll, &kPrefetch, &kLookahead, &kTileHeight, &kTileWidth,
                 &kPixelBlock, &kPanelBlock, &kDot},
+      .packing_knobs = {&kVectors, &kSpread, &kTileHeight, &kTileWidth, &kPanelBlock, &kDot},
       .split = Algorithm::Split::kPixelsAndChannels,
       .computes = computes,
       .why_illegal = why_illegal,

@@ -24,7 +24,7 @@ struct TilePlace {
 
 void for_each_tile(Builder& k, const Tiles& tiles, const Arguments& arguments, Address scratch,
                    llvm::function_ref<void(const TilePlace&)> body) {
-  const int64_t across = ceil_div(tiles.slide.width.fixed(), tiles.tile_w);
+  const Extent across = ceil_div(tiles.slide.width, tiles.tile_w);
   const Index first = k.index(arguments.tiles.begin);
   k.loop(first, k.index(arguments.tiles.end), [&](Index tile) {
     body({k.index(arguments.slide.rows.begin) + tile / across * tiles.tile_h, tile % across,
@@ -80,6 +80,7 @@ void InputSpec::emit(Builder& k) const {
   const Address image = k.address(arguments.images[0], input.dtype);
   const Address scratch = k.address(arguments.scratch, transformed);
   const int64_t patch_rows = columns_of(tiles.vertical);
+  const int64_t patch_columns = columns_of(tiles.horizontal);
   const int64_t across = rows_of(tiles.horizontal);
   const int64_t line = across * k.lanes();
   const int64_t tile_stride = tiles.tile_w * slide.columns.stride;
@@ -87,7 +88,7 @@ void InputSpec::emit(Builder& k) const {
   const Index position_step = k.index(arguments.position_step);
   const Index row_step = position_step * across;
   const auto inside = [&](int64_t column) {
-    return steps_inside(column * tile_stride - slide.columns.pad, 1, columns_of(tiles.horizontal),
+    return steps_inside(column * tile_stride - slide.columns.pad, 1, patch_columns,
                         slide.input_width.fixed());
   };
 
@@ -108,20 +109,45 @@ void InputSpec::emit(Builder& k) const {
 
     for_each_vector(k, tiles, arguments, [&](Index channel, int lanes) {
       const Address patch = corner + offset_of(input.channel, channel);
-      by_column(k, tile.column, 0, ceil_div(slide.width.fixed(), tiles.tile_w), inside, [&](Range columns) {
+      const auto for_each_row = [&](llvm::function_ref<Values(Address)> load_row) {
         k.loop(begin, end, [&](Index row) {
-          const Address from =
-              patch + ring_row(arguments.slide, top + row) * input.row + columns.begin * input.pixel;
+          const Values values = load_row(patch + ring_row(arguments.slide, top + row) * input.row);
+          transform_to(k, tiles.horizontal, values, half_done + row * line, k.index(k.lanes()));
+        });
+      };
+      const auto read = [&](Range columns) {
+        for_each_row([&](Address start) {
+          const Address from = start + columns.begin * input.pixel;
           Values values =
               load_pixels(k, from, input.channel, lanes, {input.pixel}, static_cast<int>(columns.size()));
           for (Value& value : values) value = convert(k, value, input.dtype, kComputed);
           if (input.look_ahead)
             prefetch_pixels(k, from + columns.size() * input.pixel, input.pixel, tile_stride);
           values.insert(values.begin(), columns.begin, nullptr);
-          values.resize(columns_of(tiles.horizontal));
-          transform_to(k, tiles.horizontal, values, half_done + row * line, k.index(k.lanes()));
+          values.resize(patch_columns);
+          return values;
         });
-      });
+      };
+      const Index left = tile.column * tile_stride - slide.columns.pad;
+      // Each column that lies outside reads the nearest one inside, and is then cleared.
+      const auto read_at_border = [&] {
+        for_each_row([&](Address start) {
+          Values values;
+          for (int64_t column = 0; column < patch_columns; ++column) {
+            const Index nearest = min(max(left + column, zero), k.index(slide.input_width - 1)) - left;
+            const Value value = convert(k, load(k, start + nearest * input.pixel, input.channel, lanes),
+                                        input.dtype, kComputed);
+            values.push_back(k.ir().CreateSelect(nearest.equals(column), value, k.splat(0)));
+          }
+          return values;
+        });
+      };
+      if (slide.width.is_fixed() && slide.input_width.is_fixed()) {
+        by_column(k, tile.column, 0, ceil_div(slide.width.fixed(), tiles.tile_w), inside, read);
+      } else {
+        k.when(min(left, k.index(slide.input_width - patch_columns) - left) < 0, read_at_border,
+               [&] { read({0, patch_columns}); });
+      }
       k.repeat(across, [&](Index position) {
         const Values values = load_line(k, half_done + position * k.lanes(), line, patch_rows);
         const Address to = tile.scratch + channel + position * position_step;
@@ -157,18 +183,35 @@ void OutputSpec::emit(Builder& k) const {
         transform_to(k, tiles.vertical, values, half_done + position * k.lanes(), k.index(line));
       });
       const Finisher patch = corner.at_channel(channel);
-      by_column(k, tile.column, 0, ceil_div(tiles.slide.width.fixed(), tiles.tile_w), inside,
-                [&](Range columns) {
-                  k.loop(rows.constant(0), rows, [&](Index row) {
-                    Values values;
-                    apply_matrix(k, {tiles.horizontal.begin(), tiles.horizontal.begin() + columns.size()},
-                                 load_line(k, half_done + row * line, k.lanes(), across),
-                                 [&](Value value) { values.push_back(value); });
-                    const Finisher line_out = patch.at_row(row);
-                    line_out.store(values, lanes);
-                    line_out.look_ahead(tiles.tile_w, tiles.tile_w);
-                  });
-                });
+      const auto for_each_row = [&](int64_t columns,
+                                    llvm::function_ref<void(const Finisher&, const Values&)> write_row) {
+        k.loop(rows.constant(0), rows, [&](Index row) {
+          Values values;
+          apply_matrix(k, {tiles.horizontal.begin(), tiles.horizontal.begin() + columns},
+                       load_line(k, half_done + row * line, k.lanes(), across),
+                       [&](Value value) { values.push_back(value); });
+          write_row(patch.at_row(row), values);
+        });
+      };
+      const auto write = [&](Range columns) {
+        for_each_row(columns.size(), [&](const Finisher& line_out, const Values& values) {
+          line_out.store(values, lanes);
+          line_out.look_ahead(tiles.tile_w, tiles.tile_w);
+        });
+      };
+      if (tiles.slide.width.is_fixed())
+        return by_column(k, tile.column, 0, ceil_div(tiles.slide.width.fixed(), tiles.tile_w), inside, write);
+      const Index room = k.index(tiles.slide.width) - tile.column * tiles.tile_w;
+      const auto write_at_border = [&] {
+        const Address parked = k.stack_floats(int64_t{tiles.tile_w} * k.lanes());
+        for_each_row(tiles.tile_w, [&](const Finisher& line_out, const Values& values) {
+          store_pixels(k, values, parked, {1}, k.lanes(), k.lanes());
+          k.loop(k.zero(), room, [&](Index x) {
+            line_out.at_pixel(x).store(Values{load(k, parked + x * k.lanes())}, lanes);
+          });
+        });
+      };
+      k.when(room < tiles.tile_w, write_at_border, [&] { write({0, tiles.tile_w}); });
     });
   });
 }

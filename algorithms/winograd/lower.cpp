@@ -15,8 +15,8 @@ namespace {
 int64_t in_a_line(DType dtype) { return 64 / static_cast<int64_t>(size_of(dtype)); }
 
 // An odd number of cache lines, so that successive rows fall into different sets.
-int64_t odd_lines(int64_t elements, DType dtype) {
-  return (ceil_div(elements, in_a_line(dtype)) | 1) * in_a_line(dtype);
+Extent odd_lines(const Extent& elements, DType dtype) {
+  return (ceil_div(elements, in_a_line(dtype)) / 2 * 2 + 1) * in_a_line(dtype);
 }
 
 int64_t tile_step(int64_t channels, int lanes, DType dtype) {
@@ -74,19 +74,25 @@ class WinogradCode : public StageCode {
 
     most_tiles_ = batch_ * tiles_in(height_);
     if (tiling_.pixel_block > 0) {
-      most_tiles_ = std::min(most_tiles_, int64_t{tiling_.pixel_block} * tiling_.pixels);
+      most_tiles_ = min(most_tiles_, int64_t{tiling_.pixel_block} * tiling_.pixels);
     }
     transformed_ = step.add_scratch(positions_ * odd_lines(most_tiles_ * input_step_, factors_), factors_);
     multiplied_ = step.add_scratch(positions_ * odd_lines(most_tiles_ * product_step_, kComputed), kComputed);
   }
 
   void add_share(Share pixels, Share channels, Task& task) override {
-    const Range rows{0, height_};
-    add({0, rows}, pixels.of(batch_ * tiles_in(rows.size())), channels.of(ceil_div(channels_, block_)), task);
+    const Range blocks = channels.of(ceil_div(channels_, block_));
+    const Extent tiles = tiles_in(height_);
+    // Where only the batch varies, large images go one by one, so that their pieces are fixed.
+    const int64_t piece = int64_t{tiling_.pixel_block} * tiling_.pixels;
+    if (batch_.is_fixed() || !tiles.is_fixed() || piece == 0 || tiles.fixed() < pixels.parts * piece)
+      return add({0, {0, height_}}, pixels.of(batch_ * tiles), blocks, task);
+    task.loop({0, batch_},
+              [&](const Extent& image) { add({image, {0, height_}}, pixels.of(tiles), blocks, task); });
   }
 
   void add_strip(const Strip& strip, Task& task) override {
-    add(strip, {0, tiles_in(strip.rows.fixed().size())}, {0, ceil_div(channels_, block_)}, task);
+    add(strip, {0, tiles_in(strip.rows.size())}, {0, ceil_div(channels_, block_)}, task);
   }
 
   void finish() override { products_.finish(); }
@@ -105,19 +111,20 @@ class WinogradCode : public StageCode {
     return spec;
   }
 
-  int64_t tiles_in(int64_t rows) const { return ceil_div(rows, tile_h_) * ceil_div(width_, tile_w_); }
+  Extent tiles_in(const Extent& rows) const { return ceil_div(rows, tile_h_) * ceil_div(width_, tile_w_); }
 
   // `tiles` may run on through the images after the strip's.
-  void add(const Strip& strip, Range tiles, Range blocks, Task& task) {
+  void add(const Strip& strip, const Interval& tiles, Range blocks, Task& task) {
     if (blocks.empty()) return;
-    for_each_piece(tiles, most_tiles_, [&](Range piece) {
+    task.for_each_piece(tiles, int64_t{tiling_.pixel_block} * tiling_.pixels, [&](const Interval& piece) {
       add_transforms(true, strip, piece, {0, round_up(depth_, step_.lanes())}, task);
       // While a piece multiplies, its result and the input of the next are fetched.
-      const Range next{piece.end, std::min(tiles.end, piece.end + piece.size())};
+      const Interval next{piece.end, min(tiles.end, piece.end + piece.size())};
       Regions ahead;
-      if (tiling_.fetches_next_block) {
-        ahead = result_regions(strip, piece);
-        append(ahead, next.empty() ? strip.ahead : input_regions(strip, next));
+      if (tiling_.fetches_next_block &&
+          Extents{piece.begin, next.end, strip.rows.begin, strip.rows.end, width_}.is_fixed()) {
+        ahead = result_regions(strip, piece.fixed());
+        append(ahead, next.fixed().empty() ? strip.ahead : input_regions(strip, next.fixed()));
       }
       for (int64_t block = blocks.begin; block < blocks.end; ++block) {
         const Range channels{block * block_, std::min(channels_, (block + 1) * block_)};
@@ -129,19 +136,19 @@ class WinogradCode : public StageCode {
 
   // Visits the image, rows and columns of the result that each row of these tiles covers.
   void for_each_band(const Strip& strip, Range tiles,
-                     const std::function<void(int64_t, Range, Range)>& visit) const {
-    const int64_t across = ceil_div(width_, tile_w_);
+                     const std::function<void(const Extent&, Range, Range)>& visit) const {
+    const int64_t across = ceil_div(width_.fixed(), tile_w_);
     const int64_t down = ceil_div(strip.rows.fixed().size(), tile_h_);
     for_each_line(tiles, across, [&](int64_t line, Range part) {
       const int64_t top = strip.rows.begin.fixed() + line % down * tile_h_;
-      visit(strip.image.fixed() + line / down, {top, std::min(strip.rows.end.fixed(), top + tile_h_)},
-            {part.begin * tile_w_, std::min(width_, part.end * tile_w_)});
+      visit(strip.image + line / down, {top, std::min(strip.rows.end.fixed(), top + tile_h_)},
+            {part.begin * tile_w_, std::min(width_.fixed(), part.end * tile_w_)});
     });
   }
 
   Regions result_regions(const Strip& strip, Range tiles) const {
     Regions regions;
-    for_each_band(strip, tiles, [&](int64_t image, Range rows, Range columns) {
+    for_each_band(strip, tiles, [&](const Extent& image, Range rows, Range columns) {
       for (const Images& images : sliding_.finish) {
         if (images.access.pixel != 0) append(regions, images.regions(image, rows, columns, channels_));
       }
@@ -157,35 +164,35 @@ class WinogradCode : public StageCode {
                    std::min(extent, range.end * w.stride + lead)};
     };
     Regions regions;
-    for_each_band(strip, tiles, [&](int64_t image, Range rows, Range columns) {
+    for_each_band(strip, tiles, [&](const Extent& image, Range rows, Range columns) {
       append(regions, sliding_.input.regions(
-                          image, fresh(rows, sliding_.window[1], sliding_.input_extents[1].fixed()),
-                          fresh(columns, sliding_.window[2], sliding_.input_extents[2].fixed()), depth_));
+                          image, fresh(rows, sliding_.window[1], sliding_.input_extents[1].most()),
+                          fresh(columns, sliding_.window[2], sliding_.input_extents[2].most()), depth_));
     });
     return regions;
   }
 
-  void add_transforms(bool of_input, Strip strip, Range tiles, Range channels, Task& task) const {
+  void add_transforms(bool of_input, Strip strip, const Interval& tiles, Range channels, Task& task) const {
     const int64_t step = of_input ? input_step_ : product_step_;
     const Extent first_image = strip.image;
-    Pointer scratch = (of_input ? transformed_ : multiplied_) + -channels.begin;
-    for_each_line(tiles, tiles_in(strip.rows.fixed().size()), [&](int64_t image, Range part) {
+    const Pointer scratch = (of_input ? transformed_ : multiplied_) + -channels.begin;
+    const Extent per_image = tiles_in(strip.rows.size());
+    task.for_each_line(tiles, per_image, [&](const Extent& image, const Interval& part) {
       strip.image = first_image + image;
       const SlideStart start = slide_start(sliding_, strip);
       task.call(
           of_input ? input_kernel_ : output_kernel_,
-          Arguments{.scratch = scratch,
+          Arguments{.scratch = scratch + (image * per_image + part.begin - tiles.begin) * step,
                     .images = of_input ? std::vector{start.input} : start.finish,
                     .slide = start.arguments,
                     .tiles = part,
                     .position_step = odd_lines(tiles.size() * step, scratch.dtype),
                     .tile_step = step,
                     .vectors = {channels.begin / step_.lanes(), ceil_div(channels.end, step_.lanes())}});
-      scratch = scratch + part.size() * step;
     });
   }
 
-  void add_products(int64_t tiles, Range channels, const Regions& ahead, Task& task) {
+  void add_products(const Extent& tiles, Range channels, const Regions& ahead, Task& task) {
     PerTensor<Extent> steps{odd_lines(tiles * input_step_, factors_),
                             channels.size() * depth_,
                             {odd_lines(tiles * product_step_, kComputed)}};
@@ -198,8 +205,8 @@ class WinogradCode : public StageCode {
     }
     products_.set_group_steps(std::move(steps));
     products_.add_line(std::move(pointers), tiles,
-                       {{0, positions_}, {channels.begin / panel_, ceil_div(channels.end, panel_)}}, ahead,
-                       task);
+                       {{0, positions_}, Range{channels.begin / panel_, ceil_div(channels.end, panel_)}},
+                       ahead, task);
   }
 
   StepBuilder& step_;
@@ -208,9 +215,9 @@ class WinogradCode : public StageCode {
   int tile_h_;
   int tile_w_;
   Sliding sliding_;
-  int64_t batch_ = sliding_.batch.fixed();
-  int64_t height_ = sliding_.extents[1].fixed();  // of the result
-  int64_t width_ = sliding_.extents[2].fixed();
+  Extent batch_ = sliding_.batch;
+  Extent height_ = sliding_.extents[1];  // of the result
+  Extent width_ = sliding_.extents[2];
   int64_t depth_;
   int64_t channels_;  // in whole vectors of the products
   int64_t panel_;
@@ -219,7 +226,7 @@ class WinogradCode : public StageCode {
   int64_t product_step_;
   Contraction products_;
   int64_t positions_ = 0;
-  int64_t most_tiles_ = 0;
+  Extent most_tiles_;
   int input_kernel_ = 0;
   int output_kernel_ = 0;
   Pointer weights_;

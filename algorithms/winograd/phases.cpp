@@ -40,6 +40,7 @@ class FoldedCode : public StageCode {
         rows_(conv_.window[0]),
         input_(images_of(step.in_memory(stage.inputs[0], channels_last_layout(4)))),
         shape_(stage.inputs[0].type.shape),
+        batch_(stage.result.geometry.extents[0]),
         height_(stage.result.type.shape[2]),
         tile_h_(stage.schedule[kTileHeight]) {
     const WindowAxis columns = conv_.window[1];
@@ -51,7 +52,7 @@ class FoldedCode : public StageCode {
     folded_.type = {DType::kFloat32,
                     {shape_[0], depth, shape_[2] / rows_.stride, shape_[3] / columns.stride}};
     row_step_ = depth * folded_.type.shape[3];
-    folded_.geometry = geometry_of(folded_.type.shape, {{0, 1, row_step_, depth}});
+    folded_.geometry = geometry_of(folded_.type.shape, {Shape{0, 1, row_step_, depth}});
     folded_.buffer = step.add_scratch(slots_ * row_step_, folded_.type.dtype);
     copy_kernel_ = step.add_kernel(make_kernel(row_copy(step.lanes())));
 
@@ -71,8 +72,8 @@ class FoldedCode : public StageCode {
   void add_share(Share pixels, Share channels, Task& task) override {
     const Share share{pixels.part * channels.parts + channels.part, pixels.parts * channels.parts};
     const int64_t tile_rows = ceil_div(height_, tile_h_);
-    for_each_line(share.of(shape_[0] * tile_rows), tile_rows, [&](int64_t image, Range own) {
-      add_strip({image, {own.begin * tile_h_, std::min(height_, own.end * tile_h_)}}, task);
+    for_each_share_of_rows(batch_, tile_rows, share, task, [&](const Extent& image, const Interval& own) {
+      add_strip({image, {own.begin * tile_h_, min(height_, own.end * tile_h_)}}, task);
     });
   }
 
@@ -90,9 +91,10 @@ class FoldedCode : public StageCode {
           const int64_t from =
               std::min(std::max(std::min(next * rows_.stride + phase, last_read), first_read), shape_[2] - 1);
           const Pointer to = folded_.at((next & (slots_ - 1)) * row_step_ + phase * shape_[1]);
-          task.call(copy_kernel_,
-                    map::Arguments{
-                        {to, input_.at(strip.image, 0, (from + strip.input_shift) & strip.input_mask)}, 1});
+          task.call(
+              copy_kernel_,
+              map::Arguments{
+                  {to, input_.at(strip.image, 0, (from + strip.input_shift.fixed()) & strip.input_mask)}, 1});
         }
       }
       tiles_->add_strip({strip.image, piece, 0, slots_ - 1, strip.result_shift}, task);
@@ -115,6 +117,7 @@ class FoldedCode : public StageCode {
   WindowAxis rows_;
   Images input_;
   Shape shape_;  // of the input
+  Extent batch_;
   int64_t height_;
   int64_t tile_h_;
   int64_t piece_ = 0;  // rows of the result that are computed at a time
@@ -141,7 +144,10 @@ bool folds_phases(const Window3& window, const Shape& input) {
 }
 
 std::unique_ptr<StageCode> lower(const BoundStage& stage, StepBuilder& step) {
-  if (!folds_phases(full_window(std::get<op::Conv>(stage.op).window), stage.inputs[0].type.shape))
+  const Extents& extents = stage.inputs[0].geometry.extents;
+  const bool is_fixed = stage.inputs[0].constant || Extents(extents.begin() + 1, extents.end()).is_fixed();
+  if (!is_fixed ||
+      !folds_phases(full_window(std::get<op::Conv>(stage.op).window), stage.inputs[0].type.shape))
     return lower_tiles(stage, step);
   return std::make_unique<FoldedCode>(stage, step);
 }

@@ -37,7 +37,8 @@ Platform platform_for(const Config& config, const Records& records) {
 }
 
 // The plan may have steps that selection would not offer.
-const NetworkTasks& with_steps(NetworkTasks& network, const Plan& plan, const Config& config) {
+const NetworkTasks& with_steps(NetworkTasks& network, Plan& plan, const Config& config) {
+  plan = network.at_typical_sample(std::move(plan));
   for (const Step& step : plan.steps) network.tasks().add(step.workload);
   network.tasks().set_max_inexactness(config.rounding_limit.value());
   return network;
@@ -49,7 +50,7 @@ Appraisal::Appraisal(const Model& written, const ConfigFile& file, Records known
     : model(model_for(written, file)),
       config(fitted_config(model, file, warn)),
       records(std::move(known)),
-      network(model.impl().graph, records, {}, platform_for(config, records)),
+      network(model.impl().graph, records, {}, platform_for(config, records), model.impl().open),
       traced(plan_network(
           model,
           {.config = {to_json(config), file.name}, .machine = {.threads = config.threads}, .warn = warn},

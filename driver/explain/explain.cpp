@@ -16,13 +16,15 @@ std::string algorithm_of(const Schedule& schedule) {
 }
 
 // -1 when only a pin or an edit would lead to the workload.
-int candidate_of(const Selection& selection, const Workload& workload) {
+int candidate_of(const NetworkTasks& network, const NodeAlternatives& node, const Workload& workload) {
   const std::string computation = computation_key(workload);
   const std::string layouts = layout_key(workload);
-  const std::vector<Candidate>& all = selection.candidates();
-  const auto found = std::ranges::find_if(
-      all, [&](const Candidate& one) { return one.computation == computation && one.layouts == layouts; });
-  return found == all.end() ? -1 : static_cast<int>(found - all.begin());
+  for (const auto& [number, cost] : node.plans) {
+    const Candidate& one = network.selection().candidates()[number];
+    if (one.layouts == layouts && computation_key(network.at_typical_sample(one.workload)) == computation)
+      return number;
+  }
+  return -1;
 }
 
 // Other layouts and other chains, by DP's min-marginals; and other algorithms in the same layouts. Both sides
@@ -37,7 +39,7 @@ std::optional<RunnerUp> runner_up(const Appraisal& appraisal, const Step& step, 
             appraisal.costs.of(workload, schedule).is_measured()};
   };
   const double own_ns = appraisal.costs.of(step.workload, step.schedule).charged_ns();
-  const int own = candidate_of(appraisal.network.selection(), step.workload);
+  const int own = candidate_of(appraisal.network, node, step.workload);
   double with_own = network_ns;
   for (const auto& [candidate, cost] : node.plans) {
     if (candidate != own || cost == kInfinite) continue;
@@ -45,8 +47,9 @@ std::optional<RunnerUp> runner_up(const Appraisal& appraisal, const Step& step, 
   }
   for (const auto& [candidate, cost] : node.plans) {
     if (candidate == own || cost == kInfinite) continue;
-    consider(appraisal.network.selection().candidates()[candidate].workload,
-             appraisal.prices[candidate].schedule, static_cast<double>(cost) - with_own);
+    consider(
+        appraisal.network.at_typical_sample(appraisal.network.selection().candidates()[candidate].workload),
+        appraisal.prices[candidate].schedule, static_cast<double>(cost) - with_own);
   }
   const TaskTable& tasks = appraisal.network.tasks();
   for (const Timing& timing : tasks.timings(tasks[tasks.find(step.workload)])) {

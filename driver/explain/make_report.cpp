@@ -53,7 +53,8 @@ Report make_report(const Model& model, const ConfigFile& config, const Records& 
                              network.platform().host.cpu, here));
   }
   NetworkTimer timer;
-  Testbed testbed(network, monitor, timer, in_order(model.inputs(), fill_inputs(model.inputs(), inputs)));
+  const std::vector<TensorInfo> ports = with_shapes_of(appraisal.model, inputs).inputs();
+  Testbed testbed(network, monitor, timer, in_order(ports, fill_inputs(ports, inputs)));
   const size_t first = testbed.holds_many_plans() ? 0 : configs.size() - 1;
   std::vector<CompiledPlan> plans;
   for (size_t i = first; i < configs.size(); ++i) plans.push_back(testbed.compile(configs[i].second));

@@ -20,10 +20,14 @@ struct Replay {
   double tuning_s = 0;
 };
 
+std::string typical_key(const NetworkTasks& network, const Candidate& candidate) {
+  return computation_key(network.at_typical_sample(candidate.workload));
+}
+
 Replay replay(const NetworkTasks& network, const Records& records) {
   Replay result;
   for (const Candidate& candidate : network.selection().candidates())
-    result.computations[candidate.computation];
+    result.computations[typical_key(network, candidate)];
   std::optional<int64_t> last_ms;
   records.for_each([&](const Record& record) {
     const auto found = result.computations.find(record.computation);
@@ -56,13 +60,16 @@ Cost price_at(double tuning_s, const std::vector<Improvement>& steps, const Work
 std::vector<Milestone> milestones_of(const Appraisal& appraisal) {
   const Selection& selection = appraisal.network.selection();
   const Replay replayed = replay(appraisal.network, appraisal.records);
+  std::vector<const std::vector<Improvement>*> improvements;
+  for (const Candidate& candidate : selection.candidates())
+    improvements.push_back(&replayed.computations.at(typical_key(appraisal.network, candidate)));
   std::vector<Milestone> milestones;
   for (int i = 0; replayed.tuning_s > 0 && i <= kMilestones; ++i) {
     const double tuning_s = replayed.tuning_s * i / kMilestones;
     std::vector<Price> prices;
     for (const Candidate& candidate : selection.candidates()) {
-      prices.push_back({price_at(tuning_s, replayed.computations.at(candidate.computation),
-                                 candidate.workload, appraisal.prices[prices.size()].ns)});
+      prices.push_back({price_at(tuning_s, *improvements[prices.size()], candidate.workload,
+                                 appraisal.prices[prices.size()].ns)});
     }
     milestones.push_back({tuning_s, static_cast<double>(selection.solve(prices).cost) / 1e6});
   }

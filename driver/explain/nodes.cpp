@@ -30,7 +30,7 @@ class NodeLister {
       if (concat >= 0) nodes_[of_tensor_[id]].concat = of_tensor_[concat];
     }
     for (int port = 0; port < graph_.outputs.size(); ++port) {
-      const TensorType& type = graph_[graph_.outputs[port].node].type;
+      const TensorType& type = graph_[graph_.outputs[port].node].type.typical();
       ExplainedNode output{"output", graph_.outputs[port].name, type, to_string(plain_layout(type.rank()))};
       if (trace_.outputs[port].tensor >= 0) output.inputs = {source(trace_.outputs[port])};
       add(std::move(output));
@@ -50,7 +50,7 @@ class NodeLister {
     const TensorTrace& trace = trace_.tensors[id];
     ExplainedNode result{.kind = is_kernel(node) ? "kernel" : name_of(node.op),
                          .name = node.name,
-                         .type = node.type,
+                         .type = open_type(node.type),
                          .layout = to_string(trace.layout.value_or(Layout())),
                          .step = kernel_steps_[id]};
     for (const Source& from : trace.sources) {

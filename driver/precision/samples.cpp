@@ -79,7 +79,7 @@ OutputFields::OutputFields(const Graph& graph) {
 
 Tensor OutputFields::label(const Graph& graph, NodeId id, int depth) {
   const Node& node = graph[id];
-  const TensorType type{DType::kInt32, node.type.shape};
+  const TensorType type{DType::kInt32, node.type.shape.fixed()};
   const bool joins = node.as<op::Concat>() != nullptr && depth < kDeepestConcat;
   if (joins || is_view(node.op)) {
     Tensors inputs;

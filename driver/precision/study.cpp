@@ -24,16 +24,18 @@ int form_of(const Encoding& encoding) {
 
 // Narrow weights alone only help a layer that reads each of them for a few pixels.
 bool waits_for_weights(const Node& layer) {
-  return layer.type.elements() <= 16 * layer.type.shape[depth_axis(layer)];
+  return (layer.type.elements() <= 16 * layer.type.shape[depth_axis(layer)]).always();
 }
 
 }  // namespace
 
-Study::Study(const Graph& network, const SpaceOptions& space)
+Study::Study(const Graph& network, const Graph& open, const SpaceOptions& space)
     : graph(network),
       // Without a dot product, x86 multiplies bytes quickly only where two products cannot saturate.
       byte_weights_limit(space.target.is_x86() && space.target.dot_products.empty() ? 64 : INT8_MAX) {
   const std::vector<int> uses = passes::count_uses(graph);
+  std::map<std::string_view, NodeId> open_ids;
+  for (NodeId id = 0; id < open.size(); ++id) open_ids[open[id].name] = id;
   std::map<std::pair<NodeId, int>, int> tensors;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
@@ -44,7 +46,7 @@ Study::Study(const Graph& network, const SpaceOptions& space)
     std::vector<EncodingOption> options;
     for (const Encoding& encoding : kEncodings) {
       const bool narrows_weights_alone = encoding != kFp32 && form_of(encoding) < 0;
-      if (!why_not_encoded(graph, id, encoding).empty() ||
+      if (!why_not_encoded(open, open_ids.at(node.name), encoding).empty() ||
           (narrows_weights_alone && !waits_for_weights(node)) ||
           (encoding.tile_h > 0 && space.max_inexactness == 0))
         continue;

@@ -18,8 +18,8 @@ struct StudiedLayer {
 };
 
 struct Study {
-  // Lists the options, without costs.
-  Study(const Graph& network, const SpaceOptions& space);
+  // Lists the options, without costs. `network` is `open` at fixed shapes.
+  Study(const Graph& network, const Graph& open, const SpaceOptions& space);
 
   // With an encoding for each layer.
   Precision precision_of(std::span<const Encoding> encodings) const;

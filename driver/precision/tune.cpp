@@ -95,9 +95,10 @@ class BudgetedTuning {
         pins_(take_pins(options_)),
         max_error_(options_.max_error.value_or(0)),
         samples_(model, options_.calibration),
+        fixed_(fixed_at(model.impl().graph, model.impl().dimensions(model.impl().shapes))),
         platform_(platform_of(options_)),
         space_{platform_.target, platform_.threads, options_.winograd ? kMostInexactness : 0},
-        study_(model.impl().graph, space_) {
+        study_(fixed_, model.impl().graph, space_) {
     check_pins(study_, pins_);
   }
 
@@ -232,6 +233,7 @@ class BudgetedTuning {
   EncodingPins pins_;
   double max_error_;
   Samples samples_;
+  Graph fixed_;  // at the shapes of the samples
   Platform platform_;
   SpaceOptions space_;
   Study study_;
@@ -256,8 +258,11 @@ TuneResult tune(const Model& model, Records& records, const TuneOptions& options
   }
   require(*options.max_error > 0 && *options.max_error <= 1e9, "the error budget must be a number above 0");
   require(!options.calibration.empty(), "--max-error needs samples of real inputs: give --calibration");
+  if (has_control_flow(model.impl().graph))
+    throw UnsupportedError(
+        "--max-error needs a model without branches, loops and shapes that depend on data");
   check_options(model, records, options);
-  return BudgetedTuning(model, records, options).run();
+  return BudgetedTuning(with_shapes_of(model, options.calibration[0]), records, options).run();
 }
 
 }  // namespace graph_tune

@@ -15,8 +15,10 @@ Workshop::Workshop(const SpaceOptions& wanted) : space_(wanted) {
 }
 
 Plan Workshop::plan(const Graph& graph, const Config& config) const {
-  return make_plan(graph, config, space_.target,
-                   [&](const Workload& workload) { return default_schedule(workload, space_); });
+  Plan plan = make_plan(graph, config, space_.target,
+                        [&](const Workload& workload) { return default_schedule(workload, space_); });
+  add_sizes(plan, space_);
+  return plan;
 }
 
 Plan Workshop::untuned_plan(const Graph& graph, bool with_chains) const {

@@ -82,7 +82,8 @@ StepCost CostTable::of(const Workload& workload, const Schedule& schedule) const
 
 double CostTable::ms_of(const Plan& plan) const {
   Cost ns = 0;
-  for (const Step& step : plan.steps) ns += price_of(of(step.workload, step.schedule).charged_ns()).ns;
+  const Plan typical = network_.at_typical_sample(plan);
+  for (const Step& step : typical.steps) ns += price_of(of(step.workload, step.schedule).charged_ns()).ns;
   return static_cast<double>(ns) / 1e6;
 }
 

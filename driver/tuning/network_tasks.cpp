@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "driver/planning.h"
 #include "kernel_tuner/probe.h"
 #include "kernel_tuner/records/record_text.h"
 #include "plan/tensor_uses.h"
@@ -49,19 +50,37 @@ std::string search_key_of(std::string key, const TuneOptions& options) {
   return key;
 }
 
+std::vector<SymbolValues> samples_of(const Graph& graph, const OpenShapes& open) {
+  std::vector<SymbolValues> samples(std::max<size_t>(open.samples.size(), 1));
+  for (size_t i = 0; i < open.samples.size(); ++i) {
+    std::vector<Shape> shapes;
+    for (const Port& port : graph.inputs) shapes.push_back(open.samples[i].at(port.name));
+    samples[i] = dimensions_of(input_shapes_of(graph), shapes).value();
+  }
+  return samples;
+}
+
 }  // namespace
 
 NetworkTasks::NetworkTasks(const Graph& graph, const Records& records, const TuneOptions& options,
-                           const Platform& platform)
+                           const Platform& platform, OpenShapes open)
     : graph_(graph),
+      open_(std::move(open)),
+      samples_(samples_of(graph, open_)),
       platform_(platform),
       selection_(graph, selection_options(options, platform)),
       history_(records, platform, options.timeout_s),
       tasks_(history_, {platform.target, platform.threads, options.winograd ? kAnyInexactness : 0}) {
-  for (const Candidate& candidate : selection_.candidates())
-    numbers_.push_back(tasks_.add(candidate.workload));
+  numbers_.resize(selection_.candidates().size());
+  std::string shapes;
+  for (const SymbolValues& sample : samples_) {
+    Substitution value_of = substitution_of(sample);
+    for (size_t i = 0; i < numbers_.size(); ++i)
+      numbers_[i].push_back(tasks_.add(sampled(selection_.candidates()[i].workload, value_of)));
+    for (const auto& [number, value] : sample) shapes += fmt::format(" {}", value);
+  }
   history_.read({fmt::format("graph #{:016x}", hash_of(graph, 0)),
-                 search_key_of(key_of(graph, selection_, options), options)});
+                 search_key_of(key_of(graph, selection_, options) + shapes, options)});
   // Where the records have timings, they alone decide, so that every machine selects alike from them.
   const bool is_fresh =
       std::ranges::all_of(tasks_, [](const KernelTask& task) { return task.history->timed.empty(); });
@@ -73,7 +92,7 @@ NetworkTasks::NetworkTasks(const Graph& graph, const Records& records, const Tun
 size_t NetworkTasks::weights_bytes() const {
   size_t bytes = 0;
   for (NodeId id = 0; id < graph_.size(); ++id)
-    bytes += graph_[id].as<op::Constant>() != nullptr ? graph_[id].type.bytes() : 0;
+    bytes += graph_[id].as<op::Constant>() != nullptr ? graph_[id].type.bytes().fixed() : 0;
   return bytes;
 }
 
@@ -83,16 +102,63 @@ Price price_of(double ns, std::optional<Schedule> schedule) {
   return {std::llround(std::clamp(ns, 1.0, kLongestNs)), std::move(*schedule)};
 }
 
+// By estimates, so that they stay as they are while timings come in.
+std::vector<double> NetworkTasks::weights() const {
+  std::vector<double> totals(samples_.size(), 1);
+  for (size_t i = 0; i < numbers_.size(); ++i) {
+    for (size_t sample = 0; sample < totals.size(); ++sample) {
+      const double ns = tasks_[numbers_[i][sample]].estimate_ns;
+      totals[sample] += std::isfinite(ns) ? ns * selection_.candidates()[i].count : 0;
+    }
+  }
+  const double typical = totals[open_.typical()] / static_cast<double>(totals.size());
+  for (double& total : totals) total = typical / total;
+  return totals;
+}
+
+// All share the packed weights of the typical sample's schedule.
+std::vector<SizedSchedule> NetworkTasks::sizes_of(size_t candidate, const std::vector<Price>& prices) const {
+  const Schedule& typical = prices[open_.typical()].schedule;
+  std::vector<SizedSchedule> sizes;
+  for (size_t sample = 0; sample < prices.size(); ++sample) {
+    const KernelTask& task = tasks_[numbers_[candidate][sample]];
+    const auto shares_weights = [&](const Schedule& own) {
+      return !own.stages.empty() && packing_like(typical, own) == own;
+    };
+    Schedule schedule = prices[sample].schedule;
+    if (!shares_weights(schedule)) {
+      const std::vector<Timing> timings = tasks_.timings(task, true);
+      const auto timed = std::ranges::find_if(timings, shares_weights, &Timing::schedule);
+      schedule = timed != timings.end() ? timed->schedule
+                                        : best_packed_like(task.workload, typical, tasks_.space_options());
+    }
+    sizes.push_back({typical_size_of(task.workload), tasks_.allows(task, schedule) ? schedule : typical});
+  }
+  std::ranges::stable_sort(sizes, {}, &SizedSchedule::least);
+  return by_nearest_size(std::move(sizes));
+}
+
 std::vector<Price> NetworkTasks::prices(const std::function<Price(const KernelTask&)>& price_of) const {
+  const std::vector<double> shares = weights();
   std::vector<Price> result(numbers_.size());
-  std::ranges::transform(numbers_, result.begin(), [&](int number) { return price_of(tasks_[number]); });
+  for (size_t i = 0; i < result.size(); ++i) {
+    std::vector<Price> own;
+    double ns = 0;
+    for (const int number : numbers_[i]) {
+      const Cost cost = own.emplace_back(price_of(tasks_[number])).ns;
+      ns += cost == kInfinite ? INFINITY : shares[own.size() - 1] * static_cast<double>(cost);
+    }
+    result[i] = graph_tune::price_of(ns, own[open_.typical()].schedule);
+    if (own.size() > 1 && !result[i].schedule.stages.empty()) result[i].sizes = sizes_of(i, own);
+  }
   return result;
 }
 
 std::map<int, int> NetworkTasks::uses_of(const Solution& solution) const {
   std::map<int, int> uses;
   for (size_t i = 0; i < numbers_.size(); ++i) {
-    if (solution.uses[i] > 0) uses[numbers_[i]] += solution.uses[i];
+    if (solution.uses[i] == 0) continue;
+    for (const int number : numbers_[i]) uses[number] += solution.uses[i];
   }
   return uses;
 }
@@ -107,8 +173,23 @@ Solution NetworkTasks::untuned() const {
 
 Plan NetworkTasks::plan_of(const Config& config) const {
   const SpaceOptions exact{platform_.target, platform_.threads, 0, tasks_.space_options().rates};
-  return make_plan(graph_, config, exact.target,
-                   [&](const Workload& workload) { return default_schedule(workload, exact); });
+  Config ranged = config;
+  ranged.samples = open_.samples;
+  Plan plan = make_plan(graph_, ranged, exact.target,
+                        [&](const Workload& workload) { return default_schedule(workload, exact); });
+  add_sizes(plan, tasks_.space_options());
+  return plan;
+}
+
+Plan NetworkTasks::at_typical_sample(Plan plan) const {
+  Substitution value_of = substitution_of(samples_[open_.typical()]);
+  for (Step& step : plan.steps) step = sampled(std::move(step), value_of);
+  return plan;
+}
+
+Workload NetworkTasks::at_typical_sample(const Workload& workload) const {
+  Substitution value_of = substitution_of(samples_[open_.typical()]);
+  return sampled(workload, value_of);
 }
 
 std::vector<TuningTask> tasks_of(const Graph& graph) {

@@ -1,8 +1,10 @@
-// A network's selection problem, with a task for each of its candidates and what the records say of them.
+// A network's selection problem, with a task for each of its candidates at each sample of its shapes, and
+// what the records say of them.
 #pragma once
 
 #include <functional>
 
+#include "graph/symbols.h"
 #include "graph_tune/tune.h"
 #include "graph_tuner/selection.h"
 #include "kernel_tuner/search/task_table.h"
@@ -13,7 +15,7 @@ class NetworkTasks {
  public:
   // Reads the records, but estimates nothing until the tasks are updated.
   NetworkTasks(const Graph& graph, const Records& records, const TuneOptions& options,
-               const Platform& platform);
+               const Platform& platform, OpenShapes open = {});
 
   const Graph& graph() const { return graph_; }
   const Platform& platform() const { return platform_; }
@@ -27,7 +29,8 @@ class NetworkTasks {
     return std::ranges::any_of(tasks_, [](const KernelTask& task) { return task.family->disturbed; });
   }
 
-  // For each candidate.
+  // For each candidate: the mean over the samples, in which each counts as if it took as long as the typical
+  // one.
   std::vector<Price> prices(const std::function<Price(const KernelTask&)>& price_of) const;
   // The steps of a solution that run each task.
   std::map<int, int> uses_of(const Solution& solution) const;
@@ -35,14 +38,23 @@ class NetworkTasks {
   Solution untuned() const;
   // Fills a config's gaps with default schedules that are exact.
   Plan plan_of(const Config& config) const;
+  // The steps as they run on the typical sample, so that their workloads are tasks.
+  Plan at_typical_sample(Plan plan) const;
+  Workload at_typical_sample(const Workload& workload) const;
+  const OpenShapes& open() const { return open_; }
 
  private:
+  std::vector<double> weights() const;
+  std::vector<SizedSchedule> sizes_of(size_t candidate, const std::vector<Price>& prices) const;
+
   const Graph& graph_;
+  OpenShapes open_;
+  std::vector<SymbolValues> samples_;  // at least one
   Platform platform_;
   Selection selection_;
   History history_;
   TaskTable tasks_;
-  std::vector<int> numbers_;  // of the candidates' tasks
+  std::vector<std::vector<int>> numbers_;  // of each candidate's tasks, by sample
 };
 
 // Infinite without a schedule.

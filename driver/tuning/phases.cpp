@@ -69,7 +69,8 @@ class Phases {
     runtime::ThreadPool pool(1);
     for (const auto& [name, tensor] : options_.inputs) {
       if (tensor.dtype() != DType::kFloat32 ||
-          !runtime::has_outlier(tensor.data(), runtime::Scan::kFloat32, tensor.type().elements(), pool))
+          !runtime::has_outlier(tensor.data(), runtime::Scan::kFloat32, tensor.type().elements(),
+                                pool.parallel_for()))
         continue;
       monitor_.warn(fmt::format(
           "input \"{}\" has huge or non-finite values, so tuning goes on as with --no-winograd", name));
@@ -150,14 +151,20 @@ class Phases {
 
   // Records the time of each step inside the network, unless the machine was disturbed.
   bool profile() {
+    // Its steps must have the sizes of the tasks.
+    const OpenShapes& open = network_.open();
+    if (has_control_flow(network_.graph()) ||
+        (!open.samples.empty() && open.samples[open.typical()] != model_.impl().shapes))
+      return false;
     monitor_.enter_phase("racing");
     const std::vector<double> ns =
         testbed_.value().profile(plans_[0], std::min(kProfileSeconds, monitor_.seconds_left() / 5));
     disturbed_ = testbed_.value().is_disturbed();
     if (disturbed_) return false;
     std::map<std::tuple<std::string, std::string, std::string>, std::vector<double>> steps;
+    const Plan plan = network_.at_typical_sample(plans_[0].plan);
     for (size_t i = 0; i < ns.size(); ++i) {
-      const Step& step = plans_[0].plan.steps[i];
+      const Step& step = plan.steps[i];
       steps[{computation_key(step.workload), layout_key(step.workload), to_string(step.schedule)}].push_back(
           ns[i]);
     }
@@ -213,7 +220,8 @@ class Phases {
 
   void describe(const Solution& winner) {
     const CostTable costs(network_);
-    for (const Step& step : network_.plan_of(winner.config).steps) {
+    const Plan plan = network_.at_typical_sample(network_.plan_of(winner.config));
+    for (const Step& step : plan.steps) {
       ++(costs.of(step.workload, step.schedule).is_measured() ? result_.measured_steps
                                                               : result_.estimated_steps);
       if (step.kind == Step::Kind::kKernel) ++result_.layouts[to_string(step.workload.layout)];
@@ -225,6 +233,7 @@ class Phases {
     result_.transforms = winner.transforms;
     result_.copies = winner.copies;
     Config config = winner.config;
+    config.samples = network_.open().samples;
     config.model = model_.impl().fingerprint;
     config.rounding_limit = network_.tasks().max_inexactness();
     config.measured = result_.measured_steps > 0;

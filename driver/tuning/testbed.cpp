@@ -20,7 +20,9 @@ constexpr double kNeedsNoWarmUpMs = 60;
 
 Config exact_only(Config config) {
   for (NodeConfig& node : config.nodes) {
-    if (node.schedule && !is_exact(*node.schedule)) node.schedule.reset();
+    if (!node.schedule || is_exact(*node.schedule)) continue;
+    node.schedule.reset();
+    node.sizes.clear();
   }
   return config;
 }
@@ -35,13 +37,11 @@ const Step* least_exact_step(const Plan& plan) {
 
 double NetworkTimer::run_ms(CompiledPlan& compiled, std::span<const Tensor> inputs,
                             std::span<Tensor> outputs) {
-  std::vector<const void*> from;
-  std::vector<void*> to;
-  std::ranges::transform(inputs, std::back_inserter(from),
-                         [](const Tensor& tensor) { return tensor.data(); });
-  std::ranges::transform(outputs, std::back_inserter(to), [](Tensor& tensor) { return tensor.data(); });
+  const RunOptions same_memory{.allocate = [&](size_t output, TensorType type) {
+    return outputs[output].type() == type ? outputs[output] : Tensor(std::move(type));
+  }};
   const Stopwatch watch;
-  compiled.executable.run(from, to);
+  compiled.executable.evaluate(inputs, same_memory);
   return watch.seconds() * 1e3;
 }
 

@@ -86,16 +86,17 @@ void check_options(const Model& model, const Records& records, const TuneOptions
   std::vector<std::string> keep(model.files().begin(), model.files().end());
   keep.insert(keep.end(), {records.path(), options.library});
   require_output_path(options.config_path, keep);
-  fill_inputs(model.inputs(), options.inputs, FillMode::kZeros);  // checks them
+  fill_inputs(with_shapes_of(model, options.inputs).inputs(), options.inputs,
+              FillMode::kZeros);  // checks them
 }
 
 TuneResult tune(const Model& model, Records& records, const TuneOptions& options, NetworkTimer& timer) {
   Monitor monitor(options);
   check_options(model, records, options);
-  NetworkTasks network(model.impl().graph, records, options, platform_of(options));
+  NetworkTasks network(model.impl().graph, records, options, platform_of(options), model.impl().open);
   TuneResult result;
   with_library(network, monitor, model.name(), [&](std::set<std::string> settled) {
-    result = run_phases(model, network, monitor, timer, std::move(settled));
+    result = run_phases(with_shapes_of(model, options.inputs), network, monitor, timer, std::move(settled));
     const Config config = parse_config(result.config);
     heed_lack_of_timings(network, monitor, config, records.path());
     if (!options.config_path.empty()) write_config(config, options.config_path);
@@ -106,7 +107,7 @@ TuneResult tune(const Model& model, Records& records, const TuneOptions& options
 SearchSummary tune_kernels(const Model& model, Records& records, const TuneOptions& options) {
   Monitor monitor(options);
   validate(options, records);
-  NetworkTasks network(model.impl().graph, records, options, platform_of(options));
+  NetworkTasks network(model.impl().graph, records, options, platform_of(options), model.impl().open);
   SearchSummary summary;
   with_library(network, monitor, model.name(), [&](std::set<std::string> settled) {
     Measurer measurer(network, monitor, std::move(settled));

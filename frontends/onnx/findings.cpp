@@ -24,7 +24,8 @@ void Findings::add_operator(const NodeDef& node) {
 std::vector<std::string> Findings::phrases() const {
   std::vector<std::string> result;
   if (quantised_) {
-    result.emplace_back("the model is quantised, and graph_tune computes in float32: use the float model");
+    result.emplace_back(
+        "the model is quantised in a form that graph_tune lacks: use the float model, or a QDQ one");
   }
   if (optimised_) {
     result.emplace_back(

@@ -47,7 +47,7 @@ Formula::Formula(Builder& builder, std::vector<int> axes) : builder_(builder), a
 }
 
 Scalar Formula::input(NodeId node) {
-  domain_ = broadcast_shapes(domain_, builder_.shape(node));
+  span(builder_.shape(node));
   const auto number = static_cast<int>(std::ranges::find(inputs_, node) - inputs_.begin());
   if (number == std::ssize(inputs_)) inputs_.push_back(node);
   return {&expr_, expr_.input(number, builder_.dtype(node))};
@@ -57,38 +57,52 @@ Scalar Formula::parameter(NodeId node) {
   const Tensor* value = builder_.value(node);
   if (value == nullptr || value->dtype() != DType::kFloat32 || value->type().elements() != 1)
     return input(node);
-  domain_ = broadcast_shapes(domain_, value->shape());
+  span(value->shape());
   return {&expr_, expr_.real(value->values<float>()[0])};
 }
 
 Scalar Formula::position(int axis) { return {&expr_, expr_.position(axis)}; }
 
-Scalar Formula::integer(int64_t value) { return {&expr_, expr_.integer(value, DType::kInt64)}; }
+Scalar Formula::integer(const Extent& value) {
+  return value.is_fixed() ? Scalar{&expr_, expr_.integer(value.fixed(), DType::kInt64)}
+                          : input(builder_.integers({value}, {}));
+}
+
+Scalar Formula::real(const Extent& value, DType dtype) {
+  return value.is_fixed() ? constant(static_cast<double>(value.fixed()), dtype) : cast(integer(value), dtype);
+}
 
 Scalar Formula::reduction(Fn fn, Scalar x) { return axes_.empty() ? x : apply(fn, x); }
 
 Scalar Formula::mean(Scalar x) {
   double count = 1;
-  for (const int axis : axes_) count *= static_cast<double>(domain_[axis]);
+  for (const int axis : axes_) {
+    if (domain_[axis].is_fixed()) {
+      count *= static_cast<double>(domain_[axis].fixed());
+      continue;
+    }
+    const Scalar total = sum(x);
+    return total / Scalar{&expr_, expr_.count(x.dtype())};
+  }
   return sum(x) / count;
 }
 
-NodeId Formula::emit(Scalar result, Shape shape) {
+NodeId Formula::emit(Scalar result, Extents shape) {
   const Term last = expr_.terms[result.term];
   if (last.fn == Fn::kInput) return builder_.expand(inputs_[last.integer], shape);
   expr_.terms.resize(result.term + 1);
   std::vector<NodeId> inputs;
   inputs.reserve(inputs_.size());
   for (const NodeId node : inputs_)
-    inputs.push_back(builder_.with_rank(node, static_cast<int>(shape.size())));
+    inputs.push_back(builder_.align(builder_.with_rank(node, static_cast<int>(shape.size())), domain_));
   return builder_.add(op::Map{expr_, axes_}, std::move(inputs), {last.dtype, std::move(shape)});
 }
 
 NodeId Formula::map(Scalar result) { return emit(result, domain_); }
 
 NodeId Formula::reduce(Scalar result, bool keep_axes) {
-  check_shape(domain_);
-  Shape shape = domain_;
+  builder_.checked(domain_);
+  Extents shape = domain_;
   for (const int axis : axes_) shape[axis] = 1;
   const NodeId reduced = emit(result, shape);
   if (keep_axes) return reduced;

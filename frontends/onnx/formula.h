@@ -40,7 +40,11 @@ class Formula {
   // As input(), but a float32 constant of one element is written into the formula.
   Scalar parameter(NodeId node);
   Scalar position(int axis);
-  Scalar integer(int64_t value);  // int64
+  Scalar integer(const Extent& value);  // int64
+  Scalar real(const Extent& value, DType dtype = DType::kFloat32);
+  Scalar constant(double value, DType dtype = DType::kFloat32) { return {&expr_, expr_.real(value, dtype)}; }
+  // Makes the result at least this large, as an input of that shape would.
+  void span(const Extents& shape) { domain_ = builder_.broadcast(domain_, shape); }
 
   Scalar sum(Scalar x) { return reduction(Fn::kSum, x); }
   Scalar product(Scalar x) { return reduction(Fn::kProduct, x); }
@@ -55,12 +59,12 @@ class Formula {
 
  private:
   Scalar reduction(Fn fn, Scalar x);
-  NodeId emit(Scalar result, Shape shape);
+  NodeId emit(Scalar result, Extents shape);
 
   Builder& builder_;
   std::vector<int> axes_;
   std::vector<NodeId> inputs_;
-  Shape domain_;
+  Extents domain_;
   Expr expr_;
 };
 

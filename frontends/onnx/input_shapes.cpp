@@ -14,23 +14,11 @@
 namespace graph_tune::onnx_import {
 namespace {
 
-using Extents = std::map<std::string, int64_t>;  // by dimension name
+using NamedExtents = std::map<std::string, int64_t>;  // by dimension name
 
 bool mentions(std::string name, std::string_view word) {
   std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
   return name.find(word) != std::string::npos;
-}
-
-// A batch is called so, or else leads a shape and is not called like a length.
-bool is_batch(const std::vector<Dimension>& shape, size_t axis) {
-  const auto called_batch = [](const Dimension& dimension) { return mentions(dimension.name, "batch"); };
-  if (called_batch(shape[axis])) return true;
-  const std::string& name = shape[axis].name;
-  const auto namesakes = name.empty() ? 1 : std::ranges::count(shape, name, &Dimension::name);
-  return axis == 0 && shape.size() > 1 && namesakes == 1 && std::ranges::none_of(shape, called_batch) &&
-         std::ranges::none_of(
-             std::initializer_list<std::string_view>{"seq", "len", "time", "height", "width"},
-             [&](std::string_view word) { return mentions(name, word); });
 }
 
 void check_names(const std::vector<PortDef>& inputs, const ImportOptions& options) {
@@ -61,7 +49,7 @@ void check_names(const std::vector<PortDef>& inputs, const ImportOptions& option
 
 // Fixes the input's open dimensions from `shape`, and notes the extents of those with a name. Where `strict`,
 // the fixed ones must agree.
-void adopt(PortDef& input, const Shape& shape, bool strict, Extents& named) {
+void adopt(PortDef& input, const Shape& shape, bool strict, NamedExtents& named) {
   std::vector<Dimension> dimensions = input.shape.value_or(std::vector<Dimension>(shape.size()));
   const auto is_fixed = [](const Dimension& dimension) { return dimension.extent.has_value(); };
   if (!strict && input.shape && std::ranges::all_of(dimensions, is_fixed)) return;
@@ -81,7 +69,7 @@ void adopt(PortDef& input, const Shape& shape, bool strict, Extents& named) {
 }
 
 void adopt_all(std::vector<PortDef>& inputs, const std::map<std::string, Shape>& shapes, bool strict,
-               Extents& named) {
+               NamedExtents& named) {
   for (PortDef& input : inputs) {
     if (const auto shape = shapes.find(input.name); shape != shapes.end()) {
       adopt(input, shape->second, strict, named);
@@ -89,30 +77,13 @@ void adopt_all(std::vector<PortDef>& inputs, const std::map<std::string, Shape>&
   }
 }
 
-// An exporter names a derived dimension by its formula, such as "past + fresh" or "2*width - 1". Nothing
-// unless the name is such a sum of products, and all its names are known.
-std::optional<int64_t> extent_named(const std::string& name, const Extents& named) {
-  if (const auto known = named.find(name); known != named.end()) return known->second;
-  double sum = 0;
-  double product = 1;
-  std::string word;
-  for (const char c : name + "+") {
-    if (c != '+' && c != '-' && c != '*') {
-      if (c != ' ') word += c;
-      continue;
-    }
-    int64_t factor = 0;
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), factor);
-    if (named.contains(word)) {
-      factor = named.at(word);
-    } else if (error != std::errc() || end != word.data() + word.size() || word == name) {
-      return std::nullopt;
-    }
-    word.clear();
-    product *= static_cast<double>(factor);
-    if (c != '*') sum += std::exchange(product, c == '-' ? -1 : 1);
-  }
-  return sum >= 0 && sum <= kMaxElements ? std::optional(static_cast<int64_t>(sum)) : std::nullopt;
+std::optional<int64_t> extent_named(const std::string& name, const NamedExtents& named) {
+  const auto value_of = [&](const std::string& word) {
+    return named.contains(word) ? std::optional<Extent>(named.at(word)) : std::nullopt;
+  };
+  if (named.contains(name)) return named.at(name);
+  const int64_t extent = formula_named(name, value_of).value_or(-1).fixed();
+  return extent >= 0 && extent <= kMaxElements ? std::optional(extent) : std::nullopt;
 }
 
 template <class Visit>
@@ -124,16 +95,16 @@ void for_each_open(std::vector<PortDef>& inputs, const Visit& visit) {
   }
 }
 
-void fill_named(std::vector<PortDef>& inputs, const Extents& named) {
+void fill_named(std::vector<PortDef>& inputs, const NamedExtents& named) {
   for_each_open(inputs,
                 [&](Dimension& dimension) { dimension.extent = extent_named(dimension.name, named); });
 }
 
 // The open names that are no formulas of the others, each at this extent.
-Extents independent_names(std::vector<PortDef>& inputs, const Extents& named, int64_t extent) {
-  Extents open;
+NamedExtents independent_names(std::vector<PortDef>& inputs, const NamedExtents& named, int64_t extent) {
+  NamedExtents open;
   for_each_open(inputs, [&](const Dimension& dimension) { open.emplace(dimension.name, extent); });
-  Extents all = named;
+  NamedExtents all = named;
   all.insert(open.begin(), open.end());
   std::erase_if(open, [&](const auto& entry) {
     auto own = all.extract(entry.first);
@@ -144,18 +115,18 @@ Extents independent_names(std::vector<PortDef>& inputs, const Extents& named, in
   return open;
 }
 
-std::vector<std::string> default_batches(std::vector<PortDef>& inputs, Extents& named) {
+std::vector<std::string> default_batches(std::vector<PortDef>& inputs, NamedExtents& named, int64_t batch) {
   std::vector<std::string> notices;
   for (PortDef& input : inputs) {
     if (!input.shape || input.shape->size() > kMaxRank) continue;
     for (size_t axis = 0; axis < input.shape->size(); ++axis) {
       Dimension& dimension = (*input.shape)[axis];
       if (dimension.extent || !is_batch(*input.shape, axis)) continue;
-      dimension.extent = 1;
+      dimension.extent = batch;
       if (dimension.name.empty()) {
         notices.push_back(fmt::format(
             "input \"{}\" has an open batch, taken as 1; pass --input-shapes to choose another", input.name));
-      } else if (named.emplace(dimension.name, 1).second) {
+      } else if (named.emplace(dimension.name, batch).second) {
         notices.push_back(fmt::format(
             "the open dimension \"{0}\" is taken as a batch of 1; pass --dim {0}=N to choose another",
             dimension.name));
@@ -175,7 +146,7 @@ std::string quoted_for_shell(const std::string& text) {
 }
 
 // `unmentioned` are the open names that no earlier advice has a flag for. Nothing where those flags will do.
-std::string advice(const PortDef& input, Extents& unmentioned) {
+std::string advice(const PortDef& input, NamedExtents& unmentioned) {
   if (!input.shape) {
     return fmt::format("input \"{0}\" has no declared shape; pass --input-shapes \"{0}:[N,...]\"",
                        input.name);
@@ -202,9 +173,9 @@ std::string advice(const PortDef& input, Extents& unmentioned) {
                      all_named ? flags + "or " : "", fmt::join(extents, ","));
 }
 
-std::string advice(std::vector<PortDef>& inputs, const Extents& named) {
+std::string advice(std::vector<PortDef>& inputs, const NamedExtents& named) {
   constexpr size_t kMostInputs = 4;
-  Extents unmentioned = independent_names(inputs, named, 1);
+  NamedExtents unmentioned = independent_names(inputs, named, 1);
   std::vector<std::string> parts;
   for (const PortDef& input : inputs) {
     const std::string part = input.kind.empty() ? advice(input, unmentioned) : "";
@@ -217,23 +188,58 @@ std::string advice(std::vector<PortDef>& inputs, const Extents& named) {
   return fmt::to_string(fmt::join(parts, "; "));
 }
 
-std::optional<Shape> fixed_shape(const PortDef& input) {
+std::optional<Extents> fixed_shape(const PortDef& input) {
   if (!input.shape) return std::nullopt;
-  Shape shape;
+  Extents shape;
   for (const Dimension& dimension : *input.shape) {
     if (!dimension.extent) return std::nullopt;
-    shape.push_back(*dimension.extent);
+    shape.emplace_back(*dimension.extent);
   }
   return shape;
 }
 
 }  // namespace
 
+bool is_batch(const std::vector<Dimension>& shape, size_t axis) {
+  const auto called_batch = [](const Dimension& dimension) { return mentions(dimension.name, "batch"); };
+  if (called_batch(shape[axis])) return true;
+  const std::string& name = shape[axis].name;
+  const auto namesakes = name.empty() ? 1 : std::ranges::count(shape, name, &Dimension::name);
+  return axis == 0 && shape.size() > 1 && namesakes == 1 && std::ranges::none_of(shape, called_batch) &&
+         std::ranges::none_of(
+             std::initializer_list<std::string_view>{"seq", "len", "time", "height", "width"},
+             [&](std::string_view word) { return mentions(name, word); });
+}
+
+std::optional<Extent> formula_named(
+    const std::string& name, const std::function<std::optional<Extent>(const std::string&)>& value_of) try {
+  Extent sum;
+  Extent product = 1;
+  std::string word;
+  for (const char c : name + "+") {
+    if (c != '+' && c != '-' && c != '*') {
+      if (c != ' ') word += c;
+      continue;
+    }
+    int64_t number = 0;
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+    const std::optional<Extent> known = value_of(word);
+    if (word == name || (!known && (error != std::errc() || end != word.data() + word.size())))
+      return std::nullopt;
+    word.clear();
+    product *= known.value_or(number);
+    if (c != '*') sum += std::exchange(product, c == '-' ? -1 : 1);
+  }
+  return sum;
+} catch (const InputError&) {
+  return std::nullopt;  // it overflows
+}
+
 InputShapes resolve_input_shapes(const std::vector<PortDef>& declared, const ImportOptions& options,
-                                 std::optional<int64_t> fallback) {
+                                 std::optional<int64_t> fallback, int64_t batch) {
   check_names(declared, options);
   std::vector<PortDef> inputs = declared;
-  Extents named = options.dims;
+  NamedExtents named = options.dims;
   fill_named(inputs, named);
   // An input's own shape comes before what a namesake says, because some exporters give unrelated
   // dimensions one name.
@@ -241,7 +247,7 @@ InputShapes resolve_input_shapes(const std::vector<PortDef>& declared, const Imp
   fill_named(inputs, named);
   adopt_all(inputs, options.given_shapes, false, named);
   fill_named(inputs, named);
-  InputShapes result{.notices = default_batches(inputs, named)};
+  InputShapes result{.notices = default_batches(inputs, named, batch)};
   fill_named(inputs, named);
 
   if (fallback) {

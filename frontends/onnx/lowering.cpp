@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "frontends/onnx/control_flow.h"
 #include "frontends/onnx/operators.h"
 #include "graph_tune/error.h"
 
@@ -54,9 +55,9 @@ std::vector<Attribute> attributes_of(const NodeDef& node, const Scope& scope) {
 // Recurses only into calls and branches, whose nesting check_structure() has bounded.
 class Lowering {
  public:
-  Lowering(const ModelDef& model, int64_t max_folded_bytes) : model_(model), builder_(max_folded_bytes) {}
+  Lowering(const ModelDef& model, Builder builder) : model_(model), builder_(std::move(builder)) {}
 
-  Lowered run(const std::vector<std::optional<Shape>>& input_shapes) && {
+  Lowered run(const std::vector<std::optional<Extents>>& input_shapes) && {
     Scope scope{.opset = model_.opset};
     bool complete = true;
     for (size_t i = 0; i < input_shapes.size(); ++i) {
@@ -73,13 +74,15 @@ class Lowering {
       check_output(port, values[i]);
       if (listed.insert(port.name).second) outputs.push_back({port.name, as_declared(port, values[i])});
     }
+    result_.requirements = builder_.requirements();
+    result_.matches = builder_.matches();
     if (complete && result_.unsupported.empty())
       result_.graph = std::move(builder_).finish(std::move(outputs));
     return std::move(result_);
   }
 
  private:
-  Value declare_input(const PortDef& port, const std::optional<Shape>& shape) {
+  Value declare_input(const PortDef& port, const std::optional<Extents>& shape) {
     const std::string where = fmt::format("input \"{}\"", port.name);
     if (port.kind.empty() && port.type == ElementType::kUndefined) reject("{} has no element type", where);
     const std::optional<DType> dtype = dtype_of(port.type);
@@ -87,6 +90,7 @@ class Lowering {
       result_.unsupported.add((port.kind.empty() ? name_of(port.type) : port.kind) + " inputs", where);
     if (!dtype || !shape) return kUnknown;
     try {
+      builder_.set_place(printable(where));
       const NodeId input = builder_.input(port.name, {*dtype, *shape});
       if (dtype != DType::kFloat16) return {input};
       builder_.name_after(port.name);
@@ -143,9 +147,15 @@ class Lowering {
     }
     for (const NodeDef& node : graph.nodes) {
       Values results;
+      const NodeId first = builder_.size();
       try {
         results = lower_node(node, scope);
+      } catch (const UnknownResults&) {
+        builder_.rewind(first);
       } catch (const UnsupportedError& error) {
+        builder_.rewind(first);
+        if (const auto* varying = dynamic_cast<const VaryingExtent*>(&error))
+          result_.needed_fixed.push_back(varying->extent);
         result_.unsupported.add(fmt::format("{} with {}", node.op_type, error.what()), describe(node));
       } catch (const InputError& error) {
         reject("{}: {}", describe(node), error.what());
@@ -160,7 +170,7 @@ class Lowering {
 
   // Gives no values for a node whose results are unknown.
   Values lower_node(const NodeDef& node, const Scope& scope) {
-    OperatorUse use{.builder = builder_, .attributes = attributes_of(node, scope)};
+    OperatorUse use{.builder = builder_, .attributes = attributes_of(node, scope), .number = nodes_++};
     for (const std::string& name : node.inputs) use.inputs.push_back(scope.find(name));
     for (const std::string& name : node.outputs) use.wanted.push_back(!name.empty());
     if (node.outputs.empty()) reject("it has no outputs");
@@ -178,7 +188,7 @@ class Lowering {
     if (!scope.opset) reject("the model imports no opset of the standard domain");
     use.opset = *scope.opset;
     if (!is_understood(*entry, use, node)) return {};
-    if (entry->lower == nullptr) return follow_branch(use, node, scope);
+    if (entry->lower == nullptr) return enter_bodies(*entry, use, node, scope);
     if (scope.only_checking || std::ranges::any_of(use.inputs, is_unknown)) return {};
     return apply_operator(*entry, use, node, scope.prefix);
   }
@@ -202,6 +212,11 @@ class Lowering {
     return understood;
   }
 
+  void start_node(const Operator& entry, const NodeDef& node, const std::string& prefix) {
+    builder_.name_after(prefix + node.outputs[0], entry.name);
+    builder_.set_place(printable(describe(node)));
+  }
+
   Values apply_operator(const Operator& entry, OperatorUse& use, const NodeDef& node,
                         const std::string& prefix) {
     const auto foreign = std::ranges::find_if(use.inputs, is_foreign);
@@ -209,7 +224,7 @@ class Lowering {
       if (entry.foreign == Foreign::kRefused) refuse("{} operands", name_of(foreign->foreign));
       use.foreign_result = use.inputs[0].foreign;
     }
-    builder_.name_after(prefix + node.outputs[0], entry.name);
+    start_node(entry, node, prefix);
     const bool computes_half = entry.foreign != Foreign::kRead && std::ranges::any_of(use.inputs, is_half);
     if (entry.has_weights && use.has(1)) keep_weights_narrow(use.inputs[1]);
     Values values;
@@ -245,46 +260,52 @@ class Lowering {
     return lower_graph(function.body, inner);
   }
 
-  Values lower_subgraph(const GraphDef& graph, const Scope& scope, bool only_checking) {
+  Values lower_subgraph(const GraphDef& graph, const Scope& scope, const Values& inputs, bool only_checking) {
     Scope inner{&scope, scope.prefix, scope.opset, scope.arguments, only_checking};
-    for (const PortDef& port : graph.inputs) inner.values[port.name] = kUnknown;
+    for (size_t i = 0; i < graph.inputs.size(); ++i)
+      inner.values[graph.inputs[i].name] = only_checking ? kUnknown : inputs[i];
     return lower_graph(graph, inner);
   }
 
   void check_subgraphs(const OperatorUse& use, const Scope& scope) {
     for (const Attribute& attribute : use.attributes) {
-      if (const GraphDef* graph = subgraph(attribute)) lower_subgraph(*graph, scope, true);
+      if (const GraphDef* graph = subgraph(attribute)) lower_subgraph(*graph, scope, {}, true);
     }
   }
 
-  Values follow_branch(const OperatorUse& use, const NodeDef& node, const Scope& scope) {
-    const bool unknown = scope.only_checking || std::ranges::any_of(use.inputs, is_unknown);
-    const Tensor* condition = unknown ? nullptr : builder_.value(use.tensor(0));
-    if (condition == nullptr) {
-      if (!unknown) result_.unsupported.add("If with a condition known only at run time", describe(node));
-      // With an open input the condition may yet prove constant, and the other branch then does not matter.
-      if (!result_.unsupported.empty()) check_subgraphs(use, scope);
+  Values enter_bodies(const Operator& entry, const OperatorUse& use, const NodeDef& node,
+                      const Scope& scope) {
+    if (scope.only_checking || std::ranges::any_of(use.inputs, is_unknown)) {
+      // With an open input a condition may yet prove constant, and the other branch then does not matter.
+      if (entry.name != "If" || !result_.unsupported.empty()) check_subgraphs(use, scope);
       return {};
     }
-    if (condition->dtype() != DType::kBool || condition->type().elements() != 1) {
-      reject("the condition is {}, not one bool", to_string(condition->type()));
-    }
-    const char* name = condition->values<uint8_t>()[0] != 0 ? "then_branch" : "else_branch";
-    const GraphDef* branch = use.find(name) != nullptr ? subgraph(*use.find(name)) : nullptr;
-    if (branch == nullptr || !branch->inputs.empty()) reject("\"{}\" is not a graph without inputs", name);
-    return all_wanted(use, lower_subgraph(*branch, scope, false));
+    start_node(entry, node, scope.prefix);
+    const auto lower = [&](const GraphDef& body, const Values& inputs) {
+      Values values = lower_subgraph(body, scope, inputs, false);
+      start_node(entry, node, scope.prefix);
+      return values;
+    };
+    return all_wanted(use, lower_control_flow(entry.name, use, lower));
   }
 
   const ModelDef& model_;
   Builder builder_;
   Lowered result_;
+  int64_t nodes_ = 0;  // so far
 };
 
 }  // namespace
 
-Lowered lower_model(const ModelDef& model, const std::vector<std::optional<Shape>>& input_shapes,
+Lowered lower_model(const ModelDef& model, const std::vector<std::optional<Extents>>& input_shapes,
                     int64_t max_folded_bytes) {
-  return Lowering(model, max_folded_bytes).run(input_shapes);
+  int last_symbol = Symbol::kRunNumber;
+  for (const std::optional<Extents>& shape : input_shapes) {
+    for (const Extent& extent : shape.value_or(Extents())) {
+      if (extent.symbol() != nullptr) last_symbol = std::max(last_symbol, extent.symbol()->number);
+    }
+  }
+  return Lowering(model, Builder(max_folded_bytes, last_symbol + 1)).run(input_shapes);
 }
 
 }  // namespace graph_tune::onnx_import

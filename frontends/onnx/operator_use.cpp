@@ -52,21 +52,32 @@ std::vector<NodeId> OperatorUse::tensors() const {
 
 const Tensor& OperatorUse::constant(size_t input, std::string_view role) const {
   const Tensor* value = builder.value(tensor(input));
-  if (value == nullptr) refuse("\"{}\" known only at run time", role);
-  return *value;
+  if (value != nullptr) return *value;
+  builder.known_integers(tensor(input)).value_or(Extents()).fixed();  // fixing some dimensions may help
+  refuse("\"{}\" known only at run time", role);
+}
+
+Extents OperatorUse::sizes(size_t input, std::string_view role) const {
+  const DType dtype = builder.dtype(tensor(input));
+  if (dtype != DType::kInt64 && dtype != DType::kInt32)
+    reject("\"{}\" is {}, not int64", role, to_string(dtype));
+  return builder.integers_of(tensor(input));
+}
+
+Extent OperatorUse::size(size_t input, std::string_view role) const {
+  const Extents values = sizes(input, role);
+  if (values.size() != 1) reject("\"{}\" has {} values, not one", role, values.size());
+  return values[0];
 }
 
 std::vector<int64_t> OperatorUse::constant_integers(size_t input, std::string_view role) const {
-  const Tensor& value = constant(input, role);
-  if (value.dtype() == DType::kInt64) return {value.values<int64_t>().begin(), value.values<int64_t>().end()};
-  if (value.dtype() == DType::kInt32) return {value.values<int32_t>().begin(), value.values<int32_t>().end()};
-  reject("\"{}\" is {}, not int64", role, to_string(value.dtype()));
+  constant(input, role);
+  return sizes(input, role).fixed();
 }
 
 int64_t OperatorUse::constant_integer(size_t input, std::string_view role) const {
-  const std::vector<int64_t> values = constant_integers(input, role);
-  if (values.size() != 1) reject("\"{}\" has {} values, not one", role, values.size());
-  return values[0];
+  constant(input, role);
+  return size(input, role).fixed();
 }
 
 std::vector<float> OperatorUse::constant_reals(size_t input, std::string_view role) const {
@@ -77,10 +88,16 @@ std::vector<float> OperatorUse::constant_reals(size_t input, std::string_view ro
 
 std::optional<std::vector<int64_t>> OperatorUse::moved_integers(std::string_view name, size_t input,
                                                                 int64_t since) const {
+  if (opset >= since && has(input)) constant(input, name);
+  const std::optional<Extents> values = moved_sizes(name, input, since);
+  return values ? std::optional(values->fixed()) : std::nullopt;
+}
+
+std::optional<Extents> OperatorUse::moved_sizes(std::string_view name, size_t input, int64_t since) const {
   if (opset < since && has(input)) reject("\"{}\" must be an attribute before opset {}", name, since);
   if (opset >= since && find(name) != nullptr)
     reject("\"{}\" must be an input from opset {} on", name, since);
-  if (has(input)) return constant_integers(input, name);
+  if (has(input)) return sizes(input, name);
   if (find(name) != nullptr) return integers(name);
   return std::nullopt;
 }

@@ -27,6 +27,8 @@ struct OperatorUse {
   std::vector<Attribute> attributes;
   std::vector<bool> wanted;  // for each output, whether the node names it
 
+  int64_t number = 0;  // counts the nodes of the model
+
   // Set by the lowering.
   ElementType foreign_result = ElementType::kUndefined;
   bool sets_result_type = false;  // otherwise any float16 input makes the result float16
@@ -46,9 +48,14 @@ struct OperatorUse {
   std::vector<int64_t> constant_integers(size_t input, std::string_view role) const;
   int64_t constant_integer(size_t input, std::string_view role) const;
   std::vector<float> constant_reals(size_t input, std::string_view role) const;
+  // Sizes and positions may also follow from the open dimensions, or from the data.
+  Extents sizes(size_t input, std::string_view role) const;
+  Extent size(size_t input, std::string_view role) const;
   // A list that was the attribute `name` before opset `since`, and is an input from then on.
   std::optional<std::vector<int64_t>> moved_integers(std::string_view name, size_t input,
                                                      int64_t since) const;
+
+  std::optional<Extents> moved_sizes(std::string_view name, size_t input, int64_t since) const;
 
   // An attribute without a fallback is required.
   const Attribute* find(std::string_view name) const;
@@ -71,6 +78,13 @@ struct OperatorUse {
   NodeId stored(std::string_view name);
 };
 
+// As Builder::require(), with a message as for reject().
+template <class... Args>
+void require(Builder& builder, const Condition& condition, fmt::format_string<const Args&...> format,
+             const Args&... args) {
+  builder.require(condition, [&] { return fmt::vformat(format, fmt::make_format_args(args...)); });
+}
+
 // Counts a negative axis from the end. Throws InputError when it is out of range.
 int checked_axis(int64_t axis, int rank);
 // Likewise, in the given order; none may come twice.
@@ -82,3 +96,10 @@ std::vector<int> axis_range(int first, int last);
 Value load(Builder& builder, const StoredTensor& tensor);
 
 }  // namespace graph_tune::onnx_import
+
+template <>
+struct fmt::formatter<graph_tune::Extent> : formatter<string_view> {
+  auto format(const graph_tune::Extent& extent, format_context& out) const {
+    return formatter<string_view>::format(to_string(extent), out);
+  }
+};

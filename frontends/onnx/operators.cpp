@@ -5,16 +5,15 @@
 namespace graph_tune::onnx_import {
 namespace {
 
-constexpr Operator kIf = {"If", 1, "else_branch then_branch", nullptr, "constant condition"};
-
 const std::map<std::string_view, const Operator*>& all_operators() {
   static const auto table = [] {
-    std::map<std::string_view, const Operator*> result = {{kIf.name, &kIf}};
+    std::map<std::string_view, const Operator*> result;
     for (const auto group :
          {activation_operators(), arithmetic_operators(), attention_operators(), constant_operators(),
-          fused_operators(), quantised_operators(), indexing_operators(), matmul_operators(),
-          normalisation_operators(), recurrent_operators(), reduction_operators(), resampling_operators(),
-          sequence_operators(), view_operators(), window_operators()}) {
+          control_operators(), random_operators(), selection_operators(), fused_operators(),
+          quantised_operators(), indexing_operators(), matmul_operators(), normalisation_operators(),
+          recurrent_operators(), reduction_operators(), resampling_operators(), sequence_operators(),
+          view_operators(), window_operators()}) {
       for (const Operator& entry : group) result.emplace(entry.name, &entry);
     }
     return result;

@@ -37,6 +37,7 @@ std::span<const Operator> activation_operators();
 std::span<const Operator> arithmetic_operators();
 std::span<const Operator> attention_operators();
 std::span<const Operator> constant_operators();
+std::span<const Operator> control_operators();
 std::span<const Operator> fused_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> matmul_operators();
@@ -45,14 +46,16 @@ std::span<const Operator> normalisation_operators();
 constexpr std::string_view kCountsOverhang = "count_overhang";
 
 std::span<const Operator> quantised_operators();
+std::span<const Operator> random_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> resampling_operators();
+std::span<const Operator> selection_operators();
 std::span<const Operator> sequence_operators();
 std::span<const Operator> view_operators();
 std::span<const Operator> window_operators();
 
-// Null for an operator that we lack. "If" has an entry without a lowering: the importer follows it itself.
+// Null for an operator that we lack. Those with a body have no lowering here; control_flow.h has it.
 const Operator* find_operator(std::string_view name);
 
 // The table as Markdown.
@@ -66,8 +69,9 @@ NodeId softmax_along(Builder& builder, NodeId x, std::vector<int> axes);
 // The "activations" of a recurrent operator, with their "activation_alpha" and "activation_beta".
 using Activation = std::function<Scalar(Scalar)>;
 std::vector<Activation> listed_activations(const OperatorUse& use, const std::vector<std::string>& usual);
-double norm_order(const OperatorUse& use);          // the "p" of a pool
-NodeId positions(Builder& builder, int64_t count);  // int64: 0, 1, ..., count - 1
+double norm_order(const OperatorUse& use);                // the "p" of a pool
+NodeId positions(Builder& builder, const Extent& count);  // int64: 0, 1, ..., count - 1
+NodeId pad_with(Builder& b, NodeId x, const Extents& before, const Extents& after, NodeId value);
 // A convolution with the node's attributes, of operands of any types that the primitive takes.
 NodeId convolve_integers(const OperatorUse& use, NodeId data, NodeId weights, Limits limits);
 Results lower_affine_grid(OperatorUse& use);

@@ -61,6 +61,10 @@ bool fold_shuffles(Graph& graph);
 // Runs a 1x1 Conv on the smaller side of an average Pool after it, or of an upsampled field before it.
 bool shrink_pointwise(Graph& graph);
 
+// Lets a MatMul read a matrix that several of its batches share, as grouped heads of attention do, without
+// repeating it in memory.
+bool share_heads(Graph& graph);
+
 // Enlarges along the other axes first, where a Resample enlarges the outermost of several by much.
 bool split_resamples(Graph& graph);
 

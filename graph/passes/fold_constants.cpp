@@ -8,21 +8,22 @@
 namespace graph_tune::passes {
 namespace {
 
-bool is_empty(const Node& node) { return node.type.elements() == 0; }
+bool is_empty(const Node& node) { return node.type.is_empty(); }
 
 bool is_broadcast_constant(const Rewriter& graph, const Node& node) {
-  return is_broadcast(node) && graph.constant(node.inputs[0]) != nullptr;
+  return is_broadcast(node) && may_fold(node.op, 1, node.type) && graph.constant(node.inputs[0]) != nullptr;
 }
 
 bool is_known(const Rewriter& graph, NodeId id) {
-  return graph.constant(id) != nullptr || is_empty(graph[id]) || is_broadcast_constant(graph, graph[id]);
+  return graph[id].type.is_fixed() &&
+         (graph.constant(id) != nullptr || is_empty(graph[id]) || is_broadcast_constant(graph, graph[id]));
 }
 
 Tensor value_of(const Rewriter& graph, NodeId known) {
   if (const Tensor* value = graph.constant(known)) return *value;
   const Node& node = graph[known];
-  return is_empty(node) ? Tensor(node.type)
-                        : evaluate(node.op, {graph.constant(node.inputs[0]), 1}, node.type);
+  return is_empty(node) ? Tensor(node.type.fixed())
+                        : evaluate(node.op, {graph.constant(node.inputs[0]), 1}, node.type.fixed());
 }
 
 // A Conv or MatMul that is not constant as a whole.
@@ -41,12 +42,13 @@ std::optional<NodeId> fold_product(Rewriter& graph, Node node) {
 
 std::optional<NodeId> fold(Rewriter& graph, const Node& node) {
   if (node.as<op::Constant>() || node.as<op::Input>()) return std::nullopt;
-  if (is_empty(node)) return graph.add_constant(Tensor(node.type));
+  if (is_empty(node)) return graph.add(op::Constant{Tensor(node.type.typical())}, {}, node.type);
   if (is_broadcast_constant(graph, node)) return std::nullopt;
-  if (std::ranges::all_of(node.inputs, [&](NodeId input) { return is_known(graph, input); })) {
+  if (may_fold(node.op, node.inputs.size(), node.type) &&
+      std::ranges::all_of(node.inputs, [&](NodeId input) { return is_known(graph, input); })) {
     std::vector<Tensor> values(node.inputs.size());
     std::ranges::transform(node.inputs, values.begin(), [&](NodeId input) { return value_of(graph, input); });
-    return graph.add_constant(evaluate(node.op, values, node.type));
+    return graph.add_constant(evaluate(node.op, values, node.type.fixed()));
   }
   if (node.as<op::Scatter>() && is_empty(graph[node.inputs[2]])) return node.inputs[0];
   return epilogue_of(node) != nullptr ? fold_product(graph, node) : std::nullopt;

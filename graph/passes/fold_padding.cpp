@@ -9,7 +9,7 @@ namespace {
 
 bool is_zeros(const Rewriter& graph, NodeId id) {
   const Tensor* value = graph.constant(is_broadcast(graph[id]) ? graph[id].inputs[0] : id);
-  if (value == nullptr) return false;
+  if (value == nullptr || value->type().elements() == 0) return false;
   const Tensor numbers = converted(*value, DType::kFloat32);
   return std::ranges::all_of(numbers.values<float>(), [](float x) { return x == 0; });
 }
@@ -24,8 +24,10 @@ bool unwrap(const Rewriter& graph, NodeId& data, const std::vector<int>& order, 
   const auto zeros = [&](NodeId field) { return is_zeros(graph, field); };
   const auto inner = std::ranges::find_if_not(fields, zeros);
   if (inner == fields.end() || !std::all_of(inner + 1, fields.end(), zeros)) return false;
-  for (auto field = fields.begin(); field != inner; ++field)
-    window[axis - 2].pad += graph.shape(*field)[concat->axis];
+  Extent pad = window[axis - 2].pad;
+  for (auto field = fields.begin(); field != inner; ++field) pad += graph.shape(*field)[concat->axis];
+  if (!pad.is_fixed()) return false;
+  window[axis - 2].pad = pad.fixed();
   data = *inner;
   return true;
 }

@@ -44,7 +44,7 @@ class Folder {
         terms_(epilogue_of(node)->terms),
         axis_(node.as<op::Conv>() ? 1 : node.type.rank() - 1),
         per_channel_{DType::kFloat32, Shape(node.type.rank(), 1)} {
-    per_channel_.shape[axis_] = node.type.shape[axis_];
+    per_channel_.shape[axis_] = node.type.shape[axis_].fixed();
   }
 
   std::optional<NodeId> fold() {

@@ -31,14 +31,18 @@ int64_t shuffle_groups(const Graph& graph, const Node& node) {
   std::vector<int> order = transpose->permutation;
   std::swap(order[1], order[2]);
   const Node& grouped = graph[swap.inputs[0]];
-  const Shape& shape = grouped.type.shape;
+  const Extents& shape = grouped.type.shape;
   const bool matches = std::ranges::is_sorted(order) && grouped.as<op::Reshape>() &&
                        graph[grouped.inputs[0]].type == node.type && shape[0] == node.type.shape[0] &&
                        shape[1] * shape[2] == node.type.shape[1];
-  return matches ? shape[1] : 0;
+  return matches && shape[1].is_fixed() && shape[2].is_fixed() ? shape[1].fixed() : 0;
 }
 
-bool is_channel_concat(const Node& node) { return node.as<op::Concat>() && node.as<op::Concat>()->axis == 1; }
+bool is_channel_concat(const Graph& graph, const Node& node) {
+  return node.as<op::Concat>() && node.as<op::Concat>()->axis == 1 &&
+         std::ranges::all_of(node.inputs,
+                             [&](NodeId field) { return graph[field].type.shape[1].is_fixed(); });
+}
 
 bool is_channel_slice(const Graph& graph, const Node& node) {
   const auto* slice = node.as<op::Slice>();
@@ -47,7 +51,7 @@ bool is_channel_slice(const Graph& graph, const Node& node) {
         slice->steps[axis] == 1 && node.type.shape[axis] == graph[node.inputs[0]].type.shape[axis];
     if (axis != 1 && !whole) return false;
   }
-  return slice != nullptr;
+  return slice != nullptr && Extents{slice->starts[1], slice->steps[1], node.type.shape[1]}.is_fixed();
 }
 
 bool is_dense_conv(const Graph& graph, const Node& node) {
@@ -75,12 +79,12 @@ class ShuffleFolder {
       const int64_t per_group = std::ssize(before) / groups;
       for (int64_t c = 0; c < std::ssize(before); ++c)
         maps_[id].push_back(before[c % groups * per_group + c / groups]);
-    } else if (is_channel_concat(node) && std::ranges::any_of(node.inputs, is_mapped)) {
+    } else if (is_channel_concat(graph.built(), node) && std::ranges::any_of(node.inputs, is_mapped)) {
       maps_[id] = joined_map(graph, node.inputs);
     } else if (is_mapped(node.inputs[0]) && is_channel_slice(graph.built(), node)) {
       const op::Slice& slice = *node.as<op::Slice>();
-      for (int64_t c = 0; c < node.type.shape[1]; ++c) {
-        maps_[id].push_back(maps_[node.inputs[0]][slice.starts[1] + c * slice.steps[1]]);
+      for (int64_t c = 0; c < node.type.shape[1].fixed(); ++c) {
+        maps_[id].push_back(maps_[node.inputs[0]][(slice.starts[1] + c * slice.steps[1]).fixed()]);
       }
     } else if (is_mapped(node.inputs[0]) && node.as<op::Conv>()) {
       return fold_into(graph, node);
@@ -93,7 +97,7 @@ class ShuffleFolder {
     ChannelMap map;
     for (const NodeId field : fields) {
       const auto found = maps_.find(field);
-      for (int64_t c = 0; c < graph.shape(field)[1]; ++c) {
+      for (int64_t c = 0; c < graph.shape(field)[1].fixed(); ++c) {
         map.push_back(found != maps_.end() ? found->second[c] : Channel{field, c});
       }
     }
@@ -101,20 +105,21 @@ class ShuffleFolder {
   }
 
   ChannelMap fields_map(const Rewriter& graph, NodeId id) const {
-    return joined_map(graph, is_channel_concat(graph[id]) ? graph[id].inputs : std::vector{id});
+    return joined_map(graph,
+                      is_channel_concat(graph.built(), graph[id]) ? graph[id].inputs : std::vector{id});
   }
 
   // The channels in this order, as contiguous pieces of their sources.
   static std::optional<NodeId> add_pieces(Rewriter& graph, const ChannelMap& map,
-                                          const std::vector<int64_t>& order, const TensorType& type) {
+                                          const std::vector<int64_t>& order, const ValueType& type) {
     std::vector<NodeId> pieces;
     for (size_t begin = 0, end = 0; begin < order.size(); begin = end) {
       const Channel first = map[order[begin]];
-      Shape shape = type.shape;
-      for (shape[1] = 0;
-           end < order.size() && map[order[end]] == Channel{first.tensor, first.index + shape[1]}; ++end) {
-        ++shape[1];
-      }
+      Extents shape = type.shape;
+      while (end < order.size() &&
+             map[order[end]] == Channel{first.tensor, first.index + static_cast<int64_t>(end - begin)})
+        ++end;
+      shape[1] = static_cast<int64_t>(end - begin);
       op::Slice slice = whole_slice(shape.size());
       slice.starts[1] = first.index;
       pieces.push_back(graph.add({slice, {first.tensor}, {type.dtype, shape}}));
@@ -148,7 +153,7 @@ class ShuffleFolder {
     std::vector<int64_t> order(map.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, [&](int64_t a, int64_t b) { return map[a] < map[b]; });
-    const std::optional<NodeId> data = add_pieces(graph, map, order, TensorType(graph[node.inputs[0]].type));
+    const std::optional<NodeId> data = add_pieces(graph, map, order, ValueType(graph[node.inputs[0]].type));
     if (!data) return std::nullopt;
 
     Node folded = node;
@@ -156,7 +161,7 @@ class ShuffleFolder {
     folded.inputs[1] = add_reordered(graph, node.inputs[1], dense ? 1 : 0, order);
     if (dense) return graph.add(std::move(folded));
     for (size_t i = 2; i < node.inputs.size(); ++i) {
-      if (graph.shape(node.inputs[i])[1] > 1)
+      if (graph.shape(node.inputs[i])[1] != 1)
         folded.inputs[i] = add_reordered(graph, node.inputs[i], 1, order);
     }
     const NodeId sorted = graph.add(std::move(folded));

@@ -144,7 +144,7 @@ bool is_elementwise(const Node& node) {
   return map != nullptr && !has_reduction(map->expr) && !has_position(map->expr);
 }
 
-Shape broadcast_with(Shape shape, const Graph& graph, std::span<const NodeId> inputs) {
+Extents broadcast_with(Extents shape, const Graph& graph, std::span<const NodeId> inputs) {
   for (const NodeId input : inputs) {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] == 1) shape[axis] = graph[input].type.shape[axis];

@@ -61,6 +61,6 @@ bool has_position(const Expr& expr);
 bool is_elementwise(const Node& node);
 
 // The broadcast of `shape` and the shapes of `inputs`.
-Shape broadcast_with(Shape shape, const Graph& graph, std::span<const NodeId> inputs);
+Extents broadcast_with(Extents shape, const Graph& graph, std::span<const NodeId> inputs);
 
 }  // namespace graph_tune::passes

@@ -10,15 +10,19 @@ namespace {
 
 // The shape under which `operand`, which broadcasts to `after`, broadcasts to `before`, of which `after` is
 // a reshape. There is none if it varies along only a part of the axes that the reshape regroups.
-std::optional<Shape> shape_before_reshape(const Shape& operand, const Shape& before, const Shape& after) {
-  Shape result(before.size(), 1);
+std::optional<Extents> shape_before_reshape(const Extents& operand, const Extents& before,
+                                            const Extents& after) {
+  Extents result(before.size(), 1);
   size_t b = 0;
   for (size_t a = 0; a < after.size();) {
     const size_t first = b;
-    int64_t elements = after[a];
-    int64_t varying = operand[a++];
-    for (int64_t covered = 1; covered != elements;) {
-      if (covered < elements) {
+    Extent elements = after[a];
+    Extent varying = operand[a++];
+    for (Extent covered = 1; covered != elements;) {
+      const bool is_short = covered.is_fixed() && elements.is_fixed() ? covered.fixed() < elements.fixed()
+                                                                      : elements % covered == 0;
+      if (is_short ? b == before.size() : a == after.size()) return std::nullopt;
+      if (is_short) {
         covered *= before[b++];
       } else {
         elements *= after[a];
@@ -38,7 +42,7 @@ std::optional<NodeId> undo_views(Rewriter& graph, const ViewChain& chain, NodeId
       operand = add_transpose(graph, operand, inverse_of(transpose->permutation));
       continue;
     }
-    const std::optional<Shape> shape =
+    const std::optional<Extents> shape =
         shape_before_reshape(graph.shape(operand), graph.shape(graph[view].inputs[0]), graph.shape(view));
     if (!shape) return std::nullopt;
     operand = graph.add_view(op::Reshape{}, operand, *shape);
@@ -91,7 +95,7 @@ std::optional<NodeId> fuse(Rewriter& graph, const Node& map, NodeId input, const
 }
 
 std::optional<NodeId> fuse_into_producer(Rewriter& graph, const Node& node) {
-  if (!is_elementwise(node)) return std::nullopt;
+  if (!is_elementwise(node) || node.type.is_empty()) return std::nullopt;
   const auto is_float = [&](NodeId id) { return graph[id].type.dtype == DType::kFloat32; };
   const auto fits_a_lane = [](const Term& term) {
     return term.dtype != DType::kBool && size_of(term.dtype) <= 4;

@@ -4,6 +4,7 @@
 #include "graph/passes/all.h"
 #include "graph/passes/formula.h"
 #include "graph/passes/rewriter.h"
+#include "graph/symbols.h"
 
 namespace graph_tune::passes {
 namespace {
@@ -13,12 +14,12 @@ struct Group {
   std::vector<NodeId> members;  // descending
   std::vector<NodeId> inputs;
   size_t terms = 0;  // that are no inputs
-  Shape domain;
+  Extents domain;
   std::vector<int> axes;
   bool has_position = false;
 };
 
-Shape reduced(Shape shape, const std::vector<int>& axes) {
+Extents reduced(Extents shape, const std::vector<int>& axes) {
   for (const int axis : axes) shape[axis] = 1;
   return shape;
 }
@@ -73,15 +74,16 @@ std::map<NodeId, Group> find_groups(const Graph& graph, bool with_reductions) {
   constexpr NodeId kShared = -2;
   std::vector<NodeId> readers_root(graph.size(), kUnread);
   for (const Port& output : graph.outputs) readers_root[output.node] = kShared;
+  const std::vector<int> regions = regions_of(graph);
   std::map<NodeId, Group> groups;
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
-    if (readers_root[id] == kUnread) continue;
+    if (readers_root[id] == kUnread && !has_effect(graph[id].op)) continue;
     NodeId root = kShared;
     const auto* map = graph[id].as<op::Map>();
     if (map != nullptr && (with_reductions || !has_reduction(map->expr))) {
       Group alone = group_of_one(graph, id);
       root = readers_root[id];
-      if (root == kShared || !try_to_join(groups.at(root), alone)) {
+      if (root == kShared || regions[root] != regions[id] || !try_to_join(groups.at(root), alone)) {
         root = id;
         groups.emplace(id, std::move(alone));
       }

@@ -13,7 +13,7 @@ size_t moved_inputs(const Node& node) {
   if (node.as<op::Concat>()) return node.inputs.size();
   if (const auto* pool = node.as<op::Pool>()) return pool->kind == op::Pool::Kind::kMax ? 1 : 0;
   if (const auto* resample = node.as<op::Resample>())
-    return std::ranges::all_of(resample->axes, [](const op::AxisTaps& axis) { return axis.weights.empty(); })
+    return std::ranges::all_of(resample->axes, [](const op::AxisTaps& axis) { return !axis.is_weighted(); })
                ? 1
                : 0;
   return is_view(node.op) || node.as<op::Gather>() ? 1 : 0;
@@ -37,7 +37,7 @@ bool pays_to_hoist(const Rewriter& graph, NodeId id) {
   if (!graph.has_one_use(id) || moved_inputs(graph[id]) == 0) return false;
   return !graph[id].as<op::Gather>() &&
          (!graph[id].as<op::Slice>() ||
-          graph[id].type.elements() >= graph[graph[id].inputs[0]].type.elements());
+          graph[id].type.typical().elements() >= graph[graph[id].inputs[0]].type.typical().elements());
 }
 
 NodeId hoist_quantize(Rewriter& graph, NodeId id, const Grid& grid, int depth = 0) {
@@ -75,7 +75,7 @@ std::optional<NodeId> inline_dequantize(Rewriter& graph, const Node& node) {
     const Node& input = graph[id];
     const bool inlines = grid_of(graph.built(), input, Fn::kDequantize) &&
                          graph.constant(input.inputs[0]) == nullptr &&
-                         input.type.elements() >= node.type.elements();
+                         input.type.typical().elements() >= node.type.typical().elements();
     const NodeId source = inlines ? input.inputs[0] : id;
     const int term = composer.operand(source, graph[source].type.dtype);
     arguments.push_back(inlines ? composer.expand(input.as<op::Map>()->expr, {&term, 1}) : term);

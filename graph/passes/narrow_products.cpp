@@ -72,21 +72,22 @@ std::optional<std::vector<double>> channel_scales(const Op& product, const Shape
 std::optional<Tensor> through_views(const Rewriter& graph, NodeId id,
                                     const std::function<std::optional<Tensor>(NodeId)>& source) {
   std::vector<NodeId> views;
-  for (; is_view(graph[id].op); id = graph[id].inputs[0]) views.push_back(id);
+  for (; is_view(graph[id].op) && may_fold(graph[id].op, 1, graph[id].type); id = graph[id].inputs[0])
+    views.push_back(id);
   std::optional<Tensor> value = source(id);
   for (const NodeId view : std::views::reverse(views)) {
-    if (!value || (value->type().elements() == 1 && graph[id].type.elements() > 1)) break;
-    const Tensor whole = broadcast_to(*value, graph.shape(graph[view].inputs[0]));
-    value = evaluate(graph[view].op, {&whole, 1}, {whole.dtype(), graph.shape(view)});
+    if (!value || (value->type().elements() == 1 && graph[id].type.elements() != 1)) break;
+    const Tensor whole = broadcast_to(*value, graph.shape(graph[view].inputs[0]).fixed());
+    value = evaluate(graph[view].op, {&whole, 1}, {whole.dtype(), graph.shape(view).fixed()});
   }
   return value;
 }
 
 std::optional<NarrowWeights> narrow_weights(const Rewriter& graph, const Node& product) {
   NodeId id = product.inputs[1];
-  while (is_view(graph[id].op)) id = graph[id].inputs[0];
+  while (is_view(graph[id].op) && may_fold(graph[id].op, 1, graph[id].type)) id = graph[id].inputs[0];
   const Node& map = graph[id];
-  if (!map.as<op::Map>() || map.type.elements() < 2) return std::nullopt;
+  if (!map.as<op::Map>() || !map.type.is_fixed() || map.type.elements().fixed() < 2) return std::nullopt;
   const std::vector<Term>& terms = map.as<op::Map>()->expr.terms;
   const Term& last = terms.back();
   if ((last.fn != Fn::kDequantize && last.fn != Fn::kCast) || terms[last.args[0]].fn != Fn::kInput)
@@ -107,7 +108,8 @@ std::optional<NarrowWeights> narrow_weights(const Rewriter& graph, const Node& p
   const auto zeros = value_of(graph, map, terms[last.args[2]]);
   const auto values = scales && zeros ? centred(*stored, *zeros) : std::nullopt;
   if (!scales || !values) return std::nullopt;
-  const auto by_channel = channel_scales(product.op, graph.shape(product.inputs[1]), as_weights(*scales));
+  const auto by_channel =
+      channel_scales(product.op, graph.shape(product.inputs[1]).fixed(), as_weights(*scales));
   return by_channel ? std::optional(NarrowWeights{as_weights(*values), *by_channel}) : std::nullopt;
 }
 

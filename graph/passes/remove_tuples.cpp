@@ -13,7 +13,7 @@ bool remove_tuples(Graph& source) {
     const Node& tuple = graph[node.inputs[0]];
     const auto* split = tuple.as<op::Split>();
     if (split == nullptr) return tuple.inputs[project->field];
-    Shape shape = graph.shape(tuple.inputs[0]);
+    Extents shape = graph.shape(tuple.inputs[0]);
     shape[split->axis] = split->sizes[project->field];
     op::Slice slice = whole_slice(shape.size());
     slice.starts[split->axis] = std::reduce(split->sizes.begin(), split->sizes.begin() + project->field);

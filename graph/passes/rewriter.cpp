@@ -1,5 +1,7 @@
 #include "graph/passes/rewriter.h"
 
+#include "graph/symbols.h"
+
 namespace graph_tune::passes {
 
 const Tensor* Rewriter::constant(NodeId id) const {
@@ -12,25 +14,27 @@ NodeId Rewriter::add(Node node) {
   return target_.add(std::move(node));
 }
 
-NodeId Rewriter::add(Op op, std::vector<NodeId> inputs, TensorType type) {
+NodeId Rewriter::add(Op op, std::vector<NodeId> inputs, ValueType type) {
   return add({std::move(op), std::move(inputs), std::move(type), *source_name_});
 }
 
 NodeId Rewriter::add_constant(Tensor value) {
-  TensorType type = value.type();
+  ValueType type = value.type();
   return add(op::Constant{std::move(value)}, {}, std::move(type));
 }
 
-NodeId Rewriter::add_view(Op view, NodeId input, Shape shape) {
+NodeId Rewriter::add_view(Op view, NodeId input, Extents shape) {
   return add(std::move(view), {input}, {target_[input].type.dtype, std::move(shape)});
 }
 
 std::vector<int> count_uses(const Graph& graph) {
+  const std::vector<int> regions = regions_of(graph);
   std::vector<int> uses(graph.size());
   for (const Port& output : graph.outputs) ++uses[output.node];
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (has_effect(graph[id].op)) ++uses[id];
     if (uses[id] == 0) continue;
-    for (const NodeId input : graph[id].inputs) ++uses[input];
+    for (const NodeId input : graph[id].inputs) uses[input] += regions[input] == regions[id] ? 1 : 2;
   }
   return uses;
 }
@@ -48,7 +52,7 @@ bool rewrite(Graph& graph, const Rewriter::Rule& rule) {
     rewriter.source_id_ = id;
     rewriter.source_name_ = &graph[id].name;
     const NodeId first_new = rewriter.target_.size();
-    const std::optional<NodeId> replacement = rule(rewriter, node);
+    const std::optional<NodeId> replacement = node.as<op::Control>() ? std::nullopt : rule(rewriter, node);
     const NodeId result = replacement ? *replacement : rewriter.add(std::move(node));
     rewriter.uses_[result] = uses[id] + (result < first_new ? rewriter.uses_[result] : 0);
     rewriter.translated_[id] = result;

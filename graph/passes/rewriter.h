@@ -20,7 +20,7 @@ class Rewriter {
   // Valid until the next add().
   const Node& operator[](NodeId id) const { return target_[id]; }
   const Graph& built() const { return target_; }
-  const Shape& shape(NodeId id) const { return target_[id].type.shape; }
+  const Extents& shape(NodeId id) const { return target_[id].type.shape; }
   // Null unless the node is a Constant.
   const Tensor* constant(NodeId id) const;
   // Whether one input of one node is all that needs the value. It may wrongly say no, until the next pass.
@@ -31,9 +31,9 @@ class Rewriter {
 
   NodeId add(Node node);
   // These name the new node after the one that is being replaced.
-  NodeId add(Op op, std::vector<NodeId> inputs, TensorType type);
+  NodeId add(Op op, std::vector<NodeId> inputs, ValueType type);
   NodeId add_constant(Tensor value);
-  NodeId add_view(Op view, NodeId input, Shape shape);
+  NodeId add_view(Op view, NodeId input, Extents shape);
 
  private:
   friend bool rewrite(Graph& graph, const Rule& rule);
@@ -48,7 +48,8 @@ class Rewriter {
 // Returns whether the rule replaced any node.
 bool rewrite(Graph& graph, const Rewriter::Rule& rule);
 
-// For each node, how many outputs, and inputs of live nodes, name it. Dead nodes have 0.
+// For each node, how many outputs, and inputs of live nodes, name it. Dead nodes have 0. A use in another
+// region counts twice, so that no work is moved there.
 std::vector<int> count_uses(const Graph& graph);
 
 }  // namespace graph_tune::passes

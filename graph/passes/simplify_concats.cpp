@@ -3,6 +3,7 @@
 
 #include "graph/passes/all.h"
 #include "graph/passes/rewriter.h"
+#include "graph/symbols.h"
 
 namespace graph_tune::passes {
 namespace {
@@ -12,7 +13,7 @@ bool continues(const Node& first, const Node& second, int axis) {
   const auto* a = first.as<op::Slice>();
   const auto* b = second.as<op::Slice>();
   if (a == nullptr || b == nullptr || first.inputs != second.inputs || a->steps != b->steps) return false;
-  std::vector<int64_t> next = a->starts;
+  Extents next = a->starts;
   next[axis] += first.type.shape[axis] * a->steps[axis];
   return next == b->starts;
 }
@@ -25,7 +26,7 @@ std::vector<NodeId> joined_fields(Rewriter& graph, const Node& node, int axis) {
       fields.push_back(field);
       continue;
     }
-    Shape shape = graph.shape(fields.back());
+    Extents shape = graph.shape(fields.back());
     shape[axis] += graph.shape(field)[axis];
     fields.back() = graph.add_view(graph[fields.back()].op, graph[field].inputs[0], shape);
   }
@@ -76,16 +77,16 @@ std::optional<NodeId> simplify_concat(Rewriter& graph, const Node& node, Prefixe
 }
 
 // If the slice lies within one field of the Concat `source`, makes it a slice of that field.
-bool enter_field(const Rewriter& graph, NodeId& source, op::Slice& slice, const Shape& shape) {
+bool enter_field(const Rewriter& graph, NodeId& source, op::Slice& slice, const Extents& shape) {
   const auto* concat = graph[source].as<op::Concat>();
   if (concat == nullptr) return false;
-  const int64_t first = slice.starts[concat->axis];
-  const int64_t last = first + (shape[concat->axis] - 1) * slice.steps[concat->axis];
-  int64_t begin = 0;
+  const Extent first = slice.starts[concat->axis];
+  const Extent last = first + (shape[concat->axis] - 1) * slice.steps[concat->axis];
+  Extent begin;
   for (const NodeId field : graph[source].inputs) {
-    const int64_t end = begin + graph.shape(field)[concat->axis];
-    if (std::min(first, last) >= begin && std::max(first, last) < end) {
-      slice.starts[concat->axis] -= begin;
+    const Extent end = begin + graph.shape(field)[concat->axis];
+    if ((min(first, last) >= begin).always() && (max(first, last) < end).always()) {
+      slice.starts[concat->axis] += -begin;
       source = field;
       return true;
     }
@@ -106,10 +107,11 @@ std::optional<NodeId> slice_of_field(Rewriter& graph, const Node& node) {
 }  // namespace
 
 bool simplify_concats(Graph& source) {
-  Prefixes prefixes;
+  const std::vector<int> regions = regions_of(source);
+  std::map<int, Prefixes> prefixes;  // by region
   return rewrite(source, [&](Rewriter& graph, const Node& node) -> std::optional<NodeId> {
-    if (node.type.elements() == 0) return std::nullopt;
-    if (node.as<op::Concat>()) return simplify_concat(graph, node, prefixes);
+    if (node.type.is_empty()) return std::nullopt;
+    if (node.as<op::Concat>()) return simplify_concat(graph, node, prefixes[regions[graph.source_id()]]);
     return node.as<op::Slice>() ? slice_of_field(graph, node) : std::nullopt;
   });
 }

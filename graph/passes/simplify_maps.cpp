@@ -26,7 +26,7 @@ Term constant_term(const Tensor& scalar) {
 NodeId without_broadcast(Rewriter& graph, NodeId id) {
   if (!is_broadcast(graph[id])) return id;
   const op::Slice slice = *graph[id].as<op::Slice>();
-  Shape shape = graph.shape(id);
+  Extents shape = graph.shape(id);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (slice.steps[axis] == 0) shape[axis] = 1;
   }
@@ -49,8 +49,8 @@ Formula tidy_formula(Rewriter& graph, const Node& node, bool reduces) {
 }
 
 // Computes an elementwise formula only where it varies, and broadcasts that to `type`.
-NodeId add_broadcast_map(Rewriter& graph, const Formula& formula, const Shape& varying,
-                         const TensorType& type) {
+NodeId add_broadcast_map(Rewriter& graph, const Formula& formula, const Extents& varying,
+                         const ValueType& type) {
   op::Slice slice = whole_slice(varying.size());
   for (size_t axis = 0; axis < varying.size(); ++axis) slice.steps[axis] = varying[axis] == type.shape[axis];
   return graph.add_view(slice, graph.add(op::Map{formula.expr}, formula.inputs, {type.dtype, varying}),
@@ -59,9 +59,9 @@ NodeId add_broadcast_map(Rewriter& graph, const Formula& formula, const Shape& v
 
 std::optional<NodeId> simplify(Rewriter& graph, const Node& node) {
   const auto* map = node.as<op::Map>();
-  if (map == nullptr || node.type.elements() == 0) return std::nullopt;
+  if (map == nullptr || node.type.is_empty()) return std::nullopt;
   const Formula formula = tidy_formula(graph, node, has_reduction(map->expr));
-  const Shape& shape = node.type.shape;
+  const Extents& shape = node.type.shape;
   const bool reduces = has_reduction(formula.expr);
   // An input that is never read may still say how long a reduction is.
   if (reduces && broadcast_with(shape, graph.built(), formula.inputs) !=
@@ -69,7 +69,7 @@ std::optional<NodeId> simplify(Rewriter& graph, const Node& node) {
     return std::nullopt;
   }
   if (!reduces && !has_position(formula.expr)) {
-    const Shape varying = broadcast_with(Shape(shape.size(), 1), graph.built(), formula.inputs);
+    const Extents varying = broadcast_with(Extents(shape.size(), 1), graph.built(), formula.inputs);
     if (varying != shape) return add_broadcast_map(graph, formula, varying, node.type);
     if (formula.expr == identity_expr(node.type.dtype)) return formula.inputs[0];
   }

@@ -40,7 +40,7 @@ std::optional<NodeId> simplify_transpose(Rewriter& graph, const Node& node) {
 
 std::optional<NodeId> simplify_slice(Rewriter& graph, const Node& node) {
   const op::Slice& original = *node.as<op::Slice>();
-  const Shape& shape = node.type.shape;
+  const Extents& shape = node.type.shape;
   op::Slice slice = original;
   NodeId source = node.inputs[0];
   const auto* first = graph[source].as<op::Slice>();
@@ -48,23 +48,25 @@ std::optional<NodeId> simplify_slice(Rewriter& graph, const Node& node) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (first != nullptr) slice.starts[axis] = first->starts[axis] + slice.starts[axis] * first->steps[axis];
     // A step that is never taken is 1, so that equal slices look equal.
-    slice.steps[axis] =
-        shape[axis] == 1 ? 1 : slice.steps[axis] * (first != nullptr ? first->steps[axis] : 1);
+    slice.steps[axis] = shape[axis] == 1
+                            ? Extent(1)
+                            : slice.steps[axis] * (first != nullptr ? first->steps[axis] : Extent(1));
   }
-  if (graph.shape(source) == shape && slice.steps == Shape(shape.size(), 1)) return source;
+  if (graph.shape(source) == shape && slice.steps == Extents(shape.size(), 1)) return source;
   if (first == nullptr && slice.steps == original.steps) return std::nullopt;
   return graph.add_view(slice, source, shape);
 }
 
 std::optional<NodeId> gather_as_slice(Rewriter& graph, const Node& node) {
   const Tensor* indices = graph.constant(node.inputs[1]);
-  if (indices == nullptr) return std::nullopt;
+  if (indices == nullptr || !graph.shape(node.inputs[0])[node.as<op::Gather>()->axis].is_fixed())
+    return std::nullopt;
   const int axis = node.as<op::Gather>()->axis;
-  Shape shape = graph.shape(node.inputs[0]);
-  const int64_t extent = shape[axis];
+  Extents shape = graph.shape(node.inputs[0]);
+  const int64_t extent = shape[axis].fixed();
   op::Slice slice = whole_slice(shape.size());
   shape[axis] = indices->type().elements();
-  for (int64_t i = 0; i < shape[axis]; ++i) {
+  for (int64_t i = 0; i < shape[axis].fixed(); ++i) {
     int64_t index =
         indices->dtype() == DType::kInt32 ? indices->values<int32_t>()[i] : indices->values<int64_t>()[i];
     if (index < -extent || index >= extent) return std::nullopt;  // the run reports it
@@ -81,7 +83,7 @@ std::optional<NodeId> gather_as_slice(Rewriter& graph, const Node& node) {
 
 bool simplify_views(Graph& source) {
   return rewrite(source, [](Rewriter& graph, const Node& node) -> std::optional<NodeId> {
-    if (node.type.elements() == 0) return std::nullopt;
+    if (node.type.is_empty()) return std::nullopt;
     if (node.as<op::Reshape>()) return simplify_reshape(graph, node);
     if (node.as<op::Transpose>()) return simplify_transpose(graph, node);
     if (node.as<op::Slice>()) return simplify_slice(graph, node);

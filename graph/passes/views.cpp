@@ -2,18 +2,18 @@
 
 namespace graph_tune::passes {
 
-op::Slice whole_slice(size_t rank) { return {Shape(rank, 0), Shape(rank, 1)}; }
+op::Slice whole_slice(size_t rank) { return {Extents(rank, 0), Extents(rank, 1)}; }
 
 bool is_broadcast(const Node& node) {
   const auto* slice = node.as<op::Slice>();
   for (int axis = 0; slice != nullptr && axis < node.type.rank(); ++axis) {
-    if (slice->steps[axis] == 0 && node.type.shape[axis] > 1) return true;
+    if (slice->steps[axis] == 0 && node.type.shape[axis] != 1) return true;
   }
   return false;
 }
 
-std::vector<int64_t> permuted(const std::vector<int64_t>& values, const std::vector<int>& permutation) {
-  std::vector<int64_t> result(values.size());
+Extents permuted(const Extents& values, const std::vector<int>& permutation) {
+  Extents result(values.size());
   for (size_t i = 0; i < result.size(); ++i) result[i] = values[permutation[i]];
   return result;
 }

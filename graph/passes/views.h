@@ -14,7 +14,7 @@ op::Slice whole_slice(size_t rank);
 bool is_broadcast(const Node& node);
 
 // Element i is values[permutation[i]].
-std::vector<int64_t> permuted(const std::vector<int64_t>& values, const std::vector<int>& permutation);
+Extents permuted(const Extents& values, const std::vector<int>& permutation);
 std::vector<int> inverse_of(const std::vector<int>& permutation);
 NodeId add_transpose(Rewriter& graph, NodeId input, const std::vector<int>& permutation);
 

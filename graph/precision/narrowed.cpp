@@ -32,8 +32,7 @@ struct NarrowLayer {
 }
 
 bool is_sound(const Scaling& scaling, const Node& layer, const Graph& graph) {
-  const Shape& shape = graph[layer.inputs[0]].type.shape;
-  const auto channels = static_cast<size_t>(shape[scaling.axis]);
+  const auto channels = static_cast<size_t>(graph[layer.inputs[0]].type.shape[scaling.axis].fixed());
   const auto [least, most] = range_of(scaling.dtype);
   const bool pads = leaves_taps_out(graph, layer);
   return scaling.factors.size() == channels && scaling.means.size() == channels &&
@@ -75,7 +74,7 @@ NodeId add_channels(Rewriter& graph, std::span<const float> values, int rank, in
 }
 
 NodeId add_quantising(Rewriter& graph, NodeId input, const Scaling& scaling) {
-  const TensorType type = graph[input].type;
+  const ValueType type = graph[input].type;
   Composer composer;
   const auto channels = [&](const std::vector<float>& values) {
     return composer.operand(add_channels(graph, values, type.rank(), scaling.axis));

@@ -26,14 +26,14 @@ std::string why_not_encoded(const Graph& graph, NodeId id, const Encoding& encod
   const Node& node = graph[id];
   if (encoding == kFp32) return "";
   if (passes::epilogue_of(node) == nullptr) return "it is no convolution or matmul";
-  const TensorType& weights = graph[node.inputs[1]].type;
+  const TensorType weights = graph[node.inputs[1]].type.typical();
   if (graph[node.inputs[1]].as<op::Constant>() == nullptr) return "it multiplies two tensors that vary";
   if (weights.dtype != DType::kFloat32) return "the model has narrow weights for it already";
   const auto* conv = node.as<op::Conv>();
   const int64_t depth = weights.shape[conv != nullptr ? 1 : weights.rank() - 2];
   if (conv != nullptr ? conv->exact : weights.elements() != depth * weights.shape.back())
     return conv != nullptr ? "its sums must be exact" : "it has several matrices of weights";
-  if (depth < kLeastDepth || node.type.elements() == 0) return "it sums over too few channels";
+  if (depth < kLeastDepth || node.type.is_empty()) return "it sums over too few channels";
   if (passes::epilogue_of(node)->terms.size() + 4 > passes::kMostTerms ||
       node.inputs.size() + 1 > passes::kMostInputs)
     return "its epilogue has no room for a scale";

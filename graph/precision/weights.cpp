@@ -33,7 +33,7 @@ void for_each_weight(const Node& layer, const Shape& shape, const Visit& visit) 
   }
 }
 
-int64_t outputs_of(const Node& layer) { return layer.type.shape[depth_axis(layer)]; }
+int64_t outputs_of(const Node& layer) { return layer.type.shape[depth_axis(layer)].fixed(); }
 
 // For each input channel, its largest weight as a share of the largest of the same output channel.
 void raise_to_weights(const Node& layer, const Tensor& weights, std::vector<float>& shares) {

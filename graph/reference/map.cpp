@@ -287,7 +287,11 @@ class MapEvaluator {
   }
 
   void load(const Term& term, const Walk& walk, int64_t first, int64_t count, Column& column) const {
-    if (term.fn == Fn::kPosition) {
+    if (term.fn == Fn::kCount) {
+      std::ranges::fill(column.reals, term.dtype == DType::kFloat32 ? double{static_cast<float>(reduced_)}
+                                                                    : static_cast<double>(reduced_));
+      std::ranges::fill(column.integers, reduced_);
+    } else if (term.fn == Fn::kPosition) {
       walk.over(first, count, [&](int64_t i, int64_t at) { column.integers[i] = at; });
     } else if (term.fn == Fn::kInput && inputs_[term.integer].type().elements() > 0) {
       const Tensor& input = inputs_[term.integer];

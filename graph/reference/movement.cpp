@@ -59,8 +59,8 @@ void slice(const op::Slice& slice, const Tensor& data, Tensor& result) {
   std::vector<int64_t> strides = broadcast_strides(data.shape());
   int64_t offset = 0;
   for (size_t axis = 0; axis < strides.size(); ++axis) {
-    offset += slice.starts[axis] * strides[axis];
-    strides[axis] *= result.shape()[axis] == 1 ? 0 : slice.steps[axis];
+    offset += slice.starts[axis].fixed() * strides[axis];
+    strides[axis] *= result.shape()[axis] == 1 ? 0 : slice.steps[axis].fixed();
   }
   copy_strided(data, offset, strides, result);
 }
@@ -84,9 +84,17 @@ void gather(const op::Gather& gather, const Tensor& data, const Tensor& indices,
   take_along(gather.axis, data, sources, result);
 }
 
-void resample(const op::Resample& resample, const Tensor& data, Tensor& result) {
-  Tensor current = data;
-  for (const op::AxisTaps& taps : resample.axes) {
+void resample(const op::Resample& resample, Inputs inputs, Tensor& result) {
+  Tensor current = inputs[0];
+  auto read = [&, table = inputs.begin()]<class T>(std::vector<T>& entries) mutable {
+    const Shape& shape = (++table)->shape();
+    Tensor by_position({table->dtype(), {shape[1], shape[0]}});
+    transpose({{1, 0}}, *table, by_position);
+    entries.assign(by_position.values<T>().begin(), by_position.values<T>().end());
+  };
+  for (op::AxisTaps taps : resample.axes) {
+    if (resample.reads_tables()) read(taps.sources);
+    if (resample.reads_tables() && taps.is_weighted()) read(taps.weights);
     TensorType type = current.type();
     type.shape[taps.axis] = result.shape()[taps.axis];
     Tensor next(type);

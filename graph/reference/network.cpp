@@ -8,6 +8,7 @@
 #include "graph/passes/formula.h"
 #include "graph/reference.h"
 #include "graph/reference/primitives.h"
+#include "graph/symbols.h"
 #include "support/parallel.h"
 
 namespace graph_tune {
@@ -24,7 +25,7 @@ struct Value {
 
 Value split_value(const op::Split& split, const Tensor& data) {
   Value tuple;
-  op::Slice slice{Shape(data.shape().size(), 0), Shape(data.shape().size(), 1)};
+  op::Slice slice{Extents(data.shape().size(), 0), Extents(data.shape().size(), 1)};
   for (const int64_t size : split.sizes) {
     TensorType type = data.type();
     type.shape[split.axis] = size;
@@ -50,17 +51,18 @@ struct Matrices {
 bool works_by_rows(const Graph& graph, const Node& node) {
   const int rank = node.type.rank();
   const auto is_matrix = [&](NodeId id) {
-    return graph[id].type.rank() >= 2 && graph[id].type.elements() > 0;
+    return graph[id].type.rank() >= 2 && graph[id].type.fixed().elements() > 0;
   };
-  if (rank < 2 || node.type.elements() == 0 || !std::ranges::all_of(node.inputs, is_matrix)) return false;
+  if (rank < 2 || node.type.fixed().elements() == 0 || !std::ranges::all_of(node.inputs, is_matrix))
+    return false;
   if (const auto* map = node.as<op::Map>())
     return !passes::has_position(map->expr) && (map->axes.empty() || map->axes == std::vector{rank - 1});
   if (node.as<op::Reshape>())
-    return Matrices(node.type.shape).has_rows_of(Matrices(graph[node.inputs[0]].type.shape));
+    return Matrices(node.type.fixed().shape).has_rows_of(Matrices(graph[node.inputs[0]].type.fixed().shape));
   const auto* slice = node.as<op::Slice>();
   for (int axis = 0; slice != nullptr && axis < rank; ++axis) {
-    const int64_t extent = graph[node.inputs[0]].type.shape[axis];
-    if (extent != 1 && (extent != node.type.shape[axis] || slice->steps[axis] != 1)) return false;
+    const int64_t extent = graph[node.inputs[0]].type.fixed().shape[axis];
+    if (extent != 1 && (extent != node.type.fixed().shape[axis] || slice->steps[axis] != 1)) return false;
   }
   return slice != nullptr || node.as<op::MatMul>();
 }
@@ -68,13 +70,14 @@ bool works_by_rows(const Graph& graph, const Node& node) {
 // The multiply-adds of a product take about an eighth of the time of any other step for one element.
 double work_of(const Graph& graph, const Node& node) {
   if (node.inputs.empty()) return 0;
-  const TensorType& first = graph[node.inputs[0]].type;
-  const auto elements = static_cast<double>(std::max(node.type.elements(), first.elements()));
+  const TensorType first = graph[node.inputs[0]].type.fixed();
+  const auto elements = static_cast<double>(std::max(node.type.fixed().elements(), first.elements()));
   if (const auto* map = node.as<op::Map>()) return elements * static_cast<double>(map->expr.terms.size());
-  if (passes::epilogue_of(node) == nullptr || node.type.elements() == 0) return elements;
-  const int64_t depth =
-      node.as<op::Conv>() ? graph[node.inputs[1]].type.elements() / node.type.shape[1] : first.shape.back();
-  return static_cast<double>(node.type.elements()) * (1 + static_cast<double>(depth) / 8);
+  if (passes::epilogue_of(node) == nullptr || node.type.fixed().elements() == 0) return elements;
+  const int64_t depth = node.as<op::Conv>()
+                            ? graph[node.inputs[1]].type.fixed().elements() / node.type.fixed().shape[1]
+                            : first.shape.back();
+  return static_cast<double>(node.type.fixed().elements()) * (1 + static_cast<double>(depth) / 8);
 }
 
 // `seed` tells tensors apart.
@@ -130,8 +133,9 @@ class NetworkEvaluator {
       const Node& node = graph_[id];
       if (last_use_[id] < 0 || node.as<op::Input>()) continue;
       const bool by_rows = works_by_rows(graph_, node);
-      const bool joins = by_rows && readers_run[id] >= 0 && node.type.bytes() >= kLargeBytes &&
-                         Matrices(node.type.shape).has_rows_of(Matrices(graph_[readers_run[id]].type.shape));
+      const bool joins =
+          by_rows && readers_run[id] >= 0 && node.type.fixed().bytes() >= kLargeBytes &&
+          Matrices(node.type.fixed().shape).has_rows_of(Matrices(graph_[readers_run[id]].type.fixed().shape));
       const NodeId last = joins ? readers_run[id] : id;
       runs_[last].insert(runs_[last].begin(), id);
       all_work_ += work_of(graph_, node);
@@ -174,7 +178,7 @@ class NetworkEvaluator {
     std::vector<Tensor> inputs;
     for (const NodeId input : node.inputs) inputs.push_back(values_[input].tensor);
     const auto threads = [this](int64_t count, const auto& body) { loop(count, body); };
-    return {rounded(node, reference::evaluate(node.op, inputs, node.type, threads), id)};
+    return {rounded(node, reference::evaluate(node.op, inputs, node.type.fixed(), threads), id)};
   }
 
   // The rows of an input that go with these of the reader's result; all, with a count of 0.
@@ -185,8 +189,8 @@ class NetworkEvaluator {
       int64_t rest = std::exchange(matrix, 0);
       int64_t stride = 1;
       for (int axis = reader.type.rank() - 3; axis >= 0; --axis) {
-        matrix += rest % reader.type.shape[axis] % tensor.shape()[axis] * stride;
-        rest /= reader.type.shape[axis];
+        matrix += rest % reader.type.fixed().shape[axis] % tensor.shape()[axis] * stride;
+        rest /= reader.type.fixed().shape[axis];
         stride *= tensor.shape()[axis];
       }
     }
@@ -208,17 +212,17 @@ class NetworkEvaluator {
       }
       Op op = node.as<op::Slice>() ? op::Map{identity_expr(node.type.dtype)} : node.op;
       if (auto* map = std::get_if<op::Map>(&op); map != nullptr && !map->axes.empty()) map->axes = {1};
-      const Tensor result = evaluate(op, inputs, {node.type.dtype, {count, node.type.shape.back()}});
+      const Tensor result = evaluate(op, inputs, {node.type.dtype, {count, node.type.fixed().shape.back()}});
       rows[id] = rounded(node, result, id + first);
     }
     return rows[run.back()];
   }
 
   Tensor by_rows(const std::vector<NodeId>& run) const {
-    Tensor result(graph_[run.back()].type);
+    Tensor result(graph_[run.back()].type.fixed());
     const Matrices all(result.shape());
     int64_t widest = 1;
-    for (const NodeId id : run) widest = std::max(widest, graph_[id].type.shape.back());
+    for (const NodeId id : run) widest = std::max(widest, graph_[id].type.fixed().shape.back());
     const int64_t step = std::max<int64_t>(kElementsAtOnce / widest, 1);
     const int64_t pieces = (all.rows + step - 1) / step;
     loop(all.count * pieces, [&](int64_t piece) {
@@ -246,7 +250,15 @@ class NetworkEvaluator {
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
                              const EvaluationOptions& options) {
   if (inputs.size() != graph.inputs.size()) throw std::logic_error("a graph needs a tensor for each input");
-  return NetworkEvaluator(graph, options).run(inputs);
+  if (is_fixed(graph)) return NetworkEvaluator(graph, options).run(inputs);
+  return reference::interpret(
+      graph, inputs, [&](NodeId id, const Op& op, auto operands, const TensorType& type) {
+        if (options.progress) options.progress(static_cast<double>(id + 1) / graph.size());
+        const Tensor result = reference::evaluate(op, operands, type, [&](int64_t count, const auto& body) {
+          parallel_for(count, options.threads, [&](size_t i) { body(static_cast<int64_t>(i)); });
+        });
+        return options.perturbs && expression_of(op) != nullptr ? perturbed(result, id) : result;
+      });
 }
 
 }  // namespace graph_tune

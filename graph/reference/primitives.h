@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "graph/graph.h"
 #include "graph/ops.h"
 
 namespace graph_tune::reference {
@@ -30,10 +31,17 @@ void transpose(const op::Transpose& transpose, const Tensor& data, Tensor& resul
 void slice(const op::Slice& slice, const Tensor& data, Tensor& result);
 void concat(const op::Concat& concat, Inputs fields, Tensor& result);
 void gather(const op::Gather& gather, const Tensor& data, const Tensor& indices, Tensor& result);
-void resample(const op::Resample& resample, const Tensor& data, Tensor& result);
+void resample(const op::Resample& resample, Inputs inputs, Tensor& result);
 
 void top_k(const op::TopK& top_k, const Tensor& data, Tensor& result);
 void scatter(const op::Scatter& scatter, Inputs inputs, Tensor& result);
 void cum_sum(const op::CumSum& cum_sum, const Tensor& data, Tensor& result);
+
+void find(const Tensor& flags, Tensor& result);
+void suppress(Inputs inputs, Tensor& result);
+
+// The outputs of a graph that is not fixed. `evaluate` gets each primitive with the symbols' values put in.
+using NodeEvaluator = std::function<Tensor(NodeId, const Op&, Inputs, const TensorType&)>;
+std::vector<Tensor> interpret(const Graph& graph, Inputs inputs, const NodeEvaluator& evaluate);
 
 }  // namespace graph_tune::reference

@@ -1,4 +1,4 @@
-// The references of the primitives that visit elements in order: TopK, Scatter and CumSum.
+// The references of the primitives that visit elements in order: TopK, Scatter, CumSum, Find and Suppress.
 #include <cmath>
 #include <cstring>
 #include <numeric>
@@ -85,6 +85,47 @@ void cum_sum(const op::CumSum& cum_sum, const Tensor& data, Tensor& result) {
       }
     }
   });
+}
+
+void find(const Tensor& flags, Tensor& result) {
+  const std::span<int64_t> list = result.values<int64_t>();
+  for (int64_t i = 0; i < flags.type().elements(); ++i) {
+    if (flags.values<uint8_t>()[i] != 0) list[++list[0]] = i;
+  }
+}
+
+void suppress(Inputs inputs, Tensor& result) {
+  const Shape& shape = inputs[1].shape();
+  const std::span<const float> scores = inputs[1].values<float>();
+  const std::span<const float> thresholds = inputs[3].values<float>();
+  const auto overlap = [&](int64_t a, int64_t b) {
+    const auto corners = [&](int64_t i) {
+      return inputs[0].values<float>().subspan((i / shape[2] / shape[1] * shape[2] + i % shape[2]) * 4, 4);
+    };
+    float shared = 1;
+    std::array<float, 2> areas = {1, 1};
+    for (const int axis : {0, 1}) {
+      const float side =
+          std::min(corners(a)[axis + 2], corners(b)[axis + 2]) - std::max(corners(a)[axis], corners(b)[axis]);
+      shared *= std::max(side, 0.0F);
+      areas[0] *= corners(a)[axis + 2] - corners(a)[axis];
+      areas[1] *= corners(b)[axis + 2] - corners(b)[axis];
+    }
+    return shared > 0 && shared / (areas[0] + areas[1] - shared) > thresholds[0];
+  };
+  const std::span<int64_t> list = result.values<int64_t>();
+  for (int64_t first = 0; first < std::ssize(scores); first += shape[2]) {
+    std::vector<int64_t> order(shape[2]);
+    std::iota(order.begin(), order.end(), first);
+    std::erase_if(order, [&](int64_t i) { return std::isnan(scores[i]) || scores[i] <= thresholds[1]; });
+    std::ranges::stable_sort(order, std::greater(), [&](int64_t i) { return scores[i]; });
+    std::vector<int64_t> kept;
+    for (const int64_t i : order) {
+      if (std::ssize(kept) >= inputs[2].values<int64_t>()[0]) break;
+      if (std::ranges::none_of(kept, [&](int64_t other) { return overlap(i, other); })) kept.push_back(i);
+    }
+    for (const int64_t i : kept) list[++list[0]] = i;
+  }
 }
 
 }  // namespace graph_tune::reference

@@ -12,12 +12,13 @@
 
 #include "graph/graph.h"
 #include "graph/precision/precision.h"
+#include "graph/symbols.h"
 #include "plan/plan.h"
 #include "plan/target.h"
 
 namespace graph_tune {
 
-constexpr int kConfigVersion = 2;
+constexpr int kConfigVersion = 3;
 
 // A dense copy of a tensor, made from its home. Whoever reads the tensor in that layout reads the copy.
 struct TransformConfig {
@@ -35,23 +36,34 @@ struct NodeConfig {
   std::vector<Layout> inputs;      // of a kernel's operands that are not constant; of what a view aliases
   std::optional<Layout> layout;    // of a kernel's or a concat's result
   std::optional<Schedule> schedule;
-  std::string concat;  // the concat in whose buffer the result lies, if any
+  std::vector<SizedSchedule> sizes;  // take the place of `schedule`, where extents vary
+  std::string concat;                // the concat in whose buffer the result lies, if any
   std::vector<TransformConfig> transforms;
   std::vector<std::optional<Schedule>> copies;  // of a concat: for each field that is copied
 
   bool operator==(const NodeConfig&) const = default;
 };
 
+struct InputConfig {
+  std::string name;
+  TensorType type;  // with OpenShapes::kOpen for an extent that varies
+};
+
 struct Config {
   Target target;
   int threads = 1;
-  std::vector<PortType> inputs;
+  std::vector<InputConfig> inputs;
   std::vector<NodeConfig> nodes;
   // Version 1 has none of these.
   std::string model;                   // the fingerprint of the model's file
   std::optional<int> rounding_limit;   // the most inexactness() that any step may have
   std::optional<bool> measured;        // whether any of its choices rests on a timing
   std::optional<Precision> precision;  // `nodes` are then those of the narrowed() graph
+
+  // Version 2 has none. The shapes that it was tuned for, if any extent is open.
+  std::vector<std::map<std::string, Shape>> samples;
+
+  OpenShapes shapes() const;
 };
 
 // JSON text, and back. Parsing throws InputError.

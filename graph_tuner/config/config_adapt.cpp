@@ -12,9 +12,9 @@
 namespace graph_tune {
 namespace {
 
-bool is_concat(const Node& node) { return node.as<op::Concat>() != nullptr; }
+bool joins(const Node& node) { return is_join(node.op); }
 
-bool fits(const Layout& layout, const TensorType& type) { return std::ssize(layout.order) == type.rank(); }
+bool fits(const Layout& layout, const ValueType& type) { return std::ssize(layout.order) == type.rank(); }
 
 // Gives the entry the first of these that a kernel can compute: its own layouts, its result's layout all
 // round, plain layouts.
@@ -23,12 +23,12 @@ bool settle_layouts(Workload workload, NodeConfig& entry) {
   const Layout own = entry.layout && fits(*entry.layout, workload.type()) ? *entry.layout : plain;
   const std::pair<Layout, std::vector<Layout>> attempts[] = {{own, entry.inputs}, {own, {}}, {plain, {}}};
   for (const auto& [result, given] : attempts) {
-    workload.layout = canonical_layout(workload.type().shape, result);
+    workload.layout = canonical_layout(workload.stages.back().extents(), result);
     entry.inputs.clear();
     for (Operand& operand : workload.operands) {
       if (operand.constant) continue;
       const size_t i = entry.inputs.size();
-      operand.layout = canonical_layout(operand.type.shape, i < given.size() ? given[i] : result);
+      operand.layout = canonical_layout(operand.extents(), i < given.size() ? given[i] : result);
       entry.inputs.push_back(operand.layout);
     }
     entry.layout = workload.layout;
@@ -49,8 +49,7 @@ class Adapter {
     out_.config.nodes.clear();
     for (const NodeConfig& entry : config.nodes) carry_over(entry);
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (uses_[id].live() && !covered_[id] && (is_kernel(graph_[id]) || is_concat(graph_[id])))
-        add_entry(id);
+      if (uses_[id].live() && !covered_[id] && (is_kernel(graph_[id]) || joins(graph_[id]))) add_entry(id);
     }
     if (!out_.mismatches.empty())
       std::ranges::for_each(out_.config.nodes, [&](auto& entry) { drop_stale(entry); });
@@ -106,7 +105,10 @@ class Adapter {
     mismatch.looks_alike = std::ranges::all_of(names, keeps_schedule_) &&
                            summary_of(key) == summary_of(old.computation) && entry.inputs == old.inputs &&
                            entry.layout == old.layout;
-    if (!mismatch.looks_alike) entry.schedule.reset();
+    if (!mismatch.looks_alike) {
+      entry.schedule.reset();
+      entry.sizes.clear();
+    }
     entry.computation = key;
     keep(std::move(entry), chain);
   }
@@ -135,11 +137,11 @@ class Adapter {
                   [&](const auto& transform) { return !fits(transform.layout, node.type); });
     if (is_view(node.op) && !entry.inputs.empty() && !fits(entry.inputs[0], graph_[node.inputs[0]].type))
       entry.inputs.clear();
-    if (is_concat(node) && (!entry.layout || !fits(*entry.layout, node.type)))
+    if (joins(node) && (!entry.layout || !fits(*entry.layout, node.type)))
       entry.layout = plain_layout(node.type.rank());
-    if (!is_concat(node) && !is_kernel(node)) entry.layout.reset();
+    if (!joins(node) && !is_kernel(node)) entry.layout.reset();
     const NodeId concat = find(entry.concat);
-    if (concat < 0 || !entry.layout || !is_concat(graph_[concat]) ||
+    if (concat < 0 || !entry.layout || !joins(graph_[concat]) ||
         !std::ranges::binary_search(uses_[id].readers, concat)) {
       entry.concat.clear();
     }

@@ -16,6 +16,7 @@ namespace {
 using namespace config_json;
 
 constexpr std::string_view kFormat = "graph_tune config";
+constexpr int kFixedShapesVersion = 2;  // so that older releases can read what needs no more
 constexpr int kMostThreads = 4096;
 
 std::string layout_text(const Layout& layout) { return json_string(to_string(layout)); }
@@ -26,9 +27,13 @@ std::string transform_text(const TransformConfig& transform) {
   return fmt::format(R"({{"layout": {}, "schedule": {}}})", layout_text(transform.layout),
                      schedule_text(transform.schedule));
 }
-std::string input_text(const PortType& input) {
+std::string input_text(const InputConfig& input) {
   return fmt::format(R"({{"name": {}, "type": "{}", "shape": [{}]}})", json_string(input.name),
                      to_string(input.type.dtype), fmt::join(input.type.shape, ", "));
+}
+
+std::string size_text(const SizedSchedule& size) {
+  return fmt::format(R"({{"from": {}, "schedule": {}}})", size.least, schedule_text(size.schedule));
 }
 
 std::string node_text(const NodeConfig& node) {
@@ -44,6 +49,7 @@ std::string node_text(const NodeConfig& node) {
   if (node.layout) add("layout", layout_text(*node.layout));
   if (!node.concat.empty()) add("concat", json_string(node.concat));
   if (node.schedule) add("schedule", schedule_text(node.schedule));
+  add_list("sizes", node.sizes, size_text);
   add_list("transforms", node.transforms, transform_text);
   add_list("copies", node.copies, schedule_text);
   if (!node.computation.empty()) add("computation", json_string(node.computation));
@@ -63,10 +69,10 @@ DType dtype_from(const Json& json) {
   throw InputError(fmt::format("unknown element type \"{}\"", text_of(json)));
 }
 
-PortType input_from(const Json& json) {
+InputConfig input_from(const Json& json) {
   const Fields fields(json, {"name", "type", "shape"});
   return {fields.get("name", text_of),
-          {fields.get("type", dtype_from), fields.list("shape", integer_in(0, INT64_MAX))}};
+          {fields.get("type", dtype_from), fields.list("shape", integer_in(OpenShapes::kOpen, INT64_MAX))}};
 }
 
 TransformConfig transform_from(const Json& json) {
@@ -75,13 +81,40 @@ TransformConfig transform_from(const Json& json) {
           fields.has("schedule") ? fields.get("schedule", schedule_from) : std::nullopt};
 }
 
+SizedSchedule size_from(const Json& json) {
+  const Fields fields(json, {"from", "schedule"});
+  return {fields.get("from", integer_in(0, kUnbounded)), parse_schedule(fields.get("schedule", text_of))};
+}
+
+// A list with the shape of each input.
+std::map<std::string, Shape> sample_from(const Json& json, const std::vector<InputConfig>& inputs) {
+  if (!json.is_array() || json.size() != inputs.size())
+    throw InputError("must be a list with a shape for each input");
+  std::map<std::string, Shape> sample;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Json wrapped = {{"shape", json[i]}};
+    const Shape& shape = sample[inputs[i].name] =
+        Fields(wrapped, {"shape"}).list("shape", integer_in(0, kMaxElements));
+    const auto fits = [](int64_t given, int64_t extent) {
+      return extent == OpenShapes::kOpen || extent == given;
+    };
+    if (!std::ranges::equal(shape, inputs[i].type.shape, fits))
+      throw InputError(
+          fmt::format("[{}] is no shape of the input \"{}\"", fmt::join(shape, ","), inputs[i].name));
+  }
+  return sample;
+}
+
 NodeConfig node_from(const Json& json) {
-  const Fields fields(json, {"name", "fused", "inputs", "layout", "concat", "schedule", "transforms",
+  const Fields fields(json, {"name", "fused", "inputs", "layout", "concat", "schedule", "sizes", "transforms",
                              "copies", "computation"});
   NodeConfig node{.name = fields.get("name", text_of)};
   node.fused = fields.list("fused", text_of);
   node.inputs = fields.list("inputs", layout_from);
   node.transforms = fields.list("transforms", transform_from);
+  node.sizes = fields.list("sizes", size_from);
+  if (!std::ranges::is_sorted(node.sizes, {}, &SizedSchedule::least))
+    throw InputError("\"sizes\" must ascend");
   node.copies = fields.list("copies", schedule_from);
   if (fields.has("computation")) node.computation = fields.get("computation", text_of);
   if (fields.has("layout")) node.layout = fields.get("layout", layout_from);
@@ -125,7 +158,21 @@ Json parse_json(std::string_view text) {
 
 }  // namespace
 
+OpenShapes Config::shapes() const {
+  OpenShapes open{.samples = samples};
+  for (const InputConfig& input : inputs) open.shapes[input.name] = input.type.shape;
+  return open;
+}
+
 std::string to_json(const Config& config) {
+  const auto sample_text = [&](const std::map<std::string, Shape>& sample) {
+    const auto shape = [&](const InputConfig& input) {
+      return fmt::format("[{}]", fmt::join(sample.at(input.name), ", "));
+    };
+    return "[" + list(config.inputs, shape) + "]";
+  };
+  const std::string samples =
+      config.samples.empty() ? "" : "\n  \"samples\": [" + list(config.samples, sample_text) + "],";
   const Target& target = config.target;
   const std::string dots =
       target.dot_products.empty() ? "" : ", \"dot_products\": " + json_string(target.dot_products);
@@ -138,16 +185,16 @@ std::string to_json(const Config& config) {
   "version": {},{}
   "target": {{"cpu": {}, "triple": {}, "lanes": {}, "registers": {}, "l1_bytes": {}, "l2_bytes": {}, "features": {}{}}},
   "threads": {},
-  "inputs": [{}],
+  "inputs": [{}],{}
   "nodes": [
     {}
   ]{}
 }}
 )",
-                     kFormat, kConfigVersion, known, json_string(target.cpu), json_string(target.triple),
-                     target.lanes, target.registers, target.l1_bytes, target.l2_bytes,
-                     json_string(target.features), dots, config.threads, list(config.inputs, input_text),
-                     list(config.nodes, node_text, ",\n    "),
+                     kFormat, config.samples.empty() ? kFixedShapesVersion : kConfigVersion, known,
+                     json_string(target.cpu), json_string(target.triple), target.lanes, target.registers,
+                     target.l1_bytes, target.l2_bytes, json_string(target.features), dots, config.threads,
+                     list(config.inputs, input_text), samples, list(config.nodes, node_text, ",\n    "),
                      config.precision ? ",\n  \"precision\": " + precision_text(*config.precision) : "");
 }
 
@@ -162,11 +209,18 @@ Config parse_config(std::string_view text) {
                     json.at("version").dump(), kConfigVersion));
   }
   const Fields fields(json, {"format", "version", "model", "measured", "rounding_limit", "target", "threads",
-                             "inputs", "nodes", "precision"});
+                             "inputs", "samples", "nodes", "precision"});
   fields.get("version", integer_in(1, kConfigVersion));
   Config config{.target = fields.get("target", target_from)};
   config.threads = static_cast<int>(fields.get("threads", integer_in(1, kMostThreads)));
   config.inputs = fields.list("inputs", input_from);
+  config.samples =
+      fields.list("samples", [&](const Json& sample) { return sample_from(sample, config.inputs); });
+  for (const InputConfig& input : config.inputs) {
+    if (config.samples.empty() && std::ranges::count(input.type.shape, OpenShapes::kOpen) > 0)
+      throw InputError(
+          fmt::format(R"(the input "{}" has an open extent, but "samples" is missing)", input.name));
+  }
   config.nodes = fields.list("nodes", node_from);
   if (fields.has("model")) config.model = fields.get("model", text_of);
   if (fields.has("precision")) config.precision = fields.get("precision", precision_from);

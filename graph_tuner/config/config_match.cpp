@@ -19,7 +19,7 @@ InputError bad_entry(const NodeConfig& entry, const std::string& finding) {
   return InputError(fmt::format("the config's node \"{}\": {}", entry.name, finding));
 }
 
-void check_rank(const NodeConfig& entry, const Layout& layout, const TensorType& type) {
+void check_rank(const NodeConfig& entry, const Layout& layout, const ValueType& type) {
   if (layout.order.size() == type.rank()) return;
   throw bad_entry(entry, fmt::format("the layout {} does not fit {}", to_string(layout), to_string(type)));
 }
@@ -46,16 +46,18 @@ class Matcher {
     } else if (is_view(node.op) && !entry.inputs.empty()) {
       check_rank(entry, entry.inputs[0], graph_[node.inputs[0]].type);
     }
-    const bool has_buffer = is_kernel(node) || node.as<op::Concat>() != nullptr;
+    const bool has_buffer = is_kernel(node) || is_join(node.op);
     if (has_buffer != entry.layout.has_value()) {
       throw bad_entry(entry,
                       has_buffer ? "it needs a \"layout\"" : "only kernels and concats have a \"layout\"");
     }
     if (entry.layout) check_rank(entry, *entry.layout, node.type);
     for (const TransformConfig& transform : entry.transforms) check_rank(entry, transform.layout, node.type);
+    if (!entry.sizes.empty() && !entry.schedule)
+      throw bad_entry(entry, R"("sizes" needs a "schedule" beside it)");
     if (entry.concat.empty()) return;
     const NodeId concat = nodes_[id].concat = find(entry.concat);
-    if (!has_buffer || graph_[concat].as<op::Concat>() == nullptr ||
+    if (!has_buffer || !is_join(graph_[concat].op) ||
         !std::ranges::binary_search(uses_[id].readers, concat)) {
       throw bad_entry(entry, fmt::format("it cannot be written into \"{}\"", entry.concat));
     }
@@ -71,10 +73,15 @@ class Matcher {
         continue;
       }
       node.config = &kNothing;
-      if (uses_[id].live() && !node.absorbed &&
-          (is_kernel(graph_[id]) || graph_[id].as<op::Concat>() != nullptr)) {
+      if (uses_[id].live() && !node.absorbed && (is_kernel(graph_[id]) || is_join(graph_[id].op))) {
         throw other_model(fmt::format("it lacks the {} \"{}\"", name_of(graph_[id].op), graph_[id].name));
       }
+    }
+    for (const auto& [first, other] : variable_pairs(graph_)) {
+      const NodeConfig& entry = *nodes_[other].config;
+      if (entry.layout && !layouts_agree(*entry.layout, nodes_[first].config->layout.value()))
+        throw bad_entry(
+            entry, fmt::format("it needs the layout of \"{}\", whose memory it shares", graph_[first].name));
     }
     return std::move(nodes_);
   }
@@ -120,11 +127,11 @@ class Matcher {
 }  // namespace
 
 void check_inputs(const Graph& graph, const Config& config) {
-  for (const PortType& input : config.inputs) {
+  for (const InputConfig& input : config.inputs) {
     const auto port = std::ranges::find(graph.inputs, input.name, &Port::name);
     if (port == graph.inputs.end())
       throw other_model(fmt::format("this one has no input \"{}\"", input.name));
-    if (graph[port->node].type == input.type) continue;
+    if (open_type(graph[port->node].type) == input.type) continue;
     throw InputError(fmt::format("the config is for another model or shape: its input \"{}\" is {}, not {}",
                                  input.name, to_string(input.type), to_string(graph[port->node].type)));
   }

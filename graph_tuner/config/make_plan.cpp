@@ -41,7 +41,9 @@ class Lowering {
         fallback_(fallback),
         warnings_(warnings),
         rounding_limit_(config.rounding_limit.value_or(kAnyInexactness)),
+        is_for_range_(config.samples.size() > 1),
         uses_(tensor_uses(graph)),
+        regions_(regions_of(graph)),
         nodes_(match_config(graph, uses_, config)),
         tensors_(graph.size()) {
     trace_.tensors.resize(graph.size());
@@ -53,10 +55,11 @@ class Lowering {
       if (runs(id)) settle_home(id);
     }
     for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (const auto* control = graph_[id].as<op::Control>()) follow(*control);
       if (!runs(id)) continue;
       if (is_kernel(graph_[id])) emit_kernel(id);
       if (is_view(graph_[id].op)) alias(id);
-      if (graph_[id].as<op::Concat>() != nullptr) copy_fields(id);
+      if (is_join(graph_[id].op)) copy_fields(id);
       deliver(id);
       trace_.tensors[id].layout = tensors_[id].home.version.layout;
     }
@@ -66,7 +69,7 @@ class Lowering {
  private:
   bool runs(NodeId id) const { return uses_[id].live() && !nodes_[id].absorbed; }
   const NodeConfig& entry(NodeId id) const { return *nodes_[id].config; }
-  const Shape& shape(NodeId id) const { return graph_[id].type.shape; }
+  const Extents& shape(NodeId id) const { return graph_[id].type.shape; }
   int output_buffer(int port) const { return static_cast<int>(graph_.inputs.size()) + port; }
 
   int add_buffer(Buffer buffer) {
@@ -75,8 +78,33 @@ class Lowering {
   }
 
   Stored in_arena(NodeId id, Version version) {
-    const size_t bytes = span_of(shape(id), version.placement) * size_of(graph_[id].type.dtype);
-    return {add_buffer({.bytes = bytes}), std::move(version)};
+    return {add_buffer({.bytes = bytes_of(id, version)}), std::move(version)};
+  }
+
+  Extent bytes_of(NodeId id, const Version& version) const {
+    return span_of(shape(id), version.placement) * static_cast<int64_t>(size_of(graph_[id].type.dtype));
+  }
+
+  Stored in_variable(NodeId id, Version version) {
+    Buffer buffer{.kind = Buffer::Kind::kVariable};
+    if (const auto* store = graph_[id].as<op::Store>()) {
+      version.placement.offset = store->row * shape(id).product();
+      if (store->mode == op::Store::Mode::kNextTurn) buffer.kind = Buffer::Kind::kNextTurn;
+      buffer.port = store->variable;
+    } else {
+      buffer.port = std::get<op::Load>(graph_[id].op).variable;
+    }
+    buffer.bytes = bytes_of(id, version);
+    return {add_buffer(std::move(buffer)), std::move(version)};
+  }
+
+  // A copy that a region makes of an outer tensor is not there for later readers.
+  void follow(const op::Control& control) {
+    plan_.controls.push_back({static_cast<int>(plan_.steps.size()), control});
+    if (control.opens_region()) before_regions_.emplace_back();
+    if (control.kind != op::Control::Kind::kEnd) return;
+    for (auto& [id, tensor] : before_regions_.back()) tensors_[id] = std::move(tensor);
+    before_regions_.pop_back();
   }
 
   Stored as_given(NodeId id, Buffer buffer) {
@@ -107,12 +135,14 @@ class Lowering {
     const std::optional<Layout>& chosen = entry(id).layout;
     if (!chosen) return;
     const Layout layout = canonical_layout(shape(id), *chosen);
-    if (!take_slot(id, layout)) {
+    if (is_join(node.op) && node.as<op::Concat>() == nullptr) {
+      tensor.home = in_variable(id, dense_version(shape(id), layout));
+    } else if (!take_slot(id, layout)) {
       auto [version, port] = own_home(graph_, uses_, id, layout);
       tensor.port = port;
       tensor.home = port >= 0 ? Stored{output_buffer(port), version} : in_arena(id, version);
     }
-    if (node.as<op::Concat>() == nullptr) return;
+    if (!is_join(node.op)) return;
     auto slots = slots_of(graph_, id, tensor.home.version);
     if (!slots) {
       throw InputError(
@@ -126,7 +156,7 @@ class Lowering {
   // A field whose layout was edited away from its concat's is copied instead.
   bool take_slot(NodeId id, const Layout& layout) {
     const NodeId concat = nodes_[id].concat;
-    if (concat < 0 || needs_dense_result(graph_[id])) return false;
+    if (concat < 0 || !may_lie_in(graph_, uses_, id, concat)) return false;
     const std::vector<NodeId>& fields = graph_[concat].inputs;
     const auto field = std::ranges::find(fields, id) - fields.begin();
     StoredTensor& whole = tensors_[concat];
@@ -149,6 +179,7 @@ class Lowering {
   // The version that a reader in this layout gets. A copy is made when its first reader asks.
   Stored read(NodeId id, const Layout& layout, bool dense) {
     StoredTensor& tensor = tensors_[id];
+    if (!before_regions_.empty()) before_regions_.back().try_emplace(id, tensor);
     if (listed_transform(id, layout) != nullptr) tensor.transforms->add(layout);
     const int source = tensor.transforms->serve({layout, dense});
     emit_transforms(id);
@@ -174,6 +205,12 @@ class Lowering {
     StoredTensor& tensor = tensors_[id];
     for (const Delivery& delivery : uses_[id].deliveries) trace_.outputs[delivery.port] = {id};
     tensor.transforms.emplace(tensor.home.version, tensor.port, uses_[id].deliveries);
+    // Once, and not in each turn of a loop.
+    if (std::ranges::any_of(uses_[id].readers,
+                            [&](NodeId reader) { return regions_[reader] != regions_[id]; })) {
+      for (const TransformConfig& transform : entry(id).transforms)
+        tensor.transforms->add(canonical_layout(shape(id), transform.layout));
+    }
     emit_transforms(id);
   }
 
@@ -196,7 +233,7 @@ class Lowering {
     const StoredTensor& whole = tensors_[id];
     for (size_t field = 0; field < whole.slots.size(); ++field) {
       const NodeId input = graph_[id].inputs[field];
-      if (graph_[input].type.elements() == 0) continue;
+      if (graph_[input].type.is_empty()) continue;
       const bool in_place = whole.in_place[field];
       trace_.tensors[id].sources.push_back({input, in_place ? -1 : static_cast<int>(plan_.steps.size())});
       if (in_place) continue;
@@ -227,7 +264,7 @@ class Lowering {
     // After an edit of the result's layout alone, the operands may have to follow it.
     if (!is_supported(workload)) {
       for (Operand& operand : workload.operands) {
-        if (!operand.constant) operand.layout = canonical_layout(operand.type.shape, workload.layout);
+        if (!operand.constant) operand.layout = canonical_layout(operand.extents(), workload.layout);
       }
     }
     Step step{.name = graph_[id].name, .result = tensors_[id].home.location()};
@@ -242,6 +279,16 @@ class Lowering {
     trace_.steps.push_back(id);
     step.workload = std::move(workload);
     emit(std::move(step), entry(id).schedule);
+    if (is_for_range_) add_sizes(plan_.steps.back(), entry(id));
+  }
+
+  void add_sizes(Step& step, const NodeConfig& entry) const {
+    if (entry.schedule != step.schedule || !varies(step.workload)) return;
+    step.sizes = entry.sizes.empty() ? std::vector<SizedSchedule>{{0, step.schedule}} : entry.sizes;
+    for (auto& [least, schedule] : step.sizes) {
+      const bool is_allowed = objection(step.workload, schedule).empty();
+      schedule = is_allowed ? packing_like(step.schedule, schedule) : step.schedule;
+    }
   }
 
   std::string objection(const Workload& workload, const Schedule& schedule) const {
@@ -275,9 +322,12 @@ class Lowering {
   const ScheduleSource& fallback_;
   std::vector<std::string>* warnings_;
   int rounding_limit_;
+  bool is_for_range_;
   std::vector<TensorUse> uses_;
+  std::vector<int> regions_;
   std::vector<MatchedNode> nodes_;
   std::vector<StoredTensor> tensors_;
+  std::vector<std::map<NodeId, StoredTensor>> before_regions_;  // for each that is open
   Plan plan_;
   PlanTrace trace_;
 };

@@ -1,4 +1,4 @@
-// A model with open dimensions, compiled for each set of input shapes when that is first seen.
+// A model with open dimensions, compiled once for all shapes, at its first run.
 #pragma once
 
 #include <filesystem>
@@ -12,16 +12,20 @@
 namespace graph_tune {
 
 struct DynamicOptions {
-  // Each for one set of shapes, which is compiled at once. Other shapes borrow from the nearest.
+  // Each is for a range or for one set of shapes, and is compiled at once. Other shapes borrow from the
+  // nearest.
   std::vector<ConfigFile> configs;
   int threads = 0;     // 0 for the first config's count, or without one the physical cores
-  int cache_size = 8;  // sets of shapes that stay compiled; the one that ran longest ago goes first
+  int cache_size = 8;  // compiled forms that are kept; the one that ran longest ago goes first
   Warn warn;
   bool winograd = true;  // false is --no-winograd: a config with an inexact step is refused
+  // Asked now and then inside a Loop. Once it returns true, the run throws Interrupted.
+  std::function<bool()> cancelled;
 };
 
-// All shapes share the threads, and the packed weights that come out equal. Any thread may call any member,
-// and runs take turns.
+// A further form is compiled only for inputs that differ from the first in a rank, in which of their
+// dimensions are equal, or in an extent that the model needs fixed. All forms share the threads, and the
+// packed weights that come out equal. Any thread may call any member, and runs go on side by side.
 class DynamicNetwork {
  public:
   // Both throw InputError or UnsupportedError. A model without open dimensions is compiled at once.
@@ -34,7 +38,7 @@ class DynamicNetwork {
   // An input that has an initializer may be given too. Throws as Model::load() and Network::run() do.
   NamedTensors run(const NamedTensors& inputs);
 
-  // The latest first.
+  // Of each form, the latest first, with -1 where it takes any extent.
   std::vector<NamedShapes> cached_shapes() const;
   // Of all of them together, with what they share counted once.
   size_t weights_bytes() const;

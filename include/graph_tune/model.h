@@ -1,4 +1,4 @@
-// An ONNX model, imported with fixed shapes and optimised: what is tuned, compiled and run.
+// An ONNX model, imported and optimised: what is tuned, compiled and run.
 #pragma once
 
 #include <filesystem>
@@ -31,11 +31,16 @@ struct LoadOptions {
   std::map<std::string, int64_t> dims;  // fixes open dimensions by their names
   NamedShapes given_shapes;  // of tensors at hand, or a config's: fixes what the two above leave open
   Warn warn;
+  // Either of these keeps dimensions open: the least and the greatest extent by name, or several sets of
+  // shapes.
+  std::map<std::string, std::pair<int64_t, int64_t>> ranges;
+  std::vector<NamedShapes> samples;
 };
 
-// Read "images:[1,3,640,640] mask:[1,128]" and "batch=8". Throw InputError.
+// Read "images:[1,3,640,640] mask:[1,128]", "batch=8" and "length=8:512". Throw InputError.
 NamedShapes parse_input_shapes(std::string_view text);
 std::pair<std::string, int64_t> parse_dim(std::string_view text);
+std::pair<std::string, std::pair<int64_t, int64_t>> parse_dim_range(std::string_view text);
 
 // Immutable; copies share their data.
 class Model {
@@ -48,6 +53,7 @@ class Model {
   const std::string& name() const;
   // Those that were read: its own, and its external data.
   const std::vector<std::filesystem::path>& files() const;
+  // Where dimensions are open, these are for typical ones. An extent that depends on data is -1.
   std::vector<TensorInfo> inputs() const;
   std::vector<TensorInfo> outputs() const;
 

@@ -18,7 +18,7 @@ struct ConfigFile {
   std::string name = "config";  // for messages
 
   static ConfigFile read(const std::filesystem::path& path);
-  // The shapes that it was tuned for.
+  // The shapes that it was tuned for; of several, the typical ones.
   NamedShapes input_shapes() const;
 };
 
@@ -67,7 +67,7 @@ struct MemoryUse {
   size_t weights_bytes = 0;
 };
 
-// Keeps packed weights only, so the model may be dropped. One run at a time.
+// Keeps packed weights only, so the model may be dropped. Threads may run it at once, unless it is a library.
 class Network {
  public:
   explicit Network(const Model& model, const NetworkOptions& options = {});
@@ -75,14 +75,17 @@ class Network {
   Network& operator=(Network&&) noexcept;
   ~Network();
 
+  // As the model has them.
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
   int threads() const;
   MemoryUse memory() const;
 
-  // Throws InputError on an input that is missing, unknown or of the wrong type, or an index out of range.
+  // Takes any extents where the model or its config keeps them open. Throws InputError on an input that is
+  // missing, unknown or of the wrong type, or an index out of range.
   NamedTensors run(const NamedTensors& inputs);
-  // Allocates nothing: row-major buffers in the order of inputs() and outputs(), which must not overlap.
+  // Row-major buffers as inputs() and outputs() describe them, which must not overlap. At fixed shapes it
+  // allocates nothing.
   void run(std::span<const void* const> inputs, std::span<void* const> outputs);
 
   // Times `repeat` runs after a warm-up; with 0, as many as fit in a second. `outputs` receives the last's.

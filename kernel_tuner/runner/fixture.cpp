@@ -22,20 +22,21 @@ size_t bytes_held(const Fixture& fixture) {
 Location add_port(Plan& plan, Buffer::Kind kind, const TensorType& type, const Layout& layout) {
   auto& ports = kind == Buffer::Kind::kInput ? plan.inputs : plan.outputs;
   const Placement placement = padded_placement(type, layout);
-  const size_t bytes = span_of(type.shape, placement) * size_of(type.dtype);
+  const Extent bytes = span_of(type.shape, placement) * static_cast<int64_t>(size_of(type.dtype));
   plan.buffers.push_back({.kind = kind, .bytes = bytes, .port = static_cast<int>(ports.size())});
   ports.push_back({"", type});
   return {static_cast<int>(plan.buffers.size()) - 1, placement};
 }
 
 Location add_constant(Plan& plan, const Tensor& value) {
-  plan.buffers.push_back({.kind = Buffer::Kind::kConstant, .bytes = value.type().bytes(), .value = value});
+  plan.buffers.push_back(
+      {.kind = Buffer::Kind::kConstant, .bytes = static_cast<int64_t>(value.type().bytes()), .value = value});
   return {static_cast<int>(plan.buffers.size()) - 1,
           dense_placement(value.shape(), plain_layout(value.type().rank()))};
 }
 
 size_t room_for(const Buffer& buffer) {
-  return buffer.kind == Buffer::Kind::kConstant ? 0 : runtime::round_up(buffer.bytes, 4096) + kGap;
+  return buffer.kind == Buffer::Kind::kConstant ? 0 : runtime::round_up(buffer.bytes.fixed(), 4096) + kGap;
 }
 
 }  // namespace
@@ -87,7 +88,7 @@ Plan StepMemory::plan(const Schedule& schedule) const {
   return plan;
 }
 
-void StepMemory::spoil_result() { std::memset(output_, 0x7F, plan_.buffers.back().bytes); }
+void StepMemory::spoil_result() { std::memset(output_, 0x7F, plan_.buffers.back().bytes.fixed()); }
 
 Tensor StepMemory::result() const {
   return gather_from(workload().type(), plan_.steps.front().result.placement,

@@ -122,6 +122,9 @@ std::optional<double> scale_of(const Workload& workload, const Stage& product, i
 Tensor make_operand(const Workload& workload, int operand) {
   const TensorType& type = workload.operands[operand].type;
   const Stage& first = workload.stages.front();
+  // The first position is in range on any axis.
+  if (std::holds_alternative<op::Resample>(first.op) && operand != first.inputs[0] && !is_real(type.dtype))
+    return Tensor(type);
   if (first.inputs.size() > 1 && first.inputs[1] == operand) {
     if (std::holds_alternative<op::Scatter>(first.op)) return Tensor(type);
     if (const auto* gather = std::get_if<op::Gather>(&first.op)) {

@@ -1,5 +1,7 @@
 // Models, and the two ways to run one: in this process, or from a standalone library.
 #include "graph_tune/compile.h"
+
+#include <nanobind/stl/pair.h>
 #include "graph_tune/dynamic_network.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/callbacks.h"
@@ -58,9 +60,17 @@ void bind_networks(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_static("load",
                   [](const Source& source, const NamedShapes& input_shapes,
-                     const std::map<std::string, int64_t>& dims, const NamedShapes& given_shapes) {
-                    return load<Model>(source, LoadOptions{input_shapes, dims, given_shapes, warn});
+                     const std::map<std::string, int64_t>& dims, const NamedShapes& given_shapes,
+                     const decltype(LoadOptions::ranges)& ranges, const std::vector<NamedShapes>& samples) {
+                    return load<Model>(source,
+                                       LoadOptions{input_shapes, dims, given_shapes, warn, ranges, samples});
                   })
+      .def("input_shapes",
+           [](const Model& model) {
+             NamedShapes shapes;
+             for (const auto& [name, type] : model.inputs()) shapes[name] = type.shape;
+             return shapes;
+           })
       .def("input_types", [](const Model& model) {
         std::map<std::string, std::string> types;
         for (const auto& [name, type] : model.inputs()) types[name] = to_string(type.dtype);
@@ -71,8 +81,8 @@ void bind_networks(nb::module_& module) {
       .def_static("load",
                   [](const Source& source, const std::vector<ConfigFile>& configs, int threads,
                      int cache_size, bool winograd) {
-                    return load<DynamicNetwork>(source,
-                                                DynamicOptions{configs, threads, cache_size, warn, winograd});
+                    return load<DynamicNetwork>(
+                        source, DynamicOptions{configs, threads, cache_size, warn, winograd, check_signals});
                   })
       .def("inputs", [](const DynamicNetwork& network) { return describe(network.inputs()); })
       .def("outputs", [](const DynamicNetwork& network) { return describe(network.outputs()); })

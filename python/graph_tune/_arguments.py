@@ -31,6 +31,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 ModelLike: TypeAlias = PathLike | bytes | ModelProto
 ConfigLike: TypeAlias = PathLike | HasConfig
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
+Dims: TypeAlias = Mapping[str, int | tuple[int, int]]
 Build: TypeAlias = str | Callable[[Path, Path], object]
 
 DTYPES = tuple(map(np.dtype, ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "bool")))
@@ -44,6 +45,16 @@ def model_source(model: ModelLike) -> bytes | Path:
     if isinstance(model, ModelProto):
         return model.SerializeToString()
     raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
+
+
+def load_model(
+    model: ModelLike, input_shapes: Shapes | None, dims: Dims | None, samples: Sequence[Shapes]
+) -> _core.Model:
+    """One sample fixes what is still open, and several keep open what they differ in."""
+    ranges = {name: extent for name, extent in (dims or {}).items() if isinstance(extent, Sequence)}
+    fixed = {name: extent for name, extent in (dims or {}).items() if not isinstance(extent, Sequence)}
+    given, several = (samples[0], []) if len(samples) == 1 else ({}, samples)
+    return _core.Model.load(model_source(model), input_shapes or {}, fixed, given, ranges, several)
 
 
 def config_file(config: ConfigLike) -> _core.ConfigFile:

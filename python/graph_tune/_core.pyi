@@ -28,8 +28,15 @@ class ConfigFile:
 class Model:
     @staticmethod
     def load(
-        source: bytes | Path, input_shapes: Shapes, dims: Mapping[str, int], given_shapes: Shapes, /
+        source: bytes | Path,
+        input_shapes: Shapes,
+        dims: Mapping[str, int],
+        given_shapes: Shapes,
+        ranges: Mapping[str, tuple[int, int]],
+        samples: Sequence[Shapes],
+        /,
     ) -> Model: ...
+    def input_shapes(self) -> dict[str, list[int]]: ...
     def input_types(self) -> dict[str, str]: ...
 
 class DynamicNetwork:

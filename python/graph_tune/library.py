@@ -1,18 +1,18 @@
 """Standalone libraries, as `graph_tune compile` writes them."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from graph_tune import _core
 from graph_tune._arguments import (
     Build,
     ConfigLike,
+    Dims,
     ModelLike,
     PathLike,
     Shapes,
     config_file,
+    load_model,
     machine,
-    model_source,
 )
 
 
@@ -25,7 +25,7 @@ def compile_library(
     threads: int | None = None,
     target: str = "",
     input_shapes: Shapes | None = None,
-    dims: Mapping[str, int] | None = None,
+    dims: Dims | None = None,
     winograd: bool = True,
     compiler: str = "",
     build: Build | None = None,
@@ -35,6 +35,6 @@ def compile_library(
     `build` is a command, or build(object_path, library_path), which makes the library from one object file.
     """
     file = _core.ConfigFile("") if config is None else config_file(config)
-    loaded = _core.Model.load(model_source(model), input_shapes or {}, dims or {}, file.input_shapes())
+    loaded = load_model(model, input_shapes, dims, [file.input_shapes()])
     cpu = machine(target, threads)
     return _core.compile_library(loaded, Path(output), file, cpu, name, compiler, build, winograd)

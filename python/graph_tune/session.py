@@ -30,14 +30,14 @@ def _node_arg(name: str, element_type: str, shape: list[int | str] | None) -> No
 
 
 class InferenceSession:
-    """A model, compiled for this machine. Threads may share it; their runs take turns.
+    """A model, compiled for this machine. Threads may share it, and run side by side.
 
     Args:
         model: a path, the bytes of an ONNX file, or an onnx.ModelProto.
         config: a config's path or text, a TuneResult, or a list of them for several shapes. Other shapes
             borrow from the nearest. Without one, schedules are chosen by estimate.
         threads: by default the first config's count, or else the physical cores.
-        cache_size: how many sets of input shapes stay compiled.
+        cache_size: how many compiled forms are kept. One form usually serves all shapes.
         winograd: without it, rounding is tightest, and a config that uses Winograd is refused.
         providers: accepted so that a call of ONNX Runtime's fits; the model always runs on the CPU.
     """
@@ -70,7 +70,7 @@ class InferenceSession:
         input_feed: Mapping[str, ArrayLike],
         run_options: None = None,
     ) -> list[NDArray[Any]]:
-        """Returns new arrays of the named outputs, or of all. New input shapes are compiled first."""
+        """Returns new arrays of the named outputs, or of all."""
         if run_options is not None:
             raise InputError("there are no run options; pass None")
         for name in output_names or ():
@@ -90,10 +90,10 @@ class InferenceSession:
 
     @property
     def cached_shapes(self) -> list[dict[str, list[int]]]:
-        """The sets of input shapes that are compiled, the latest first."""
+        """The input shapes of each compiled form, the latest first, with -1 where it takes any extent."""
         return self._network.cached_shapes()
 
     @property
     def weights_bytes(self) -> int:
-        """The packed weights of all cached shapes, with what they share counted once."""
+        """The packed weights of all forms, with what they share counted once."""
         return self._network.weights_bytes()

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from graph_tune import _core
-from graph_tune._arguments import Build, ModelLike, PathLike, Shapes, arrays, machine, model_source
+from graph_tune._arguments import Build, Dims, ModelLike, PathLike, Shapes, arrays, load_model, machine
 from graph_tune.errors import InputError
 from graph_tune.records import Records
 
@@ -81,8 +81,8 @@ def tune(
     threads: int | None = None,
     target: str = "",
     input_shapes: Shapes | None = None,
-    dims: Mapping[str, int] | None = None,
-    inputs: Mapping[str, ArrayLike] | None = None,
+    dims: Dims | None = None,
+    inputs: Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | None = None,
     tuner: Literal["guided", "xgb", "ga", "random", "gridsearch"] = "guided",
     seed: int = 0,
     solver: Literal["auto", "dp", "pbqp", "greedy", "uniform"] = "auto",
@@ -108,7 +108,9 @@ def tune(
         model: a path, the bytes of an ONNX file, or an onnx.ModelProto.
         records: a file to read and append to, or Records. By default they are not kept.
         output: where to write the config, which the result holds in any case.
-        inputs: what the outputs are checked on. Their shapes fix open dimensions.
+        dims: an extent for each named dimension, or (least, greatest) to keep it open.
+        inputs: what the outputs are checked on. Their shapes fix open dimensions. A list of feeds keeps open
+            what they differ in, and tunes for them all.
         build: a command, or build(object_path, library_path), which links each candidate. Several threads
             call it, and an exception fails that candidate alone.
         runner: where to measure, if not on this machine.
@@ -144,10 +146,12 @@ def tune(
         if not isinstance(feed, Mapping):
             raise InputError("each calibration sample must map the names of the inputs to arrays")
         feeds.append(copy.deepcopy(dict(feed)))
-    example = feeds[0] if feeds else inputs or {}
-    given_shapes = {name: np.shape(tensor) for name, tensor in example.items()}
-    loaded = _core.Model.load(model_source(model), input_shapes or {}, dims or {}, given_shapes)
-    tensors = arrays(inputs or {}, loaded.input_types())
+    given = [inputs] if isinstance(inputs, Mapping) else list(inputs or [{}])
+    examples = feeds[:1] if feeds and len(given) == 1 else given
+    shapes = [{name: list(np.shape(tensor)) for name, tensor in feed.items()} for feed in examples]
+    loaded = load_model(model, input_shapes, dims, shapes)
+    typical = shapes.index(loaded.input_shapes()) if loaded.input_shapes() in shapes else 0
+    tensors = arrays(given[typical], loaded.input_types())
     samples = [arrays(feed, loaded.input_types()) for feed in feeds]
     report = None if progress is None else lambda fields: progress(Progress(**fields))
     with (records if isinstance(records, Records) else Records(records))._held() as held:

@@ -214,7 +214,7 @@ Results prelu(OperatorUse& use) {
   const NodeId data = use.tensor(0);
   NodeId slope = use.tensor(1);
   if (use.opset < 7 && b.rank(slope) == 1 && b.rank(data) > 2) {  // one slope for each channel
-    Shape shape(b.rank(data) - 1, 1);
+    Extents shape(b.rank(data) - 1, 1);
     shape[0] = b.shape(slope)[0];
     slope = b.reshape(slope, shape);
   }

@@ -16,7 +16,7 @@ NodeId second_operand(const OperatorUse& use) {
   }
   if (!use.flag("broadcast") || use.find("axis") == nullptr) return second;
   const int rank = b.rank(use.tensor(0));
-  Shape shape = b.shape(second);
+  Extents shape = b.shape(second);
   shape.resize(std::max<size_t>(shape.size(), rank - checked_axis(use.integer("axis"), rank)), 1);
   return b.reshape(second, shape);
 }

@@ -14,10 +14,10 @@ constexpr double kMasked = -std::numeric_limits<double>::infinity();
 NodeId by_heads(const OperatorUse& use, size_t input, std::string_view heads_attribute) {
   Builder& b = use.builder;
   const NodeId x = use.float_tensor(input, 3);
-  const Shape& shape = b.shape(x);
+  const Extents& shape = b.shape(x);
   if (shape.size() == 4) return x;
   const int64_t heads = use.integer(heads_attribute);
-  if (shape.size() != 3 || heads < 1 || shape[2] % heads != 0) {
+  if (shape.size() != 3 || heads < 1 || shape[2].fixed() % heads != 0) {
     reject("{} cannot be split into {} heads", to_string(b.type(x)), heads);
   }
   return b.transpose(b.reshape(x, {shape[0], shape[1], heads, shape[2] / heads}), {0, 2, 1, 3});
@@ -27,7 +27,7 @@ NodeId by_heads(const OperatorUse& use, size_t input, std::string_view heads_att
 NodeId as_given(const OperatorUse& use, NodeId x) {
   Builder& b = use.builder;
   if (b.rank(use.tensor(0)) == 4) return x;
-  const Shape& shape = b.shape(x);
+  const Extents& shape = b.shape(x);
   return b.reshape(b.transpose(x, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
 }
 
@@ -38,9 +38,10 @@ NodeId after_past(const OperatorUse& use, size_t input, size_t past) {
 
 // Neighbouring query heads may share one head of keys and values.
 NodeId for_each_query_head(Builder& b, NodeId x, int64_t heads) {
-  const Shape& s = b.shape(x);
+  const Extents& s = b.shape(x);
   if (s[1] == heads) return x;
-  if (s[1] == 0 || heads % s[1] != 0) reject("{} query heads cannot share {} heads of keys", heads, s[1]);
+  if (s[1] == 0 || heads % s[1].fixed() != 0)
+    reject("{} query heads cannot share {} heads of keys", heads, s[1]);
   const NodeId repeated = b.expand(b.reshape(x, {s[0], s[1], 1, s[2], s[3]}), {heads / s[1], 1, 1});
   return b.reshape(repeated, {s[0], heads, s[2], s[3]});
 }
@@ -53,21 +54,22 @@ NodeId capped(const OperatorUse& use, NodeId scores) {
 }
 
 // The "attn_mask" input as a term to add. From opset 24 on, keys past its end are masked.
-NodeId given_bias(const OperatorUse& use, int64_t keys) {
+NodeId given_bias(const OperatorUse& use, const Extent& keys) {
   Builder& b = use.builder;
   NodeId bias = b.with_rank(use.tensor(3), std::max(1, b.rank(use.tensor(3))));
   if (b.dtype(bias) == DType::kBool) {
     Formula f(b);
     bias = f.map(select(f.input(bias), 0, kMasked));
   }
-  Shape rest = b.shape(bias);
-  if (rest.back() >= keys || (rest.back() == 1 && use.opset < 24)) return bias;
-  rest.back() = keys - rest.back();
+  Extents rest = b.shape(bias);
+  if (rest.back() == 1 ? use.opset < 24 : use.opset < 24 && !(rest.back() - keys).is_fixed()) return bias;
+  rest.back() = max(keys - rest.back(), 0);
+  if (rest.back() == 0) return bias;
   return b.concat({bias, b.expand(b.scalar(kMasked, DType::kFloat32), rest)}, b.rank(bias) - 1);
 }
 
 // Masks the keys from `ends` on, which is int64 and broadcasts to the scores.
-NodeId bias_from(Builder& b, NodeId ends, int64_t keys) {
+NodeId bias_from(Builder& b, NodeId ends, const Extent& keys) {
   Formula f(b);
   const Scalar key = f.input(positions(b, keys));
   return f.map(select(key < f.input(ends), 0, kMasked));
@@ -75,18 +77,17 @@ NodeId bias_from(Builder& b, NodeId ends, int64_t keys) {
 
 NodeId masked(const OperatorUse& use, NodeId scores) {
   Builder& b = use.builder;
-  const Shape& shape = b.shape(scores);
+  const Extents& shape = b.shape(scores);
   const auto add = [&](NodeId bias) {
-    scores = combine(b, Fn::kAdd, scores, bias);
-    if (b.shape(scores) != shape) {
-      reject("a mask of shape {} does not fit scores of shape {}", shape_text(b.shape(bias)),
-             shape_text(shape));
-    }
+    scores = b.conform(combine(b, Fn::kAdd, scores, bias), shape, [&] {
+      return fmt::format("a mask of shape {} does not fit scores of shape {}", shape_text(b.shape(bias)),
+                         shape_text(shape));
+    });
   };
   const auto lengths = [&] { return b.reshape(use.tensor(6), {shape[0], 1, 1, 1}); };
   if (use.has(3)) add(given_bias(use, shape[3]));
   if (use.flag("is_causal")) {
-    const int64_t past = use.has(4) ? b.shape(use.tensor(4))[2] : 0;
+    const Extent past = use.has(4) ? b.shape(use.tensor(4))[2] : Extent();
     const NodeId queries = b.reshape(positions(b, shape[2]), {shape[2], 1});
     // The last query meets the last key that is no padding.
     const NodeId first_end = use.has(6) ? combine(b, Fn::kAdd, lengths(), b.integers({1 - shape[2]}, {}))
@@ -112,8 +113,8 @@ Results attention(OperatorUse& use) {
   const NodeId queries = by_heads(use, 0, "q_num_heads");
   const NodeId keys = after_past(use, 1, 4);
   const NodeId values = after_past(use, 2, 5);
-  const int64_t heads = b.shape(queries)[1];
-  const float factor = use.real("scale", 1 / std::sqrt(static_cast<float>(b.shape(queries)[3])));
+  const int64_t heads = b.shape(queries)[1].fixed();
+  const float factor = use.real("scale", 1 / std::sqrt(static_cast<float>(b.shape(queries)[3].fixed())));
 
   // What "qk_matmul_output_mode" chooses from.
   Results stages = {
@@ -133,8 +134,8 @@ NodeId rotations(const OperatorUse& use, size_t input, int64_t pairs) {
   Builder& b = use.builder;
   const NodeId cache = use.float_tensor(input, 2);
   const NodeId table = use.has(3) ? b.gather(cache, use.tensor(3), 0) : cache;
-  const Shape& shape = b.shape(table);
-  if (shape.size() != 3 || shape[2] != pairs) {
+  const Extents& shape = b.shape(table);
+  if (shape.size() != 3 || shape[2].fixed() != pairs) {
     reject("input {} is {}, which does not fit {} pairs", input, to_string(b.type(cache)), pairs);
   }
   return b.reshape(table, {shape[0], 1, shape[1], pairs});
@@ -143,10 +144,10 @@ NodeId rotations(const OperatorUse& use, size_t input, int64_t pairs) {
 Results rotary_embedding(OperatorUse& use) {
   Builder& b = use.builder;
   const NodeId x = by_heads(use, 0, "num_heads");
-  const Shape& shape = b.shape(x);
+  const Extents& shape = b.shape(x);
   const int64_t given = use.integer("rotary_embedding_dim", 0);
-  const int64_t width = given == 0 ? shape[3] : given;
-  if (width < 2 || width > shape[3] || width % 2 != 0)
+  const int64_t width = given == 0 ? shape[3].fixed() : given;
+  if (width < 2 || width > shape[3].fixed() || width % 2 != 0)
     reject("it cannot rotate {} of {} features", width, shape[3]);
   const int64_t pairs = width / 2;
   const bool interleaved = use.flag("interleaved");
@@ -156,7 +157,7 @@ Results rotary_embedding(OperatorUse& use) {
   const NodeId sines = rotations(use, 2, pairs);
 
   // The two halves are stacked along a new axis, which is the last if they interleave.
-  Shape half = {shape[0], shape[1], shape[2], pairs};
+  Extents half = {shape[0], shape[1], shape[2], pairs};
   const int stacked = interleaved ? 4 : 3;
   half.insert(half.begin() + stacked, 1);
   const auto turn = [&](NodeId along, Fn fn, NodeId across) {

@@ -1,4 +1,4 @@
-// Operators whose results are known at import.
+// Operators that make a tensor from attributes and sizes.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -28,20 +28,20 @@ Results constant(OperatorUse& use) {
 
 Results constant_of_shape(OperatorUse& use) {
   Builder& b = use.builder;
-  const Shape shape = use.constant_integers(0, "shape");
+  const Extents shape = use.sizes(0, "shape");
   const NodeId value = use.find("value") != nullptr ? use.stored("value") : b.scalar(0, DType::kFloat32);
   return {b.expand(b.reshape(value, {}), shape)};
 }
 
 Results shape(OperatorUse& use) {
-  const Shape& whole = use.builder.shape(use.tensor(0));
+  const Extents& whole = use.builder.shape(use.tensor(0));
   const int64_t rank = std::ssize(whole);
   const auto bound = [&](int64_t axis) {
     return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
   const int64_t start = bound(use.integer("start", 0));
   const int64_t end = std::max(start, bound(use.integer("end", rank)));
-  return {use.builder.integers({whole.begin() + start, whole.begin() + end}, {end - start})};
+  return {use.builder.integers(Extents(whole.begin() + start, whole.begin() + end), {end - start})};
 }
 
 Results size(OperatorUse& use) {
@@ -57,9 +57,42 @@ long double range_bound(const OperatorUse& use, size_t input, std::string_view r
   return static_cast<long double>(use.constant_integer(input, role));
 }
 
+// The element at each position is start + position * delta.
+NodeId range_at_run_time(const OperatorUse& use) {
+  Builder& b = use.builder;
+  const DType dtype = b.dtype(use.tensor(0));
+  std::array<NodeId, 3> scalars{};
+  for (size_t i = 0; i < scalars.size(); ++i) scalars[i] = b.reshape(use.tensor(i), {});
+  const auto [start, limit, delta] = scalars;
+  const NodeId distance = combine(b, Fn::kSub, limit, start);
+  const std::optional<Extents> step = b.known_integers(delta);
+  Extent count;
+  // A distance that is read as an extent is clamped, which would matter beside a longer step.
+  if (step && step->is_fixed() && step->front() != 0 &&
+      std::abs(static_cast<double>(step->front().fixed())) <=
+          (b.known_integers(distance) ? kMaxElements : 1)) {
+    const int64_t by = step->front().fixed();
+    count = ceil_div(b.integers_of(distance)[0] * (by < 0 ? -1 : 1), std::abs(by));
+  } else {
+    Formula f(b);
+    const DType real = dtype == DType::kFloat32 ? dtype : DType::kFloat64;
+    const Scalar whole = cast(f.input(distance), real);
+    count =
+        b.integers_of(f.map(cast(apply(Fn::kCeil, whole / cast(f.input(delta), real)), DType::kInt64)))[0];
+  }
+  count = max(count, 0);
+  require(b, count <= kMaxElements, "the range is too large: the limit is {} elements", kMaxElements);
+  Formula f(b);
+  const Scalar offset = cast(f.input(positions(b, count)), dtype);
+  const Scalar scaled = offset * f.input(delta);
+  return f.map(f.input(start) + scaled);
+}
+
 // "stash_type" only bears on 16-bit floats, which are computed as float32 anyway.
 Results range(OperatorUse& use) {
   Builder& b = use.builder;
+  if (std::ranges::any_of(use.tensors(), [&](NodeId x) { return b.value(x) == nullptr; }))
+    return {range_at_run_time(use)};
   const long double start = range_bound(use, 0, "start");
   const long double limit = range_bound(use, 1, "limit");
   const long double delta = range_bound(use, 2, "delta");
@@ -84,7 +117,7 @@ Results range(OperatorUse& use) {
 
 Results eye_like(OperatorUse& use) {
   Builder& b = use.builder;
-  const TensorType& like = b.type(use.tensor(0));
+  const ValueType& like = b.type(use.tensor(0));
   if (like.rank() != 2) reject("the input is {}, not a matrix", to_string(like));
   DType dtype = use.find("dtype") != nullptr ? use.result_type("dtype") : like.dtype;
   if (dtype == DType::kFloat16)
@@ -96,20 +129,19 @@ Results eye_like(OperatorUse& use) {
 
 constexpr Operator kOperators[] = {
     {"Constant", 0, "value value_float value_floats value_int value_ints", constant},
-    {"ConstantOfShape", 1, "value", constant_of_shape, "constant shape"},
+    {"ConstantOfShape", 1, "value", constant_of_shape},
     {"EyeLike", 1, "dtype k", eye_like},
-    {"Range", 3, "stash_type", range, "constant inputs"},
+    {"Range", 3, "stash_type", range},
     {"Shape", 1, "end start", shape, "", Foreign::kRead},
     {"Size", 1, "", size, "", Foreign::kRead},
 };
 
 }  // namespace
 
-NodeId positions(Builder& builder, int64_t count) {
-  Tensor tensor = builder.allocate({DType::kInt64, {count}});
-  const std::span<int64_t> values = tensor.values<int64_t>();
-  std::iota(values.begin(), values.end(), 0);
-  return builder.constant(tensor);
+NodeId positions(Builder& builder, const Extent& count) {
+  Formula f(builder);
+  f.span({count});
+  return f.map(f.position(0));
 }
 
 std::span<const Operator> constant_operators() { return kOperators; }

@@ -32,13 +32,11 @@ std::string expand_term(std::string term, int64_t ellipsis_rank) {
   return term;
 }
 
-Shape extents(const Builder& b, const Labelled& x, std::string_view labels) {
-  Shape shape;
+Extents extents(const Builder& b, const Labelled& x, std::string_view labels) {
+  Extents shape;
   for (const char label : labels) shape.push_back(b.shape(x.node)[x.labels.find(label)]);
   return shape;
 }
-
-int64_t volume(const Shape& shape) { return TensorType{.shape = shape}.elements(); }
 
 NodeId arrange(Builder& b, const Labelled& x, std::string_view labels) {
   std::vector<int> permutation;
@@ -55,12 +53,12 @@ Labelled take_diagonals(Builder& b, Labelled x) {
       ++first;
       continue;
     }
-    const int64_t n = b.shape(x.node)[first];
-    if (b.shape(x.node)[second] != n) reject("the axes labelled '{}' differ in extent", label);
+    const int64_t n = b.shape(x.node)[first].fixed();
+    if (b.shape(x.node)[second].fixed() != n) reject("the axes labelled '{}' differ in extent", label);
     std::vector<int> permutation = axis_range(0, b.rank(x.node));
     std::ranges::stable_partition(permutation, [&](size_t axis) { return axis != first && axis != second; });
     const NodeId moved = b.transpose(x.node, permutation);
-    Shape merged(b.shape(moved).begin(), b.shape(moved).end() - 1);
+    Extents merged(b.shape(moved).begin(), b.shape(moved).end() - 1);
     merged.back() = n * n;
     x.node = b.slice_axis(b.reshape(moved, merged), static_cast<int>(merged.size()) - 1, 0, n, n + 1);
     x.labels.erase(second, 1).erase(first, 1).push_back(label);
@@ -84,12 +82,12 @@ Labelled sum_all_but(Builder& b, const Labelled& x, std::string_view kept) {
 
 // `x` as [batch..., rows, columns], where the axes of `inner` are broadcast to `inner_shape`.
 NodeId as_matrices(Builder& b, Labelled x, const std::string& batch, const std::string& rows,
-                   const std::string& columns, const std::string& inner, const Shape& inner_shape) {
-  Shape full = b.shape(x.node);
+                   const std::string& columns, const std::string& inner, const Extents& inner_shape) {
+  Extents full = b.shape(x.node);
   for (size_t i = 0; i < inner.size(); ++i) full[x.labels.find(inner[i])] = inner_shape[i];
   x.node = b.expand(x.node, full);
-  Shape shape = extents(b, x, batch);
-  shape.insert(shape.end(), {volume(extents(b, x, rows)), volume(extents(b, x, columns))});
+  Extents shape = extents(b, x, batch);
+  shape.insert(shape.end(), {extents(b, x, rows).product(), extents(b, x, columns).product()});
   return b.reshape(arrange(b, x, batch + rows + columns), shape);
 }
 
@@ -112,13 +110,13 @@ Labelled contract(Builder& b, Labelled left, Labelled right, const std::string& 
     if (!has(left.labels, label)) columns += label;
   }
 
-  const Shape inner_shape = broadcast_shapes(extents(b, left, inner), extents(b, right, inner));
+  const Extents inner_shape = b.broadcast(extents(b, left, inner), extents(b, right, inner));
   const NodeId first = as_matrices(b, left, batch, rows, inner, inner, inner_shape);
   const NodeId second = as_matrices(b, right, batch, inner, columns, inner, inner_shape);
   const NodeId product =
       inner.empty() ? combine(b, Fn::kMul, first, second) : multiply_matrices(b, first, second);
-  Shape shape(b.shape(product).begin(), b.shape(product).end() - 2);
-  for (const Shape& part : {extents(b, left, rows), extents(b, right, columns)}) {
+  Extents shape(b.shape(product).begin(), b.shape(product).end() - 2);
+  for (const Extents& part : {extents(b, left, rows), extents(b, right, columns)}) {
     shape.insert(shape.end(), part.begin(), part.end());
   }
   return {b.reshape(product, shape), batch + rows + columns};

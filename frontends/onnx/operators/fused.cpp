@@ -64,7 +64,7 @@ Results skip_layer_normalization(OperatorUse& use) {
 
 Results embed_layer_normalization(OperatorUse& use) {
   Builder& b = use.builder;
-  const Shape& ids = b.shape(use.tensor(0));
+  const Extents& ids = b.shape(use.tensor(0));
   if (ids.size() != 2) reject("the ids are {}, not [batch, length]", to_string(b.type(use.tensor(0))));
   const auto rows = [&](size_t table, NodeId numbers) {
     return standard(use, "Gather", {use.float_tensor(table, 2), numbers});
@@ -73,32 +73,38 @@ Results embed_layer_normalization(OperatorUse& use) {
   if (use.has(1) && use.has(4)) sum = plus(b, sum, rows(4, use.tensor(1)));
   NodeId lengths = b.expand(b.scalar(0, DType::kInt32), {ids[0]});
   if (use.has(7)) {
-    if (b.shape(use.tensor(7)) != ids)
-      reject("the mask is {}, but the ids are {}", shape_text(b.shape(use.tensor(7))), shape_text(ids));
+    const NodeId mask = b.conform(use.tensor(7), ids, [&] {
+      return fmt::format("the mask is {}, but the ids are {}", shape_text(b.shape(use.tensor(7))),
+                         shape_text(ids));
+    });
     Formula f(b, {1});
-    lengths = f.reduce(f.sum(cast(equal(f.input(use.tensor(7)), 1), DType::kInt32)), false);
+    lengths = f.reduce(f.sum(cast(equal(f.input(mask), 1), DType::kInt32)), false);
   }
   return {normalised(use, sum, 5), lengths, sum};
 }
 
 // Whether each key may be attended to, as bools that broadcast to [batch, heads, queries, keys].
-NodeId open_keys(const OperatorUse& use, int64_t batch, int64_t queries, int64_t keys) {
+NodeId open_keys(const OperatorUse& use, const Extent& batch, const Extent& queries, const Extent& keys) {
   Builder& b = use.builder;
   const NodeId mask = convert(b, use.tensor(3), DType::kInt64);
-  const Shape& shape = b.shape(mask);
+  const Extents& shape = b.shape(mask);
   Formula f(b);
-  if (shape == Shape{batch} || shape == Shape{2 * batch}) {  // the ends, and then the starts
-    const auto bound = [&](int64_t first) {
+  if (shape.size() == 1 && (shape[0] == batch || shape[0] == 2 * batch)) {  // the ends, and then the starts
+    const auto bound = [&](const Extent& first) {
       return f.input(b.reshape(b.slice_axis(mask, 0, first, batch), {batch, 1, 1, 1}));
     };
     const Scalar key = f.input(positions(b, keys));
     const Scalar is_before_end = key < bound(0);
     return f.map(shape[0] == batch ? is_before_end : is_before_end & (bound(batch) <= key));
   }
-  if (shape.size() == 2 && (shape[0] == batch || shape[0] == 1) && (shape[1] == keys || shape[1] == 1))
-    return f.map(0 < f.input(b.reshape(mask, {shape[0], 1, 1, shape[1]})));
-  if (shape != Shape{batch, queries, keys}) refuse("a mask of the shape {}", shape_text(shape));
-  return f.map(0 < f.input(b.reshape(mask, {batch, 1, queries, keys})));
+  // A mask may repeat along its axes, but not enlarge the scores.
+  const Extents whole = shape.size() == 2 ? Extents{batch, keys} : Extents{batch, queries, keys};
+  if (shape.size() != whole.size()) (shape.product() * batch).fixed();  // it may be one of the forms above
+  if (shape.size() != whole.size() ||
+      (shape.is_fixed() && whole.is_fixed() && b.broadcast(shape, whole) != whole))
+    refuse("a mask of the shape {}", shape_text(shape));
+  return f.map(
+      0 < f.input(b.reshape(mask, {shape[0], 1, shape.size() == 2 ? Extent(1) : shape[1], shape.back()})));
 }
 
 // The queries, keys and values, each as [batch, heads, length, width].
@@ -108,13 +114,13 @@ std::array<NodeId, 3> project(const OperatorUse& use) {
   const NodeId weights = use.float_tensor(1);
   if (b.rank(x) != 3 || b.rank(weights) != 2)
     reject("the input is {} and the weights are {}", to_string(b.type(x)), to_string(b.type(weights)));
-  const int64_t all = b.shape(weights)[1];
+  const int64_t all = b.shape(weights)[1].fixed();
   const int64_t heads = use.integer("num_heads");
   const std::vector<int64_t> sizes = use.integers("qkv_hidden_sizes", std::vector(3, all / 3));
   const auto suits = [&](int64_t size) { return size > 0 && size <= all && heads > 0 && size % heads == 0; };
   if (sizes.size() != 3 || !std::ranges::all_of(sizes, suits) || sizes[0] + sizes[1] + sizes[2] != all)
     reject("{} columns of weights do not make {} heads of the sizes {}", all, heads, shape_text(sizes));
-  if (use.has(2) && b.shape(use.tensor(2)) != Shape{all})
+  if (use.has(2) && b.shape(use.tensor(2)).fixed() != Shape{all})
     reject("the bias is {} for {} columns", to_string(b.type(use.tensor(2))), all);
   std::array<NodeId, 3> parts{};
   for (int64_t part = 0, first = 0; part < 3; first += sizes[part++]) {
@@ -131,7 +137,7 @@ Results attention(OperatorUse& use) {
   auto [queries, keys, values] = project(use);
   if (use.has(4)) {
     const NodeId past = use.float_tensor(4);
-    if (b.rank(past) != 5 || b.shape(past)[0] != 2)
+    if (b.rank(past) != 5 || b.shape(past)[0].fixed() != 2)
       reject("the past is {}, not [2, batch, heads, length, width]", to_string(b.type(past)));
     const auto half = [&](int64_t number) {
       return b.reshape(b.slice_axis(past, 0, number, 1), {b.shape(past).begin() + 1, b.shape(past).end()});
@@ -139,10 +145,10 @@ Results attention(OperatorUse& use) {
     keys = b.concat({half(0), keys}, 2);
     values = b.concat({half(1), values}, 2);
   }
-  const Shape& shape = b.shape(queries);
-  const int64_t length = b.shape(keys)[2];
+  const Extents& shape = b.shape(queries);
+  const Extent length = b.shape(keys)[2];
   const float factor =
-      use.real("scale", 0) != 0 ? use.real("scale") : 1 / std::sqrt(static_cast<float>(shape[3]));
+      use.real("scale", 0) != 0 ? use.real("scale") : 1 / std::sqrt(static_cast<float>(shape[3].fixed()));
   NodeId scores =
       plus(b, scale(b, b.matmul(queries, b.transpose(keys, {0, 1, 3, 2})), factor), use.optional_tensor(5));
   const auto close = [&](NodeId open, float penalty) {

@@ -75,7 +75,7 @@ Tap cubic_tap_of(Builder& b, NodeId coordinates, int offset, const Axis& axis) {
 }
 
 // `pixels` is [every pixel of the batch, channels]. Gives [batch, points, channels].
-NodeId weighted_corner(Builder& b, NodeId pixels, const Shape& image, const std::vector<Tap>& taps) {
+NodeId weighted_corner(Builder& b, NodeId pixels, const Extents& image, const std::vector<Tap>& taps) {
   NodeId row = b.reshape(positions(b, image[0]), {image[0], 1, 1});
   NodeId weight = taps[0].weight;
   for (size_t axis = 0; axis < taps.size(); ++axis) {
@@ -95,40 +95,41 @@ NodeId weighted_corner(Builder& b, NodeId pixels, const Shape& image, const std:
 
 Results lower_grid_sample(OperatorUse& use) {
   Builder& b = use.builder;
-  const Shape& image = b.shape(use.float_tensor(0, 3));
-  const Shape& grid = b.shape(use.float_tensor(1));
+  const Extents& image = b.shape(use.float_tensor(0, 3));
+  const Extents& grid = b.shape(use.float_tensor(1));
   const int rank = static_cast<int>(image.size());
   const int count = rank - 2;
   if (count > 3) refuse("{} spatial axes", count);
-  if (grid.size() != image.size() || grid[0] != image[0] || grid.back() != count) {
+  if (grid.size() != image.size() || grid.back().fixed() != count) {
     reject("a grid of shape {} does not fit an input of shape {}", shape_text(grid), shape_text(image));
   }
+  b.unite(grid[0], image[0], [] { return "the grid and the input differ in their batch"; });
   const std::string_view mode = use.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
   const int bits = mode == "nearest"         ? 0
                    : mode.ends_with("cubic") ? 2
                                              : 1;  // that number the taps of one axis
-  const NodeId points = b.reshape(use.tensor(1), {grid[0], extent_product(grid, 1, rank - 1), count});
-  const int64_t area = extent_product(image, 2, rank);
+  const NodeId points = b.reshape(use.tensor(1), {image[0], grid.product(1, rank - 1), count});
+  const Extent area = image.product(2, rank);
   const NodeId channels_last = b.transpose(b.reshape(use.tensor(0), {image[0], image[1], area}), {0, 2, 1});
   const NodeId pixels = b.reshape(channels_last, {image[0] * area, image[1]});
 
   std::vector<NodeId> coordinates(count);  // the grid lists the innermost axis first
   for (int axis = 0; axis < count; ++axis) {
-    coordinates[axis] =
-        pixel_coordinates(b, {use, image[axis + 2]}, b.slice_axis(points, 2, count - 1 - axis, 1), mode);
+    coordinates[axis] = pixel_coordinates(b, {use, image[axis + 2].fixed()},
+                                          b.slice_axis(points, 2, count - 1 - axis, 1), mode);
   }
   NodeId sum = 0;
   for (int corner = 0; corner < 1 << (bits * count); ++corner) {
     std::vector<Tap> taps(count);
     for (int axis = 0; axis < count; ++axis) {
       const int tap = (corner >> (bits * axis)) % (1 << bits);
-      taps[axis] = bits == 2 ? cubic_tap_of(b, coordinates[axis], tap - 1, {use, image[axis + 2]})
-                             : tap_of(b, coordinates[axis], tap, image[axis + 2]);
+      taps[axis] = bits == 2 ? cubic_tap_of(b, coordinates[axis], tap - 1, {use, image[axis + 2].fixed()})
+                             : tap_of(b, coordinates[axis], tap, image[axis + 2].fixed());
     }
     const NodeId term = weighted_corner(b, pixels, image, taps);
     sum = corner == 0 ? term : combine(b, Fn::kAdd, sum, term);
   }
-  Shape shape(grid.begin(), grid.end() - 1);
+  Extents shape(grid.begin(), grid.end() - 1);
   shape.insert(shape.begin() + 1, image[1]);
   return {b.reshape(b.transpose(sum, {0, 2, 1}), shape)};
 }
@@ -140,7 +141,7 @@ Results lower_affine_grid(OperatorUse& use) {
   const Shape size = use.constant_integers(1, "size");
   check_shape(size);
   const int64_t count = std::ssize(size) - 2;
-  if (count < 2 || count > 3 || b.shape(theta) != Shape{size[0], count, count + 1})
+  if (count < 2 || count > 3 || b.shape(theta).fixed() != Shape{size[0], count, count + 1})
     reject("\"theta\" is {}, which does not fit the size {}", to_string(b.type(theta)), shape_text(size));
   Shape column_shape(size.size(), 1);
   column_shape.front() = size[0];

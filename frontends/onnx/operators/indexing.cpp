@@ -21,9 +21,9 @@ class FlatIndex {
  public:
   explicit FlatIndex(Formula& f) : f_(f) {}
 
-  void add_position(int axis, int64_t extent) { append(f_.position(axis), extent); }
+  void add_position(int axis, const Extent& extent) { append(f_.position(axis), extent); }
 
-  void add_index(NodeId indices, int64_t extent) {
+  void add_index(NodeId indices, const Extent& extent) {
     const Scalar given = cast(f_.input(indices), DType::kInt64);
     const Scalar size = f_.integer(extent);
     const Scalar negative = given < 0;
@@ -40,7 +40,7 @@ class FlatIndex {
   }
 
  private:
-  void append(Scalar index, int64_t extent) {
+  void append(Scalar index, const Extent& extent) {
     place_ = place_ ? *place_ * f_.integer(extent) + index : index;
     elements_ *= extent;
   }
@@ -48,18 +48,22 @@ class FlatIndex {
   Formula& f_;
   std::optional<Scalar> place_;
   std::optional<Scalar> valid_;
-  int64_t elements_ = 1;
+  Extent elements_ = 1;
 };
 
 // The row-major places in `data` that indices along one axis name.
 NodeId places_along_axis(Builder& b, NodeId data, NodeId indices, int axis) {
-  const Shape& shape = b.shape(data);
+  const Extents& shape = b.shape(data);
   Formula f(b);
   FlatIndex place(f);
   for (int i = 0; i < b.rank(data); ++i) {
-    if (b.rank(indices) != b.rank(data) || (i != axis && b.shape(indices)[i] > shape[i])) {
-      reject("indices of shape {} do not fit {}", shape_text(b.shape(indices)), to_string(b.type(data)));
-    }
+    b.require(b.rank(indices) != b.rank(data) ? Condition{-1}
+              : i == axis                     ? Condition{}
+                                              : b.shape(indices)[i] <= shape[i],
+              [&] {
+                return fmt::format("indices of shape {} do not fit {}", shape_text(b.shape(indices)),
+                                   to_string(b.type(data)));
+              });
     if (i == axis) {
       place.add_index(indices, shape[i]);
     } else {
@@ -92,16 +96,18 @@ Results gather_nd(OperatorUse& use) {
   Builder& b = use.builder;
   const NodeId data = use.tensor(0);
   const NodeId indices = index_tensor(use, 1);
-  const Shape& shape = b.shape(data);
-  const Shape& index_shape = b.shape(indices);
+  const Extents& shape = b.shape(data);
+  const Extents& index_shape = b.shape(indices);
   const int64_t batch = use.integer("batch_dims", 0);
-  if (batch < 0 || batch >= b.rank(indices) || index_shape.back() < 1 ||
-      batch + index_shape.back() > b.rank(data) ||
-      !std::equal(shape.begin(), shape.begin() + batch, index_shape.begin())) {
-    reject("indices of shape {} with {} batch axes do not fit {}", shape_text(index_shape), batch,
-           to_string(b.type(data)));
-  }
-  const int indexed = static_cast<int>(batch + index_shape.back());
+  const auto misfit = [&] {
+    return fmt::format("indices of shape {} with {} batch axes do not fit {}", shape_text(index_shape), batch,
+                       to_string(b.type(data)));
+  };
+  if (batch < 0 || batch >= b.rank(indices) || index_shape.back().fixed() < 1 ||
+      batch + index_shape.back().fixed() > b.rank(data))
+    reject("{}", misfit());
+  for (int axis = 0; axis < batch; ++axis) b.unite(shape[axis], index_shape[axis], misfit);
+  const int indexed = static_cast<int>(batch + index_shape.back().fixed());
   Formula f(b);
   FlatIndex place(f);
   for (int axis = 0; axis < batch; ++axis) place.add_position(axis, shape[axis]);
@@ -109,8 +115,8 @@ Results gather_nd(OperatorUse& use) {
     const NodeId column = b.slice_axis(indices, b.rank(indices) - 1, axis - batch, 1);
     place.add_index(b.reshape(column, {index_shape.begin(), index_shape.end() - 1}), shape[axis]);
   }
-  Shape rows(shape.begin() + indexed - 1, shape.end());
-  rows[0] = extent_product(shape, 0, indexed);
+  Extents rows(shape.begin() + indexed - 1, shape.end());
+  rows[0] = shape.product(0, indexed);
   const NodeId flat = b.reshape(data, rows);
   return {b.gather(flat, place.finish(), 0)};
 }
@@ -118,15 +124,17 @@ Results gather_nd(OperatorUse& use) {
 NodeId scatter(const OperatorUse& use, NodeId data, NodeId indices, NodeId updates) {
   using Combine = op::Scatter::Combine;
   Builder& b = use.builder;
-  if (b.rank(indices) == 0 || b.shape(indices).back() > b.rank(data)) {
+  if (b.rank(indices) == 0 || b.shape(indices).back().fixed() > b.rank(data)) {
     reject("indices of shape {} do not fit {}", shape_text(b.shape(indices)), to_string(b.type(data)));
   }
-  TensorType expected{b.dtype(data), {b.shape(indices).begin(), b.shape(indices).end() - 1}};
-  expected.shape.insert(expected.shape.end(), b.shape(data).begin() + b.shape(indices).back(),
+  ValueType expected{b.dtype(data), {b.shape(indices).begin(), b.shape(indices).end() - 1}};
+  expected.shape.insert(expected.shape.end(), b.shape(data).begin() + b.shape(indices).back().fixed(),
                         b.shape(data).end());
-  if (b.type(updates) != expected) {
-    reject("the updates are {}, but must be {}", to_string(b.type(updates)), to_string(expected));
-  }
+  const auto misfit = [&] {
+    return fmt::format("the updates are {}, but must be {}", to_string(b.type(updates)), to_string(expected));
+  };
+  if (b.dtype(updates) != expected.dtype) reject("{}", misfit());
+  updates = b.conform(updates, expected.shape, misfit);
   const std::map<std::string_view, Combine> combines = {{"none", Combine::kReplace},
                                                         {"add", Combine::kAdd},
                                                         {"mul", Combine::kMul},
@@ -134,7 +142,7 @@ NodeId scatter(const OperatorUse& use, NodeId data, NodeId indices, NodeId updat
                                                         {"max", Combine::kMax}};
   const Combine combine = combines.at(use.choice("reduction", {"none", "add", "mul", "min", "max"}));
   if (combine != Combine::kReplace && b.dtype(data) == DType::kBool) refuse("a reduction of bool operands");
-  if (expected.elements() == 0) return data;
+  if (expected.is_empty()) return data;
   if (b.shape(indices).back() == 0) refuse("indices of no coordinates");
   return b.add(op::Scatter{combine}, {data, indices, updates}, b.type(data));
 }
@@ -149,7 +157,7 @@ Results scatter_elements(OperatorUse& use) {
   const NodeId data = use.tensor(0);
   const int axis = checked_axis(use.integer("axis", 0), b.rank(data));
   const NodeId places = places_along_axis(b, data, index_tensor(use, 1), axis);
-  Shape shape = b.shape(places);
+  Extents shape = b.shape(places);
   shape.push_back(1);
   const NodeId indices = b.reshape(places, shape);
   return {b.reshape(scatter(use, flattened(b, data), indices, use.tensor(2)), b.shape(data))};
@@ -159,18 +167,16 @@ Results one_hot(OperatorUse& use) {
   Builder& b = use.builder;
   const NodeId indices = convert(b, use.tensor(0), DType::kInt64);
   const int axis = checked_axis(use.integer("axis", -1), b.rank(indices) + 1);
-  use.constant(1, "depth");
-  const int64_t depth =
-      b.value(convert(b, b.reshape(use.tensor(1), {}), DType::kInt64))->values<int64_t>()[0];
-  Shape shape = b.shape(indices);
+  const Extent depth = b.checked(b.integers_of(convert(b, b.reshape(use.tensor(1), {}), DType::kInt64)))[0];
+  Extents shape = b.shape(indices);
   shape.insert(shape.begin() + axis, 1);
-  Shape classes(shape.size(), 1);
+  Extents classes(shape.size(), 1);
   classes[axis] = depth;
   const NodeId values = b.reshape(use.tensor(2), {2});
 
   Formula f(b);
   const Scalar given = f.input(b.reshape(indices, shape));
-  const Scalar wrapped = given + f.integer(use.opset < 11 ? 0 : depth);
+  const Scalar wrapped = given + f.integer(use.opset < 11 ? Extent() : depth);
   const Scalar index = select(given < 0, wrapped, given);
   const Scalar is_hot = equal(index, f.input(b.reshape(positions(b, depth), classes)));
   const Scalar cold = f.input(b.slice_axis(values, 0, 0, 1));
@@ -183,10 +189,10 @@ Results top_k(OperatorUse& use) {
   const NodeId x = use.tensor(0);
   if (b.dtype(x) == DType::kBool) refuse("bool operands");
   const int axis = checked_axis(use.integer("axis", -1), b.rank(x));
-  const int64_t k = use.opset < 10 ? use.integer("k") : use.constant_integer(1, "K");
-  Shape shape = b.shape(x);
-  if (k < 0 || k > shape[axis]) reject("k is {}, but the axis has {} elements", k, shape[axis]);
-  shape[axis] = k;
+  const Extent k = use.opset < 10 ? use.integer("k") : use.size(1, "K");
+  Extents shape = b.shape(x);
+  require(b, (k >= 0) & (max(k, 0) <= shape[axis]), "k is {}, but the axis has {} elements", k, shape[axis]);
+  shape[axis] = max(k, 0);
   const NodeId indices = b.add(op::TopK{axis, use.flag("largest", true)}, {x}, {DType::kInt64, shape});
   return {take_along_axis(b, x, indices, axis), indices};
 }
@@ -206,9 +212,9 @@ Results reverse_sequence(OperatorUse& use) {
   const int64_t batch = use.integer("batch_axis", 1);
   if (b.rank(data) < 2 || std::min(time, batch) != 0 || std::max(time, batch) != 1)
     reject("\"time_axis\" and \"batch_axis\" must be the first two axes of {}", to_string(b.type(data)));
-  const Shape& shape = b.shape(data);
-  Shape by_step = {1, 1};
-  Shape by_sequence = {1, 1};
+  const Extents& shape = b.shape(data);
+  Extents by_step = {1, 1};
+  Extents by_sequence = {1, 1};
   by_step[time] = shape[time];
   by_sequence[batch] = shape[batch];
   // A length past the end gives an index that is out of range.
@@ -217,7 +223,7 @@ Results reverse_sequence(OperatorUse& use) {
   const Scalar length = cast(f.input(b.reshape(index_tensor(use, 1), by_sequence)), DType::kInt64);
   const Scalar mirrored = length - 1 - step;
   const NodeId sources = f.map(select(step < length, mirrored, step));
-  const NodeId rows = b.reshape(data, {shape[0], shape[1], extent_product(shape, 2, b.rank(data))});
+  const NodeId rows = b.reshape(data, {shape[0], shape[1], shape.product(2, b.rank(data))});
   const NodeId indices = b.expand(b.reshape(sources, {shape[0], shape[1], 1}), b.shape(rows));
   return {b.reshape(take_along_axis(b, rows, indices, static_cast<int>(time)), shape)};
 }
@@ -239,11 +245,11 @@ constexpr Operator kOperators[] = {
     {"Gather", 2, "axis", gather, "an index out of range fails the run", Foreign::kMoved},
     {"GatherElements", 2, "axis", gather_elements, "an index out of range fails the run", Foreign::kMoved},
     {"GatherND", 2, "batch_dims", gather_nd, "an index out of range fails the run", Foreign::kMoved},
-    {"OneHot", 3, "axis", one_hot, "constant depth"},
+    {"OneHot", 3, "axis", one_hot},
     {"ReverseSequence", 2, "batch_axis time_axis", reverse_sequence, "", Foreign::kMoved},
     {"ScatterElements", 3, "axis reduction", scatter_elements, "runs as plain C++"},
     {"ScatterND", 3, "reduction", scatter_nd, "runs as plain C++"},
-    {"TopK", 2, "axis k largest sorted", top_k, "constant K; runs as plain C++"},
+    {"TopK", 2, "axis k largest sorted", top_k, "runs as plain C++"},
     {"Trilu", 2, "upper", trilu},
 };
 

@@ -6,7 +6,7 @@ namespace graph_tune::onnx_import {
 namespace {
 
 NodeId insert_axis(Builder& b, NodeId x, int axis) {
-  Shape shape = b.shape(x);
+  Extents shape = b.shape(x);
   shape.insert(shape.begin() + axis, 1);
   return b.reshape(x, shape);
 }
@@ -18,7 +18,7 @@ Results matmul(OperatorUse& use) {
   if (b.rank(left) == 0 || b.rank(right) == 0) reject("an operand is a scalar");
   const NodeId rows = b.with_rank(left, 2);
   const NodeId product = multiply_matrices(b, rows, b.rank(right) == 1 ? insert_axis(b, right, 1) : right);
-  Shape shape = b.shape(product);
+  Extents shape = b.shape(product);
   if (b.rank(left) == 1) shape.erase(shape.end() - 2);
   if (b.rank(right) == 1) shape.pop_back();
   return {b.reshape(product, shape)};
@@ -37,11 +37,10 @@ Results gemm(OperatorUse& use) {
   const float beta = use.real("beta", 1);
   if (!use.has(2) || beta == 0) return {product};
   const NodeId result = combine(b, Fn::kAdd, product, scale(b, use.tensor(2), beta));
-  if (b.shape(result) != b.shape(product)) {
-    reject("C has the shape {}, which does not fit a product of shape {}", shape_text(b.shape(use.tensor(2))),
-           shape_text(b.shape(product)));
-  }
-  return {result};
+  return {b.conform(result, b.shape(product), [&] {
+    return fmt::format("C has the shape {}, which does not fit a product of shape {}",
+                       shape_text(b.shape(use.tensor(2))), shape_text(b.shape(product)));
+  })};
 }
 
 constexpr Operator kOperators[] = {
@@ -54,9 +53,10 @@ constexpr Operator kOperators[] = {
 
 NodeId multiply_matrices(Builder& builder, NodeId a, NodeId b) {
   if (builder.dtype(a) == DType::kFloat32 && builder.dtype(b) == DType::kFloat32) return builder.matmul(a, b);
-  if (builder.shape(a).back() != builder.shape(b)[builder.rank(b) - 2]) {
-    reject("{} and {} cannot be multiplied", to_string(builder.type(a)), to_string(builder.type(b)));
-  }
+  builder.unite(builder.shape(a).back(), builder.shape(b)[builder.rank(b) - 2], [&] {
+    return fmt::format("{} and {} cannot be multiplied", to_string(builder.type(a)),
+                       to_string(builder.type(b)));
+  });
   // Integers: [..., M, K, 1] times [..., 1, K, N], summed along K.
   Formula f(builder, {std::max(builder.rank(a), builder.rank(b)) - 1});
   const Scalar left = f.input(insert_axis(builder, a, builder.rank(a)));

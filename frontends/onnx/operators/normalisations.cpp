@@ -34,10 +34,14 @@ Scalar inverse_rms(Formula& f, Scalar x, float epsilon) { return 1 / sqrt(f.mean
 
 // A scale or bias, which may not enlarge the tensor that it applies to.
 NodeId fitting(const OperatorUse& use, NodeId parameter, NodeId x) {
-  const Builder& b = use.builder;
-  if (broadcast_shapes(b.shape(x), b.shape(parameter)) != b.shape(x)) {
-    reject("a parameter of shape {} does not fit {}", shape_text(b.shape(parameter)), to_string(b.type(x)));
-  }
+  Builder& b = use.builder;
+  const auto misfit = [&] {
+    return fmt::format("a parameter of shape {} does not fit {}", shape_text(b.shape(parameter)),
+                       to_string(b.type(x)));
+  };
+  const Extents whole = b.broadcast(b.shape(x), b.shape(parameter));
+  if (std::ssize(whole) != b.rank(x)) reject("{}", misfit());
+  for (int axis = 0; axis < b.rank(x); ++axis) b.unite(whole[axis], b.shape(x)[axis], misfit);
   return parameter;
 }
 
@@ -45,10 +49,10 @@ NodeId fitting(const OperatorUse& use, NodeId parameter, NodeId x) {
 NodeId per_channel(const OperatorUse& use, size_t input, NodeId x) {
   Builder& b = use.builder;
   const NodeId parameter = use.float_tensor(input, 1);
-  Shape shape = b.shape(parameter);
-  if (shape[0] != b.shape(x)[1]) {
-    reject("input {} has {} values for {} channels", input, shape[0], b.shape(x)[1]);
-  }
+  Extents shape = b.shape(parameter);
+  b.unite(shape[0], b.shape(x)[1], [&] {
+    return fmt::format("input {} has {} values for {} channels", input, shape[0], b.shape(x)[1]);
+  });
   shape.resize(std::max<size_t>(shape.size(), b.rank(x) - 1), 1);
   return fitting(use, b.reshape(parameter, shape), x);
 }
@@ -100,13 +104,13 @@ Results group_normalization(OperatorUse& use) {
   check_stash_type(use);
   Builder& b = use.builder;
   const NodeId x = use.float_tensor(0, 2);
-  const Shape& shape = b.shape(x);
+  const Extents& shape = b.shape(x);
   const int64_t groups = use.integer("num_groups");
-  if (groups < 1 || shape[1] % groups != 0) reject("{} channels do not make {} groups", shape[1], groups);
-  const NodeId grouped =
-      b.reshape(x, {shape[0], groups, shape[1] / groups, extent_product(shape, 2, b.rank(x))});
+  require(b, groups < 1 ? Condition{-1} : equal(shape[1] % groups, 0), "{} channels do not make {} groups",
+          shape[1], groups);
+  const NodeId grouped = b.reshape(x, {shape[0], groups, shape[1] / groups, shape.product(2, b.rank(x))});
   // Before opset 21 there was one scale and one bias for each group.
-  const Shape parameters = {groups, use.opset < 21 ? 1 : shape[1] / groups, 1};
+  const Extents parameters = {groups, use.opset < 21 ? Extent(1) : shape[1] / groups, 1};
   const NodeId scale = b.reshape(use.float_tensor(1), parameters);
   const NodeId bias = b.reshape(use.float_tensor(2), parameters);
   return {b.reshape(standardise(use, grouped, {2, 3}, scale, bias), shape)};
@@ -161,11 +165,11 @@ Results batch_normalization(OperatorUse& use) {
 Results lrn(OperatorUse& use) {
   Builder& b = use.builder;
   const NodeId x = use.float_tensor(0, 2);
-  const Shape& shape = b.shape(x);
+  const Extents& shape = b.shape(x);
   const int64_t size = use.integer("size");
   if (size < 1 || size > kMaxElements) reject("\"size\" is {}, which is out of range", size);
   const NodeId squares =
-      b.reshape(combine(b, Fn::kMul, x, x), {shape[0], 1, shape[1], extent_product(shape, 2, b.rank(x))});
+      b.reshape(combine(b, Fn::kMul, x, x), {shape[0], 1, shape[1], shape.product(2, b.rank(x))});
   const op::Pool pool{op::Pool::Kind::kAverage, {{.size = size, .pad = (size - 1) / 2}, {}}, {size / 2, 0}};
   const NodeId mean = b.reshape(b.add(pool, {squares}, b.type(squares)), shape);
   Formula f(b);

@@ -6,11 +6,18 @@
 namespace graph_tune::onnx_import {
 namespace {
 
-int64_t source_of(int64_t index, int64_t extent, std::string_view mode) {
-  if (mode == "edge" || extent == 1) return std::clamp<int64_t>(index, 0, extent - 1);
-  const int64_t period = mode == "wrap" ? extent : 2 * (extent - 1);
-  const int64_t phase = (index % period + period) % period;
-  return phase < extent ? phase : period - phase;
+// The sources of `count` places from `first` on.
+NodeId source_table(Builder& b, const Extent& first, const Extent& count, const Extent& extent,
+                    std::string_view mode) {
+  Formula f(b);
+  f.span({1, count});
+  const Scalar index = f.position(1) + f.integer(first);
+  const Scalar last = f.integer(extent - 1);
+  if (mode == "edge") return f.map(cast(min(last, max(0, index)), DType::kInt32));
+  const Scalar period = f.integer(max(mode == "wrap" ? extent : 2 * (extent - 1), 1));
+  const Scalar rest = index % period;
+  const Scalar phase = select(rest < 0, rest + period, rest);
+  return f.map(cast(select(phase <= last, phase, period - phase), DType::kInt32));
 }
 
 NodeId fill_value(const OperatorUse& use) {
@@ -22,11 +29,42 @@ NodeId fill_value(const OperatorUse& use) {
   return b.reshape(use.tensor(2), {});
 }
 
-NodeId pad_with(Builder& b, NodeId x, const Shape& before, const Shape& after, NodeId value) {
+// Short axes of a fixed extent share one table each. Of any other, only the borders have one.
+NodeId pad_from_input(Builder& b, NodeId x, const Extents& before, const Extents& after,
+                      std::string_view mode) {
+  op::Resample resample;
+  Extents shape = b.shape(x);
+  for (int axis = 0; axis < b.rank(x); ++axis) {
+    if (before[axis] == 0 && after[axis] == 0) continue;
+    const Extent extent = shape[axis];
+    require(b, (extent > 0) | (before[axis] + after[axis] <= 0),
+            "axis {} is empty, so it has nothing to repeat", axis);
+    shape[axis] += before[axis] + after[axis];
+    b.checked(shape);
+    if (Extents{extent, before[axis], after[axis]}.is_fixed() && shape[axis].fixed() <= kLongAxis) {
+      Builder ahead;
+      const auto sources =
+          ahead.value(source_table(ahead, -before[axis], shape[axis], extent, mode))->values<int32_t>();
+      resample.axes.push_back({axis, 1, {sources.begin(), sources.end()}});
+      continue;
+    }
+    const auto border = [&](const Extent& first, const Extent& count) {
+      ValueType type = b.type(x);
+      type.shape[axis] = count;
+      return b.add(op::Resample{{{axis}}}, {x, source_table(b, first, count, extent, mode)}, type);
+    };
+    x = b.concat({border(-before[axis], before[axis]), x, border(extent, after[axis])}, axis);
+  }
+  return resample.axes.empty() ? x : b.add(std::move(resample), {x}, {b.dtype(x), shape});
+}
+
+}  // namespace
+
+NodeId pad_with(Builder& b, NodeId x, const Extents& before, const Extents& after, NodeId value) {
   for (int axis = b.rank(x) - 1; axis >= 0; --axis) {
     if (before[axis] == 0 && after[axis] == 0) continue;
-    const auto border = [&](int64_t width) {
-      Shape shape = b.shape(x);
+    const auto border = [&](const Extent& width) {
+      Extents shape = b.shape(x);
       shape[axis] = width;
       return b.expand(value, shape);
     };
@@ -35,53 +73,38 @@ NodeId pad_with(Builder& b, NodeId x, const Shape& before, const Shape& after, N
   return x;
 }
 
-NodeId pad_from_input(Builder& b, NodeId x, const Shape& before, const Shape& after, std::string_view mode) {
-  op::Resample resample;
-  Shape shape = b.shape(x);
-  for (int axis = 0; axis < b.rank(x); ++axis) {
-    if (before[axis] == 0 && after[axis] == 0) continue;
-    const int64_t extent = shape[axis];
-    if (extent == 0) reject("axis {} is empty, so it has nothing to repeat", axis);
-    shape[axis] += before[axis] + after[axis];
-    check_shape(shape);
-    b.charge(shape[axis] * 4);
-    op::AxisTaps& taps = resample.axes.emplace_back(op::AxisTaps{.axis = axis});
-    for (int64_t index = -before[axis]; index < extent + after[axis]; ++index) {
-      taps.sources.push_back(static_cast<int32_t>(source_of(index, extent, mode)));
-    }
-  }
-  return resample.axes.empty() ? x : b.add(std::move(resample), {x}, {b.dtype(x), shape});
-}
-
-}  // namespace
-
 Results lower_pad(OperatorUse& use) {
   Builder& b = use.builder;
   NodeId x = use.tensor(0);
   const int rank = b.rank(x);
-  const Shape pads = use.moved_integers("pads", 1, 11).value_or(Shape());
+  const Extents pads = use.moved_sizes("pads", 1, 11).value_or(Extents());
   const std::vector<int> axes =
       use.has(3) ? checked_axes(use.constant_integers(3, "axes"), rank) : axis_range(0, rank);
   if (pads.size() != 2 * axes.size()) reject("\"pads\" has {} values for {} axes", pads.size(), axes.size());
-  if (std::ranges::any_of(pads, [](int64_t pad) { return pad < -kMaxElements || pad > kMaxElements; })) {
-    reject("\"pads\" is {}, which is too large", shape_text(pads));
-  }
+  for (const Extent& pad : pads)
+    require(b, (max(pad, -kMaxElements - 1) >= -kMaxElements) & (max(pad, 0) <= kMaxElements),
+            "\"pads\" is {}, which is too large", shape_text(pads));
 
   // Negative pads crop, before the others apply.
-  Shape before(rank, 0);
-  Shape after(rank, 0);
+  Extents before(rank, 0);
+  Extents after(rank, 0);
+  Extents shape = b.shape(x);
   for (size_t i = 0; i < axes.size(); ++i) {
     const int axis = axes[i];
-    before[axis] = std::max<int64_t>(pads[i], 0);
-    after[axis] = std::max<int64_t>(pads[axes.size() + i], 0);
-    const int64_t start = before[axis] - pads[i];
-    const int64_t kept = b.shape(x)[axis] - start - (after[axis] - pads[axes.size() + i]);
-    if (kept < 0) reject("the negative pads {} crop more than axis {} holds", shape_text(pads), axis);
-    x = b.slice_axis(x, axis, start, kept);
+    const Extent& last = pads[axes.size() + i];
+    before[axis] = max(pads[i], 0);
+    after[axis] = max(last, 0);
+    const Extent start = max(-pads[i], 0);
+    const Extent kept = shape[axis] - start - max(-last, 0);
+    require(b, kept >= 0, "the negative pads {} crop more than axis {} holds", shape_text(pads), axis);
+    x = b.slice_axis(x, axis, start, max(kept, 0));
+    shape[axis] = max(shape[axis] + pads[i] + last, 0);
   }
   const std::string_view mode = use.choice("mode", {"constant", "reflect", "edge", "wrap"});
-  return {mode == "constant" ? pad_with(b, x, before, after, fill_value(use))
-                             : pad_from_input(b, x, before, after, mode)};
+  x = mode == "constant" ? pad_with(b, x, before, after, fill_value(use))
+                         : pad_from_input(b, x, before, after, mode);
+  return {
+      b.slice(x, {Extents(rank, 0), Extents(rank, 1)}, shape)};  // the same extents, in their simplest form
 }
 
 }  // namespace graph_tune::onnx_import

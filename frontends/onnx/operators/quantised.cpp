@@ -34,27 +34,28 @@ Scaling scaling_at(const OperatorUse& use, size_t scale, size_t zero, int64_t ax
 }
 
 // Makes a scale or a zero point broadcast to `shape`.
-NodeId spread_over(Builder& b, NodeId values, const Shape& shape, const Scaling& scaling,
+NodeId spread_over(Builder& b, NodeId values, const Extents& shape, const Scaling& scaling,
                    std::string_view role) {
   if (b.type(values).elements() == 1) return b.reshape(values, {});
   const int axis = checked_axis(scaling.axis, static_cast<int>(shape.size()));
   if (scaling.of_matrices && b.rank(values) > 1) {
     const size_t summed = shape.size() - (scaling.axis == -1 ? 2 : 1);
-    if (broadcast_shapes(b.shape(values), shape) != shape ||
-        b.shape(b.with_rank(values, static_cast<int>(shape.size())))[summed] != 1)
+    const Extents whole = b.broadcast(b.shape(values), shape);
+    if (whole != shape) whole.product().fixed();
+    if (whole != shape || b.shape(b.with_rank(values, static_cast<int>(shape.size())))[summed] != 1)
       reject("a {} of the shape {} does not fit {}", role, shape_text(b.shape(values)), shape_text(shape));
     return values;
   }
-  Shape wanted = scaling.block > 0 ? shape : Shape{shape[axis]};
+  Extents wanted = scaling.block > 0 ? shape : Extents{shape[axis]};
   if (scaling.block > 0) wanted[axis] = (shape[axis] + scaling.block - 1) / scaling.block;
-  if (b.shape(values) != wanted) {
-    reject("the {} has the shape {}, but axis {} of {} needs {}", role, shape_text(b.shape(values)), axis,
-           shape_text(shape), shape_text(wanted));
-  }
+  values = b.conform(values, wanted, [&] {
+    return fmt::format("the {} has the shape {}, but axis {} of {} needs {}", role,
+                       shape_text(b.shape(values)), axis, shape_text(shape), shape_text(wanted));
+  });
   if (scaling.block > 0)
     return b.gather(values, combine(b, Fn::kDiv, positions(b, shape[axis]), b.integers({scaling.block}, {})),
                     axis);
-  Shape along(shape.size(), 1);
+  Extents along(shape.size(), 1);
   along[axis] = shape[axis];
   return b.reshape(values, along);
 }
@@ -78,13 +79,14 @@ NodeId rescale(Builder& b, NodeId x, const Scaling& scaling, DType dtype) {
       if (std::ranges::count(all, all[0]) == std::ssize(all))
         return all[0] == neutral ? expr.real(neutral) : expr.parameter(all[0]);
     }
-    inputs.push_back(b.with_rank(spread, b.rank(x)));
+    inputs.push_back(b.align(b.with_rank(spread, b.rank(x)), b.shape(x)));
     return expr.input(static_cast<int>(inputs.size()) - 1);
   };
   const int scale = term_for(scaling.scale, "scale", 1);
   const int zero = term_for(scaling.zero, "zero point", 0);
   quantises ? expr.quantize(0, scale, zero, dtype) : expr.dequantize(0, scale, zero);
-  const bool may_be_weights = !quantises && b.rank(x) > 1 && b.type(x).elements() > 1;
+  const bool may_be_weights =
+      !quantises && b.rank(x) > 1 && b.type(x).elements() != 1 && !b.type(x).is_empty();
   return may_be_weights ? b.defer(op::Map{expr}, inputs, {dtype, b.shape(x)})
                         : b.add(op::Map{expr}, inputs, {dtype, b.shape(x)});
 }
@@ -198,7 +200,7 @@ NodeId multiply_integers(Builder& b, NodeId left, NodeId right, NodeId left_zero
     sums =
         combine(b, Fn::kSub, sums, combine(b, Fn::kMul, convert(b, left_zero, DType::kInt32), column_sums));
   }
-  Shape shape = b.shape(sums);
+  Extents shape = b.shape(sums);
   if (!has_rows) shape.erase(shape.end() - 2);
   if (!has_columns) shape.pop_back();
   return b.reshape(sums, shape);
@@ -343,9 +345,10 @@ Results dynamic_quantize_lstm(OperatorUse& use) {
     if (b.rank(use.tensor(input)) != 3)
       reject("input {} is {}, but needs 3 axes", input, to_string(b.type(use.tensor(input))));
     const auto along = [&](NodeId values) {
-      const Shape& shape = b.shape(values);
+      const Extents& shape = b.shape(values);
       if (shape.empty() || shape.size() > 2) reject("a scale or zero point is {}", to_string(b.type(values)));
-      return b.reshape(convert(b, values, DType::kFloat32), {shape[0], 1, shape.size() > 1 ? shape[1] : 1});
+      return b.reshape(convert(b, values, DType::kFloat32),
+                       {shape[0], 1, shape.size() > 1 ? shape[1] : Extent(1)});
     };
     const NodeId centred =
         combine(b, Fn::kSub, convert(b, use.tensor(input), DType::kFloat32), along(use.tensor(scale + 1)));

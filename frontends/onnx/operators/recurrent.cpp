@@ -1,12 +1,15 @@
-// RNN, LSTM and GRU, unrolled over time. The inputs of all steps meet their weights in one matmul.
+// RNN, LSTM and GRU, as a loop over time. The inputs of all steps meet their weights in one matmul.
 #include <algorithm>
 
 #include "frontends/onnx/formula.h"
+#include "frontends/onnx/loops.h"
 #include "frontends/onnx/operators.h"
 
 namespace graph_tune::onnx_import {
 namespace {
 
+// Up to this fixed length the loop is unrolled, which saves copying the states and binding each step.
+constexpr int64_t kMostUnrolled = 512;
 // About what the nodes of one step take. Charging it bounds how far a small file can unroll.
 constexpr int64_t kBytesOfAStep = 64 << 10;
 
@@ -30,14 +33,15 @@ class Layer {
         int64_t direction, int64_t directions)
       : use(use),
         sequence(sequence),
-        hidden(use.integer("hidden_size", use.builder.shape(use.float_tensor(kStateWeights, 3))[2])),
+        hidden(use.integer("hidden_size", use.builder.shape(use.float_tensor(kStateWeights, 3))[2].fixed())),
         activations_(activations),
         direction_(direction),
         directions_(directions) {
     Builder& b = use.builder;
     check_shape({gates, hidden});
     width = gates * hidden;
-    input_weights = b.transpose(parameter(kInputWeights, {width, b.shape(sequence)[2]}), {1, 0});
+    input_weights = b.transpose(
+        parameter(kInputWeights, {width, b.shape(use.float_tensor(kInputWeights, 3))[2]}), {1, 0});
     state_weights = b.transpose(parameter(kStateWeights, {width, hidden}), {1, 0});
     const NodeId biases = parameter(kBiases, {2 * width});
     input_bias = b.slice_axis(biases, 0, 0, width);
@@ -45,16 +49,17 @@ class Layer {
   }
 
   // This direction's part of an input, which is zero if the input is left out.
-  NodeId parameter(size_t input, const Shape& shape) const {
+  NodeId parameter(size_t input, const Extents& shape) const {
     Builder& b = use.builder;
     if (!use.has(input) && input >= kBiases) return b.expand(b.scalar(0, DType::kFloat32), shape);
     NodeId all = use.float_tensor(input);
     if (use.flag("layout") && shape.size() == 2 && input >= kInitialState) all = b.transpose(all, {1, 0, 2});
-    Shape expected = shape;
+    Extents expected = shape;
     expected.insert(expected.begin(), directions_);
-    if (b.shape(all) != expected) {
-      reject("input {} has the shape {}, not {}", input, shape_text(b.shape(all)), shape_text(expected));
-    }
+    all = b.conform(all, expected, [&] {
+      return fmt::format("input {} has the shape {}, not {}", input, shape_text(b.shape(all)),
+                         shape_text(expected));
+    });
     return b.reshape(b.slice_axis(all, 0, direction_, 1), shape);
   }
 
@@ -193,20 +198,26 @@ class GruCell {
 };
 
 // The sequences' lengths as [batch, 1]; nothing when all are known to be whole.
-std::optional<NodeId> lengths_of(const OperatorUse& use, int64_t steps, int64_t batch) {
+std::optional<NodeId> lengths_of(const OperatorUse& use, const Extent& steps, const Extent& batch) {
   Builder& b = use.builder;
   if (!use.has(kLengths)) return std::nullopt;
   const NodeId lengths = use.tensor(kLengths);
-  if (b.shape(lengths) != Shape{batch} || !is_signed_integer(b.dtype(lengths)))
-    reject("\"sequence_lens\" is {}, for a batch of {}", to_string(b.type(lengths)), batch);
-  if (b.value(lengths) != nullptr && use.constant_integers(kLengths, "sequence_lens") == Shape(batch, steps))
-    return std::nullopt;
+  const auto misfit = [&] {
+    return fmt::format("\"sequence_lens\" is {}, for a batch of {}", to_string(b.type(lengths)), batch);
+  };
+  if (!is_signed_integer(b.dtype(lengths))) reject("{}", misfit());
+  b.conform(lengths, {batch}, misfit);
+  const std::optional<Extents> known = b.known_integers(lengths);
+  if (known && *known == Extents(known->size(), steps)) return std::nullopt;
   return b.reshape(lengths, {batch, 1});
 }
 
 // `value` in the sequences that last beyond `time`, and `otherwise` in the others.
-NodeId while_lasting(Builder& b, NodeId lengths, int64_t time, NodeId value, NodeId otherwise) {
-  const NodeId lasts = combine(b, Fn::kLess, b.scalar(static_cast<double>(time), b.dtype(lengths)), lengths);
+NodeId while_lasting(Builder& b, NodeId lengths, const Extent& time, NodeId value, NodeId otherwise) {
+  const NodeId lasts = combine(b, Fn::kLess,
+                               time.is_fixed() ? b.scalar(static_cast<double>(time.fixed()), b.dtype(lengths))
+                                               : convert(b, b.integers({time}, {}), b.dtype(lengths)),
+                               lengths);
   Formula f(b);
   const Scalar condition = f.input(lasts);
   const Scalar fresh = f.input(value);
@@ -215,33 +226,47 @@ NodeId while_lasting(Builder& b, NodeId lengths, int64_t time, NodeId value, Nod
 
 // Gives every step's hidden state as [steps, 1, batch, hidden], then each last state as [1, batch, hidden].
 template <class Cell>
-Results unroll(const Layer& layer, bool backwards) {
+Results over_time(const Layer& layer, bool backwards) {
   Builder& b = layer.use.builder;
   const NodeId x = layer.sequence;
-  const int64_t steps = b.shape(x)[0];
-  const int64_t batch = b.shape(x)[1];
+  const Extent steps = b.shape(x)[0];
+  const Extent batch = b.shape(x)[1];
   const Cell cell(layer);
   const NodeId projected =
       affine(b, b.reshape(x, {steps * batch, b.shape(x)[2]}), layer.input_weights, cell.sequence_bias());
   State state(Cell::kStates);
   for (int i = 0; i < Cell::kStates; ++i)
     state[i] = layer.parameter(kInitialState + i, {batch, layer.hidden});
-  b.charge(steps * kBytesOfAStep);
   // Past its length a sequence gives zeros, and keeps its state. So backwards it starts at its own end.
   const std::optional<NodeId> lengths = lengths_of(layer.use, steps, batch);
-  const auto or_zero = [&](int64_t time, NodeId value) {
+  const auto or_zero = [&](const Extent& time, NodeId value) {
     return lengths ? while_lasting(b, *lengths, time, value, b.scalar(0, DType::kFloat32)) : value;
   };
-  std::vector<NodeId> history(steps);
-  for (int64_t i = 0; i < steps; ++i) {
-    const int64_t time = backwards ? steps - 1 - i : i;
-    const State next = cell.step(b.slice_axis(projected, 0, time * batch, batch), state);
-    history[time] = or_zero(time, next[0]);
+  const auto step = [&](const Extent& turn, State now) {
+    const Extent time = backwards ? steps - 1 - turn : turn;
+    const State next = cell.step(b.slice_axis(projected, 0, time * batch, batch), now);
+    const NodeId shown = or_zero(time, next[0]);
     for (int s = 0; s < Cell::kStates; ++s)
-      state[s] = lengths ? while_lasting(b, *lengths, time, next[s], state[s]) : next[s];
+      now[s] = lengths ? while_lasting(b, *lengths, time, next[s], now[s]) : next[s];
+    return Turn{now, {shown}};
+  };
+  NodeId history = 0;
+  if (steps.is_fixed() && steps.fixed() > 0 && steps.fixed() <= kMostUnrolled) {
+    b.charge(steps.fixed() * kBytesOfAStep);
+    std::vector<NodeId> rows;
+    for (int64_t turn = 0; turn < steps.fixed(); ++turn) {
+      const Turn done = step(turn, state);
+      state = done.carried;
+      rows.push_back(done.rows[0]);
+    }
+    if (backwards) std::ranges::reverse(rows);
+    history = b.concat(rows, 0);
+  } else {
+    const Turn done = add_loop(b, steps, {state}, step);
+    state = done.carried;
+    history = backwards ? b.slice_axis(done.rows[0], 0, steps - 1, steps, -1) : done.rows[0];
   }
-
-  Results results = {b.reshape(b.concat(history, 0), {steps, 1, batch, layer.hidden})};
+  Results results = {b.reshape(history, {steps, 1, batch, layer.hidden})};
   for (const NodeId last : state) results.push_back(b.with_rank(or_zero(0, last), 3));
   return results;
 }
@@ -249,8 +274,8 @@ Results unroll(const Layer& layer, bool backwards) {
 template <class Cell>
 Results recurrent(OperatorUse& use) {
   Builder& b = use.builder;
-  const TensorType& sequence = b.type(use.float_tensor(kSequence));
-  if (sequence.rank() != 3 || sequence.elements() == 0) reject("the sequence is {}", to_string(sequence));
+  const ValueType& sequence = b.type(use.float_tensor(kSequence));
+  if (sequence.rank() != 3) reject("the sequence is {}", to_string(sequence));
   const bool batch_first = use.flag("layout");
   const NodeId x = batch_first ? b.transpose(use.tensor(kSequence), {1, 0, 2}) : use.tensor(kSequence);
   const std::string_view direction = use.choice("direction", {"forward", "reverse", "bidirectional"});
@@ -263,8 +288,8 @@ Results recurrent(OperatorUse& use) {
     return Layer(use, x, Cell::kGates, std::span(activations).subspan(number * Cell::kActivations.size()),
                  number, directions);
   };
-  Results results = unroll<Cell>(layer(0), direction == "reverse");
-  const Results second = directions == 2 ? unroll<Cell>(layer(1), true) : Results();
+  Results results = over_time<Cell>(layer(0), direction == "reverse");
+  const Results second = directions == 2 ? over_time<Cell>(layer(1), true) : Results();
   for (size_t i = 0; i < results.size(); ++i) {
     if (directions == 2) results[i] = b.concat({results[i], second[i]}, i == 0 ? 1 : 0);
     if (batch_first)
@@ -276,11 +301,11 @@ Results recurrent(OperatorUse& use) {
 constexpr Operator kOperators[] = {
     {"GRU", 6,
      "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset",
-     recurrent<GruCell>, "unrolled"},
+     recurrent<GruCell>},
     {"LSTM", 8, "activation_alpha activation_beta activations clip direction hidden_size input_forget layout",
-     recurrent<LstmCell>, "unrolled"},
+     recurrent<LstmCell>},
     {"RNN", 6, "activation_alpha activation_beta activations clip direction hidden_size layout",
-     recurrent<PlainCell>, "unrolled"},
+     recurrent<PlainCell>},
 };
 
 }  // namespace

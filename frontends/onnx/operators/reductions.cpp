@@ -52,7 +52,7 @@ Results global_pool(OperatorUse& use) {
 }
 
 template <Body kBest>
-Scalar position_of_best(Formula& f, Scalar x, int axis, int64_t extent, bool last) {
+Scalar position_of_best(Formula& f, Scalar x, int axis, const Extent& extent, bool last) {
   Scalar is_best = equal(x, kBest(f, x));
   // A NaN is the best, as in NumPy and PyTorch, and equals nothing.
   if (is_real(x.dtype())) is_best = is_best ^ !equal(x, x);
@@ -65,8 +65,8 @@ template <Body kBest>
 Results position_of(OperatorUse& use) {
   const NodeId data = use.tensor(0);
   const int axis = checked_axis(use.integer("axis", 0), use.builder.rank(data));
-  const int64_t extent = use.builder.shape(data)[axis];
-  if (extent == 0) reject("axis {} is empty", axis);
+  const Extent extent = use.builder.shape(data)[axis];
+  require(use.builder, extent > 0, "axis {} is empty", axis);
   Formula f(use.builder, {axis});
   const Scalar result =
       position_of_best<kBest>(f, f.input(data), axis, extent, use.flag("select_last_index"));
@@ -77,10 +77,10 @@ Results position_of(OperatorUse& use) {
 Results hardmax(OperatorUse& use) {
   Builder& b = use.builder;
   NodeId data = use.real_tensor(0);
-  const Shape& shape = b.shape(data);
+  const Extents& shape = b.shape(data);
   int axis = checked_axis(use.integer("axis", use.opset < 13 && shape.size() > 1 ? 1 : -1), b.rank(data));
   if (use.opset < 13) {
-    data = b.reshape(data, {extent_product(shape, 0, axis), extent_product(shape, axis, b.rank(data))});
+    data = b.reshape(data, {shape.product(0, axis), shape.product(axis, b.rank(data))});
     axis = 1;
   }
   Formula f(b, {axis});

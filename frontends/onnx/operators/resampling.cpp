@@ -1,4 +1,5 @@
-// Resize and Upsample: each output coordinate's sources and weights are worked out here, once.
+// Resize and Upsample: formulas for each output coordinate's sources and weights. For short axes of a fixed
+// extent they are worked out at once, and for others by each run.
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -20,114 +21,159 @@ struct Method {
   bool crops() const { return coordinates == "tf_crop_and_resize"; }
 };
 
-// Floats, not doubles, so that a coordinate near a tie falls on the side that it does in other runtimes.
 struct Stretch {
   int axis = 0;
-  int64_t from = 0;
-  int64_t to = 0;
-  float scale = 1;
-  float exact_to = 0;  // before rounding
-                       // Where sizes were given, the scale as a fraction; else both are 0.
-  int64_t numerator = 0;
-  int64_t denominator = 0;
+  Extent from;
+  Extent to;
+  std::optional<float> scale;  // unless it varies; it is then to / from
+  bool is_rounded = false;     // `to` is the rounding of from * scale
+  // Where sizes were given, the scale as a fraction; else both are 0.
+  Extent numerator;
+  Extent denominator;
   float roi_start = 0;
   float roi_end = 1;
+
+  bool is_short() const { return from.is_fixed() && to.is_fixed() && to.fixed() <= kLongAxis; }
+  float fixed_scale() const {
+    return scale ? *scale : static_cast<float>(to.fixed()) / static_cast<float>(from.fixed());
+  }
 };
 
-float source_coordinate(const Method& method, const Stretch& s, int64_t position) {
-  const auto x = static_cast<float>(position);
-  const auto last = static_cast<float>(s.from - 1);
+// `single` for an output of one element.
+Scalar unless_single(Formula& f, const Stretch& s, Scalar usual, Operand single) {
+  return select(equal(f.integer(s.to), 1), single, usual);
+}
+
+// In floats, not doubles, so that a coordinate near a tie falls on the side that it does in other runtimes.
+Scalar source_coordinate(Formula& f, const Method& method, const Stretch& s) {
+  const Scalar x = cast(cast(f.position(1), DType::kInt32), DType::kFloat32);
+  const Scalar last = f.real(s.from - 1);
+  const Scalar from = f.real(s.from);
+  const Scalar to = f.real(s.to);
+  const Scalar scale = s.scale ? f.constant(*s.scale) : to / from;
   const std::string_view kind = method.coordinates;
-  if (kind == "asymmetric") return x / s.scale;
-  if (kind == "tf_half_pixel_for_nn") return (x + 0.5F) / s.scale;
-  if (kind == "align_corners") return s.to == 1 ? 0 : x * last / static_cast<float>(s.to - 1);
+  if (kind == "asymmetric") return x / scale;
+  if (kind == "tf_half_pixel_for_nn") return (x + 0.5) / scale;
+  const Scalar steps = f.real(max(s.to - 1, 1));
+  if (kind == "align_corners") return x * last / steps;
   if (method.crops()) {
-    if (s.to == 1) return 0.5F * (s.roi_start + s.roi_end) * last;
-    return s.roi_start * last + x * (s.roi_end - s.roi_start) * last / static_cast<float>(s.to - 1);
+    const Scalar start = last * s.roi_start;
+    const Scalar usual = start + x * (s.roi_end - s.roi_start) * last / steps;
+    return unless_single(f, s, usual, last * (0.5F * (s.roi_start + s.roi_end)));
   }
-  if (kind == "pytorch_half_pixel" && s.to == 1) return 0;
-  const float centred = (x + 0.5F) / s.scale - 0.5F;
-  if (kind != "half_pixel_symmetric") return centred;
-  return static_cast<float>(s.from) / 2 * (1 - static_cast<float>(s.to) / s.exact_to) + centred;
+  const Scalar centred = (x + 0.5) / scale - 0.5;
+  if (kind == "pytorch_half_pixel") return unless_single(f, s, centred, 0);
+  if (kind != "half_pixel_symmetric" || !s.is_rounded) return centred;
+  const Scalar lost = 1 - to / (scale * from);
+  return from / 2 * lost + centred;
 }
 
 // With one division of whole numbers, so that a coordinate on a pixel's edge is exactly there.
-double exact_coordinate(const Method& method, const Stretch& s, int64_t position) {
-  const auto over = [](int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); };
+Scalar exact_coordinate(Formula& f, const Method& method, const Stretch& s) {
+  const auto over = [&](const Extent& slope, const Extent& start, const Extent& divisor) {
+    const Scalar scaled = f.position(1) * f.integer(slope);
+    const Scalar dividend = cast(scaled + f.integer(start), DType::kFloat64);
+    return dividend / f.real(divisor, DType::kFloat64);
+  };
   const std::string_view kind = method.coordinates;
-  if (kind == "align_corners") return s.to == 1 ? 0 : over(position * (s.from - 1), s.to - 1);
-  if (kind == "pytorch_half_pixel" && s.to == 1) return 0;
-  const int64_t halves = 2 * position + (kind == "asymmetric" ? 0 : 1);
-  const int64_t shift = kind == "asymmetric" || kind == "tf_half_pixel_for_nn" ? 0 : s.numerator;
-  const int64_t centring = kind == "half_pixel_symmetric" ? s.from * s.numerator - s.to * s.denominator : 0;
-  return over(halves * s.denominator - shift + centring, 2 * s.numerator);
+  if (kind == "align_corners") return over(s.from - 1, 0, max(s.to - 1, 1));
+  Extent start = kind == "asymmetric" ? Extent() : s.denominator;
+  if (kind != "asymmetric" && kind != "tf_half_pixel_for_nn") start += -s.numerator;
+  if (kind == "half_pixel_symmetric") start += s.from * s.numerator - s.to * s.denominator;
+  const Scalar usual = over(2 * s.denominator, start, 2 * s.numerator);
+  return kind == "pytorch_half_pixel" ? unless_single(f, s, usual, 0) : usual;
 }
 
-double nearest(const Method& method, const Stretch& s, double x) {
-  if (method.rounding == "round_prefer_floor") return std::ceil(x - 0.5);
-  if (method.rounding == "round_prefer_ceil") return std::floor(x + 0.5);
-  const bool up = method.rounding == "ceil" || (method.rounding == "by direction" && s.scale < 1);
-  return up ? std::ceil(x) : std::floor(x);
+// As [1, extent].
+NodeId coordinates(Builder& b, const Method& method, const Stretch& s) {
+  Formula f(b);
+  f.span({1, s.to});
+  const bool is_exact = method.mode == "nearest" && s.numerator != 0 && !method.crops();
+  return f.map(is_exact ? exact_coordinate(f, method, s) : source_coordinate(f, method, s));
 }
 
-double filter(const Method& method, double distance) {
-  const double d = std::abs(distance);
+Scalar nearest(const Method& method, const Stretch& s, Scalar x) {
+  if (method.rounding == "round_prefer_floor") return apply(Fn::kCeil, cast(x, DType::kFloat64) - 0.5);
+  if (method.rounding == "round_prefer_ceil") return apply(Fn::kFloor, cast(x, DType::kFloat64) + 0.5);
+  const bool up = method.rounding == "ceil" || (method.rounding == "by direction" && s.fixed_scale() < 1);
+  return apply(up ? Fn::kCeil : Fn::kFloor, x);
+}
+
+Scalar filter(const Method& method, Scalar distance) {
+  const Scalar d = abs(distance);
   const double a = method.cubic_a;
-  if (method.mode == "linear") return std::max(0.0, 1 - d);
-  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
-  return d < 2 ? ((d - 5) * d + 8) * d * a - 4 * a : 0;
+  if (method.mode == "linear") return max(0, 1 - d);
+  const Scalar near = ((a + 2) * d - (a + 3)) * d * d + 1;
+  const Scalar far = select(d < 2, ((d - 5) * d + 8) * d * a - 4 * a, 0);
+  return select(d <= 1, near, far);
+}
+
+// The sources as [taps, extent], and unless there is one tap, the weights.
+std::vector<NodeId> make_tables(Builder& b, const Method& method, const Stretch& s) {
+  // Antialiasing widens the filter by the factor that the axis shrinks by.
+  const double narrowing = method.antialias ? std::min(s.fixed_scale(), 1.0F) : 1;
+  const double radius = std::ceil((method.mode == "linear" ? 1 : 2) / narrowing);
+  const Extents shape =
+      b.checked({method.mode == "nearest" ? 1 : static_cast<int64_t>(std::min(2 * radius, 1e12)), s.to});
+  const NodeId places = coordinates(b, method, s);
+  const DType real = s.is_short() ? DType::kFloat64 : DType::kFloat32;
+  const auto offset = [&](Formula& f) {
+    return cast(cast(f.position(0), DType::kInt32), real) + (1 - radius);
+  };
+  const auto index = [&](Formula& f) {
+    f.span(shape);
+    if (method.mode == "nearest") return nearest(method, s, f.input(places));
+    const Scalar whole = cast(apply(Fn::kFloor, f.input(places)), real);
+    return whole + offset(f);
+  };
+  Formula g(b);
+  const Scalar source = max(0, cast(index(g), DType::kInt32));
+  const NodeId sources = g.map(min(cast(g.integer(s.from - 1), DType::kInt32), source));
+  if (method.mode == "nearest") return {sources};
+
+  Formula f(b, {0});
+  f.span(shape);
+  const Scalar x = cast(f.input(places), real);
+  const Scalar below = apply(Fn::kFloor, x) - x;
+  Scalar weight = filter(method, (below + offset(f)) * narrowing);
+  if (method.exclude_outside) {
+    const Scalar at = index(f);
+    const Scalar is_inside = 0 <= at;
+    weight = select(is_inside & (at <= f.real(s.from - 1, real)), weight, 0);
+  }
+  const Scalar total = f.sum(weight);
+  const Scalar share = cast(cast(weight, DType::kFloat32), real) / total;
+  return {sources, f.map(cast(select(equal(total, 0), 0, share), DType::kFloat32))};
 }
 
 op::AxisTaps make_taps(Builder& b, const Method& method, const Stretch& s) {
-  const auto last = static_cast<double>(s.from - 1);
-  const auto inside = [&](double index) { return static_cast<int32_t>(std::clamp(index, 0.0, last)); };
-  // Antialiasing widens the filter by the factor that the axis shrinks by.
-  const double narrowing = method.antialias ? std::min(s.scale, 1.0F) : 1;
-  const double radius = std::ceil((method.mode == "linear" ? 1 : 2) / narrowing);
-  const Shape table = {s.to, method.mode == "nearest" ? 1 : static_cast<int64_t>(std::min(2 * radius, 1e12))};
-  check_shape(table);
-  b.charge(table[0] * table[1] * 8);
-
-  op::AxisTaps taps{.axis = s.axis, .taps = static_cast<int>(table[1])};
-  for (int64_t position = 0; position < s.to; ++position) {
-    const double x = source_coordinate(method, s, position);
-    if (!std::isfinite(x)) reject("its scales or region give coordinates that are not finite");
-    if (method.mode == "nearest") {
-      const bool is_exact = s.numerator > 0 && !method.crops();
-      taps.sources.push_back(
-          inside(nearest(method, s, is_exact ? exact_coordinate(method, s, position) : x)));
-      continue;
-    }
-    double total = 0;
-    for (int tap = 0; tap < taps.taps; ++tap) {
-      const double index = std::floor(x) - radius + 1 + tap;
-      const bool excluded = method.exclude_outside && (index < 0 || index > last);
-      const double weight = excluded ? 0 : filter(method, (index - x) * narrowing);
-      taps.sources.push_back(inside(index));
-      taps.weights.push_back(static_cast<float>(weight));
-      total += weight;
-    }
-    for (float& weight : std::span(taps.weights).last(taps.taps)) {
-      weight = total != 0 ? static_cast<float>(weight / total) : 0;
-    }
-  }
+  Builder ahead;
+  const std::vector<NodeId> tables = make_tables(ahead, method, s);
+  b.charge(2 * ahead.type(tables[0]).bytes().fixed());
+  op::AxisTaps taps{.axis = s.axis, .taps = static_cast<int>(ahead.shape(tables[0])[0].fixed())};
+  const auto read = [&]<class T>(NodeId table, std::vector<T>& entries) {
+    const auto values = ahead.value(ahead.transpose(table, {1, 0}))->values<T>();
+    entries.assign(values.begin(), values.end());
+  };
+  read(tables[0], taps.sources);
+  if (tables.size() > 1) read(tables[1], taps.weights);
   return taps;
 }
 
 // Outside the input, a crop gives the extrapolation value.
 NodeId extrapolate(const OperatorUse& use, const Method& method, const Stretch& s, NodeId x) {
   Builder& b = use.builder;
-  Shape shape(b.rank(x), 1);
+  Extents shape(b.rank(x), 1);
   shape[s.axis] = s.to;
-  Tensor outside = b.allocate({DType::kBool, shape});
-  for (int64_t position = 0; position < s.to; ++position) {
-    const float coordinate = source_coordinate(method, s, position);
-    outside.values<uint8_t>()[position] = coordinate < 0 || coordinate > static_cast<float>(s.from - 1);
-  }
-  if (std::ranges::count(outside.values<uint8_t>(), 1) == 0) return x;
+  Formula g(b);
+  const Scalar coordinate = g.input(coordinates(b, method, s));
+  const Scalar is_before = coordinate < 0;
+  const NodeId outside = b.reshape(g.map(is_before | (g.real(s.from - 1) < coordinate)), shape);
+  if (b.value(outside) != nullptr && std::ranges::count(b.value(outside)->values<uint8_t>(), 1) == 0)
+    return x;
   Formula f(b);
   const Scalar value = f.input(x);
-  return f.map(select(f.input(b.constant(outside)), use.real("extrapolation_value", 0), value));
+  return f.map(select(f.input(outside), use.real("extrapolation_value", 0), value));
 }
 
 NodeId resample(OperatorUse& use, const Method& method, std::vector<Stretch> stretches) {
@@ -145,25 +191,32 @@ NodeId resample(OperatorUse& use, const Method& method, std::vector<Stretch> str
   NodeId x = method.mode == "nearest" ? use.tensor(0) : use.float_tensor(0);
   std::erase_if(stretches, [&](const Stretch& s) {
     const bool shifted = method.coordinates == "tf_half_pixel_for_nn" || s.roi_start != 0 || s.roi_end != 1;
-    return s.from == s.to && s.scale == 1 && !shifted;
+    return s.from == s.to && s.scale.value_or(1) == 1 && !shifted;
   });
   std::ranges::sort(stretches, {}, &Stretch::axis);
-  Shape result = b.shape(x);
+  Extents result = b.shape(x);
   for (const Stretch& s : stretches) result[s.axis] = s.to;
-  if (std::ranges::count(result, 0) > 0) return b.constant(b.allocate({b.dtype(x), result}));
-  if (b.type(x).elements() == 0) reject("the input is empty");
-  check_shape(result);
+  if (std::ranges::count(result, Extent(0)) > 0) return b.add(op::Resample{}, {x}, {dtype, result});
+  for (const Stretch& s : stretches) require(b, (s.from > 0) | (s.to <= 0), "the input is empty");
+  b.checked(result);
 
   // The taps of one node's axes multiply, so wide filters go one axis at a time.
   const bool separate = method.mode == "cubic" || method.antialias;
+  const bool is_short = std::ranges::all_of(stretches, &Stretch::is_short);
   op::Resample pending;
-  Shape shape = b.shape(x);
+  std::vector<NodeId> inputs = {x};
+  Extents shape = b.shape(x);
   for (const Stretch& s : stretches) {
-    pending.axes.push_back(make_taps(b, method, s));
+    if (is_short) {
+      pending.axes.push_back(make_taps(b, method, s));
+    } else {
+      std::ranges::copy(make_tables(b, method, s), std::back_inserter(inputs));
+      pending.axes.push_back({s.axis, static_cast<int>(b.shape(inputs.back())[0].fixed())});
+    }
     shape[s.axis] = s.to;
-    const bool full = !pending.axes.back().weights.empty() && pending.axes.size() == 3;
+    const bool full = pending.axes.back().is_weighted() && pending.axes.size() == 3;
     if (separate || full || &s == &stretches.back())
-      x = b.add(std::exchange(pending, {}), {x}, {b.dtype(x), shape});
+      inputs = {x = b.add(std::exchange(pending, {}), inputs, {dtype, shape})};
   }
   for (const Stretch& s : stretches) {
     if (method.crops()) x = extrapolate(use, method, s, x);
@@ -171,52 +224,59 @@ NodeId resample(OperatorUse& use, const Method& method, std::vector<Stretch> str
   return x;
 }
 
-Stretch scaled(int axis, int64_t from, float scale, bool round_to_nearest = false) {
-  const float exact = scale * static_cast<float>(from);
-  if (!(scale > 0) || !(exact < 0x1p31F)) reject("the scale {} is out of range", scale);
-  const auto to = static_cast<int64_t>(round_to_nearest ? std::round(exact) : exact);
-  return {axis, from, scale == 1 ? from : to, scale, exact};
+Stretch scaled(Builder& b, int axis, const Extent& from, float scale, bool round_to_nearest = false) {
+  constexpr int64_t kFraction = 64;  // scales that are multiples of its inverse lose nothing in a product
+  const float exact = scale * static_cast<float>(from.least());
+  if (!(scale > 0) || !(std::max(scale, exact) < 0x1p31F)) reject("the scale {} is out of range", scale);
+  Stretch s{axis, from, from, scale, true};
+  if (scale == 1) return s;
+  if (from.is_fixed()) {
+    s.to = static_cast<int64_t>(round_to_nearest ? std::round(exact) : exact);
+  } else if (scale * kFraction == std::trunc(scale * kFraction) && scale <= 1 << 16) {
+    s.to = from * static_cast<int64_t>(scale * kFraction) / kFraction;
+  } else {
+    Formula f(b);
+    s.to = max(b.integers_of(f.map(cast(f.real(from) * scale, DType::kInt64)))[0], 0);
+  }
+  return s;
 }
 
-std::vector<Stretch> by_scales(const Shape& shape, const std::vector<int>& axes,
+std::vector<Stretch> by_scales(Builder& b, const Extents& shape, const std::vector<int>& axes,
                                const std::vector<float>& scales) {
   if (scales.size() != axes.size()) reject("it has {} scales for {} axes", scales.size(), axes.size());
   std::vector<Stretch> stretches;
-  for (size_t i = 0; i < axes.size(); ++i) stretches.push_back(scaled(axes[i], shape[axes[i]], scales[i]));
+  for (size_t i = 0; i < axes.size(); ++i) stretches.push_back(scaled(b, axes[i], shape[axes[i]], scales[i]));
   return stretches;
 }
 
-std::vector<Stretch> by_sizes(const OperatorUse& use, const Shape& shape, const std::vector<int>& axes) {
-  const Shape sizes = use.constant_integers(3, "sizes");
+std::vector<Stretch> by_sizes(const OperatorUse& use, const Extents& shape, const std::vector<int>& axes) {
+  const Extents sizes = use.builder.checked(use.sizes(3, "sizes"));
   if (sizes.size() != axes.size()) reject("it has {} sizes for {} axes", sizes.size(), axes.size());
-  check_shape(sizes);
   std::vector<Stretch> stretches;
   for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t from = shape[axes[i]];
-    const auto to = static_cast<float>(sizes[i]);
-    stretches.push_back(
-        {axes[i], from, sizes[i], from == 0 ? 1 : to / static_cast<float>(from), to, sizes[i], from});
+    Stretch& s = stretches.emplace_back(
+        Stretch{axes[i], shape[axes[i]], sizes[i], {}, false, sizes[i], shape[axes[i]]});
+    if (s.from.is_fixed() && s.to.is_fixed()) s.scale = s.from == 0 ? 1 : s.fixed_scale();
   }
   const std::string_view policy =
       use.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == "stretch" || stretches.empty()) return stretches;
-  const auto [least, most] = std::ranges::minmax(stretches, {}, &Stretch::scale);
+  const auto [least, most] = std::ranges::minmax(stretches, {}, &Stretch::fixed_scale);
   const Stretch& common = policy == "not_larger" ? least : most;
   for (Stretch& s : stretches) {
-    s = scaled(s.axis, s.from, common.scale, true);
+    s = scaled(use.builder, s.axis, s.from.fixed(), common.fixed_scale(), true);
     std::tie(s.numerator, s.denominator) = std::pair(common.numerator, common.denominator);
   }
-
   return stretches;
 }
 
 // Also Resize before opset 11.
 Results upsample(OperatorUse& use) {
-  const Shape& shape = use.builder.shape(use.tensor(0));
+  const Extents& shape = use.builder.shape(use.tensor(0));
   const std::string_view mode = use.choice("mode", {"nearest", "linear", "bilinear"});
   const std::vector<float> scales = use.opset < 9 ? use.reals("scales") : use.constant_reals(1, "scales");
   return {resample(use, {.mode = mode == "nearest" ? "nearest" : "linear"},
-                   by_scales(shape, axis_range(0, static_cast<int>(shape.size())), scales))};
+                   by_scales(use.builder, shape, axis_range(0, static_cast<int>(shape.size())), scales))};
 }
 
 Method read_method(const OperatorUse& use) {
@@ -240,19 +300,22 @@ Results resize(OperatorUse& use) {
   }
   const Builder& b = use.builder;
   const Method method = read_method(use);
-  const Shape& shape = b.shape(use.tensor(0));
+  const Extents& shape = b.shape(use.tensor(0));
   const int rank = static_cast<int>(shape.size());
   const std::vector<int> axes =
       use.find("axes") != nullptr ? checked_axes(use.integers("axes"), rank) : axis_range(0, rank);
   // Opset 11 has an empty tensor where later ones leave an input out.
-  const auto given = [&](size_t input) { return use.has(input) && b.type(use.tensor(input)).elements() > 0; };
+  const auto given = [&](size_t input) { return use.has(input) && !b.type(use.tensor(input)).is_empty(); };
   if (given(2) == given(3)) reject("it needs either \"scales\" or \"sizes\"");
-  std::vector<Stretch> stretches =
-      given(2) ? by_scales(shape, axes, use.constant_reals(2, "scales")) : by_sizes(use, shape, axes);
+  std::vector<Stretch> stretches = given(2)
+                                       ? by_scales(use.builder, shape, axes, use.constant_reals(2, "scales"))
+                                       : by_sizes(use, shape, axes);
 
   if (method.crops() && given(1)) {
     const std::vector<float> roi = use.constant_reals(1, "roi");
     if (roi.size() != 2 * axes.size()) reject("\"roi\" has {} values for {} axes", roi.size(), axes.size());
+    if (!std::ranges::all_of(roi, [](float end) { return std::abs(end) < 1e18F; }))
+      reject("its scales or region give coordinates that are not finite");
     for (size_t i = 0; i < axes.size(); ++i) {
       stretches[i].roi_start = roi[i];
       stretches[i].roi_end = roi[axes.size() + i];
@@ -264,11 +327,11 @@ Results resize(OperatorUse& use) {
 constexpr Operator kOperators[] = {
     {"AffineGrid", 2, "align_corners", lower_affine_grid, "constant size"},
     {"GridSample", 2, "align_corners mode padding_mode", lower_grid_sample, "1-D to 3-D, float32"},
-    {"Pad", 4, "mode pads value", lower_pad, "constant pads and axes"},
+    {"Pad", 4, "mode pads value", lower_pad, "constant axes"},
     {"Resize", 4,
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
      "keep_aspect_ratio_policy mode nearest_mode",
-     resize, "constant region, scales and sizes; float32 unless the mode is `nearest`"},
+     resize, "constant region and scales; float32 unless the mode is `nearest`"},
     {"Upsample", 2, "mode scales", upsample, "constant scales"},
 };
 

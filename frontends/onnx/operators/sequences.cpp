@@ -13,11 +13,11 @@ Results fields_of(Builder& b, NodeId tuple) {
 }
 
 // Parts of `size`, and what is left as the last.
-std::vector<int64_t> chunks(Builder& b, int64_t extent, int64_t size, int64_t count) {
+Extents chunks(Builder& b, const Extent& extent, const Extent& size, int64_t count) {
   if (count > kMaxNodes) reject("it splits into {} parts, and the limit is {}", count, kMaxNodes);
   b.charge(count * static_cast<int64_t>(sizeof(Node)));
-  std::vector<int64_t> sizes;
-  for (int64_t i = 0; i < count; ++i) sizes.push_back(std::clamp<int64_t>(extent - i * size, 0, size));
+  Extents sizes;
+  for (int64_t i = 0; i < count; ++i) sizes.push_back(clamp(extent - i * size, 0, size));
   return sizes;
 }
 
@@ -31,13 +31,14 @@ Results split(OperatorUse& use) {
   Builder& b = use.builder;
   const NodeId x = use.tensor(0);
   const int axis = checked_axis(use.integer("axis", 0), b.rank(x));
-  const int64_t extent = b.shape(x)[axis];
+  const Extent extent = b.shape(x)[axis];
   const int64_t count = std::ssize(use.wanted);
-  std::vector<int64_t> sizes = use.moved_integers("split", 1, 13).value_or(Shape());
+  Extents sizes = use.moved_sizes("split", 1, 13).value_or(Extents());
   if (sizes.empty()) {
-    if (use.opset < 18 && extent % count != 0)
-      reject("{} cannot be split into {} equal parts", extent, count);
-    sizes = chunks(b, extent, (extent + count - 1) / count, count);
+    if (use.opset < 18)
+      require(b, equal(extent % count, 0), "{} cannot be split into {} equal parts", extent, count);
+    sizes =
+        use.opset < 18 ? Extents(count, extent / count) : chunks(b, extent, ceil_div(extent, count), count);
   }
   if (std::ssize(sizes) != count || use.integer("num_outputs", count) != count) {
     reject("the number of parts differs from its {} outputs", count);
@@ -49,14 +50,14 @@ Results split_to_sequence(OperatorUse& use) {
   Builder& b = use.builder;
   const NodeId x = use.tensor(0);
   const int axis = checked_axis(use.integer("axis", 0), b.rank(x));
-  if (use.has(1) && b.rank(use.tensor(1)) > 0) return {b.split(x, axis, use.constant_integers(1, "split"))};
-  const int64_t extent = b.shape(x)[axis];
+  if (use.has(1) && b.rank(use.tensor(1)) > 0) return {b.split(x, axis, use.sizes(1, "split"))};
+  const int64_t extent = b.shape(x)[axis].fixed();
   const int64_t size = use.has(1) ? std::min(use.constant_integer(1, "split"), kMaxElements) : 1;
   if (size < 1) reject("\"split\" is {}, but must be positive", size);
   const NodeId parts = b.split(x, axis, chunks(b, extent, size, (extent + size - 1) / size));
   if (use.has(1) || use.flag("keepdims", true)) return {parts};
 
-  Shape shape = b.shape(x);
+  Extents shape = b.shape(x);
   shape.erase(shape.begin() + axis);
   Results fields = fields_of(b, parts);
   for (NodeId& field : fields) field = b.reshape(field, shape);
@@ -70,7 +71,7 @@ Results concat_from_sequence(OperatorUse& use) {
   const bool stack = use.flag("new_axis");
   const int axis = checked_axis(use.integer("axis"), b.rank(parts[0]) + (stack ? 1 : 0));
   for (NodeId& part : stack ? std::span(parts) : std::span<NodeId>()) {
-    Shape shape = b.shape(part);
+    Extents shape = b.shape(part);
     shape.insert(shape.begin() + std::min(axis, b.rank(part)), 1);
     part = b.reshape(part, shape);
   }
@@ -115,8 +116,8 @@ constexpr Operator kOperators[] = {
     {"SequenceEmpty", 0, "dtype", sequence_empty},
     {"SequenceInsert", 3, "", sequence_insert, "constant position"},
     {"SequenceLength", 1, "", sequence_length},
-    {"Split", 2, "axis num_outputs split", split, "constant sizes", Foreign::kMoved},
-    {"SplitToSequence", 2, "axis keepdims", split_to_sequence, "constant sizes"},
+    {"Split", 2, "axis num_outputs split", split, "", Foreign::kMoved},
+    {"SplitToSequence", 2, "axis keepdims", split_to_sequence, "a fixed number of parts"},
 };
 
 }  // namespace

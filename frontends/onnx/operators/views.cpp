@@ -1,5 +1,6 @@
 // Operators that only rearrange a tensor's elements.
 #include <algorithm>
+#include <numeric>
 
 #include "frontends/onnx/operators.h"
 
@@ -27,30 +28,37 @@ Results dropout(OperatorUse& use) {
   return {x, b.expand(b.scalar(1, use.opset < 10 ? b.dtype(x) : DType::kBool), b.shape(x))};
 }
 
+// A size that follows from the open dimensions stands for itself, even where it is 0.
 Results reshape(OperatorUse& use) {
   Builder& b = use.builder;
   const NodeId x = use.tensor(0);
-  const Shape given = use.constant_integers(1, "shape");
-  Shape shape = given;
-  std::optional<size_t> inferred;
+  const Extents given = use.sizes(1, "shape");
+  const auto is_literal = [](const Extent& size) { return !size.is_fixed() && (size >= 0).always(); };
+  const bool has_inferred = std::ranges::count(given, Extent(-1)) > 0;
+  Extents shape = given;
+  Extents is_inferred(shape.size(), 0);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 0 && !use.flag("allowzero")) {
-      if (axis >= b.shape(x).size())
-        reject("the shape {} copies an axis that is not there", shape_text(given));
-      shape[axis] = b.shape(x)[axis];
-    } else if (shape[axis] == -1 && !inferred) {
-      inferred = axis;
-      shape[axis] = 1;
+    if (is_literal(given[axis])) continue;
+    if (!use.flag("allowzero") && axis < b.shape(x).size()) {
+      shape[axis] = select(equal(clamp(given[axis], -1, 1), 0), b.shape(x)[axis], given[axis]);
+    } else if (!use.flag("allowzero") && given[axis] == 0) {
+      reject("the shape {} copies an axis that is not there", shape_text(given));
     }
+    if (given[axis].is_fixed() || !has_inferred)
+      is_inferred[axis] = equal(clamp(given[axis], -2, 0), -1).indicator();
+    shape[axis] = select(is_inferred[axis] > 0, 1, shape[axis]);
   }
-  if (inferred) {
-    check_shape(shape);
-    const int64_t others = TensorType{.shape = shape}.elements();
-    if (others == 0 || b.type(x).elements() % others != 0) {
-      reject("{} cannot be reshaped to {}", to_string(b.type(x)), shape_text(given));
-    }
-    shape[*inferred] = b.type(x).elements() / others;
-  }
+  const Extent inferred = std::accumulate(is_inferred.begin(), is_inferred.end(), Extent());
+  if (inferred == 0) return {b.reshape(x, shape)};
+  shape = b.checked(shape);
+  const Extent rest = b.type(x).elements() / shape.product();
+  require(b,
+          shape.product() == 0
+              ? Condition{-1}
+              : (inferred <= 1) & equal(inferred * (rest * shape.product() - b.type(x).elements()), 0),
+          "{} cannot be reshaped to {}", to_string(b.type(x)), shape_text(given));
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    shape[axis] = select(is_inferred[axis] > 0, rest, shape[axis]);
   return {b.reshape(x, shape)};
 }
 
@@ -59,18 +67,21 @@ Results flatten(OperatorUse& use) {
   const NodeId x = use.tensor(0);
   const int64_t given = use.integer("axis", 1);
   const int axis = given == b.rank(x) ? b.rank(x) : checked_axis(given, b.rank(x));
-  return {b.reshape(x, {extent_product(b.shape(x), 0, axis), extent_product(b.shape(x), axis, b.rank(x))})};
+  return {b.reshape(x, {b.shape(x).product(0, axis), b.shape(x).product(axis, b.rank(x))})};
 }
 
 Results squeeze(OperatorUse& use) {
   Builder& b = use.builder;
   const NodeId x = use.tensor(0);
   const std::vector<int> axes = checked_axes(use.moved_integers("axes", 1, 13).value_or(Shape()), b.rank(x));
-  Shape shape;
+  Extents shape;
   for (int axis = 0; axis < b.rank(x); ++axis) {
-    const int64_t extent = b.shape(x)[axis];
-    const bool dropped = axes.empty() ? extent == 1 : std::ranges::count(axes, axis) > 0;
-    if (dropped && extent != 1) reject("axis {} of {} is not of extent 1", axis, to_string(b.type(x)));
+    const Extent& extent = b.shape(x)[axis];
+    const bool dropped =
+        axes.empty() ? !equal(extent, 1).never() && extent.fixed() == 1 : std::ranges::count(axes, axis) > 0;
+    if (dropped)
+      b.unite(extent, 1,
+              [&] { return fmt::format("axis {} of {} is not of extent 1", axis, to_string(b.type(x))); });
     if (!dropped) shape.push_back(extent);
   }
   return {b.reshape(x, shape)};
@@ -84,7 +95,7 @@ Results unsqueeze(OperatorUse& use) {
   check_shape(Shape(b.rank(x) + given->size(), 1));
   std::vector<int> axes = checked_axes(*given, b.rank(x) + static_cast<int>(given->size()));
   std::ranges::sort(axes);
-  Shape shape = b.shape(x);
+  Extents shape = b.shape(x);
   for (const int axis : axes) shape.insert(shape.begin() + axis, 1);
   return {b.reshape(x, shape)};
 }
@@ -102,54 +113,54 @@ Results transpose(OperatorUse& use) {
 Results slice(OperatorUse& use) {
   Builder& b = use.builder;
   const NodeId x = use.tensor(0);
-  const auto starts = use.moved_integers("starts", 1, 10);
-  const auto ends = use.moved_integers("ends", 2, 10);
+  const auto starts = use.moved_sizes("starts", 1, 10);
+  const auto ends = use.moved_sizes("ends", 2, 10);
   if (!starts || !ends) reject("\"starts\" or \"ends\" is missing");
   const size_t count = starts->size();
   if (count > b.shape(x).size()) reject("it slices {} axes of {}", count, to_string(b.type(x)));
   const auto named = use.moved_integers("axes", 3, 10);
   const std::vector<int> axes =
       named ? checked_axes(*named, b.rank(x)) : axis_range(0, static_cast<int>(count));
-  const Shape steps = use.has(4) ? use.constant_integers(4, "steps") : Shape(count, 1);
+  const Extents steps = use.has(4) ? use.sizes(4, "steps") : Extents(count, 1);
   if (ends->size() != count || axes.size() != count || steps.size() != count) {
     reject("\"starts\", \"ends\", \"axes\" and \"steps\" differ in length");
   }
 
-  op::Slice part{Shape(b.rank(x), 0), Shape(b.rank(x), 1)};
-  Shape shape = b.shape(x);
+  op::Slice part{Extents(b.rank(x), 0), Extents(b.rank(x), 1)};
+  Extents shape = b.shape(x);
   for (size_t i = 0; i < count; ++i) {
-    if (steps[i] == 0) reject("a step is zero");
-    const int64_t extent = shape[axes[i]];
+    const Extent extent = shape[axes[i]];
+    const Extent longest = extent.is_fixed() ? max(extent, 1) : kMaxElements;
+    const Extent step = clamp(steps[i], -longest, longest);
+    require(b, !equal(step, 0), "a step is zero");
     if (extent == 0) continue;
-    const int64_t step = std::clamp(steps[i], -extent, extent);
-    const auto bound = [&](int64_t index, int64_t least) {
-      return std::clamp(index < 0 ? index + extent : index, least, step > 0 ? extent : extent - 1);
+    const Extent backwards = (step < 0).indicator();
+    const auto bound = [&](Extent index, const Extent& least) {
+      if (index.is_fixed()) index = clamp(index, -kMaxElements - 1, kMaxElements + 1);
+      return min(max(select(index < 0, index + extent, index), least), extent - backwards);
     };
-    const int64_t start = bound((*starts)[i], 0);
-    const int64_t distance = step > 0 ? bound((*ends)[i], 0) - start : start - bound((*ends)[i], -1);
+    const Extent start = bound((*starts)[i], 0);
+    const Extent sign = 1 - 2 * backwards;
     part.starts[axes[i]] = start;
     part.steps[axes[i]] = step;
-    shape[axes[i]] = distance > 0 ? (distance - 1) / std::abs(step) + 1 : 0;
+    shape[axes[i]] = max(ceil_div(sign * (bound((*ends)[i], -backwards) - start), sign * step), 0);
   }
   return {b.slice(x, part, shape)};
 }
 
-Results expand(OperatorUse& use) {
-  return {use.builder.expand(use.tensor(0), use.constant_integers(1, "shape"))};
-}
+Results expand(OperatorUse& use) { return {use.builder.expand(use.tensor(0), use.sizes(1, "shape"))}; }
 
 Results tile(OperatorUse& use) {
   Builder& b = use.builder;
   const NodeId x = use.tensor(0);
-  const Shape repeats = use.constant_integers(1, "repeats");
+  const Extents repeats = b.checked(use.sizes(1, "repeats"));
   if (std::ssize(repeats) != b.rank(x))
     reject("{} has no repeats {}", to_string(b.type(x)), shape_text(repeats));
-  check_shape(repeats);
-  Shape spread;    // with an axis of extent 1 before each that repeats
-  Shape repeated;  // and that axis broadcast
-  Shape result;
+  Extents spread;    // with an axis of extent 1 before each that repeats
+  Extents repeated;  // and that axis broadcast
+  Extents result;
   for (size_t axis = 0; axis < repeats.size(); ++axis) {
-    const int64_t extent = b.shape(x)[axis];
+    const Extent& extent = b.shape(x)[axis];
     result.push_back(extent * repeats[axis]);
     if (extent != 1 && repeats[axis] != 1) {
       spread.push_back(1);
@@ -162,7 +173,7 @@ Results tile(OperatorUse& use) {
 }
 
 int64_t block_size(const OperatorUse& use) {
-  const TensorType& type = use.builder.type(use.tensor(0));
+  const ValueType& type = use.builder.type(use.tensor(0));
   if (type.rank() != 4) reject("the input is {}, but needs 4 axes", to_string(type));
   const int64_t size = use.integer("blocksize");
   if (size < 1) reject("\"blocksize\" is {}, but must be positive", size);
@@ -174,8 +185,8 @@ Results depth_to_space(OperatorUse& use) {
   Builder& b = use.builder;
   const int64_t k = block_size(use);
   const NodeId x = use.tensor(0);
-  const Shape& s = b.shape(x);
-  const int64_t channels = s[1] / (k * k);
+  const Extents& s = b.shape(x);
+  const Extent channels = s[1] / (k * k);
   const NodeId moved =
       use.choice("mode", {"DCR", "CRD"}) == "DCR"
           ? b.transpose(b.reshape(x, {s[0], k, k, channels, s[2], s[3]}), {0, 3, 4, 1, 5, 2})
@@ -187,7 +198,7 @@ Results space_to_depth(OperatorUse& use) {
   Builder& b = use.builder;
   const int64_t k = block_size(use);
   const NodeId x = use.tensor(0);
-  const Shape& s = b.shape(x);
+  const Extents& s = b.shape(x);
   const NodeId moved = b.transpose(b.reshape(x, {s[0], s[1], s[2] / k, k, s[3] / k, k}), {0, 3, 5, 1, 2, 4});
   return {b.reshape(moved, {s[0], s[1] * k * k, s[2] / k, s[3] / k})};
 }
@@ -195,14 +206,14 @@ Results space_to_depth(OperatorUse& use) {
 constexpr Operator kOperators[] = {
     {"DepthToSpace", 1, "blocksize mode", depth_to_space, "", Foreign::kMoved},
     {"Dropout", 3, "is_test ratio seed", dropout, "not in training mode"},
-    {"Expand", 2, "", expand, "constant shape", Foreign::kMoved},
+    {"Expand", 2, "", expand, "", Foreign::kMoved},
     {"Flatten", 1, "axis", flatten, "", Foreign::kMoved},
     {"Identity", 1, "", identity, "", Foreign::kMoved},
-    {"Reshape", 2, "allowzero", reshape, "constant shape", Foreign::kMoved},
-    {"Slice", 5, "axes ends starts", slice, "constant bounds", Foreign::kMoved},
+    {"Reshape", 2, "allowzero", reshape, "", Foreign::kMoved},
+    {"Slice", 5, "axes ends starts", slice, "", Foreign::kMoved},
     {"SpaceToDepth", 1, "blocksize", space_to_depth, "", Foreign::kMoved},
     {"Squeeze", 2, "axes", squeeze, "constant axes", Foreign::kMoved},
-    {"Tile", 2, "", tile, "constant repeats", Foreign::kMoved},
+    {"Tile", 2, "", tile, "", Foreign::kMoved},
     {"Transpose", 1, "perm", transpose, "", Foreign::kMoved},
     {"Unsqueeze", 2, "axes", unsqueeze, "constant axes", Foreign::kMoved},
 };

@@ -10,8 +10,9 @@ namespace {
 // A window over [N, C, spatial...], and the result's shape with the input's channels.
 struct Geometry {
   Window window;
-  std::vector<int64_t> end_pads;
-  Shape shape;
+  Extents end_pads;
+  Extents shape;
+  NodeId data = 0;  // the input, with the leading padding if that varies
 };
 
 int64_t reach(const WindowAxis& axis) { return (axis.size - 1) * axis.dilation + 1; }
@@ -30,7 +31,7 @@ Shape bounded_list(const OperatorUse& use, std::string_view name, size_t count, 
 }
 
 size_t spatial_rank(const OperatorUse& use) {
-  const TensorType& type = use.builder.type(use.tensor(0));
+  const ValueType& type = use.builder.type(use.tensor(0));
   if (type.rank() < 3) reject("input 0 is {}, but needs at least 3 axes", to_string(type));
   const size_t count = type.rank() - 2;
   if (count > 3) refuse("{} spatial axes", count);
@@ -48,7 +49,7 @@ Geometry read_geometry(const OperatorUse& use, const Shape& kernel) {
   const Shape dilations = bounded_list(use, "dilations", count, 1);
   Shape pads = bounded_list(use, "pads", 2 * count, 0);
   if (auto_pad(use) != "NOTSET") std::ranges::fill(pads, 0);
-  Geometry geometry{.shape = use.builder.shape(use.tensor(0))};
+  Geometry geometry{.shape = use.builder.shape(use.tensor(0)), .data = use.tensor(0)};
   for (size_t i = 0; i < count; ++i) {
     geometry.window.push_back({kernel[i], strides[i], dilations[i], pads[i]});
     geometry.end_pads.push_back(pads[count + i]);
@@ -58,31 +59,41 @@ Geometry read_geometry(const OperatorUse& use, const Shape& kernel) {
 }
 
 // An odd total leaves one more at the end under SAME_UPPER, and at the start otherwise.
-int64_t leading_pad(int64_t total, std::string_view mode) {
+Extent leading_pad(const Extent& total, std::string_view mode) {
   return mode == "SAME_UPPER" ? total / 2 : total - total / 2;
 }
 
-Geometry slide(const OperatorUse& use, const Shape& kernel, bool round_up) {
+// Without a `neutral` value, which changes no result, the padding must be fixed.
+Geometry slide(const OperatorUse& use, const Shape& kernel, bool round_up, std::optional<double> neutral) {
+  Builder& b = use.builder;
   Geometry geometry = read_geometry(use, kernel);
   const std::string_view mode = auto_pad(use);
+  Extents before(geometry.shape.size(), 0);
   for (size_t i = 0; i < kernel.size(); ++i) {
     WindowAxis& axis = geometry.window[i];
-    const int64_t extent = geometry.shape[i + 2];
+    const Extent extent = geometry.shape[i + 2];
+    Extent room = extent - 1;
     if (mode.starts_with("SAME")) {
-      const int64_t last_start = (extent - 1) / axis.stride * axis.stride;
-      const int64_t total = std::max<int64_t>(0, last_start + reach(axis) - extent);
-      axis.pad = leading_pad(total, mode);
-      geometry.end_pads[i] = total - axis.pad;
+      const Extent total = max(room / axis.stride * axis.stride + reach(axis) - extent, 0);
+      const Extent pad = leading_pad(total, mode);
+      if (pad.is_fixed() || !neutral) {
+        axis.pad = pad.fixed();
+      } else {
+        before[i + 2] = pad;
+      }
+      geometry.end_pads[i] = total - pad;
+    } else {
+      room = extent + axis.pad + geometry.end_pads[i] - reach(axis) + (round_up ? axis.stride - 1 : 0);
     }
-    const int64_t room =
-        extent + axis.pad + geometry.end_pads[i] - reach(axis) + (round_up ? axis.stride - 1 : 0);
-    if (room < 0 || extent == 0) {
-      reject("a window of {} does not fit an axis of {} with its padding", reach(axis), extent);
-    }
-    int64_t positions = room / axis.stride + 1;
+    require(b, (room >= 0) & (extent > 0), "a window of {} does not fit an axis of {} with its padding",
+            reach(axis), extent);
     // Rounding up adds no window that starts in the trailing padding.
-    if (round_up && (positions - 1) * axis.stride >= extent + axis.pad) --positions;
-    geometry.shape[i + 2] = positions;
+    if (round_up) room = min(room, extent + axis.pad - 1);
+    geometry.shape[i + 2] = max(room / axis.stride + 1, 0);
+  }
+  if (!before.is_fixed()) {
+    const NodeId fill = b.scalar(neutral.value_or(0), b.dtype(geometry.data));
+    geometry.data = pad_with(b, geometry.data, before, Extents(before.size(), 0), fill);
   }
   return geometry;
 }
@@ -97,22 +108,22 @@ Geometry spread(const OperatorUse& use, const Shape& kernel) {
   check_shape(wanted);
   for (size_t i = 0; i < kernel.size(); ++i) {
     WindowAxis& axis = geometry.window[i];
-    const int64_t extent = geometry.shape[i + 2];
-    const int64_t full = (extent - 1) * axis.stride + reach(axis) + extra[i];
-    int64_t result = full - axis.pad - geometry.end_pads[i];
+    const Extent extent = geometry.shape[i + 2];
+    const Extent full = (extent - 1) * axis.stride + reach(axis) + extra[i];
+    Extent result = full - axis.pad - geometry.end_pads[i];
     if (!wanted.empty() || mode.starts_with("SAME")) {
       result = wanted.empty() ? extent * axis.stride : wanted[i];
-      axis.pad = leading_pad(std::max<int64_t>(0, full - result), mode);
+      axis.pad = leading_pad(max(full - result, 0), mode).fixed();
     }
-    if (result < 1 || extent == 0) reject("the padding leaves nothing of axis {}", i + 2);
-    geometry.shape[i + 2] = result;
+    require(use.builder, (result > 0) & (extent > 0), "the padding leaves nothing of axis {}", i + 2);
+    geometry.shape[i + 2] = max(result, 0);
   }
   return geometry;
 }
 
 Shape kernel_of(const OperatorUse& use) {
   const Builder& b = use.builder;
-  const Shape& weights = b.shape(use.tensor(1));
+  const Shape weights = b.shape(use.tensor(1)).fixed();
   if (weights.size() != spatial_rank(use) + 2 || std::ranges::count(weights, 0) > 0) {
     reject("weights of shape {} do not fit {}", shape_text(weights), to_string(b.type(use.tensor(0))));
   }
@@ -126,19 +137,20 @@ Shape kernel_of(const OperatorUse& use) {
 
 int64_t groups_of(const OperatorUse& use) {
   const int64_t groups = use.integer("group", 1);
-  const int64_t leading = use.builder.shape(use.tensor(1))[0];
+  const int64_t leading = use.builder.shape(use.tensor(1))[0].fixed();
   if (groups < 1 || leading % groups != 0) reject("{} filters do not make {} groups", leading, groups);
   return groups;
 }
 
 // `weights` is [O, C / groups, window...].
-Results convolve(const OperatorUse& use, op::Conv conv, NodeId weights, Shape shape) {
+Results convolve(const OperatorUse& use, op::Conv conv, NodeId weights, const Geometry& geometry) {
   Builder& b = use.builder;
-  const NodeId x = use.tensor(0);
-  if (b.shape(weights)[1] * conv.groups != shape[1]) {
-    reject("the input has {} channels, but the weights are for {}", shape[1],
-           b.shape(weights)[1] * conv.groups);
-  }
+  Extents input = b.shape(geometry.data);
+  input[1] = b.shape(weights)[1] * conv.groups;
+  const NodeId x = b.conform(geometry.data, input, [&] {
+    return fmt::format("the input has {} channels, but the weights are for {}", geometry.shape[1], input[1]);
+  });
+  Extents shape = geometry.shape;
   shape[1] = b.shape(weights)[0];
   const DType dtype = sum_type(conv.epilogue);
   if (dtype == DType::kFloat32) {
@@ -148,17 +160,17 @@ Results convolve(const OperatorUse& use, op::Conv conv, NodeId weights, Shape sh
   const NodeId sum = b.add(std::move(conv), {x, weights}, {dtype, shape});
   if (!use.has(2)) return {sum};
   const NodeId bias = use.float_tensor(2);
-  if (b.type(bias).elements() != shape[1]) {
+  if (b.type(bias).elements().fixed() != shape[1]) {
     reject("the bias has {} values for {} channels", b.type(bias).elements(), shape[1]);
   }
-  Shape per_channel(shape.size(), 1);
+  Extents per_channel(shape.size(), 1);
   per_channel[1] = shape[1];
   return {combine(b, Fn::kAdd, sum, b.reshape(bias, per_channel))};
 }
 
 Results conv(OperatorUse& use) {
-  const Geometry geometry = slide(use, kernel_of(use), false);
-  return convolve(use, {geometry.window, groups_of(use)}, use.tensor(1), geometry.shape);
+  const Geometry geometry = slide(use, kernel_of(use), false, 0);
+  return convolve(use, {geometry.window, groups_of(use)}, use.tensor(1), geometry);
 }
 
 Results conv_transpose(OperatorUse& use) {
@@ -166,35 +178,81 @@ Results conv_transpose(OperatorUse& use) {
   const Geometry geometry = spread(use, kernel_of(use));
   const int64_t groups = groups_of(use);
   // From [C, O / groups, window...].
-  Shape shape = b.shape(use.tensor(1));
-  const Shape grouped = {groups, shape[0] / groups, shape[1],
-                         extent_product(shape, 2, b.rank(use.tensor(1)))};
+  Extents shape = b.shape(use.tensor(1));
+  const Extents grouped = {groups, shape[0] / groups, shape[1], shape.product(2, b.rank(use.tensor(1)))};
   shape[0] = groups * grouped[2];
   shape[1] = grouped[1];
   const NodeId weights = b.reshape(b.transpose(b.reshape(use.tensor(1), grouped), {0, 2, 1, 3}), shape);
-  return convolve(use, {geometry.window, groups, true}, weights, geometry.shape);
+  return convolve(use, {geometry.window, groups, true}, weights, geometry);
 }
 
-Geometry pool_geometry(const OperatorUse& use) {
+Geometry pool_geometry(const OperatorUse& use, std::optional<double> neutral = {}) {
   use.integers("kernel_shape");
   const Shape kernel = bounded_list(use, "kernel_shape", spatial_rank(use), 1);
   check_shape(kernel);
-  Geometry geometry = slide(use, kernel, use.flag("ceil_mode"));
+  Geometry geometry = slide(use, kernel, use.flag("ceil_mode"), neutral);
   for (size_t i = 0; i < kernel.size(); ++i) {
-    if (std::max(geometry.window[i].pad, geometry.end_pads[i]) >= reach(geometry.window[i])) {
+    if ((max(geometry.window[i].pad, geometry.end_pads[i]) >= reach(geometry.window[i])).always()) {
       reject("the padding must be smaller than the window");
     }
   }
   return geometry;
 }
 
-Results average_pool(OperatorUse& use) {
-  const Geometry geometry = pool_geometry(use);
+// A kernel's channels are fixed, so others count as a batch.
+NodeId add_pool(Builder& b, const op::Pool& pool, NodeId x, const Extents& shape) {
+  if (shape[1].is_fixed()) return b.add(pool, {x}, {b.dtype(x), shape});
+  const auto as_batch = [](Extents of) {
+    of[0] *= std::exchange(of[1], 1);
+    return of;
+  };
+  return b.reshape(b.add(pool, {b.reshape(x, as_batch(b.shape(x)))}, {b.dtype(x), as_batch(shape)}), shape);
+}
+
+// Divides by the window's size everywhere, even where "ceil_mode" lets that overhang.
+op::Pool whole_window_average(const Geometry& geometry) {
   op::Pool pool{op::Pool::Kind::kAverage, geometry.window};
-  if (use.flag("count_include_pad")) pool.counted_end_pads = geometry.end_pads;
-  for (size_t i = 0; use.flag(kCountsOverhang) && i < pool.counted_end_pads.size(); ++i)
-    pool.counted_end_pads[i] += pool.window[i].stride;
-  return {use.builder.add(pool, {use.float_tensor(0)}, {DType::kFloat32, geometry.shape})};
+  for (size_t i = 0; i < geometry.window.size(); ++i)
+    pool.counted_end_pads.push_back(geometry.end_pads[i].most() + geometry.window[i].stride);
+  return pool;
+}
+
+// The window's size over the taps that count, at each position of one axis.
+NodeId share_of_taps(Builder& b, const Geometry& geometry, int axis, bool counts_pads) {
+  const WindowAxis& window = geometry.window[axis - 2];
+  Extents shape(geometry.shape.size(), 1);
+  shape[axis] = geometry.shape[axis];
+  Formula f(b);
+  f.span(shape);
+  const Scalar first = f.position(axis) * f.integer(window.stride) - f.integer(window.pad);
+  const auto taps_before = [&](const Extent& limit) {
+    const Scalar distance = max(0, f.integer(limit) - first);
+    return min(f.integer(window.size),
+               (distance + f.integer(window.dilation - 1)) / f.integer(window.dilation));
+  };
+  const Scalar end =
+      taps_before(b.shape(geometry.data)[axis] + (counts_pads ? geometry.end_pads[axis - 2] : Extent()));
+  const Scalar count = max(1, counts_pads ? end : end - taps_before(0));
+  return f.map(static_cast<double>(window.size) / cast(count, DType::kFloat32));
+}
+
+Results average_pool(OperatorUse& use) {
+  Builder& b = use.builder;
+  const Geometry geometry = pool_geometry(use);
+  const NodeId x = use.float_tensor(0);
+  const bool counts_pads = use.flag("count_include_pad");
+  if (counts_pads && use.flag(kCountsOverhang))
+    return {add_pool(b, whole_window_average(geometry), x, geometry.shape)};
+  const bool stays_inside = !reads_padding({geometry.window}, b.shape(x), geometry.shape);
+  if (Extents(b.shape(x).begin() + 2, b.shape(x).end()).is_fixed())
+    return {add_pool(
+        b, {op::Pool::Kind::kAverage, geometry.window, counts_pads ? geometry.end_pads.fixed() : Shape()}, x,
+        geometry.shape)};
+  // Where the image varies, a kernel has one divisor.
+  NodeId result = add_pool(b, whole_window_average(geometry), x, geometry.shape);
+  for (int axis = 2; axis < b.rank(x) && !stays_inside && (!counts_pads || use.flag("ceil_mode")); ++axis)
+    result = combine(b, Fn::kMul, result, share_of_taps(b, geometry, axis, counts_pads));
+  return {result};
 }
 
 // The sum over a window is its average with the padding counted, times its size.
@@ -202,16 +260,11 @@ Results lp_pool(OperatorUse& use) {
   Builder& b = use.builder;
   const Geometry geometry = pool_geometry(use);
   const double p = norm_order(use);
-  op::Pool pool{op::Pool::Kind::kAverage, geometry.window};
   double taps = 1;
-  for (size_t i = 0; i < geometry.window.size(); ++i) {
-    pool.counted_end_pads.push_back(geometry.end_pads[i] +
-                                    geometry.window[i].stride);  // "ceil_mode" may overhang
-    taps *= static_cast<double>(geometry.window[i].size);
-  }
+  for (const WindowAxis& axis : geometry.window) taps *= static_cast<double>(axis.size);
   Formula before(b);
   const NodeId powers = before.map(power(abs(before.input(use.float_tensor(0))), p));
-  const NodeId means = b.add(pool, {powers}, {DType::kFloat32, geometry.shape});
+  const NodeId means = add_pool(b, whole_window_average(geometry), powers, geometry.shape);
   Formula after(b);
   return {after.map(power(after.input(means) * taps, 1 / p))};
 }
@@ -236,16 +289,17 @@ std::vector<int64_t> tap_coordinates(const WindowAxis& axis, int64_t positions, 
 // place in the whole input that holds the largest.
 NodeId max_pool_indices(const OperatorUse& use, const Geometry& geometry) {
   Builder& b = use.builder;
-  const Shape& input = b.shape(use.tensor(0));
+  const Extents& input = b.shape(use.tensor(0));
   const int count = static_cast<int>(geometry.window.size());
   NodeId windows = use.tensor(0);
   std::vector<NodeId> coordinates;
   std::vector<int> tap_axes;
   for (int i = 0; i < count; ++i) {
-    Shape shape = {geometry.shape[i + 2], geometry.window[i].size};
+    Shape shape = {geometry.shape[i + 2].fixed(), geometry.window[i].size};
     check_shape(shape);
     b.charge(shape[0] * shape[1] * 8);
-    const NodeId table = b.integers(tap_coordinates(geometry.window[i], shape[0], input[i + 2]), shape);
+    const NodeId table =
+        b.integers(tap_coordinates(geometry.window[i], shape[0], input[i + 2].fixed()), shape);
     windows = b.gather(windows, table, 2 + 2 * i);
     shape.resize(2 * static_cast<size_t>(count - i), 1);
     coordinates.push_back(b.reshape(table, shape));
@@ -254,7 +308,7 @@ NodeId max_pool_indices(const OperatorUse& use, const Geometry& geometry) {
 
   Formula f(b, tap_axes);
   const Scalar x = f.input(windows);
-  const Scalar image = f.position(0) * static_cast<double>(input[1]);
+  const Scalar image = f.position(0) * static_cast<double>(input[1].fixed());
   Scalar place = image + f.position(1);
   for (int i = 0; i < count; ++i) {
     const int axis = use.flag("storage_order") ? count - 1 - i : i;
@@ -267,11 +321,12 @@ NodeId max_pool_indices(const OperatorUse& use, const Geometry& geometry) {
 }
 
 Results max_pool(OperatorUse& use) {
-  const Geometry geometry = pool_geometry(use);
   const DType dtype = use.builder.dtype(use.tensor(0));
-  const NodeId data = size_of(dtype) <= 2 && dtype != DType::kBool ? use.tensor(0) : use.float_tensor(0);
+  if (size_of(dtype) > 2 || dtype == DType::kBool) use.float_tensor(0);
+  const double lowest = is_real(dtype) ? -INFINITY : static_cast<double>(range_of(dtype).first);
+  const Geometry geometry = pool_geometry(use, lowest);
   const NodeId result =
-      use.builder.add(op::Pool{op::Pool::Kind::kMax, geometry.window}, {data}, {dtype, geometry.shape});
+      add_pool(use.builder, {op::Pool::Kind::kMax, geometry.window}, geometry.data, geometry.shape);
   return use.wants(1) ? Results{result, max_pool_indices(use, geometry)} : Results{result};
 }
 
@@ -291,9 +346,9 @@ constexpr Operator kOperators[] = {
 
 NodeId convolve_integers(const OperatorUse& use, NodeId data, NodeId weights, Limits limits) {
   const OperatorUse plain{use.builder, use.opset, {{data}, {weights}}, use.attributes};
-  const Geometry geometry = slide(plain, kernel_of(plain), false);
+  const Geometry geometry = slide(plain, kernel_of(plain), false, 0);
   const op::Conv conv{geometry.window, groups_of(plain), false, identity_expr(DType::kInt32), true, limits};
-  return convolve(plain, conv, weights, geometry.shape)[0];
+  return convolve(plain, conv, weights, geometry)[0];
 }
 
 double norm_order(const OperatorUse& use) {
