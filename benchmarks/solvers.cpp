@@ -41,7 +41,7 @@ class Builder {
 
  private:
   static Window window(int64_t size) { return Window(2, {.size = size, .pad = size / 2}); }
-  int64_t channels(NodeId x) const { return graph[x].type.shape[1]; }
+  int64_t channels(NodeId x) const { return graph[x].type.shape[1].fixed(); }
   std::string name() const { return std::to_string(graph.size()); }
   NodeId add(Op op, std::vector<NodeId> inputs, int64_t channels) {
     return graph.add(

@@ -6,7 +6,7 @@
 
 namespace graph_tune::emit {
 
-// Gives the value of a kInput or kPosition term.
+// Gives the value of a kInput, kPosition or kCount term.
 using Leaf = llvm::function_ref<Value(const Term&)>;
 
 // The value of term `wanted`. `values` has an entry for each term, null where it is not known yet; only what

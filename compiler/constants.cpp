@@ -22,7 +22,14 @@ std::vector<size_t> constant_offsets(std::span<const Constant> constants) {
 
 std::vector<PackedData> pack_constants(std::span<const Constant> constants, int threads) {
   if (constants.empty()) return {};
-  const std::vector<size_t> offsets = constant_offsets(constants);
+  constexpr size_t kWorthSharing = size_t{1} << 20;
+  const auto stays = [](const Constant& constant) {
+    return constant.is_verbatim && constant.packing.bytes >= kWorthSharing;
+  };
+  std::vector<size_t> offsets = {0};
+  for (const Constant& constant : constants)
+    offsets.push_back(offsets.back() +
+                      (stays(constant) ? 0 : runtime::round_up(constant.packing.bytes, runtime::kCacheLine)));
   const auto pages = std::make_shared<runtime::Pages>();
   if (!pages->allocate(offsets.back())) throw std::bad_alloc();
 
@@ -33,6 +40,11 @@ std::vector<PackedData> pack_constants(std::span<const Constant> constants, int 
   std::vector<PackedData> packed(constants.size());
   parallel_for(order.size(), threads, [&](size_t turn) {
     const size_t i = order[turn];
+    if (stays(constants[i])) {
+      const auto tensor = std::make_shared<const Tensor>(constants[i].operands[0]);
+      packed[i] = PackedData(tensor, tensor->data());
+      return;
+    }
     std::byte* data = pages->as<std::byte>() + offsets[i];
     constants[i].packing.fill(constants[i].operands, data);
     packed[i] = PackedData(pages, data);

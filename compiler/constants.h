@@ -17,7 +17,8 @@ using PackedData = std::shared_ptr<const std::byte>;
 // Offsets for the constants laid end to end, each aligned to 64 bytes, and then their total size.
 std::vector<size_t> constant_offsets(std::span<const Constant> constants);
 
-// Fills one block of memory with the constants, at their constant_offsets().
+// Fills one block of memory with the constants, in their order. A large one that is verbatim, such as an
+// embedding table, stays where it is.
 std::vector<PackedData> pack_constants(std::span<const Constant> constants, int threads);
 
 // Packs each Constant::identity once: for the plans of one graph, or the schedules of one workload on the

@@ -1,6 +1,7 @@
 #include "compiler/roofline.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <new>
 
@@ -25,6 +26,18 @@ double best_ns(runtime::ThreadPool& pool, int repeat, Body body) {
   return static_cast<double>(best);
 }
 
+// From every cache.
+void evict(const char* data, size_t bytes) {
+  for (size_t i = 0; i < bytes; i += runtime::kCacheLine) {
+#if defined(__x86_64__)
+    __builtin_ia32_clflush(data + i);
+#else
+    asm volatile("dc civac, %0" : : "r"(data + i) : "memory");
+#endif
+  }
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+}
+
 }  // namespace
 
 double measure_peak_gflops(const Target& target, runtime::ThreadPool& pool, int tries) {
@@ -40,7 +53,8 @@ double measure_peak_gflops(const Target& target, runtime::ThreadPool& pool, int 
   return static_cast<double>(kTurns * kFlopsPerLane * target.lanes * pool.threads()) / ns;
 }
 
-double measure_bandwidth_gbs(runtime::ThreadPool& pool, size_t bytes) {
+double measure_bandwidth_gbs(runtime::ThreadPool& pool, std::optional<size_t> cached_bytes) {
+  const size_t bytes = cached_bytes.value_or(size_t{16} << 20);
   constexpr size_t kLeastRead = size_t{128} << 20;
   runtime::Pages pages;
   if (!pages.allocate(bytes)) throw std::bad_alloc();
@@ -49,8 +63,12 @@ double measure_bandwidth_gbs(runtime::ThreadPool& pool, size_t bytes) {
   // libc's search for a byte that is not there reads with the widest vectors that the machine has.
   std::atomic<const void*> found;
   const auto read = [&](uint32_t task) { found = std::memchr(pages.data() + task * share, 0, share); };
-  return static_cast<double>(bytes) /
-         best_ns(pool, static_cast<int>(std::max<size_t>(4, kLeastRead / bytes)), read);
+  double ns = INFINITY;
+  for (size_t i = 0; i < std::max<size_t>(4, kLeastRead / bytes); ++i) {
+    if (!cached_bytes) best_ns(pool, 1, [&](uint32_t task) { evict(pages.data() + task * share, share); });
+    ns = std::min(ns, best_ns(pool, 1, read));
+  }
+  return static_cast<double>(bytes) / ns;
 }
 
 }  // namespace graph_tune

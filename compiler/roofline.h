@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "plan/target.h"
 #include "runtime/thread_pool.h"
@@ -12,8 +13,8 @@ namespace graph_tune {
 // of about a millisecond.
 double measure_peak_gflops(const Target& target, runtime::ThreadPool& pool, int tries = 40);
 
-// In GB/s, of reading so many bytes again and again. The default is beyond the last cache. Throws
+// In GB/s, of reading so many bytes again and again. Without a count, of reading from main memory. Throws
 // std::bad_alloc.
-double measure_bandwidth_gbs(runtime::ThreadPool& pool, size_t bytes = size_t{256} << 20);
+double measure_bandwidth_gbs(runtime::ThreadPool& pool, std::optional<size_t> cached_bytes = {});
 
 }  // namespace graph_tune

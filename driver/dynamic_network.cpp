@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <malloc.h>
 #include <algorithm>
 #include <list>
 #include <mutex>
@@ -240,6 +241,7 @@ class DynamicNetwork::State {
   std::shared_ptr<Form> compile(const Model& model, const ConfigFile& config, const Warn& warn) {
     const NetworkOptions options{config, {.threads = pool_->threads()}, options_.winograd, if_first(warn)};
     const auto pack = [this](std::span<const Constant> constants, int threads) {
+      malloc_trim(0);  // what importing and compiling have freed would add to the peak
       return constants_.pack(constants, threads);
     };
     auto form = std::make_shared<Form>(plan_network(model, options, target_).plan, target_,

@@ -50,8 +50,9 @@ void Builder::offer_name(NodeId id, const std::string& name) {
 
 NodeId Builder::append(Op op, std::vector<NodeId> inputs, ValueType type) {
   checked(type.shape);
-  nodes_.push_back({std::move(op), std::move(inputs), std::move(type),
-                    fmt::format("{}#{}", stem_, renamed_.size()), origin_});
+  std::string name =
+      std::holds_alternative<op::Control>(op) ? "" : fmt::format("{}#{}", stem_, renamed_.size());
+  nodes_.push_back({std::move(op), std::move(inputs), std::move(type), std::move(name), origin_});
   renamed_.push_back(false);
   return static_cast<NodeId>(nodes_.size()) - 1;
 }

@@ -18,7 +18,7 @@ class Extents : public std::vector<Extent> {
   bool is_fixed() const;
   // Both throw VaryingExtent.
   Shape fixed() const;
-  [[deprecated]] operator Shape() const { return fixed(); }
+  operator Shape() const { return fixed(); }
   // What varies is at least 2 here, so that it does not pass for a broadcast.
   Shape typical() const;
 
@@ -42,7 +42,7 @@ struct ValueType {
 
   bool is_fixed() const { return shape.is_fixed(); }
   TensorType fixed() const { return {dtype, shape.fixed()}; }
-  [[deprecated]] operator TensorType() const { return fixed(); }
+  operator TensorType() const { return fixed(); }
   TensorType typical() const { return {dtype, shape.typical()}; }
 
   bool operator==(const ValueType&) const = default;

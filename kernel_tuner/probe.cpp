@@ -25,7 +25,6 @@ constexpr Rates kTypicalProbe{.l2 = 28, .l3 = 13, .memory = 6};
 constexpr std::string_view kDisturbed = " disturbed";
 constexpr double kSlowest = 0.1;
 constexpr double kFastest = 256;
-constexpr size_t kWeightsOfANetwork = size_t{128} << 20;
 
 int64_t thread_cpu_ns() {
   timespec time{};
@@ -61,7 +60,7 @@ double scaled(double typical, double ratio) {
 
 Rates probe(const Target& target, runtime::ThreadPool& pool) {
   const double cycles_per_ns = measure_peak_gflops(target, pool, 10) / (4.0 * target.lanes * pool.threads());
-  const auto rate = [&](size_t bytes) {
+  const auto rate = [&](std::optional<size_t> bytes) {
     return measure_bandwidth_gbs(pool, bytes) / (cycles_per_ns * pool.threads());
   };
   const auto l2_bytes = static_cast<size_t>(target.l2_bytes) * pool.threads();
@@ -69,7 +68,7 @@ Rates probe(const Target& target, runtime::ThreadPool& pool) {
   return {std::max(std::round(10 * cycles_per_ns) / 10, kSlowest),
           scaled(typical.l2, rate(l2_bytes / 2) / kTypicalProbe.l2),
           scaled(typical.l3, rate(l2_bytes * 6) / kTypicalProbe.l3),
-          scaled(typical.memory, rate(kWeightsOfANetwork) / kTypicalProbe.memory)};
+          scaled(typical.memory, rate(std::nullopt) / kTypicalProbe.memory)};
 }
 
 // A disturbed probe is kept for an hour, so that the commands of one script agree.

@@ -41,7 +41,7 @@ add_dependencies(cli_tests graph_tune graph_tune_library)
 
 # The tests build these programs as a user would. Here they get the warnings and the lint, with stand-ins for the
 # headers that `graph_tune compile` writes.
-add_library(user_programs OBJECT cli/two_networks.c ../examples/run_network.c
+add_library(user_programs OBJECT cli/two_networks.c ../examples/run_network.c ../examples/encode_text.c
             ../examples/cmake_project/tune_and_run.cpp released/programs/from_c.c released/programs/from_cpp.cpp)
 target_include_directories(user_programs PRIVATE ../include ${CMAKE_CURRENT_BINARY_DIR}/stand_ins)
 block()

@@ -38,7 +38,7 @@ std::vector<std::string> unique_names(const Graph& graph) {
   std::vector<const std::string*> stems(graph.size());
   for (const Port& output : graph.outputs) stems[output.node] = &output.name;
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
-    if (uses[id] == 0) continue;
+    if (uses[id] == 0 || graph[id].as<op::Control>() != nullptr) continue;
     if (!graph[id].name.empty()) stems[id] = &graph[id].name;
     for (const NodeId input : graph[id].inputs) stems[input] = stems[id];
     if (unique[id].empty()) unique[id] = names.claim_like(*stems[id] + "/" + name_of(graph[id].op));

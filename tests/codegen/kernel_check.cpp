@@ -12,8 +12,11 @@
 #include "codegen/targets.h"
 #include "compiler/script.h"
 #include "graph/reference.h"
+#include "graph/symbols.h"
 #include "kernel_tuner/space.h"
+#include "runtime/context.h"
 #include "runtime/kernel.h"
+#include "runtime/thread_pool.h"
 
 namespace graph_tune::testing {
 namespace {
@@ -29,7 +32,7 @@ Tensor untouched_bytes(size_t bytes) {
 }
 
 Tensor buffer_for(const TensorType& type, const Placement& placement) {
-  return untouched_bytes((span_of(type.shape, placement) + kMargin) * size_of(type.dtype));
+  return untouched_bytes((span_of(type.shape, placement).fixed() + kMargin) * size_of(type.dtype));
 }
 
 }  // namespace
@@ -89,6 +92,13 @@ Tensor run_step(const Workload& workload, const Schedule& schedule, const Target
 Tensor LoadedStep::run(const Workload& workload, std::span<const Tensor> operands,
                        std::span<const int64_t> dimensions, int32_t* status) const {
   const StepCode& code = code_;
+  SymbolValues values;
+  Extents variables;
+  for (int i = 0; i < std::ssize(dimensions); ++i) {
+    values[i + 1] = dimensions[i];
+    variables.push_back(Extent::variable(i + 1));
+  }
+  const int64_t scratch_bytes = substitution_of(values)(code.scratch_bytes).fixed();
   std::vector<Tensor> memory;  // operands, result, scratch, packings
   for (size_t i = 0; i < operands.size(); ++i) {
     const Placement placement = placement_with_gaps(operands[i].shape(), workload.operands[i].layout);
@@ -98,7 +108,7 @@ Tensor LoadedStep::run(const Workload& workload, std::span<const Tensor> operand
   const Placement placement = placement_with_gaps(workload.type().shape, workload.layout);
   const auto first = static_cast<int64_t>(memory.size());
   memory.push_back(buffer_for(workload.type(), placement));
-  memory.push_back(untouched_bytes(code.scratch_bytes + kMargin));
+  memory.push_back(untouched_bytes(scratch_bytes + kMargin));
   for (const Packing& packing : code.packings) {
     memory.emplace_back(TensorType{DType::kUint8, {static_cast<int64_t>(packing.bytes)}});
     packing.fill(operands, memory.back().data());
@@ -111,17 +121,31 @@ Tensor LoadedStep::run(const Workload& workload, std::span<const Tensor> operand
   std::iota(kernels.begin(), kernels.end(), 0);
   const auto origin_of = [&](const Pointer& pointer) {
     const int64_t by_space[] = {pointer.index, first, first + 2 + pointer.index, first + 1};
-    return runtime::Reference{by_space[static_cast<int>(pointer.space)], 0};
+    return runtime::Reference{runtime::kFirstPortBase + by_space[static_cast<int>(pointer.space)], 0};
   };
   int32_t failures = 0;
   for (const Task& task : code.tasks) {
-    std::memset(bases[first + 1], kUntouched, code.scratch_bytes);  // another thread's would not help
-    Script script;
-    append_calls(task, kernels, origin_of, script);
-    end_task(script);
-    const BoundCalls bound = bind_calls(script, dimensions);
-    for (const runtime::Call& call : bound.calls)
-      failures |= functions_[call.kernel](bases.data(), bound.arguments.data() + call.first_argument);
+    std::memset(bases[first + 1], kUntouched, scratch_bytes);  // another thread's would not help
+    // All memory goes in as inputs, the first of which has the dimensions for its shape.
+    ScriptWriter writer(std::array{PortType{"", {DType::kUint8, variables}}});
+    writer.add_calls(task, {}, kernels, origin_of);
+    writer.end_task();
+    writer.end_phase(runtime::Role::kAlways, 0);
+    writer.end_segment();
+    const Script script = std::move(writer).finish();
+    const runtime::ProgramSizes sizes{.instructions = static_cast<uint32_t>(script.instructions.size()),
+                                      .registers = script.registers,
+                                      .segments = 1,
+                                      .inputs = static_cast<uint32_t>(bases.size()),
+                                      .is_fixed = false,
+                                      .keeps_denormals = true};
+    runtime::Context context({sizes, script.instructions.data(), functions_.data()}, 1);
+    runtime::ThreadPool pool(1);
+    const int64_t* shape = dimensions.data();
+    if (context.run({.inputs = reinterpret_cast<const void* const*>(bases.data()),
+                     .shapes = &shape,
+                     .threads = pool.parallel_for()}) != runtime::Status::kDone)
+      failures = runtime::kIndexOutOfRange;
   }
   if (status != nullptr) *status = failures;
   EXPECT_TRUE(status != nullptr || failures == 0);
@@ -130,7 +154,7 @@ Tensor LoadedStep::run(const Workload& workload, std::span<const Tensor> operand
   Tensor only_result = buffer_for(workload.type(), placement);
   scatter_into(result, placement, only_result.data());
   EXPECT_EQ(std::memcmp(only_result.data(), bases[first], only_result.type().bytes()), 0) << "a stray store";
-  EXPECT_EQ(std::memcmp(bases[first + 1] + code.scratch_bytes, untouched_bytes(kMargin).data(), kMargin), 0)
+  EXPECT_EQ(std::memcmp(bases[first + 1] + scratch_bytes, untouched_bytes(kMargin).data(), kMargin), 0)
       << "a store past the scratch memory";
   return result;
 }

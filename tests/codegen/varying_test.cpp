@@ -11,10 +11,10 @@ namespace {
 
 using Dimensions = std::vector<int64_t>;
 // The shapes of the first operand and of the result, from the dimensions.
-using Shapes = std::function<std::pair<std::vector<Extent>, std::vector<Extent>>(const std::vector<Extent>&)>;
+using Shapes = std::function<std::pair<Extents, Extents>(const Extents&)>;
 
 // What placement_with_gaps() gives, as expressions. The layout has no blocks.
-Geometry geometry_with_gaps(const std::vector<Extent>& extents, const Layout& layout) {
+Geometry geometry_with_gaps(const Extents& extents, const Layout& layout) {
   Geometry geometry{extents, std::vector<Stride>(extents.size()),
                     placement_with_gaps({1}, plain_layout(1)).offset};
   Extent step = 1;
@@ -34,8 +34,8 @@ Workload at(Workload workload, const Shapes& shapes, const Dimensions& dimension
 
 void check_sizes(const Workload& typical, const Shapes& shapes, const std::vector<Dimensions>& sizes,
                  Dice& dice) {
-  std::vector<Extent> variables(sizes[0].size());
-  for (int i = 0; i < std::ssize(variables); ++i) variables[i] = Extent::variable(i);
+  Extents variables(sizes[0].size());
+  for (int i = 0; i < std::ssize(variables); ++i) variables[i] = Extent::variable(i + 1);
   const auto [input, result] = shapes(variables);
   const Target target = dice.target();
   const Schedule schedule = dice.pick(schedule_space(typical, {target, dice.pick<int>({1, 2, 3}), 0}));
@@ -61,9 +61,9 @@ TEST(VaryingExtents, AConvolutionRunsAtManySizesFromOneObject) {
     const int64_t depth = dice.between(3, 20);
     const int64_t groups = dice.one_in(4) ? depth : 1;
     const int64_t channels = groups > 1 ? depth : dice.between(2, 36);
-    const Shapes shapes = [&](const std::vector<Extent>& d) {
-      return std::pair(std::vector<Extent>{d[0], depth, d[1], d[2]},
-                       std::vector<Extent>{d[0], channels, ceil_div(d[1], stride), ceil_div(d[2], stride)});
+    const Shapes shapes = [&](const Extents& d) {
+      return std::pair(Extents{d[0], depth, d[1], d[2]},
+                       Extents{d[0], channels, ceil_div(d[1], stride), ceil_div(d[2], stride)});
     };
     const auto layout = [&] { return dice.one_in(3) ? plain_layout(4) : channels_last_layout(4); };
     const Workload any{
@@ -81,8 +81,8 @@ TEST(VaryingExtents, AMatMulRunsAtManySizesFromOneObject) {
     Dice dice(seed);
     const int64_t depth = dice.between(2, 40);
     const int64_t columns = dice.between(2, 70);
-    const Shapes shapes = [&](const std::vector<Extent>& d) {
-      return std::pair(std::vector<Extent>{d[0], d[1], depth}, std::vector<Extent>{d[0], d[1], columns});
+    const Shapes shapes = [&](const Extents& d) {
+      return std::pair(Extents{d[0], d[1], depth}, Extents{d[0], d[1], columns});
     };
     const Workload any{{floats(Shape(3), plain_layout(3)), constant({1, depth, columns})},
                        {{op::MatMul{}, {0, 1}, {DType::kFloat32, Shape(3)}}},

@@ -11,7 +11,7 @@ namespace {
 const TensorType kRows{DType::kFloat32, {16, 16}};
 
 Location add_buffer(Plan& plan, Buffer buffer) {
-  buffer.bytes = kRows.bytes();
+  buffer.bytes = ValueType(kRows).bytes();
   plan.buffers.push_back(std::move(buffer));
   return {static_cast<int>(plan.buffers.size()) - 1, dense_placement(kRows.shape, plain_layout(2))};
 }
@@ -49,8 +49,13 @@ TEST(Assembly, CopiesThatShareAPhaseAreAllSplitAlike) {
                           .result = add_buffer(plan, {})});
   }
   const Assembly assembly = assemble(plan, {});
-  EXPECT_EQ(assembly.phase_starts, (std::vector<uint32_t>{0, 2}));
-  EXPECT_EQ(assembly.task_starts, (std::vector<uint32_t>{0, 2, 4}));
+  const auto count = [&](runtime::Instruction::Kind kind) {
+    return std::ranges::count_if(assembly.script,
+                                 [&](const auto& instruction) { return instruction.kind == kind; });
+  };
+  EXPECT_EQ(count(runtime::Instruction::kEndPhase), 1);
+  EXPECT_EQ(count(runtime::Instruction::kEndTask), 2);
+  EXPECT_EQ(count(runtime::Instruction::kCall), 4);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ Model two_convolutions() {
   NodeId last = builder.input("x", {DType::kFloat32, {1, 16, 8, 8}});
   for (const int64_t channels : {32, 16}) {
     const Tensor weights =
-        random_tensor({DType::kFloat32, {channels, builder.shape(last)[1], 3, 3}}, last, 0.1F);
+        random_tensor({DType::kFloat32, {channels, builder.shape(last)[1].fixed(), 3, 3}}, last, 0.1F);
     last = builder.add(op::Conv{Window(2, {3, 1, 1, 1})}, {last, builder.weights(weights)},
                        {DType::kFloat32, {1, channels, 8, 8}});
   }

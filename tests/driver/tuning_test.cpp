@@ -36,7 +36,7 @@ Model convolutions(const std::vector<int64_t>& widths) {
   Builder builder;
   NodeId last = builder.input("x", {DType::kFloat32, {1, 16, 12, 12}});
   for (const int64_t channels : widths) {
-    const TensorType weights{DType::kFloat32, {channels, builder.shape(last)[1], 3, 3}};
+    const TensorType weights{DType::kFloat32, {channels, builder.shape(last)[1].fixed(), 3, 3}};
     last = builder.add(op::Conv{Window(2, {3, 1, 1, 1})},
                        {last, builder.weights(random_tensor(weights, last, 0.1F))},
                        {DType::kFloat32, {1, channels, 12, 12}});

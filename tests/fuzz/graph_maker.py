@@ -87,11 +87,13 @@ def evaluate(node, operands):
 
 
 class Maker:
-    def __init__(self, seed):
+    def __init__(self, seed, is_open=False):
+        """With `is_open`, most graphs can take their first input in other shapes too."""
+        self.is_open = is_open
         self.rng = np.random.default_rng(seed)
         self.nodes, self.inputs, self.constants, self.values = [], {}, {}, []
         self.most_elements = MOST_ELEMENTS
-        if self.chance(0.08):
+        if self.chance(0.08) and not is_open:
             self.most_elements = MOST_ELEMENTS_OF_A_LARGE_IMAGE
             shape = [1, self.pick([1, 3]), self.between(300, 700), self.between(300, 700)]
         elif self.chance(0.6):
@@ -164,7 +166,7 @@ class Maker:
         twins = [v for v in self.values if v.shape == x.shape and v.array.dtype == x.array.dtype]
         if twins and self.chance(0.5):
             return self.pick(twins)
-        shape = [extent if self.chance(0.5) else 1 for extent in x.shape]
+        shape = [extent if self.chance(0.1 if self.is_open else 0.5) else 1 for extent in x.shape]
         return self.tensor(self.random(shape[self.pick([0, 0, 1, 2]) :], x.array.dtype), at_run_time=0.3)
 
     def op(self, kind, *operands, moves=False, outputs=1, **attributes):
@@ -351,7 +353,9 @@ def reshape(m, x):
     else:
         factor = m.pick([f for f in range(1, max(1, shape[axis]) + 1) if shape[axis] % f == 0])
         shape[axis : axis + 1] = [factor, shape[axis] // factor]
-    m.op("Reshape", x, integers(*shape), moves=True, allowzero=1)
+    if m.is_open and x.array.size > 0:
+        shape[: axis + 1] = [0] * axis + [-1]
+    m.op("Reshape", x, integers(*shape), moves=True, allowzero=int(0 in x.shape))
 
 
 @rule(4)

@@ -14,7 +14,7 @@ constexpr int64_t kSmall = 4096;
 
 bool is_small(const Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph[id].type.elements() > kSmall) return false;
+    if (graph[id].type.elements().typical() > kSmall) return false;
     if (const auto* pool = graph[id].as<op::Pool>()) {
       if (std::ranges::any_of(pool->window, [](const WindowAxis& axis) { return axis.size > 16; }))
         return false;

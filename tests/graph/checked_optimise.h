@@ -23,7 +23,7 @@ inline void expect_tidy(const Graph& graph) {
     EXPECT_GT(uses[id], 0) << node.name;
     if (node.as<op::Constant>()) continue;
     EXPECT_FALSE(node.as<op::Split>() || node.as<op::Tuple>() || node.as<op::Project>()) << node.name;
-    EXPECT_GT(node.type.elements(), 0) << node.name;
+    EXPECT_FALSE(node.type.is_empty()) << node.name;
     const auto varies = [&](NodeId input) { return !graph[input].as<op::Constant>(); };
     EXPECT_TRUE(passes::is_broadcast(node) || std::ranges::any_of(node.inputs, varies)) << node.name;
   }

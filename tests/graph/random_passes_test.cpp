@@ -17,7 +17,7 @@ class RandomGraph : public Sketch {
       const NodeId x = below(4) > 0 ? values_.back() : values_[below(values_.size())];
       const int kind = below(3);
       const NodeId next = kind == 0 ? product(x) : kind == 1 ? arithmetic(x) : movement(x);
-      if (graph[next].type.elements() < 2000) values_.push_back(next);
+      if (graph[next].type.elements().fixed() < 2000) values_.push_back(next);
     }
     output(values_.back());
     if (below(2) == 0) output(values_[below(values_.size())]);
@@ -97,7 +97,8 @@ class RandomGraph : public Sketch {
       case 1:
         return transpose(arithmetic(transpose(x, order)), passes::inverse_of(order));
       case 2:
-        return reshape(x, below(2) == 0 ? passes::permuted(s, order) : Shape{s[0], s[1], 1, s[2] * s[3]});
+        return reshape(
+            x, below(2) == 0 ? passes::permuted(s, order).fixed() : Shape{s[0], s[1], 1, s[2] * s[3]});
       case 3:
         return slice(x, axis, start, 1 + below(s[axis] - start));
       case 4:

@@ -52,12 +52,13 @@ double interpreted_error(const Graph& graph, const Plan& plan) {
   const std::vector<Tensor> inputs = inputs_of(graph);
   std::vector<std::vector<std::byte>> memory;
   for (const Buffer& buffer : plan.buffers) {
-    std::byte* bytes = memory.emplace_back(buffer.bytes, std::byte{0xff}).data();
-    if (buffer.kind == Buffer::Kind::kInput) std::memcpy(bytes, inputs[buffer.port].data(), buffer.bytes);
-    if (buffer.kind == Buffer::Kind::kConstant) std::memcpy(bytes, buffer.value.data(), buffer.bytes);
+    std::byte* bytes = memory.emplace_back(buffer.bytes.fixed(), std::byte{0xff}).data();
+    if (buffer.kind == Buffer::Kind::kInput)
+      std::memcpy(bytes, inputs[buffer.port].data(), buffer.bytes.fixed());
+    if (buffer.kind == Buffer::Kind::kConstant) std::memcpy(bytes, buffer.value.data(), buffer.bytes.fixed());
   }
   const auto bytes_at = [&](const Location& at, const TensorType& type, const Layout& layout) {
-    if (span_of(type.shape, at.placement) * size_of(type.dtype) > memory[at.buffer].size())
+    if (span_of(type.shape, at.placement).fixed() * size_of(type.dtype) > memory[at.buffer].size())
       throw std::logic_error("a placement passes the end of its buffer");
     if (at.placement.block != layout.block) throw std::logic_error("a placement is not in its layout");
     return memory[at.buffer].data();

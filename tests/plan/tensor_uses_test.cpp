@@ -12,7 +12,9 @@ int64_t pixel_stride_when_read_as(const Shape& shape) {
   Sketch s;
   const NodeId wide = s.conv(s.input({1, 8, 4, 6}), 256);
   s.output(s.relu(s.add(op::Reshape{}, {s.transpose(wide, {0, 2, 3, 1})}, shape)));
-  return own_home(s.graph, tensor_uses(s.graph), wide, channels_last_layout(4)).version.placement.strides[3];
+  return own_home(s.graph, tensor_uses(s.graph), wide, channels_last_layout(4))
+      .version.placement.strides[3]
+      .fixed();
 }
 
 TEST(OwnHome, IsPaddedUnlessAViewWouldThenNeedACopy) {

@@ -38,8 +38,15 @@ def model_for(nodes, feed, outputs=("y",), opset=20, **weights):
         array = np.asarray(value)
         is_plain_float = array.dtype == np.float64 and not isinstance(value, np.ndarray)
         model.graph.initializer.append(
-            numpy_helper.from_array(np.float32(array) if is_plain_float else array, name)
+            numpy_helper.from_array(array.astype(np.float32) if is_plain_float else array, name)
         )
+    return model
+
+
+def open_model(inputs, nodes, outputs=("y",), **weights):
+    """`inputs` is in the text format too, as in "float[batch, 4] x"."""
+    model = model_for(nodes, {}, outputs, **weights)
+    model.graph.input.extend(parser.parse_graph(f"test ({inputs}) => () {{}}").input)
     return model
 
 

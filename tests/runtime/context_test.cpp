@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/builtins.h"
+#include "runtime/thread_pool.h"
 
 namespace graph_tune::runtime {
 namespace {
@@ -25,41 +26,50 @@ int32_t multiply(char* const* bases, const int64_t* arguments) {
 struct Product {
   static constexpr int64_t kInput = kFirstPortBase, kOutput = kInput + 1, kConstant = kInput + 2;
 
-  int32_t run(std::vector<float> input) {
+  explicit Product(int64_t second_status = 0) {
+    add_task({kInput, 0, kConstant, 0, kArenaBase, 0, 0});
+    add_task({kInput, 4, kConstant, 0, kArenaBase, 4, second_status});
+    script.push_back({.kind = Instruction::kEndPhase});
+    add_task({kArenaBase, 0, kArenaBase, 4, kOutput, 0, 0});
+    script.insert(
+        script.end(),
+        {{.kind = Instruction::kEndPhase, .value = 1}, {Instruction::kOutput}, {Instruction::kRun}});
+    const ProgramSizes sizes{static_cast<uint32_t>(script.size()), 2, 1, 1, 1, 0, 1, 8};
+    context = std::make_unique<Context>(Program{sizes, script.data(), &kernel, &address}, 2);
+  }
+
+  void add_task(const std::vector<int64_t>& arguments) {
+    script.push_back({Instruction::kCall});
+    for (const int64_t value : arguments) script.push_back({.kind = Instruction::kArgument, .value = value});
+    script.push_back({Instruction::kEndTask});
+  }
+
+  Status run(std::vector<float> input) {
     const void* in = input.data();
     void* out = &output;
-    context.set_constant(0, &constant);
-    return context.run(&in, &out);
+    return context->run({.inputs = &in, .outputs = &out, .threads = pool.parallel_for()});
   }
 
   Kernel kernel = multiply;
-  std::vector<uint32_t> phase_starts = {0, 2, 3};
-  std::vector<uint32_t> task_starts = {0, 1, 2, 3};
-  std::vector<Call> calls = {{0, 0}, {0, 7}, {0, 14}};
-  std::vector<int64_t> arguments = {kInput,     0, kConstant,  0, kArenaBase, 0, 0,  //
-                                    kInput,     4, kConstant,  0, kArenaBase, 4, 0,  //
-                                    kArenaBase, 0, kArenaBase, 4, kOutput,    0, 0};
+  std::vector<Instruction> script = {{Instruction::kBind}};
   float constant = 2;
+  const void* address = &constant;
   float output = -1;
   ThreadPool pool{2};
-  Context context{
-      {&kernel, phase_starts.data(), task_starts.data(), calls.data(), arguments.data(), 2, 1, 1, 1, 8, 0},
-      pool};
+  std::unique_ptr<Context> context;
 };
 
 TEST(Context, RunsPhasesInOrder) {
   Product product;
-  EXPECT_EQ(product.run({3, 5}), 0);
+  EXPECT_EQ(product.run({3, 5}), Status::kDone);
   EXPECT_EQ(product.output, 60);
 }
 
-TEST(Context, StopsAfterAPhaseThatFailsAndRunsAgain) {
-  Product product;
-  product.arguments[13] = kIndexOutOfRange;
-  EXPECT_EQ(product.run({3, 5}), kIndexOutOfRange);
+TEST(Context, StopsAfterAPhaseThatFails) {
+  Product product(kIndexOutOfRange);
+  EXPECT_EQ(product.run({3, 5}), Status::kIndexOutOfRange);
+  EXPECT_EQ(product.context->culprit(), 0);
   EXPECT_EQ(product.output, -1);
-  product.arguments[13] = 0;
-  EXPECT_EQ(product.run({3, 5}), 0);
 }
 
 TEST(Context, FlushesDenormalsOnlyWhileItRuns) {
@@ -94,11 +104,11 @@ TEST(Builtins, ScatterCombinesRowsAndRefusesAStrayIndex) {
   int64_t indices[] = {-1, 1};
   int32_t updates[] = {10, 20, 100, 200};
   int32_t result[4];
-  int64_t extents[] = {2};
-  EXPECT_EQ(call(gt_scatter, {1, 1, 4, 2, 2, 1}, data, indices, updates, result, extents), 0);
+
+  EXPECT_EQ(call(gt_scatter, {1, 1, 4, 2, 2, 1, 2}, data, indices, updates, result), 0);
   EXPECT_THAT(result, ElementsAre(1, 2, 113, 224));
   indices[1] = 2;
-  EXPECT_EQ(call(gt_scatter, {1, 1, 4, 2, 2, 1}, data, indices, updates, result, extents), kIndexOutOfRange);
+  EXPECT_EQ(call(gt_scatter, {1, 1, 4, 2, 2, 1, 2}, data, indices, updates, result), kIndexOutOfRange);
 }
 
 TEST(Builtins, CumSumRunsBackwardsWithoutItsOwnElement) {
