@@ -146,7 +146,9 @@ class Lowerer {
     const auto copy = [bytes](std::span<const Tensor> operands, std::byte* packed) {
       std::memcpy(packed, operands[0].data(), bytes);
     };
-    return {{bytes, copy}, {value}, fmt::format("{} {}", bytes, fmt::ptr(value.data())), true};
+    return {{.bytes = bytes, .fill = copy, .verbatim = 0},
+            {value},
+            fmt::format("{} {}", bytes, fmt::ptr(value.data()))};
   }
 
   // Steps that need the same bytes share them, so the weights of a recurrent layer stay in the cache.

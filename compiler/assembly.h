@@ -19,7 +19,6 @@ struct Constant {
   Packing packing;
   std::vector<Tensor> operands;  // what `packing.fill` reads
   std::string identity;          // equal only for equal bytes, for as long as the operands live
-  bool is_verbatim = false;      // its bytes are those of its one operand
 };
 
 struct Assembly {

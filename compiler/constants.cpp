@@ -24,7 +24,7 @@ std::vector<PackedData> pack_constants(std::span<const Constant> constants, int 
   if (constants.empty()) return {};
   constexpr size_t kWorthSharing = size_t{1} << 20;
   const auto stays = [](const Constant& constant) {
-    return constant.is_verbatim && constant.packing.bytes >= kWorthSharing;
+    return constant.packing.verbatim && constant.packing.bytes >= kWorthSharing;
   };
   std::vector<size_t> offsets = {0};
   for (const Constant& constant : constants)
@@ -41,7 +41,8 @@ std::vector<PackedData> pack_constants(std::span<const Constant> constants, int 
   parallel_for(order.size(), threads, [&](size_t turn) {
     const size_t i = order[turn];
     if (stays(constants[i])) {
-      const auto tensor = std::make_shared<const Tensor>(constants[i].operands[0]);
+      const auto tensor =
+          std::make_shared<const Tensor>(constants[i].operands[constants[i].packing.verbatim.value()]);
       packed[i] = PackedData(tensor, tensor->data());
       return;
     }

@@ -51,7 +51,7 @@ LibraryParts build_library_parts(const Plan& plan, const LibraryJob& job, const 
     throw UnsupportedError(fmt::format("the packed weights take {} MiB, and a library holds at most {} MiB",
                                        constant_bytes >> 20, kMaxConstantBytes >> 20));
   }
-  for (Constant& constant : assembly.constants) constant.is_verbatim = false;  // all go into one array
+  for (Constant& constant : assembly.constants) constant.packing.verbatim.reset();  // all go into one array
   // Two networks in one program may have the same kernel for different CPUs.
   for (Kernel& kernel : assembly.kernels) {
     if (kernel.spec) kernel.symbol = job.name + "_" + kernel.symbol;

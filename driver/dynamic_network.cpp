@@ -42,6 +42,19 @@ std::string disagreement(const std::vector<DeclaredTensor>& inputs, const NamedS
   return "";
 }
 
+void check_shape(const DeclaredTensor& input, const Shape& shape) {
+  const auto fits = [](const auto& declared, int64_t extent) {
+    return declared.index() != 0 || std::get<0>(declared) == extent;
+  };
+  if (!input.shape || std::ranges::equal(*input.shape, shape, fits)) return;
+  std::vector<std::string> extents;
+  for (const auto& extent : *input.shape)
+    extents.push_back(std::visit([](const auto& value) { return fmt::format("{}", value); }, extent));
+  std::ranges::replace(extents, std::string(), std::string("?"));
+  throw InputError(fmt::format("input \"{}\" has the wrong shape: it is {}, but the model takes [{}]",
+                               input.name, shape_text(shape), fmt::join(extents, ",")));
+}
+
 // The network, compiled for the shapes that fit `shapes`.
 struct Form {
   Form(const Plan& plan, const Target& target, const ExecutableOptions& options)
@@ -187,6 +200,7 @@ class DynamicNetwork::State {
       if (tensors.contains(input.name)) shapes[input.name] = tensors.at(input.name).shape();
     }
 
+    for (const DeclaredTensor& input : inputs) check_shape(input, shapes[input.name]);
     const std::scoped_lock lock(compiling_);
     if (auto form = cached(tensors)) return form;
     for (const Config& config : configs_) {

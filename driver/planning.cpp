@@ -44,25 +44,24 @@ void add_detours(Plan& plan, SpaceOptions space) {
   });
 }
 
-// A decoder adds a few positions to a cache that comes in as an input. Most of its runs add one.
-std::optional<SymbolValues> decoding_sample(const Graph& graph) {
-  constexpr int64_t kUsualCache = 128;
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    const auto* concat = node.as<op::Concat>();
-    if (concat == nullptr || node.inputs.size() != 2 || graph[node.inputs[0]].as<op::Input>() == nullptr)
-      continue;
-    const Symbol* past = graph[node.inputs[0]].type.shape[concat->axis].symbol();
-    const Symbol* fresh = graph[node.inputs[1]].type.shape[concat->axis].symbol();
-    if (past == nullptr || fresh == nullptr || past->number == fresh->number) continue;
-    SymbolValues values;
-    for (const auto& [number, symbol] : node.type.elements().symbols())
-      values[number] = std::max<int64_t>(symbol->least, 1);
-    values[past->number] = std::clamp(kUsualCache, past->least, past->most);
-    return values;
-  }
-  return std::nullopt;
+// Of a prompt and an answer, with the weights packed for whichever gains more by it.
+Price price_for_decoding(const Workload& prompt, const Schedule& for_prompt, const SymbolValues& decoding,
+                         const SpaceOptions& space) {
+  constexpr double kTokensOfAnAnswer = 20;
+  Substitution value_of = substitution_of(decoding);
+  const Workload token = sampled(prompt, value_of);
+  const auto price = [&](const Schedule& own) {
+    const double token_ns = estimate_ns(token, best_packed_like(token, own, space), space);
+    return Price{std::llround(estimate_ns(prompt, own, space) + kTokensOfAnAnswer * token_ns), own};
+  };
+  const Schedule for_token = default_schedule(token, space).value_or(for_prompt);
+  return std::ranges::min({price(for_prompt), price(best_packed_like(prompt, for_token, space))}, {},
+                          &Price::ns);
 }
+
+// Nothing checks the rounding of a plan without a config. Tiles of side 10 have put a vocoder off by 1e-3,
+// and those of 9 pay only where they just cover an image.
+int unchecked_limit(const Graph& graph) { return is_fixed(graph) ? 9 : 8; }
 
 }  // namespace
 
@@ -87,19 +86,13 @@ void add_sizes(Plan& plan, const SpaceOptions& space) {
 Config estimated_config(const Graph& graph, const SpaceOptions& space, const RevisePrice& revise) {
   const Selection selection(graph, {.target = space.target, .threads = space.threads});
   const std::vector<Candidate>& candidates = selection.candidates();
-  constexpr double kTokensOfAnAnswer = 20;
   const std::optional<SymbolValues> decoding = decoding_sample(graph);
   std::vector<Price> prices(candidates.size());
   parallel_for(prices.size(), usable_cores(), [&](size_t i) {
     const Workload& workload = candidates[i].workload;
     if (const auto schedule = default_schedule(workload, space)) {
       prices[i] = {std::llround(estimate_ns(workload, *schedule, space)), *schedule};
-      if (decoding) {
-        Substitution value_of = substitution_of(*decoding);
-        const Workload token = sampled(workload, value_of);
-        prices[i].ns += std::llround(kTokensOfAnAnswer *
-                                     estimate_ns(token, best_packed_like(token, *schedule, space), space));
-      }
+      if (decoding) prices[i] = price_for_decoding(workload, *schedule, *decoding, space);
       if (revise) revise(candidates[i], prices[i]);
     }
   });
@@ -133,7 +126,7 @@ PlannedNetwork plan_network(const Model& written, const NetworkOptions& options,
   const bool has_config = !options.config.text.empty();
   Config config = has_config ? fitted_config(model, options.config, options.warn) : Config();
   const SpaceOptions space{target, threads_for(options.machine.threads, options.config, options.warn),
-                           options.winograd ? config.rounding_limit.value_or(kAnyInexactness) : 0,
+                           options.winograd ? config.rounding_limit.value_or(unchecked_limit(graph)) : 0,
                            has_config ? Rates() : machine_rates(target)};
   if (!has_config) config = estimated_config(graph, space);
 

@@ -52,6 +52,7 @@ Graph optimise(Graph graph) {
   split_resamples(graph);
   settle(graph, {fuse_reductions});
   fold_constants(graph);  // the promise about constants holds even if a limit on rounds was reached
+  halve_weights(graph);
   unmark_exact(graph);
   name_nodes(graph);
   return graph;

@@ -85,6 +85,26 @@ Op substituted(Op op, Substitution& substitution) {
   return op;
 }
 
+std::optional<SymbolValues> decoding_sample(const Graph& graph) {
+  constexpr int64_t kUsualCache = 128;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const auto* concat = node.as<op::Concat>();
+    if (concat == nullptr || node.inputs.size() != 2 || graph[node.inputs[0]].as<op::Input>() == nullptr)
+      continue;
+    const Symbol* past = graph[node.inputs[0]].type.shape[concat->axis].symbol();
+    const Symbol* fresh = graph[node.inputs[1]].type.shape[concat->axis].symbol();
+    if (past == nullptr || fresh == nullptr || past->number == fresh->number) continue;
+    SymbolValues values;
+    for (const auto& [number, symbol] : node.type.elements().symbols())
+      values[number] = std::max<int64_t>(symbol->least, 1);
+    values[fresh->number] = std::max<int64_t>(fresh->least, 1);
+    values[past->number] = std::clamp(kUsualCache, past->least, past->most);
+    return values;
+  }
+  return std::nullopt;
+}
+
 void check_requirements(const Graph& graph, const SymbolValues& values) {
   for (const Extents& shape : input_shapes_of(graph)) {
     for (const Extent& extent : shape) {

@@ -42,6 +42,10 @@ std::vector<Extents> input_shapes_of(const Graph& graph);
 Substitution substitution_of(SymbolValues values);
 Op substituted(Op op, Substitution& substitution);
 
+// A decoder adds a few positions to a cache that comes in as an input, and most of its runs add one. These
+// are the dimensions of such a run, if the graph is a decoder.
+std::optional<SymbolValues> decoding_sample(const Graph& graph);
+
 // Throws InputError if the graph cannot take these open dimensions, as far as that shows without running it.
 void check_requirements(const Graph& graph, const SymbolValues& values);
 

@@ -110,6 +110,8 @@ struct Packing {
   bool is_weights = false;
   // Equal for two packings of one computation exactly when they fill the same bytes.
   std::string key;
+  // The operand that has these very bytes, if one does.
+  std::optional<int> verbatim;
 };
 
 struct StepCode {

@@ -37,7 +37,7 @@ class LookupCode : public StageCode {
 
   void add_share(Share pixels, Share /*channels*/, Task& task) override {
     const Box box = share_of(flattened(space_), pixels);
-    if (box.empty()) return;
+    if (box.is_idle) return;
     spec_.nest = make_nest(space_, box, schedule_[kVectors], step_.lanes(), Crossing::kNone);
     Arguments arguments;
     for (const Space::Operand& operand : space_.operands)

@@ -38,7 +38,7 @@ class MapCode : public StageCode {
 
   void add_share(Share pixels, Share /*channels*/, Task& task) override {
     const Box box = share_of(flattened(space_), pixels);
-    if (box.empty()) return;
+    if (box.is_idle) return;
     const std::vector<Extent> none(space_.operands.size());
     task.call(add_kernel(box, none), arguments_for(box, 1));
   }

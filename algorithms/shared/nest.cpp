@@ -100,11 +100,12 @@ Space flattened(Space space) {
 Box share_of(const Space& space, Share share) {
   Box box{Extents(space.extents.size()), space.extents};
   const int axis = split_axis(space, share.parts);
-  if (axis < 0 || share.parts == 1) return share.part == 0 ? box : Box{{0}, {0}};
+  if (axis < 0 || share.parts == 1) return share.part == 0 ? box : Box{{0}, {0}, true};
   const int64_t unit = grain(space, axis);
   const Interval pieces = share.of(ceil_div(space.extents[axis], unit));
   box.start[axis] = pieces.begin * unit;
   box.extents[axis] = max(0, min(space.extents[axis], pieces.end * unit) - box.start[axis]);
+  box.is_idle = box.extents[axis] == 0;
   return box;
 }
 

@@ -26,7 +26,8 @@ struct Box {
   Extents start;
   Extents extents;
 
-  bool empty() const { return std::ranges::count(extents, Extent(0)) > 0; }
+  bool is_idle = false;  // it gives no result, as a reduction of nothing still does
+
   Extent offset_in(const Space::Operand& operand) const;
 };
 

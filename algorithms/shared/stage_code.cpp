@@ -51,8 +51,9 @@ Bound StepBuilder::in_memory(const Bound& operand, const Layout& layout) {
   };
   const size_t bytes = span_of(shape, placement).fixed() * size_of(operand.type.dtype);
   const std::string key = fmt::format("{} in {}", number, to_string(packed_layout));
-  return {operand.type, geometry_of(shape, placement),
-          add_packing({bytes, fill, false, key}, operand.type.dtype)};
+  Packing packing{bytes, fill, false, key};
+  if (packed_layout == plain_layout(operand.type.rank())) packing.verbatim = number;
+  return {operand.type, geometry_of(shape, placement), add_packing(std::move(packing), operand.type.dtype)};
 }
 
 Pointer StepBuilder::add_scratch(const Extent& elements, DType dtype) {

@@ -145,7 +145,9 @@ double with_cold_weights(const TaskShare& task, const Tiling& s, double compute,
   if (!task.facts.packed) return compute + 0.3 * bytes / task.rates.l3;
   const double turn_lines =
       real(s.unroll) * s.vectors * task.target.lanes * std::max(s.dot, 1) * weight_bytes(task.facts, s) / 64;
-  const double covered = std::min(1.0, s.prefetch * tiles_a_chunk / turn_lines);
+  // A lone tile reads its weights in one stream, which the hardware follows.
+  const double covered =
+      tiles_a_chunk <= 1 && s.prefetch > 0 ? 1 : std::min(1.0, s.prefetch * tiles_a_chunk / turn_lines);
   // Cores that fetch different weights get in each other's way.
   const double rate = task.rates.memory / std::pow(real(std::min<int64_t>(task.channel_splits, 16)), 0.4);
   return overlapped(compute, bytes / rate, 0.75 - 0.55 * covered);

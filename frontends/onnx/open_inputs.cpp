@@ -107,7 +107,9 @@ OpenInputs::OpenInputs(const std::vector<PortDef>& inputs, const OpenShapes& ope
       }
       const int number = static_cast<int>(meanings_.size()) + 1;
       for (size_t i = 0; i < values.size(); ++i) samples_[i][number] = values[i];
-      const int64_t least = is_batch(declared, axis) ? kLeastTypicalBatch : kLeastTypicalLength;
+      int64_t least = is_batch(declared, axis) ? kLeastTypicalBatch : kLeastTypicalLength;
+      // A cache is empty at first, and then as long as its namesake.
+      if (values[open.typical()] == 0 && first != last) least = std::max(least, first->second.typical());
       shape[axis] = meanings_[number] =
           Extent({number, printable(name.empty() ? fmt::format("{}[{}]", input.name, axis) : name), 0,
                   kMaxElements, std::max(values[open.typical()], least), "an extent is negative",

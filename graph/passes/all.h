@@ -65,6 +65,10 @@ bool shrink_pointwise(Graph& graph);
 // repeating it in memory.
 bool share_heads(Graph& graph);
 
+// Stores a decoder's weights as float16 where that changes none of them, as in a model that was trained so.
+// Its products of one token wait for memory.
+bool halve_weights(Graph& source);
+
 // Enlarges along the other axes first, where a Resample enlarges the outermost of several by much.
 bool split_resamples(Graph& graph);
 

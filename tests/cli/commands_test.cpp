@@ -79,8 +79,8 @@ TEST_F(BadInput, AMissingOrDamagedModelIsNamedByEveryCommand) {
 }
 
 TEST_F(BadInput, UnsupportedOperatorsAreAllNamedWithStatus3) {
-  write("odd.onnx", model_bytes("(float[2,2] x) => (float y) { d = Det(x) y = Bernoulli(d) }"));
-  for (const char* name : {"Det", "Bernoulli"}) expect_refusal("graph_tune bench odd.onnx", name, 3);
+  write("odd.onnx", model_bytes("(float[2,2] x) => (float y) { d = Det(x) y = Multinomial(d) }"));
+  for (const char* name : {"Det", "Multinomial"}) expect_refusal("graph_tune bench odd.onnx", name, 3);
 }
 
 TEST_F(BadInput, AConfigThatIsDamagedOrForAnotherModelIsRefused) {

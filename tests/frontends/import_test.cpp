@@ -80,12 +80,11 @@ TEST(ShapeFlags, MalformedTextIsRejected) {
 
 TEST(Refusal, NamesEverythingAtOnce) {
   EXPECT_THAT(refusal(R"((float[4] x, int64[1] s) => (float[] y, float[] z, float[] w) <int64[2] p = {1,1}> {
-                a = NonZero(x)  b = Det(a)  c = Det(b)  y = Relu<slope=1>(c)
+                a = DFT(x)  b = Det(a)  c = Det(b)  y = Relu<slope=1>(c)
                 z = Reshape(x, s)
                 w = Pad<mode="mirror">(x, p) })"),
-              AllOf(StartsWith("net.onnx: "), HasSubstr("operator NonZero"), HasSubstr("and 1 more"),
-                    HasSubstr("Relu with the attribute \"slope\""), HasSubstr("Pad with mode \"mirror\""),
-                    HasSubstr("Reshape with \"shape\" known only at run time")));
+              AllOf(StartsWith("net.onnx: "), HasSubstr("operator DFT"), HasSubstr("and 1 more"),
+                    HasSubstr("Relu with the attribute \"slope\""), HasSubstr("Pad with mode \"mirror\"")));
 }
 
 TEST(Refusal, SaysThatOnnxRuntimeHasOptimisedAModel) {
@@ -112,9 +111,9 @@ TEST(Branches, AConstantConditionKeepsOnlyItsBranch) {
   expect_outcome(on_counting_inputs(graph), {2}, {0, -1});
 }
 
-TEST(Branches, ARunTimeConditionIsRefusedWithWhatItsBranchesLack) {
+TEST(Branches, ARunTimeConditionNeedsWhatBothBranchesUse) {
   EXPECT_THAT(refusal(fmt::format("(float[2] x, bool c) => (float[] y) {{ {} }}", kBranches)),
-              AllOf(HasSubstr("If with a condition"), HasSubstr("operator Det")));
+              HasSubstr("operator Det"));
 }
 
 TEST(Import, NodesMayStandInAnyOrder) {

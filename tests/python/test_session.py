@@ -121,9 +121,9 @@ def test_a_config_of_another_model_is_refused_at_once(tuned):
         InferenceSession(make_model(nodes, {"image": ["batch", 3, 16, 16]}, {"y": None}), tuned[0])
 
 
-def test_new_batches_are_right_and_the_cache_drops_the_one_that_ran_longest_ago(tuned):
+def test_the_tuned_batch_keeps_its_form_and_all_others_share_one(tuned):
     session = InferenceSession(convnet("batch"), tuned[0], cache_size=2)
-    for batch, cached in [(1, [1, 2]), (2, [2, 1]), (5, [5, 2]), (1, [1, 5]), (2, [2, 1])]:
+    for batch, cached in [(1, [-1, 2]), (2, [2, -1]), (5, [-1, 2]), (2, [2, -1])]:
         assert_right(session, convnet("batch"), image(batch))
         assert [shapes["image"][0] for shapes in session.cached_shapes] == cached
 
