@@ -39,6 +39,13 @@ if(NOT SKBUILD)
   include(cmake/package.cmake)
 endif()
 
+# scripts/fetch_ort_headers.py provides them. Without them there is no provider.
+find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_ep_c_api.h HINTS ENV ONNXRUNTIME_ROOT
+          PATH_SUFFIXES include/onnxruntime/core/session onnxruntime/core/session onnxruntime include)
+if(ONNXRUNTIME_INCLUDE_DIR)
+  add_subdirectory(provider)
+endif()
+
 if(GRAPH_TUNE_TESTS)
   enable_testing()
   add_subdirectory(tests)

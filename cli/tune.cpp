@@ -75,6 +75,7 @@ Model load_for(const Arguments& arguments, const NamedTensors& example,
     NamedShapes& shapes = options.samples.emplace_back();
     for (const auto& [name, tensor] : feeds[i]) shapes[name] = tensor.shape();
   }
+  options.supported_parts = arguments.has("--supported-parts");
   Model model = Model::load(arguments.text("MODEL"), options);
   const std::vector<TensorInfo> typical = model.inputs();
   for (const NamedTensors& feed : feeds) {
@@ -158,6 +159,8 @@ Command main_command() {
               "An .npz file of inputs to check the outputs on; default: random ones. Several of different "
               "shapes tune for them all",
               Flag::kRepeated},
+             {"--supported-parts", "",
+              "Tune those of a model that is not wholly supported, for the provider to read the records"},
              {"--report", "FILE", "Also write an HTML page of what the tuner did"},
              dot_flag()},
             search_flags()}),

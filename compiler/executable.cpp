@@ -154,7 +154,7 @@ struct Executable::State {
   void run(runtime::Request request, Run& run) {
     request.user = &run;
     request.before_detours = [](void* user) { return static_cast<Run*>(user)->state.prepare_detours(); };
-    if (request.threads.run == nullptr) request.threads = {share_threads, this, pool->threads()};
+    request.threads = {share_threads, this, pool->threads()};
     Lease lease(*this);
     runtime::Context& context = lease.context();
     if (const runtime::Status status = context.run(request); status != runtime::Status::kDone)
@@ -186,7 +186,7 @@ struct Executable::State {
          .shapes = shapes.data(),
          .allocate = allocate,
          .cancelled = options.cancelled ? +cancelled : nullptr,
-         .threads = options.threads.value_or(runtime::ParallelFor()),
+
          .number = options.number,
          .phase_ns = phase_ns},
         own);

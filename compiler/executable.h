@@ -31,8 +31,6 @@ struct RunOptions {
   std::function<bool()> cancelled;
   // Gives an output its memory, in place of a new tensor's.
   std::function<Tensor(size_t output, TensorType type)> allocate;
-  // In place of the pool, and with no more threads.
-  std::optional<runtime::ParallelFor> threads;
 };
 
 // Holds on to neither the plan nor its unpacked weights, but for those of the detours, which are compiled and

@@ -17,20 +17,6 @@ constexpr double kTunedLayoutsDiscount = 0.5;
 constexpr double kMisfitTile = 2;
 constexpr double kMisfitSplit = 1.2;
 
-double distance(const Config& config, const NamedShapes& shapes) {
-  double sum = 0;
-  const OpenShapes open = config.shapes();
-  for (const auto& [name, tuned] : open.samples.empty() ? open.shapes : open.samples[open.typical()]) {
-    const auto found = shapes.find(name);
-    if (found == shapes.end() || found->second.size() != tuned.size()) return INFINITY;
-    for (size_t axis = 0; axis < tuned.size(); ++axis) {
-      sum += std::abs(std::log(static_cast<double>(std::max<int64_t>(found->second[axis], 1)) /
-                               static_cast<double>(std::max<int64_t>(tuned[axis], 1))));
-    }
-  }
-  return sum;
-}
-
 bool has_layouts(const Workload& workload, const NodeConfig& entry) {
   std::vector<Layout> inputs;
   for (const Operand& operand : workload.operands) {
@@ -86,9 +72,22 @@ std::optional<Schedule> fitted(const Workload& workload, Schedule tuned, const P
 
 }  // namespace
 
-const Config& nearest_config(std::span<const Config> configs, const NamedShapes& shapes) {
-  return *std::ranges::min_element(configs, {},
-                                   [&](const Config& config) { return distance(config, shapes); });
+double distance(const Config& config, const NamedShapes& shapes) {
+  const OpenShapes open = config.shapes();
+  double least = INFINITY;
+  for (const NamedShapes& sample : open.samples.empty() ? std::vector{open.shapes} : open.samples) {
+    double sum = 0;
+    for (const auto& [name, tuned] : sample) {
+      const auto found = shapes.find(name);
+      if (found == shapes.end() || found->second.size() != tuned.size()) return INFINITY;
+      for (size_t axis = 0; axis < tuned.size(); ++axis) {
+        sum += std::abs(std::log(static_cast<double>(std::max<int64_t>(found->second[axis], 1)) /
+                                 static_cast<double>(std::max<int64_t>(tuned[axis], 1))));
+      }
+    }
+    least = std::min(least, sum);
+  }
+  return least;
 }
 
 Config borrowed_config(const Graph& graph, const Config& tuned, const Target& target, int threads) {

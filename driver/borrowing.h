@@ -8,9 +8,8 @@
 
 namespace graph_tune {
 
-// The config whose input shapes differ from these by the least factor. There must be one.
-const Config& nearest_config(std::span<const Config> configs, const NamedShapes& shapes);
-
+// The logarithm of the factor by which these shapes differ from the nearest that the config was tuned for.
+double distance(const Config& config, const NamedShapes& shapes);
 // Solves on estimates, but favours the layouts and schedules of `tuned`, which is for the same model under
 // other shapes, and keeps to its rounding limit. The graphs may differ, since a shape decides what the passes
 // can remove.

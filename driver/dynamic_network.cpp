@@ -4,6 +4,8 @@
 
 #include <malloc.h>
 #include <algorithm>
+#include <deque>
+#include <future>
 #include <list>
 #include <mutex>
 
@@ -80,6 +82,7 @@ struct Form {
   Executable executable;
   std::vector<TensorInfo> inputs;
   std::vector<Extents> shapes;
+  const Config* range = nullptr;  // the config for several shapes that it comes from
 };
 
 OnnxSource guarded(const std::function<OnnxSource()>& read) {
@@ -96,10 +99,11 @@ class DynamicNetwork::State {
   State(OnnxSource source, DynamicOptions options)
       : inputs(source.inputs()),
         outputs(source.outputs()),
+        metadata(source.metadata()),
         optional_inputs_(source.optional_inputs()),
         source_(std::move(source)),
         options_(std::move(options)) {
-    if (options_.cache_size < 1) throw InputError("the cache must hold at least 1 set of shapes");
+    if (options_.cache_size < 1) throw InputError("the cache must hold at least 1 form");
     std::vector<std::string> warnings;
     load([&](const std::string& message) { warnings.push_back(message); });
     deliver(warnings);
@@ -111,12 +115,18 @@ class DynamicNetwork::State {
     cache_.clear();
   }
 
-  NamedTensors run(const NamedTensors& tensors) {
+  NamedTensors run(const NamedTensors& tensors, const Host& host) {
     std::vector<std::string> warnings;
     NamedTensors results;
     {
       std::optional<ForkGuard> guard(std::in_place);
       RunOptions options{.number = runs_++};
+      if (host.allocate) {
+        options.allocate = [&](size_t output, TensorType type) {
+          auto* data = static_cast<std::byte*>(host.allocate(output, type.shape));
+          return Tensor(std::move(type), {std::shared_ptr<void>(), data});
+        };
+      }
       if (options_.cancelled) {
         options.cancelled = [&] {
           guard.reset();
@@ -126,7 +136,9 @@ class DynamicNetwork::State {
         };
       }
       const auto form = form_for(tensors, [&](const std::string& message) { warnings.push_back(message); });
-      std::vector<Tensor> values = form->executable.evaluate(in_order(form->inputs, tensors), options);
+      const std::vector<Tensor> ordered = in_order(form->inputs, tensors);
+      std::vector<Tensor> values;
+      on_lent_threads(host, [&] { values = form->executable.evaluate(ordered, options); });
       for (size_t i = 0; i < values.size(); ++i) results[outputs[i].name] = std::move(values[i]);
     }
     deliver(warnings);
@@ -151,8 +163,20 @@ class DynamicNetwork::State {
 
   const std::vector<DeclaredTensor> inputs;
   const std::vector<DeclaredTensor> outputs;
+  const ModelMetadata metadata;
 
  private:
+  void on_lent_threads(const Host& host, const std::function<void()>& job) {
+    if (!host.lend_threads || !options_.borrows_threads || !pool_->begin_loan()) return job();
+    std::packaged_task<void()> task(std::cref(job));
+    std::future<void> outcome = task.get_future();
+    host.lend_threads(pool_->threads(), [&] {
+      pool_->join([](void* data) { (*static_cast<decltype(task)*>(data))(); }, &task);
+    });
+    pool_->end_loan();
+    outcome.get();
+  }
+
   void deliver(const std::vector<std::string>& warnings) const {
     if (options_.warn) std::ranges::for_each(warnings, options_.warn);
   }
@@ -161,12 +185,14 @@ class DynamicNetwork::State {
     const ForkGuard guard;
     const std::vector<ConfigFile>& files = options_.configs;
     pool_ = std::make_shared<runtime::ThreadPool>(
-        threads_for(options_.threads, files.empty() ? ConfigFile() : files[0], warn));
+        threads_for(options_.threads, files.empty() ? ConfigFile() : files[0], warn),
+        options_.borrows_threads);
     // So a config of another model is refused now, and not at some later run.
     for (const ConfigFile& file : files) {
       const Model model = model_for(import(parse_config_file(file).shapes(), warn), file);
       configs_.push_back(fitted_config(model, file, warn));
-      compile(model, {to_json(configs_.back()), file.name}, warn);
+      compile(model, {to_json(configs_.back()), file.name}, warn,
+              configs_.back().samples.empty() ? nullptr : &configs_.back());
     }
     const bool fixed = std::ranges::all_of(inputs, has_fixed_shape);
     if (cache_.empty() && fixed) compile(import({}, warn), {}, warn);
@@ -174,18 +200,26 @@ class DynamicNetwork::State {
     if (fixed && optional_inputs_.empty()) source_.reset();
   }
 
-  // One for exactly these shapes goes before one that is open.
+  // One for exactly these shapes is best, then that of the nearest range, then any other.
   std::shared_ptr<Form> cached(const NamedTensors& tensors) {
     const std::scoped_lock lock(cache_mutex_);
     if (!source_) return cache_.front();
-    for (const bool fixed : {true, false}) {
-      const auto found = std::ranges::find_if(
-          cache_, [&](const auto& form) { return form->is_fixed() == fixed && form->takes(tensors); });
-      if (found == cache_.end()) continue;
-      cache_.splice(cache_.begin(), cache_, found);
-      return cache_.front();
+    constexpr int kDoesNotFit = 3;
+    const auto misfit = [&](const std::shared_ptr<Form>& form) {
+      if (!form->takes(tensors)) return std::pair(kDoesNotFit, 0.0);
+      if (form->range == nullptr) return std::pair(form->is_fixed() ? 0 : 2, 0.0);
+      return std::pair(1, configs_.size() > 1 ? distance(*form->range, shapes_of(tensors)) : 0);
+    };
+    auto best = std::pair(kDoesNotFit, 0.0);
+    for (auto form = cache_.begin(); form != cache_.end();) {
+      const auto next = std::next(form);
+      if (const auto own = misfit(*form); own < best) {
+        best = own;
+        cache_.splice(cache_.begin(), cache_, form);
+      }
+      form = next;
     }
-    return nullptr;
+    return best.first == kDoesNotFit ? nullptr : cache_.front();
   }
 
   std::shared_ptr<Form> form_for(const NamedTensors& tensors, const Warn& warn) {
@@ -245,14 +279,16 @@ class DynamicNetwork::State {
 
   ConfigFile borrowed_for(const Model& model, const NamedShapes& shapes) const {
     if (configs_.empty()) return {};
-    Config nearest = nearest_config(configs_, shapes);
+    Config nearest =
+        std::ranges::min(configs_, {}, [&](const Config& config) { return distance(config, shapes); });
     if (!options_.winograd) nearest.rounding_limit = 0;
     Config config = borrowed_config(model.impl().graph, nearest, target_, pool_->threads());
     config.samples = model.impl().open.samples;
     return {to_json(config)};
   }
 
-  std::shared_ptr<Form> compile(const Model& model, const ConfigFile& config, const Warn& warn) {
+  std::shared_ptr<Form> compile(const Model& model, const ConfigFile& config, const Warn& warn,
+                                const Config* range = nullptr) {
     const NetworkOptions options{config, {.threads = pool_->threads()}, options_.winograd, if_first(warn)};
     const auto pack = [this](std::span<const Constant> constants, int threads) {
       malloc_trim(0);  // what importing and compiling have freed would add to the peak
@@ -260,17 +296,20 @@ class DynamicNetwork::State {
     };
     auto form = std::make_shared<Form>(plan_network(model, options, target_).plan, target_,
                                        ExecutableOptions{.pool = pool_, .pack = pack});
+    form->range = range;
     has_compiled_ = true;
     const std::scoped_lock lock(cache_mutex_);
     cache_.push_front(form);
-    if (std::ssize(cache_) > options_.cache_size) cache_.pop_back();
+    const auto may_go = [](const auto& other) { return other->range == nullptr; };
+    if (std::ranges::count_if(cache_, may_go) > options_.cache_size)
+      cache_.erase(std::next(std::ranges::find_if(cache_.rbegin(), cache_.rend(), may_go)).base());
     return form;
   }
 
   const std::vector<DeclaredTensor> optional_inputs_;
   std::optional<OnnxSource> source_;  // holds the unpacked weights, so only while it may be imported again
   DynamicOptions options_;
-  std::vector<Config> configs_;
+  std::deque<Config> configs_;
   Target target_ = target_of({});
   std::shared_ptr<runtime::ThreadPool> pool_;
   ConstantPool constants_;
@@ -292,7 +331,10 @@ DynamicNetwork DynamicNetwork::from_bytes(std::string_view onnx, const DynamicOp
 
 const std::vector<DeclaredTensor>& DynamicNetwork::inputs() const { return state_->inputs; }
 const std::vector<DeclaredTensor>& DynamicNetwork::outputs() const { return state_->outputs; }
-NamedTensors DynamicNetwork::run(const NamedTensors& inputs) { return state_->run(inputs); }
+const ModelMetadata& DynamicNetwork::metadata() const { return state_->metadata; }
+NamedTensors DynamicNetwork::run(const NamedTensors& inputs, const Host& host) {
+  return state_->run(inputs, host);
+}
 std::vector<NamedShapes> DynamicNetwork::cached_shapes() const { return state_->cached_shapes(); }
 size_t DynamicNetwork::weights_bytes() const { return state_->weights_bytes(); }
 

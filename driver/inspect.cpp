@@ -47,6 +47,17 @@ void add_work(Inspection& inspection, const Graph& graph) {
                            [](const TuningTask& task) { return task.flops * task.nodes; });
 }
 
+double supported_share(const std::vector<SurveyedNode>& nodes) {
+  double all = 0;
+  double supported = 0;
+  for (const SurveyedNode& node : nodes) {
+    const double work = node.flops.value_or(0) + 8 * std::max(node.elements, 1.0);
+    all += work;
+    supported += node.is_supported ? work : 0;
+  }
+  return all > 0 ? supported / all : 0;
+}
+
 // The C string that starts with `mark`, without it.
 std::string_view text_after(std::string_view bytes, std::string_view mark) {
   const size_t at = bytes.find(mark);
@@ -85,13 +96,19 @@ Inspection inspect_library(const std::filesystem::path& path) {
 
 }  // namespace
 
+std::vector<SurveyedNode> survey(std::string_view onnx) {
+  return OnnxSource::parse(onnx, "model").survey({});
+}
+
 Inspection inspect(const std::filesystem::path& path, const LoadOptions& options) {
   if (is_library(path)) return inspect_library(path);
-  OnnxDescription model =
-      describe_onnx(path, {options.input_shapes, options.dims, options.given_shapes, options.warn});
+  const ImportOptions import{options.input_shapes, options.dims, options.given_shapes, options.warn};
+  OnnxDescription model = describe_onnx(path, import);
   Inspection inspection{model.producer,          model.opset,           ports_of(model.inputs),
                         ports_of(model.outputs), model.operator_counts, model.unsupported,
                         model.open_dimensions};
+  if (!model.unsupported.empty())
+    inspection.supported_share = supported_share(OnnxSource::read(path).survey(import));
   if (!model.graph) return inspection;
   const Graph graph = optimise(*std::move(model.graph));
   add_fixed_types(inspection.inputs, graph, graph.inputs);

@@ -15,6 +15,7 @@ namespace {
 
 Model loaded(const OnnxSource& source, const LoadOptions& options) {
   ImportOptions import{options.input_shapes, options.dims, options.given_shapes, options.warn};
+  import.supported_parts = options.supported_parts;
   if (!options.ranges.empty() || !options.samples.empty())
     import.open = source.open_shapes(import, options.ranges, options.samples);
   return model_of(source, import);

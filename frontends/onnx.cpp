@@ -194,8 +194,34 @@ OpenShapes OnnxSource::open_shapes(const ImportOptions& options,
   });
 }
 
+const ModelMetadata& OnnxSource::metadata() const { return model_->metadata; }
+
+std::vector<SurveyedNode> OnnxSource::survey(const ImportOptions& options) const {
+  return under_name(name_, [&] {
+    return survey_model(*model_,
+                        resolve_input_shapes(model_->graph.inputs, options, onnx_import::kUsualExtent).shapes)
+        .nodes;
+  });
+}
+
 Graph OnnxSource::import(const ImportOptions& options) const {
-  return graph_of(under_name(name_, [&] { return describe_model(*model_, name_, options); }), name_);
+  OnnxDescription description = under_name(name_, [&] { return describe_model(*model_, name_, options); });
+  if (!options.supported_parts || description.unsupported.empty())
+    return graph_of(std::move(description), name_);
+  return under_name(name_, [&] {
+    const onnx_import::InputShapes inputs = resolve_input_shapes(model_->graph.inputs, options);
+    if (!inputs.still_open.empty()) reject("{}", inputs.still_open);
+    onnx_import::Lowered parts = survey_model(*model_, inputs.shapes);
+    const auto is_hidden = [](const SurveyedNode& node) {
+      return node.is_supported && node.multiplies && !node.flops;
+    };
+    if (const auto hidden = std::ranges::count_if(parts.nodes, is_hidden); hidden > 0 && options.notice) {
+      options.notice(fmt::format(
+          "{} layers are left out, since the file states no shapes for them; onnx.shape_inference adds those",
+          hidden));
+    }
+    return std::move(parts.graph).value();
+  });
 }
 
 }  // namespace graph_tune

@@ -13,6 +13,7 @@
 #include "graph/graph.h"
 #include "graph/symbols.h"
 #include "graph_tune/declared_tensor.h"
+#include "graph_tune/survey.h"
 
 namespace graph_tune {
 
@@ -31,6 +32,7 @@ struct ImportOptions {
   std::function<void(const std::string&)> notice;  // may be empty
   std::optional<int64_t> max_folded_bytes;         // in place of the limit in graph/builder.h
   OpenShapes open;                                 // if it has samples, it takes the place of the first three
+  bool supported_parts = false;  // imports those, side by side, in place of refusing the model
 };
 
 // The graph is not optimised. Its ports are the model's, in order, without the inputs that are
@@ -54,6 +56,9 @@ class OnnxSource {
   // Equal for files that differ only in their learned values.
   const std::string& fingerprint() const { return fingerprint_; }
   const std::string& name() const { return name_; }
+  const ModelMetadata& metadata() const;
+  std::vector<SurveyedNode> survey(const ImportOptions& options) const;
+
   // Finds what is unsupported whatever the shapes.
   void require_support() const;
   Graph import(const ImportOptions& options) const;

@@ -42,6 +42,7 @@ class Builder {
   // Renames a node that was added since name_after(), once; any other keeps its name.
   void offer_name(NodeId id, const std::string& name);
 
+  const Node& operator[](NodeId id) const { return nodes_[id]; }
   NodeId input(const std::string& name, ValueType type);
   NodeId constant(Tensor value);
   NodeId weights(Tensor value);  // a constant that the model stores, which raises the folding allowance

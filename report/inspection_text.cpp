@@ -96,6 +96,11 @@ std::string inspection_text(const Inspection& inspection, bool all_tasks) {
   }
   text += inspection.unsupported.empty() ? "unsupported: no operator or attribute\n" : "unsupported:\n";
   for (const std::string& phrase : inspection.unsupported) text += "  " + phrase + "\n";
+  if (!inspection.unsupported.empty())
+    text += fmt::format(
+        "the supported parts are {:.0f}% of the work whose shapes are known; the ONNX Runtime provider runs "
+        "those\n",
+        std::floor(100 * inspection.supported_share));
   return text;
 }
 
@@ -113,6 +118,7 @@ std::string inspection_json(const Inspection& inspection) {
       {"outputs", ports_json(inspection.outputs)},
       {"operators", inspection.operator_counts},
       {"unsupported", inspection.unsupported},
+      {"supported_share", inspection.supported_share},
       {"open_dimensions", inspection.open_dimensions.empty() ? Json() : Json(inspection.open_dimensions)},
       {"flops", if_loadable(inspection.flops)},
       {"weights_bytes", if_loadable(inspection.weights_bytes)},

@@ -52,7 +52,8 @@ void nap(int64_t ns) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : threads_(std::clamp(threads, 1, kMaxThreads)) {
+ThreadPool::ThreadPool(int threads, bool borrows)
+    : threads_(std::clamp(threads, 1, kMaxThreads)), borrows_(borrows) {
   if (threads_ > 1 && !workers_.allocate(threads_ * sizeof(Worker))) threads_ = 1;
   if (threads_ == 1) return;
   count_forks();
@@ -60,7 +61,7 @@ ThreadPool::ThreadPool(int threads) : threads_(std::clamp(threads, 1, kMaxThread
 }
 
 ThreadPool::~ThreadPool() {
-  if (threads_ == 1 || forks_ != forks_so_far) return;
+  if (threads_ == 1 || borrows_ || forks_ != forks_so_far) return;
   publish({last_epoch_ += 2, 0, 0, nullptr, nullptr});
   futex(epoch_, FUTEX_WAKE_PRIVATE, INT_MAX);
   for (int thread = 1; thread < threads_; ++thread) {
@@ -75,10 +76,11 @@ void ThreadPool::start_workers() {
   epoch_ = last_epoch_ = 0;
   auto* workers = workers_.as<Worker>();
   for (int thread = 0; thread < threads_; ++thread) new (workers + thread) Worker{.pool = this};
+  if (borrows_) return;
 
   const auto start = [](void* argument) -> void* {
     const auto* worker = static_cast<Worker*>(argument);
-    worker->pool->serve(static_cast<int>(worker - worker->pool->workers_.as<Worker>()));
+    worker->pool->serve(static_cast<int>(worker - worker->pool->workers_.as<Worker>()), 0);
     return nullptr;
   };
   // Signals sent to the process are for the host program's threads.
@@ -119,6 +121,36 @@ ParallelFor ThreadPool::parallel_for() {
   return {run_batch, this, threads_};
 }
 
+// Other callers may run batches meanwhile, so the state is touched only while the pool is marked busy.
+bool ThreadPool::begin_loan() {
+  if (threads_ == 1 || is_on_loan_.exchange(true, std::memory_order_acquire)) return false;
+  if (is_busy_.exchange(true, std::memory_order_acquire)) {
+    is_on_loan_.store(false, std::memory_order_release);
+    return false;
+  }
+  if (forks_ != forks_so_far.load(std::memory_order_relaxed)) start_workers();
+  epoch_before_loan_ = last_epoch_;
+  joined_ = 0;
+  is_busy_.store(false, std::memory_order_release);
+  return true;
+}
+
+void ThreadPool::join(void (*job)(void*), void* data) {
+  const int thread = joined_++;
+  if (thread > 0) return serve(thread, epoch_before_loan_);
+  job(data);
+  while (is_busy_.exchange(true, std::memory_order_acquire)) relax();
+  publish({last_epoch_ += 2, 0, 0, nullptr, nullptr});
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (has_sleepers_.exchange(false)) futex(epoch_, FUTEX_WAKE_PRIVATE, INT_MAX);
+  // No later batch may hide this one from a worker, so end_loan() frees the pool.
+}
+
+void ThreadPool::end_loan() {
+  is_busy_.store(false, std::memory_order_release);
+  is_on_loan_.store(false, std::memory_order_release);
+}
+
 void ThreadPool::publish(const Batch& batch) {
   // A worker that falls asleep just now misses this batch, and is woken for the next.
   const bool wake = has_sleepers_.load(std::memory_order_relaxed) && has_sleepers_.exchange(false);
@@ -150,11 +182,11 @@ void ThreadPool::await_workers(int64_t batch_start) const {
   }
 }
 
-void ThreadPool::serve(int thread) {
+void ThreadPool::serve(int thread, uint32_t seen) {
   const DenormalMode mode(true);
   Worker& self = workers_.as<Worker>()[thread];
-  uint64_t finished = 0;
-  for (Batch batch = await_batch(0); batch.work != nullptr; batch = await_batch(batch.epoch)) {
+  uint64_t finished = self.finished.load(std::memory_order_relaxed);
+  for (Batch batch = await_batch(seen); batch.work != nullptr; batch = await_batch(batch.epoch)) {
     // With a task each, looking at the others' shares would only take their cache lines away.
     const int victims = batch.count > threads_ ? std::min(threads_ - 1, kVictims) : 0;
     for (int distance = 0; distance <= victims; ++distance) {

@@ -19,8 +19,8 @@ class ThreadPool {
  public:
   using Work = ParallelFor::Work;
 
-  // Workers that the system refuses to start are done without.
-  explicit ThreadPool(int threads);
+  // Workers that the system refuses to start are done without. One that `borrows` starts none.
+  explicit ThreadPool(int threads, bool borrows = false);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -30,6 +30,13 @@ class ThreadPool {
   // Calls `work`, which must not throw, for tasks `first` to `first + count`. Workers flush denormals.
   void run(Work work, void* data, uint32_t first, uint32_t count);
   ParallelFor parallel_for();
+
+  // For a pool that borrows a host's threads for the length of a job. If begin_loan() is true, each of up to
+  // threads() callers of join() gets a part: the first calls `job`, and the others are workers until that has
+  // returned. They may come late, or one after another. end_loan() follows when all have returned.
+  bool begin_loan();
+  void join(void (*job)(void*), void* data);
+  void end_loan();
 
  private:
   struct Worker;
@@ -44,7 +51,7 @@ class ThreadPool {
   void start_workers();
   void publish(const Batch& batch);
   void await_workers(int64_t batch_start) const;
-  void serve(int thread);
+  void serve(int thread, uint32_t seen);
   Batch await_batch(uint32_t seen);
   uint32_t drain_share(const Batch& batch, int owner, int thread);
 
@@ -58,7 +65,12 @@ class ThreadPool {
   std::atomic<void*> data_{nullptr};
 
   alignas(2 * kCacheLine) int threads_;
+  bool borrows_;
   Pages workers_;
+
+  alignas(2 * kCacheLine) std::atomic<bool> is_on_loan_{false};
+  std::atomic<int> joined_{0};
+  uint32_t epoch_before_loan_ = 0;
 
   // Only the caller who has set the first touches the rest.
   alignas(2 * kCacheLine) std::atomic<bool> is_busy_{false};

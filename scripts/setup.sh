@@ -80,7 +80,15 @@ configure() {
   output=$(cmake -S "$ROOT" --preset default "$@" 2>&1) || die "cmake failed:"$'\n'"$output"
 }
 
+# Lets CMake find ONNX Runtime's headers, after use_python_tools. Without them only the provider is left out.
+use_ort_headers() {
+  export ONNXRUNTIME_ROOT=$TOOL_CACHE/onnxruntime
+  [[ -d $ONNXRUNTIME_ROOT ]] || retry python3 "$ROOT/scripts/fetch_ort_headers.py" "$ONNXRUNTIME_ROOT" >&2 ||
+    say "ONNX Runtime's headers are out of reach, so the provider is neither built nor tested"
+}
+
 configure_for_tests() {
+  use_ort_headers
   configure -DGRAPH_TUNE_TESTS=ON -DGRAPH_TUNE_PYTHON=ON -DPython_EXECUTABLE="$(command -v python3)"
 }
 

@@ -183,7 +183,9 @@ class Phases {
   void race(bool is_open) {
     History& history = network_.history();
     const std::string own = to_string(solution_.solver);
-    const bool may_lose = parse_solver(options_.solver) == SolverKind::kAuto;
+    // A race on one sample says too little about the others.
+    const bool may_lose =
+        parse_solver(options_.solver) == SolverKind::kAuto && network_.open().samples.size() <= 1;
     bool lost = may_lose && history.network().lost.contains(key()) && history.network().lost.at(key());
     result_.not_raced = why_no_race();
     if (result_.not_raced.empty() && !testbed_.value().holds_many_plans())

@@ -11,6 +11,12 @@ class Findings {
   void add(const std::string& what, const std::string& where);
   void add_operator(const NodeDef& node);
 
+  // Of places.
+  int64_t count() const {
+    int64_t sum = 0;
+    for (const auto& [what, places] : places_) sum += places.count;
+    return sum;
+  }
   bool empty() const { return places_.empty(); }
   // Plain words on a quantised or already optimised model come first.
   std::vector<std::string> phrases() const;

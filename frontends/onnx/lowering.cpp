@@ -6,6 +6,7 @@
 
 #include "frontends/onnx/control_flow.h"
 #include "frontends/onnx/operators.h"
+#include "frontends/onnx/survey.h"
 #include "graph_tune/error.h"
 
 namespace graph_tune::onnx_import {
@@ -81,6 +82,52 @@ class Lowering {
     return std::move(result_);
   }
 
+  Lowered survey(const std::vector<std::optional<Extents>>& input_shapes) && {
+    Scope scope{.opset = model_.opset};
+    Borders borders(model_.graph, input_shapes);
+    for (size_t i = 0; i < input_shapes.size(); ++i)
+      scope.values[model_.graph.inputs[i].name] = declare_input(model_.graph.inputs[i], input_shapes[i]);
+    for (const Initializer& initializer : model_.graph.initializers)
+      scope.values[initializer.name] = load_initializer(initializer, scope);
+
+    std::map<std::string, NodeId> outputs;
+    const auto give = [&](const std::string& name) {
+      const Value value = scope.find(name);
+      if (value.node >= 0 && !builder_.is_tuple(value.node) && !is_foreign(value) &&
+          !builder_[value.node].inputs.empty())
+        outputs[name] = value.node;
+    };
+    for (const NodeDef& node : model_.graph.nodes) {
+      const NodeId first = builder_.size();
+      const int64_t findings = result_.unsupported.count();
+      try {
+        lower_into(scope, node);
+      } catch (const InputError&) {  // the usual extents do not suit it
+        builder_.rewind(first);
+        for (const std::string& name : node.outputs) scope.values[name] = kUnknown;
+      }
+      SurveyedNode verdict{node.outputs, result_.unsupported.count() == findings, multiplies(node)};
+      if (std::ranges::none_of(node.outputs,
+                               [&](const auto& name) { return is_unknown(scope.find(name)); })) {
+        verdict.flops = flops_since(builder_, first);
+      } else {
+        std::ranges::for_each(node.inputs, give);
+      }
+      for (const std::string& name : node.outputs) {
+        if (const auto stated = borders.stated(name); stated && is_unknown(scope.find(name)))
+          scope.values[name] = declare_input(*stated->first, stated->second);
+        if (const NodeId id = scope.find(name).node; id >= 0 && !builder_.is_tuple(id))
+          verdict.elements += static_cast<double>(builder_.type(id).elements().typical());
+      }
+      result_.nodes.push_back(std::move(verdict));
+    }
+    for (const PortDef& port : model_.graph.outputs) give(port.name);
+    std::vector<Port> ports;
+    for (const auto& [name, id] : outputs) ports.push_back({name, id});
+    result_.graph = std::move(builder_).finish(std::move(ports));
+    return std::move(result_);
+  }
+
  private:
   Value declare_input(const PortDef& port, const std::optional<Extents>& shape) {
     const std::string where = fmt::format("input \"{}\"", port.name);
@@ -145,27 +192,29 @@ class Lowering {
     for (const Initializer& initializer : graph.initializers) {
       scope.values[initializer.name] = load_initializer(initializer, scope);
     }
-    for (const NodeDef& node : graph.nodes) {
-      Values results;
-      const NodeId first = builder_.size();
-      try {
-        results = lower_node(node, scope);
-      } catch (const UnknownResults&) {
-        builder_.rewind(first);
-      } catch (const UnsupportedError& error) {
-        builder_.rewind(first);
-        if (const auto* varying = dynamic_cast<const VaryingExtent*>(&error))
-          result_.needed_fixed.push_back(varying->extent);
-        result_.unsupported.add(fmt::format("{} with {}", node.op_type, error.what()), describe(node));
-      } catch (const InputError& error) {
-        reject("{}: {}", describe(node), error.what());
-      }
-      results.resize(node.outputs.size(), kUnknown);
-      for (size_t i = 0; i < results.size(); ++i) scope.values[node.outputs[i]] = results[i];
-    }
+    for (const NodeDef& node : graph.nodes) lower_into(scope, node);
     Values outputs;
     for (const PortDef& port : graph.outputs) outputs.push_back(scope.find(port.name));
     return outputs;
+  }
+
+  void lower_into(Scope& scope, const NodeDef& node) {
+    Values results;
+    const NodeId first = builder_.size();
+    try {
+      results = lower_node(node, scope);
+    } catch (const UnknownResults&) {
+      builder_.rewind(first);
+    } catch (const UnsupportedError& error) {
+      builder_.rewind(first);
+      if (const auto* varying = dynamic_cast<const VaryingExtent*>(&error))
+        result_.needed_fixed.push_back(varying->extent);
+      result_.unsupported.add(fmt::format("{} with {}", node.op_type, error.what()), describe(node));
+    } catch (const InputError& error) {
+      reject("{}: {}", describe(node), error.what());
+    }
+    results.resize(node.outputs.size(), kUnknown);
+    for (size_t i = 0; i < results.size(); ++i) scope.values[node.outputs[i]] = results[i];
   }
 
   // Gives no values for a node whose results are unknown.
@@ -296,6 +345,10 @@ class Lowering {
 };
 
 }  // namespace
+
+Lowered survey_model(const ModelDef& model, const std::vector<std::optional<Extents>>& input_shapes) {
+  return Lowering(model, Builder(kMaxFoldedBytes, Symbol::kRunNumber + 1)).survey(input_shapes);
+}
 
 Lowered lower_model(const ModelDef& model, const std::vector<std::optional<Extents>>& input_shapes,
                     int64_t max_folded_bytes) {

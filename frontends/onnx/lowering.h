@@ -4,6 +4,7 @@
 
 #include "frontends/onnx/findings.h"
 #include "graph/graph.h"
+#include "graph_tune/survey.h"
 
 namespace graph_tune::onnx_import {
 
@@ -14,10 +15,18 @@ struct Lowered {
   std::vector<op::Control> requirements;
   std::vector<std::pair<Extent, Extent>> matches;
   Extents needed_fixed;
+
+  std::vector<SurveyedNode> nodes;  // from survey_model()
 };
 
 // The model has passed check_structure(). Throws InputError, naming the node.
 Lowered lower_model(const ModelDef& model, const std::vector<std::optional<Extents>>& input_shapes,
                     int64_t max_folded_bytes);
+
+// Goes on behind each node that it cannot lower, from the values whose shapes the file states. The graph is
+// then the supported parts side by side, with inputs and outputs at their borders. An open dimension of such
+// a value is that of an input with its name, or else kUsualExtent.
+Lowered survey_model(const ModelDef& model, const std::vector<std::optional<Extents>>& input_shapes);
+constexpr int64_t kUsualExtent = 64;
 
 }  // namespace graph_tune::onnx_import

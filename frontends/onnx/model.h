@@ -12,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include "graph_tune/declared_tensor.h"
 #include "graph_tune/tensor.h"
 
 namespace graph_tune::onnx_import {
@@ -92,6 +93,7 @@ struct GraphDef {
   std::vector<PortDef> inputs;           // without those that have an initializer
   std::vector<PortDef> optional_inputs;  // those others, where the caller may give another value
   std::vector<PortDef> outputs;
+  std::vector<PortDef> values;  // inner ones whose types the file states
   std::vector<Initializer> initializers;
   std::vector<NodeDef> nodes;
 };
@@ -110,6 +112,7 @@ struct ModelFiles {
 struct ModelDef {
   ModelFiles files;
   std::string producer;
+  ModelMetadata metadata;
   std::optional<int64_t> opset;  // of the standard domain
   GraphDef graph;
   std::map<std::string, FunctionDef> functions;  // by full_name()

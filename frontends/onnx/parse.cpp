@@ -158,6 +158,7 @@ struct Reader {
     }
 
     for (const auto& info : proto.output()) result.outputs.push_back(read_port(info));
+    for (const auto& info : proto.value_info()) result.values.push_back(read_port(info));
     result.nodes = nodes(*proto.mutable_node());
     return result;
   }
@@ -188,6 +189,9 @@ ModelDef convert(onnx::ModelProto& proto, bool parsed, const std::filesystem::pa
 
   ModelDef model{.files = {path}};
   const Reader reader{model.files, proto.ir_version()};
+  model.metadata = {proto.producer_name(), proto.graph().name(),       proto.domain(),
+                    proto.doc_string(),    proto.graph().doc_string(), proto.model_version()};
+  for (const auto& entry : proto.metadata_props()) model.metadata.properties[entry.key()] = entry.value();
   model.producer = proto.producer_name();
   if (!proto.producer_version().empty()) model.producer += " " + proto.producer_version();
   model.opset = proto.opset_import().empty() ? 1 : standard_opset(proto.opset_import());

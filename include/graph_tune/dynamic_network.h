@@ -21,6 +21,15 @@ struct DynamicOptions {
   bool winograd = true;  // false is --no-winograd: a config with an inexact step is refused
   // Asked now and then inside a Loop. Once it returns true, the run throws Interrupted.
   std::function<bool()> cancelled;
+  bool borrows_threads = false;  // it starts none, and has only those that a Host lends
+};
+
+// What a program that has threads and memory of its own lends to one run. Either may be empty.
+struct Host {
+  // Calls `work` `count` times, on as many threads as are free, and returns when all calls have.
+  std::function<void(int count, const std::function<void()>& work)> lend_threads;
+  // Memory for the output with this number. It may be called on a thread that was lent.
+  std::function<void*(size_t output, const Shape& shape)> allocate;
 };
 
 // A further form is compiled only for inputs that differ from the first in a rank, in which of their
@@ -35,8 +44,10 @@ class DynamicNetwork {
   const std::vector<DeclaredTensor>& inputs() const;
   const std::vector<DeclaredTensor>& outputs() const;
 
+  const ModelMetadata& metadata() const;
+
   // An input that has an initializer may be given too. Throws as Model::load() and Network::run() do.
-  NamedTensors run(const NamedTensors& inputs);
+  NamedTensors run(const NamedTensors& inputs, const Host& host = {});
 
   // Of each form, the latest first, with -1 where it takes any extent.
   std::vector<NamedShapes> cached_shapes() const;

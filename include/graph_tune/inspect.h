@@ -36,6 +36,9 @@ struct Inspection {
   std::map<std::string, int64_t> operator_counts;  // of the main graph
   std::vector<std::string> unsupported;            // one phrase for each thing that graph_tune lacks
   std::string open_dimensions;                     // what is still open, and the flag that fixes it
+  // Of the work, as far as shapes are known: multiplications and additions, and 8 for each element of a
+  // result.
+  double supported_share = 1;
 
   // The rest is known only if the model can be loaded.
   bool loadable() const { return unsupported.empty() && open_dimensions.empty(); }

@@ -35,6 +35,8 @@ struct LoadOptions {
   // shapes.
   std::map<std::string, std::pair<int64_t, int64_t>> ranges;
   std::vector<NamedShapes> samples;
+  // Of a model that is only partly supported, loads those parts, so that their kernels can be tuned.
+  bool supported_parts = false;
 };
 
 // Read "images:[1,3,640,640] mask:[1,128]", "batch=8" and "length=8:512". Throw InputError.

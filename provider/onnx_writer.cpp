@@ -1,0 +1,190 @@
+#include "provider/onnx_writer.h"
+
+#include <onnx/onnx_pb.h>
+
+#include <climits>
+#include <set>
+
+namespace graph_tune::provider {
+namespace {
+
+// The wrapper fails on a value of unknown type.
+bool is_tensor(Ort::ConstValueInfo value) {
+  const OrtTypeInfo* type = nullptr;
+  return Ort::Status(Ort::GetApi().GetValueInfoTypeInfo(value, &type)).IsOK() && type != nullptr &&
+         Ort::ConstTypeInfo(type).GetONNXType() == ONNX_TYPE_TENSOR;
+}
+
+void write_value(Ort::ConstValueInfo value, onnx::ValueInfoProto& proto) {
+  proto.set_name(value.GetName());
+  if (!is_tensor(value)) return;
+  const auto type = value.TypeInfo().GetTensorTypeAndShapeInfo();
+  auto& tensor = *proto.mutable_type()->mutable_tensor_type();
+  tensor.set_elem_type(type.GetElementType());
+  if (!type.HasShape()) return;
+  const std::vector<int64_t> extents = type.GetShape();
+  const std::vector<const char*> names = type.GetSymbolicDimensions();
+  auto& shape = *tensor.mutable_shape();
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    auto& dimension = *shape.add_dim();
+    if (extents[axis] >= 0) dimension.set_dim_value(extents[axis]);
+    if (extents[axis] < 0 && *names[axis] != 0) dimension.set_dim_param(names[axis]);
+  }
+}
+
+void write_tensor(Ort::ConstValue value, onnx::TensorProto& proto) {
+  const auto type = value.GetTensorTypeAndShapeInfo();
+  proto.set_data_type(type.GetElementType());
+  for (const int64_t extent : type.GetShape()) proto.add_dims(extent);
+  if (type.GetElementType() != ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING)
+    return proto.set_raw_data(value.GetTensorRawData(), value.GetTensorSizeInBytes());
+  for (size_t i = 0; i < type.GetElementCount(); ++i) proto.add_string_data(value.GetStringTensorElement(i));
+}
+
+template <class T>
+T single(Ort::ConstOpAttr attribute) {
+  T value{};
+  Ort::ThrowOnError(attribute.GetValue(value).release());
+  return value;
+}
+
+template <class T, class Field>
+void copy_list(Ort::ConstOpAttr attribute, Field& field) {
+  std::vector<T> values;
+  Ort::ThrowOnError(attribute.GetValueArray(values).release());
+  for (T& value : values) *field.Add() = std::move(value);
+}
+
+// One of another kind is written by its name alone, which makes its node unsupported.
+void write_attribute(Ort::ConstOpAttr attribute, onnx::AttributeProto& proto) {
+  proto.set_name(attribute.GetName());
+  Ort::Value tensor;
+  switch (attribute.GetType()) {
+    case ORT_OP_ATTR_INT:
+      proto.set_i(single<int64_t>(attribute));
+      return proto.set_type(onnx::AttributeProto::INT);
+    case ORT_OP_ATTR_FLOAT:
+      proto.set_f(single<float>(attribute));
+      return proto.set_type(onnx::AttributeProto::FLOAT);
+    case ORT_OP_ATTR_STRING:
+      proto.set_s(single<std::string>(attribute));
+      return proto.set_type(onnx::AttributeProto::STRING);
+    case ORT_OP_ATTR_INTS:
+      copy_list<int64_t>(attribute, *proto.mutable_ints());
+      return proto.set_type(onnx::AttributeProto::INTS);
+    case ORT_OP_ATTR_FLOATS:
+      copy_list<float>(attribute, *proto.mutable_floats());
+      return proto.set_type(onnx::AttributeProto::FLOATS);
+    case ORT_OP_ATTR_STRINGS:
+      copy_list<std::string>(attribute, *proto.mutable_strings());
+      return proto.set_type(onnx::AttributeProto::STRINGS);
+    case ORT_OP_ATTR_TENSOR:
+      Ort::ThrowOnError(attribute.GetTensorAttributeAsOrtValue(tensor).release());
+      write_tensor(tensor.GetConst(), *proto.mutable_t());
+      return proto.set_type(onnx::AttributeProto::TENSOR);
+    default:
+      return;
+  }
+}
+
+std::string name_of(Ort::ConstValueInfo value) { return value != nullptr ? value.GetName() : ""; }
+
+void write_initializer(Ort::ConstValueInfo value, onnx::GraphProto& proto) {
+  Ort::ConstValue tensor;
+  Ort::ThrowOnError(value.GetInitializer(tensor).release());
+  onnx::TensorProto& initializer = *proto.add_initializer();
+  initializer.set_name(value.GetName());
+  write_tensor(tensor, initializer);
+}
+
+void write_body(Ort::ConstGraph graph, onnx::GraphProto& proto);
+
+void write_nodes(Ort::ConstGraph graph, onnx::GraphProto& proto) {
+  proto.set_name("graph");
+  for (const Ort::ConstNode& node : graph.GetNodes()) {
+    onnx::NodeProto& written = *proto.add_node();
+    written.set_name(node.GetName());
+    written.set_op_type(node.GetOperatorType());
+    written.set_domain(node.GetDomain());
+    for (const Ort::ConstValueInfo& value : node.GetInputs()) written.add_input(name_of(value));
+    for (const Ort::ConstValueInfo& value : node.GetOutputs()) written.add_output(name_of(value));
+    for (const Ort::ConstOpAttr& attribute : node.GetAttributes()) {
+      if (attribute.GetType() != ORT_OP_ATTR_GRAPH) write_attribute(attribute, *written.add_attribute());
+    }
+    for (const auto& [name, body] : node.GetSubgraphs()) {
+      onnx::AttributeProto& attribute = *written.add_attribute();
+      attribute.set_name(name);
+      attribute.set_type(onnx::AttributeProto::GRAPH);
+      write_body(body, *attribute.mutable_g());
+    }
+  }
+}
+
+void write_body(Ort::ConstGraph graph, onnx::GraphProto& proto) {
+  for (const Ort::ConstValueInfo& value : graph.GetInputs()) write_value(value, *proto.add_input());
+  for (const Ort::ConstValueInfo& value : graph.GetOutputs()) write_value(value, *proto.add_output());
+  for (const Ort::ConstValueInfo& value : graph.GetInitializers()) {
+    if (!value.IsFromOuterScope()) write_initializer(value, proto);
+  }
+  write_nodes(graph, proto);
+}
+
+}  // namespace
+
+std::optional<std::string> to_onnx(Ort::ConstGraph graph, const std::vector<Ort::ConstValueInfo>& outputs) {
+  constexpr int64_t kWithoutInitializersAsInputs = 4;
+  onnx::ModelProto model;
+  model.set_ir_version(std::max(graph.GetOnnxIRVersion(), kWithoutInitializersAsInputs));
+  for (const auto& [domain, version] : graph.GetOperatorSets()) {
+    onnx::OperatorSetIdProto& opset = *model.add_opset_import();
+    opset.set_domain(domain);
+    opset.set_version(version);
+  }
+  onnx::GraphProto& proto = *model.mutable_graph();
+  std::set<std::string> known;
+  for (const Ort::ConstNode& node : graph.GetNodes()) {
+    for (const Ort::ConstValueInfo& value : node.GetOutputs()) {
+      if (value == nullptr) continue;
+      known.insert(value.GetName());
+      write_value(value, *proto.add_value_info());
+    }
+  }
+  for (const Ort::ConstNode& node : graph.GetNodes()) {
+    for (const Ort::ConstValueInfo& value : operands_of(node)) {
+      if (!known.insert(value.GetName()).second) continue;
+      value.IsConstantInitializer() ? write_initializer(value, proto)
+                                    : write_value(value, *proto.add_input());
+    }
+  }
+  for (const Ort::ConstValueInfo& value : outputs) {
+    if (known.contains(value.GetName())) write_value(value, *proto.add_output());
+  }
+  write_nodes(graph, proto);
+  if (model.ByteSizeLong() >= INT_MAX) return std::nullopt;
+  return model.SerializeAsString();
+}
+
+std::vector<Ort::ConstValueInfo> operands_of(Ort::ConstNode node) {
+  std::vector<Ort::ConstValueInfo> values = node.GetInputs();
+  std::ranges::copy(node.GetImplicitInputs(), std::back_inserter(values));
+  std::erase_if(values, [](Ort::ConstValueInfo value) { return value == nullptr; });
+  return values;
+}
+
+std::optional<DType> dtype_of(ONNXTensorElementDataType type) {
+  // In the order of DType.
+  constexpr std::array kTypes = {ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT,  ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32,
+                                 ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64,  ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8,
+                                 ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL,   ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE,
+                                 ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8,   ONNX_TENSOR_ELEMENT_DATA_TYPE_INT16,
+                                 ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT16, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16};
+  const auto* found = std::ranges::find(kTypes, type);
+  return found != kTypes.end() ? std::optional(static_cast<DType>(found - kTypes.begin())) : std::nullopt;
+}
+
+std::optional<DType> dtype_of(Ort::ConstValueInfo value) {
+  return is_tensor(value) ? dtype_of(value.TypeInfo().GetTensorTypeAndShapeInfo().GetElementType())
+                          : std::nullopt;
+}
+
+}  // namespace graph_tune::provider

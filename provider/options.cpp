@@ -1,0 +1,70 @@
+#include "provider/options.h"
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <sstream>
+
+#include "graph_tune/error.h"
+
+namespace graph_tune::provider {
+namespace {
+
+// ONNX Runtime files a provider's options under its name in lower case.
+constexpr std::string_view kPrefix = "ep.graphtuneexecutionprovider.";
+
+template <class T>
+T number(const std::string& key, const std::string& text, T least, T most) {
+  T value{};
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, value);
+  if (parsed.ec != std::errc() || parsed.ptr != end || !(value >= least && value <= most))
+    throw InputError(
+        fmt::format(R"(the option "{}" is "{}"; use a number from {} to {})", key, text, least, most));
+  return value;
+}
+
+void set(Options& options, const std::string& key, const std::string& value) {
+  if (key == "config") {
+    std::istringstream paths(value);
+    for (std::string path; std::getline(paths, path);)
+      options.network.configs.push_back(ConfigFile::read(path));
+  } else if (key == "threads") {
+    options.network.threads = number(key, value, 0, 1024);
+  } else if (key == "cache_size") {
+    options.network.cache_size = number(key, value, 1, 1'000'000);
+  } else if (key == "winograd") {
+    options.network.winograd = number(key, value, 0, 1) == 1;
+  } else if (key == "budget") {
+    options.budget_s = number(key, value, 0.0, 1e9);
+  } else if (key == "model" || key == "records" || key == "library") {
+    (key == "model" ? options.model : key == "records" ? options.records : options.library) = value;
+  } else {
+    throw InputError(
+        fmt::format("{} has no option \"{}\"; it has config, model, threads, cache_size, winograd, records, "
+                    "library and budget",
+                    kName, key));
+  }
+}
+
+}  // namespace
+
+Options options_of(const OrtSessionOptions& session, const OrtLogger& logger) {
+  Options options;
+  options.network.borrows_threads = true;
+  options.network.warn = [&logger](const std::string& message) {
+    const Ort::Status ignored(Ort::GetApi().Logger_LogMessage(&logger, ORT_LOGGING_LEVEL_WARNING,
+                                                              message.c_str(), "graph_tune", 0, kName));
+  };
+  OrtKeyValuePairs* entries = nullptr;
+  Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(&session, &entries));
+  for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
+    if (key.starts_with(kPrefix)) set(options, key.substr(kPrefix.size()), value);
+  }
+  if (options.tunes() && !options.network.configs.empty())
+    throw InputError(
+        "give the provider either a config, or records, a library and a budget to make one from");
+  return options;
+}
+
+}  // namespace graph_tune::provider

@@ -1,0 +1,120 @@
+// The entry points of the plugin, its factory, and the provider that each session gets.
+#include <fmt/format.h>
+
+#include "graph_tune/error.h"
+#include "provider/claims.h"
+#include "provider/partition.h"
+
+namespace graph_tune::provider {
+namespace {
+
+class Provider : public OrtEp {
+ public:
+  explicit Provider(Options options) : OrtEp{}, options_(std::move(options)) {
+    ort_version_supported = ORT_API_VERSION;
+    GetName = [](const OrtEp*) noexcept { return kName; };
+    GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
+      return status_of([&] { static_cast<Provider*>(self)->claim(Ort::ConstGraph(graph), support); });
+    };
+    Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused, size_t count,
+                 OrtNodeComputeInfo** infos, OrtNode**) noexcept {
+      return status_of([&] {
+        std::vector<std::unique_ptr<Partition>> partitions(count);
+        for (size_t i = 0; i < count; ++i)
+          partitions[i] = std::make_unique<Partition>(Ort::ConstGraph(graphs[i]), Ort::ConstNode(fused[i]),
+                                                      static_cast<Provider*>(self)->options_);
+        for (size_t i = 0; i < count; ++i) infos[i] = partitions[i].release();
+      });
+    };
+    ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** infos, size_t count) noexcept {
+      for (size_t i = 0; i < count; ++i) delete static_cast<Partition*>(infos[i]);
+    };
+    GetPreferredDataLayout = [](OrtEp*, OrtEpDataLayout* layout) noexcept -> OrtStatus* {
+      *layout = OrtEpDataLayout_NCHW;
+      return nullptr;
+    };
+  }
+
+ private:
+  void claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) const {
+    std::vector<std::vector<Ort::ConstNode>> partitions;
+    try {
+      partitions = claim_partitions(graph);
+    } catch (const std::exception& error) {
+      options_.network.warn(fmt::format("graph_tune leaves a graph to ONNX Runtime: {}", error.what()));
+    }
+    const OrtNodeFusionOptions fusion{ORT_API_VERSION, true};
+    for (const auto& partition : partitions) {
+      const std::vector<const OrtNode*> nodes(partition.begin(), partition.end());
+      Ort::ThrowOnError(
+          Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, nodes.data(), nodes.size(), &fusion));
+    }
+  }
+
+  Options options_;
+};
+
+// It runs on the CPU's own memory, so it has no allocator, transfer or stream.
+struct Factory : OrtEpFactory {
+  Factory() : OrtEpFactory{} {
+    ort_version_supported = ORT_API_VERSION;
+    GetName = [](const OrtEpFactory*) noexcept { return kName; };
+    GetVendor = [](const OrtEpFactory*) noexcept { return "graph_tune"; };
+    GetVendorId = [](const OrtEpFactory*) noexcept { return uint32_t{0}; };
+    GetVersion = [](const OrtEpFactory*) noexcept { return GRAPH_TUNE_VERSION; };
+    GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const* devices, size_t count,
+                             OrtEpDevice** supported, size_t room, size_t* found) noexcept -> OrtStatus* {
+      *found = 0;
+      for (size_t i = 0; i < count && room > 0; ++i) {
+        if (Ort::GetApi().HardwareDevice_Type(devices[i]) != OrtHardwareDeviceType_CPU) continue;
+        *found = 1;
+        return Ort::GetEpApi().CreateEpDevice(self, devices[i], nullptr, nullptr, supported);
+      }
+      return nullptr;
+    };
+    CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, size_t,
+                  const OrtSessionOptions* session, const OrtLogger* logger, OrtEp** provider) noexcept {
+      return status_of([&] { *provider = new Provider(options_of(*session, *logger)); });
+    };
+    ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<Provider*>(provider); };
+    CreateAllocator = [](OrtEpFactory*, const OrtMemoryInfo*, const OrtKeyValuePairs*,
+                         OrtAllocator** allocator) noexcept -> OrtStatus* {
+      *allocator = nullptr;
+      return nullptr;
+    };
+    ReleaseAllocator = [](OrtEpFactory*, OrtAllocator*) noexcept {};
+    CreateDataTransfer = [](OrtEpFactory*, OrtDataTransferImpl** transfer) noexcept -> OrtStatus* {
+      *transfer = nullptr;
+      return nullptr;
+    };
+    IsStreamAware = [](const OrtEpFactory*) noexcept { return false; };
+  }
+};
+
+}  // namespace
+}  // namespace graph_tune::provider
+
+// NOLINTBEGIN(readability-identifier-naming): ONNX Runtime looks for these names
+extern "C" OrtStatus* CreateEpFactories(const char* /*name*/, const OrtApiBase* base,
+                                        const OrtLogger* /*logger*/, OrtEpFactory** factories, size_t room,
+                                        size_t* count) noexcept {
+  const OrtApi* api = base->GetApi(ORT_API_VERSION);
+  if (api == nullptr) {
+    std::array<char, 200> message{};
+    fmt::format_to_n(message.data(), message.size() - 1,
+                     "graph_tune's provider needs ONNX Runtime 1.{} or later, and this is {}",
+                     ORT_API_VERSION, base->GetVersionString());
+    return base->GetApi(1)->CreateStatus(ORT_FAIL, message.data());
+  }
+  Ort::InitApi(api);
+  *count = std::min<size_t>(room, 1);
+  return graph_tune::provider::status_of([&] {
+    if (room > 0) factories[0] = new graph_tune::provider::Factory;
+  });
+}
+
+extern "C" OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) noexcept {
+  delete static_cast<graph_tune::provider::Factory*>(factory);
+  return nullptr;
+}
+// NOLINTEND(readability-identifier-naming)
