@@ -5,6 +5,7 @@ option(GRAPH_TUNE_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL}
 option(GRAPH_TUNE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(GRAPH_TUNE_FUZZ "Build the fuzzers, and all else with the sanitizers; needs Clang" OFF)
 option(GRAPH_TUNE_PYTHON "Build the Python package; needs nanobind" OFF)
+option(GRAPH_TUNE_STATIC_LLVM "Link LLVM statically, as the wheel does" OFF)
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)

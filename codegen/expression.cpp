@@ -50,8 +50,8 @@ Value float_function(Builder& k, Fn fn, Value a, Value b) {
     case Fn::kCeil: return ir.CreateUnaryIntrinsic(llvm::Intrinsic::ceil, a);
     case Fn::kRound: return ir.CreateUnaryIntrinsic(llvm::Intrinsic::nearbyint, a);
     case Fn::kSqrt: return ir.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, a);
-    case Fn::kSin: return ir.CreateUnaryIntrinsic(llvm::Intrinsic::sin, a);
-    case Fn::kCos: return ir.CreateUnaryIntrinsic(llvm::Intrinsic::cos, a);
+    case Fn::kSin: return a->getType()->getScalarType()->isFloatTy() ? sin(k, a) : library_function(k, "sin", a);
+    case Fn::kCos: return a->getType()->getScalarType()->isFloatTy() ? cos(k, a) : library_function(k, "cos", a);
     case Fn::kExp: return exp(k, a);
     case Fn::kLog: return log(k, a);
     case Fn::kTanh: return tanh(k, a);

@@ -29,6 +29,10 @@ constexpr std::array kTanhQ = {1.0F, 0.467143446F, 0.0258769989F, 0.000328564201
 constexpr std::array kTailP = {0.5F, 0.360001703F, 0.11836163F, 0.0167546222F};
 constexpr std::array kTailQ = {1.0F, 1.51787568F, 0.947931073F, 0.296472125F, 0.0420030751F};
 
+// 1 / (2 pi) in pieces of 29 bits, whose products with a float are exact as doubles.
+constexpr std::array kTurnsOfARadian = {0x145f306dp-31,  0x19391054p-60, 0x14fe13abp-89, 0x1d1f534dp-118,
+                                        0x1b81b6c5p-147, 0x5664f10p-176, 0x1c820ff2p-205};
+
 constexpr float kLog2E = std::numbers::log2e_v<float>;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 // Adding this to a small number rounds it to an integer, which then stands in the sum's low bits.
@@ -68,7 +72,37 @@ Value odd_rational(Builder& k, Value x, float limit, std::span<const float> p, s
   return clamp(k, k.ir().CreateFDiv(numerator, polynomial(k, square, q)), -1, 1);
 }
 
+// The whole turns drop out of each exact product, so no argument is too large.
+Value sine(Builder& k, Value x, bool is_cosine) {
+  constexpr int kHighestPower = 15;
+  llvm::IRBuilder<>& ir = k.ir();
+  const Value wide = ir.CreateFPExt(x, x->getType()->getWithNewType(ir.getDoubleTy()));
+  const auto number = [&](double value) -> Value { return llvm::ConstantFP::get(wide->getType(), value); };
+  const auto fraction = [&](Value turns) {
+    return ir.CreateFSub(turns, ir.CreateUnaryIntrinsic(llvm::Intrinsic::nearbyint, turns));
+  };
+  Value turns = number(0);
+  for (const double piece : kTurnsOfARadian)
+    turns = ir.CreateFAdd(turns, fraction(ir.CreateFMul(wide, number(piece))));
+  turns = fraction(turns);
+
+  const Value size = magnitude(k, turns);
+  const Value folded = is_cosine
+                           ? ir.CreateFSub(number(0.25), size)
+                           : ir.CreateCopySign(minimum(k, ir.CreateFSub(number(0.5), size), size), turns);
+  const Value angle = ir.CreateFMul(folded, number(2 * std::numbers::pi));
+  const Value square = ir.CreateFMul(angle, angle);
+  Value sum = number(0);
+  for (int power = kHighestPower; power > 0; power -= 2)
+    sum = k.fma(sum, square, number((power % 4 == 1 ? 1 : -1) / std::tgamma(power + 1)));
+  const Value result = ir.CreateFPTrunc(ir.CreateFMul(angle, sum), x->getType());
+  return is_cosine ? result : ir.CreateSelect(ir.CreateFCmpOEQ(x, like(x, 0)), x, result);
+}
+
 }  // namespace
+
+Value sin(Builder& k, Value x) { return sine(k, x, false); }
+Value cos(Builder& k, Value x) { return sine(k, x, true); }
 
 Value minimum(Builder& k, Value a, Value b) { return k.ir().CreateSelect(k.ir().CreateFCmpOLT(a, b), a, b); }
 Value maximum(Builder& k, Value a, Value b) { return k.ir().CreateSelect(k.ir().CreateFCmpOGT(a, b), a, b); }

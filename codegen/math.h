@@ -22,6 +22,9 @@ Value logistic(Builder& k, Value x);
 Value gate(Builder& k, Value a, Value b);  // a * logistic(b)
 // Within 1e-5 relative, far out in its tail too.
 Value gelu(Builder& k, Value x);
+// Within a unit of the last place, for any argument.
+Value sin(Builder& k, Value x);
+Value cos(Builder& k, Value x);
 // Within 6e-7, and never beyond 1.
 Value tanh(Builder& k, Value x);
 Value erf(Builder& k, Value x);

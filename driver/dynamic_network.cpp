@@ -197,7 +197,24 @@ class DynamicNetwork::State {
     const bool fixed = std::ranges::all_of(inputs, has_fixed_shape);
     if (cache_.empty() && fixed) compile(import({}, warn), {}, warn);
     if (cache_.empty()) source_->require_support();
+    if (cache_.empty() && options_.compiles_ahead) compile_ahead(warn);
     if (fixed && optional_inputs_.empty()) source_.reset();
+  }
+
+  void compile_ahead(const Warn& warn) {
+    constexpr int64_t kUsualLength = 32;
+    NamedShapes shapes;
+    for (const auto& [name, type, declared] : inputs) {
+      if (!declared) return;
+      Shape& shape = shapes[name];
+      for (const auto& extent : *declared)
+        shape.push_back(extent.index() == 0 ? std::get<0>(extent) : shape.empty() ? 1 : kUsualLength);
+    }
+    try {
+      compile(import_open(shapes, warn), {}, warn);
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the first run has shapes that it takes
+    } catch (const UnsupportedError&) {  // NOLINT(bugprone-empty-catch): or is told why not
+    }
   }
 
   // One for exactly these shapes is best, then that of the nearest range, then any other.

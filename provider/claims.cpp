@@ -12,7 +12,7 @@ namespace {
 
 // What a partition costs, in flops of the products that must pay for it: a call, and for each element at its
 // border a transform, and a fusion of ONNX Runtime's that is lost.
-constexpr double kFlopsOfACall = 2e5;
+constexpr double kFlopsOfACall = 1e5;
 constexpr double kFlopsOfABorder = 24;
 constexpr size_t kNodesWorthFusing = 3;
 
@@ -66,6 +66,39 @@ bool should_win(const std::vector<Candidate>& all, int turn) {
   return flops > cost;
 }
 
+// A fused node is given only what its nodes read themselves. So one with bodies can be taken only where all
+// that those read is in its partition anyway.
+bool lacks_operands(const std::vector<Candidate>& all, const Candidate& one) {
+  const std::vector<Ort::ConstValueInfo> wanted = one.node.GetImplicitInputs();
+  if (wanted.empty()) return false;
+  std::set<const OrtValueInfo*> at_hand;
+  for (const Candidate& other : all) {
+    if (other.turn != one.turn) continue;
+    for (const auto& values : {other.node.GetInputs(), other.node.GetOutputs()})
+      at_hand.insert(values.begin(), values.end());
+  }
+  return std::ranges::any_of(wanted, [&](Ort::ConstValueInfo value) {
+    return !value.IsConstantInitializer() && !at_hand.contains(value);
+  });
+}
+
+void take_turns(std::vector<Candidate>& all) {
+  for (bool is_settled = false; !is_settled;) {
+    for (Candidate& candidate : all) {
+      candidate.turn = 0;
+      for (const size_t producer : candidate.producers)
+        candidate.turn = std::max(candidate.turn, all[producer].turn);
+      if ((candidate.turn % 2 == 0) != (candidate.survey.is_supported && candidate.has_plain_values))
+        ++candidate.turn;
+    }
+    is_settled = true;
+    for (Candidate& candidate : all) {
+      if (candidate.turn % 2 == 0 && lacks_operands(all, candidate))
+        is_settled = candidate.survey.is_supported = false;
+    }
+  }
+}
+
 bool has_plain_ports(Ort::ConstGraph graph) {
   const auto is_plain = [](Ort::ConstValueInfo value) { return dtype_of(value).has_value(); };
   return std::ranges::all_of(graph.GetInputs(), is_plain) &&
@@ -78,22 +111,21 @@ std::vector<std::vector<Ort::ConstNode>> claim_partitions(Ort::ConstGraph graph)
   const std::optional<std::string> onnx = to_onnx(graph, graph.GetOutputs());
   if (!onnx) return {};
   std::vector<Candidate> all = candidates_of(graph, *onnx);
-  if (std::ranges::all_of(all, &SurveyedNode::is_supported, &Candidate::survey) && has_plain_ports(graph)) {
-    // Bodies are offered first. One that is wholly supported is left, to be taken with its node.
-    if (graph.GetParentNode() != nullptr) return {};
+  // A whole model has no borders, and may hold sequences.
+  const auto can_run = [&](const Candidate& one) {
+    return one.survey.is_supported && !lacks_operands(all, one);
+  };
+  if (graph.GetParentNode() == nullptr && has_plain_ports(graph) && std::ranges::all_of(all, can_run)) {
     if (all.size() < kNodesWorthFusing &&
         std::ranges::none_of(all, &SurveyedNode::multiplies, &Candidate::survey))
       return {};
     return {graph.GetNodes()};
   }
 
+  take_turns(all);
   std::map<int, std::vector<Ort::ConstNode>> turns;
-  for (Candidate& candidate : all) {
-    for (const size_t producer : candidate.producers)
-      candidate.turn = std::max(candidate.turn, all[producer].turn);
-    const bool is_ours = candidate.survey.is_supported && candidate.has_plain_values;
-    if ((candidate.turn % 2 == 0) != is_ours) ++candidate.turn;
-    if (is_ours) turns[candidate.turn].push_back(candidate.node);
+  for (const Candidate& candidate : all) {
+    if (candidate.turn % 2 == 0) turns[candidate.turn].push_back(candidate.node);
   }
   std::vector<std::vector<Ort::ConstNode>> partitions;
   for (auto& [turn, nodes] : turns) {

@@ -51,7 +51,7 @@ ConfigFile tuned_config(const std::string& onnx, const NamedTensors& inputs, con
 
 }  // namespace
 
-Partition::Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options& options)
+Partition::Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options& options, bool is_in_body)
     : OrtNodeComputeInfo{},
       options_(options),
       inputs_(names_of(fused.GetInputs())),
@@ -67,6 +67,12 @@ Partition::Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options&
   };
   if (options.network.configs.empty()) {
     onnx_ = to_onnx(graph, fused.GetOutputs()).value();
+    // A branch may first be taken long after the first request, which it must not hold up then.
+    if (options.tunes() || !is_in_body) return;
+    try {
+      load({}, true);
+    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): its first run falls back
+    }
     return;
   }
   // A config names the nodes of the file, which ONNX Runtime has rewritten by now.
@@ -75,8 +81,9 @@ Partition::Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options&
   load({});
 }
 
-void Partition::load(const NamedTensors& inputs) {
+void Partition::load(const NamedTensors& inputs, bool ahead) {
   DynamicOptions options = options_.network;
+  options.compiles_ahead = ahead;
   if (options_.tunes()) options.configs = {tuned_config(onnx_, inputs, options_)};
   DynamicNetwork network =
       file_.empty() ? DynamicNetwork::from_bytes(onnx_, options) : DynamicNetwork::load(file_, options);

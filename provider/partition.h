@@ -12,11 +12,11 @@ namespace graph_tune::provider {
 // in an ONNX Runtime session of its own.
 class Partition : public OrtNodeComputeInfo {
  public:
-  Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options& options);
+  Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options& options, bool is_in_body);
 
  private:
   void compute(Ort::KernelContext context);
-  void load(const NamedTensors& inputs);
+  void load(const NamedTensors& inputs, bool ahead = false);
   void run(const NamedTensors& inputs, Ort::KernelContext context);
   void fall_back(Ort::KernelContext context);
 

@@ -21,8 +21,8 @@ class Provider : public OrtEp {
       return status_of([&] {
         std::vector<std::unique_ptr<Partition>> partitions(count);
         for (size_t i = 0; i < count; ++i)
-          partitions[i] = std::make_unique<Partition>(Ort::ConstGraph(graphs[i]), Ort::ConstNode(fused[i]),
-                                                      static_cast<Provider*>(self)->options_);
+          partitions[i] =
+              static_cast<Provider*>(self)->compile(Ort::ConstGraph(graphs[i]), Ort::ConstNode(fused[i]));
         for (size_t i = 0; i < count; ++i) infos[i] = partitions[i].release();
       });
     };
@@ -36,7 +36,8 @@ class Provider : public OrtEp {
   }
 
  private:
-  void claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) const {
+  void claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) {
+    is_in_body_ = graph.GetParentNode() != nullptr;
     std::vector<std::vector<Ort::ConstNode>> partitions;
     try {
       partitions = claim_partitions(graph);
@@ -51,7 +52,12 @@ class Provider : public OrtEp {
     }
   }
 
+  std::unique_ptr<Partition> compile(Ort::ConstGraph graph, Ort::ConstNode fused) const {
+    return std::make_unique<Partition>(graph, fused, options_, is_in_body_);
+  }
+
   Options options_;
+  bool is_in_body_ = false;  // of the graph that was offered last, whose partitions are compiled next
 };
 
 // It runs on the CPU's own memory, so it has no allocator, transfer or stream.

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """fetch_ort_headers.py FOLDER puts the headers of ONNX Runtime into FOLDER/include/onnxruntime.
 
-Its wheels have none, so they come from conda-forge's package. Nothing else of that is kept.
+Its wheels have none, so they come from conda-forge's package. Only they and its licence are kept.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import rattler
 
-# The oldest release that the provider works with.
+# The oldest release whose C API the provider works with.
 PACKAGE = "onnxruntime-cpp 1.24.* *_cpu"
 
 
@@ -24,6 +24,7 @@ async def fetch(folder: Path) -> None:
         prefix = Path(scratch, "prefix")
         await rattler.install([newest], prefix, cache_dir=Path(scratch, "cache"), show_progress=False)
         shutil.copytree(prefix / "include", folder / "include", dirs_exist_ok=True)
+        shutil.copy(next(Path(scratch, "cache").glob("*/info/licenses/LICENSE")), folder)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ struct DynamicOptions {
   // Asked now and then inside a Loop. Once it returns true, the run throws Interrupted.
   std::function<bool()> cancelled;
   bool borrows_threads = false;  // it starts none, and has only those that a Host lends
+  bool compiles_ahead = false;   // for usual extents where it can, rather than for those of the first run
 };
 
 // What a program that has threads and memory of its own lends to one run. Either may be empty.

@@ -86,6 +86,15 @@ void bind_networks(nb::module_& module) {
                   })
       .def("inputs", [](const DynamicNetwork& network) { return describe(network.inputs()); })
       .def("outputs", [](const DynamicNetwork& network) { return describe(network.outputs()); })
+      .def("metadata",
+           [](const DynamicNetwork& network) {
+             const ModelMetadata& data = network.metadata();
+             nb::dict properties;
+             for (const auto& [key, value] : data.properties) properties[text(key)] = text(value);
+             return nb::make_tuple(text(data.producer_name), text(data.graph_name), text(data.domain),
+                                   text(data.description), text(data.graph_description), data.version,
+                                   properties);
+           })
       .def("run", run)
       .def("cached_shapes", &DynamicNetwork::cached_shapes, Released())
       .def("weights_bytes", &DynamicNetwork::weights_bytes, Released());

@@ -89,7 +89,7 @@ def enable(**options: PathLike | float | Sequence[PathLike]) -> None:
         settings = {"threads": given.intra_op_num_threads, **options, **named.pop(NAME, {})}
         ours = {key: _text(value) for key, value in settings.items()}
         failed.add(session)
-        create(session, list(({NAME: ours} | named).items()), None, *rest)
+        create(session, list(({NAME: ours} | named | {_CPU: named.get(_CPU, {})}).items()), None, *rest)
         return failed.discard(session)
 
     ort.InferenceSession._create_inference_session = create_with_provider

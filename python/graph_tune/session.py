@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from graph_tune import _core
@@ -20,13 +21,43 @@ class NodeArg:
     name: str
     type: str
     """As ONNX spells it: "tensor(float)"."""
-    shape: list[int | str | None]
-    """An open dimension is its name, or None."""
+    shape: list[int | str | None] | None
+    """An open dimension is its name, or None. The whole is None where the model declares no rank."""
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+@runtime_checkable
+class SessionOptions(Protocol):
+    """An onnxruntime.SessionOptions."""
+
+    intra_op_num_threads: int
 
 
 def _node_arg(name: str, element_type: str, shape: list[int | str] | None) -> NodeArg:
     element_type = {"float32": "float", "float64": "double"}.get(element_type, element_type)
-    return NodeArg(name, f"tensor({element_type})", [None if d == "" else d for d in shape or []])
+    extents = None if shape is None else [None if d == "" else d for d in shape]
+    return NodeArg(name, f"tensor({element_type})", extents)
+
+
+def _from_list(name: str, values: object, element_type: str) -> NDArray[Any]:
+    """A list has no element type, so it takes the model's."""
+    try:
+        array = np.asarray(values)
+        if array.size > 0 and array.dtype.kind == "f" and np.dtype(element_type).kind != "f":
+            raise ValueError("it holds floats")
+        return np.asarray(values, element_type)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f'input "{name}" is no array of {element_type}: {error}') from error
 
 
 class InferenceSession:
@@ -39,20 +70,34 @@ class InferenceSession:
         threads: by default the first config's count, or else the physical cores.
         cache_size: how many compiled forms are kept. One form usually serves all shapes.
         winograd: without it, rounding is tightest, and a config that uses Winograd is refused.
-        providers: accepted so that a call of ONNX Runtime's fits; the model always runs on the CPU.
+        providers, provider_options: accepted so that a call of ONNX Runtime's fits; it runs on the CPU.
+        path_or_bytes: ONNX Runtime's name for `model`.
+        sess_options: an onnxruntime.SessionOptions, for its thread count. It may take the place of `config`.
     """
 
     def __init__(
         self,
-        model: ModelLike,
-        config: ConfigLike | Sequence[ConfigLike] | None = None,
+        model: ModelLike | None = None,
+        config: ConfigLike | Sequence[ConfigLike] | SessionOptions | None = None,
+        providers: Sequence[object] | None = None,
+        provider_options: Sequence[Mapping[str, object]] | None = None,
         *,
         threads: int | None = None,
         cache_size: int = 8,
         winograd: bool = True,
-        providers: Sequence[object] | None = None,
+        path_or_bytes: ModelLike | None = None,
+        sess_options: SessionOptions | None = None,
     ) -> None:
-        if any(provider != CPU_PROVIDER for provider in providers or ()):
+        if model is not None and path_or_bytes is not None:
+            raise TypeError("give the model once, as `model` or as `path_or_bytes`")
+        model = path_or_bytes if model is None else model
+        if model is None:
+            raise TypeError("a session needs a model")
+        if isinstance(config, SessionOptions):
+            config, sess_options = None, config
+        if threads is None and sess_options is not None:
+            threads = sess_options.intra_op_num_threads
+        if any((p[0] if isinstance(p, tuple) else p) != CPU_PROVIDER for p in providers or ()):
             warn(f"graph_tune runs on the CPU, and ignores providers={providers}")
         if config is None:
             config = []
@@ -68,15 +113,17 @@ class InferenceSession:
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, ArrayLike],
-        run_options: None = None,
+        run_options: object = None,
     ) -> list[NDArray[Any]]:
-        """Returns new arrays of the named outputs, or of all."""
-        if run_options is not None:
-            raise InputError("there are no run options; pass None")
+        """Returns new arrays of the named outputs, or of all. `run_options` has no effect."""
         for name in output_names or ():
             if name not in self._output_numbers:
                 raise InputError(f'the model has no output "{name}"; it gives {list(self._output_numbers)}')
-        outputs = self._network.run(arrays(input_feed, self._input_types))
+        feed = dict(input_feed)
+        for name, element_type in self._input_types.items():
+            if isinstance(feed.get(name), list | tuple):
+                feed[name] = _from_list(name, feed[name], element_type)
+        outputs = self._network.run(arrays(feed, self._input_types))
         return [outputs[self._output_numbers[name]] for name in output_names] if output_names else outputs
 
     def get_inputs(self) -> list[NodeArg]:
@@ -84,6 +131,9 @@ class InferenceSession:
 
     def get_outputs(self) -> list[NodeArg]:
         return [_node_arg(*declared) for declared in self._network.outputs()]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return ModelMetadata(*self._network.metadata())
 
     def get_providers(self) -> list[str]:
         return [CPU_PROVIDER]

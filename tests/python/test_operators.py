@@ -159,3 +159,11 @@ def test_external_data_may_give_its_length_as_zero(tmp_path):
     weights.ClearField("raw_data")
     (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
     assert_right(InferenceSession(tmp_path / "m.onnx"), sum_model(), FEED)
+
+
+@pytest.mark.parametrize(("operator", "function"), [("Sin", np.sin), ("Cos", np.cos)])
+def test_a_sine_is_right_to_its_last_place_for_any_argument(operator, function):
+    sizes = np.exp2(np.random.default_rng(0).uniform(-60, 127, 5000))
+    x = np.float32([0, np.inf, np.nan, *sizes, *-sizes, *np.arange(-500, 500) * np.pi / 2])
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(compute(f"y = {operator}(x)", {"x": x}), function(np.float64(x)), rtol=1.3e-7)

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import graph_tune
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from graph_tune import InferenceSession, InputError
 from models import assert_right, convnet, encoder, image, make_model, noise, reference_session, tokens
@@ -188,3 +189,23 @@ def test_a_notice_is_a_warning_at_the_callers_line():
     with pytest.warns(graph_tune.GraphTuneWarning, match="batch of 1") as caught:
         graph_tune.tune(convnet("batch"), budget=0)
     assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_it_takes_what_callers_of_onnx_runtime_pass():
+    model, options = encoder(), onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    helper.set_model_props(model, {"labels": "a b"})
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    source = model.SerializeToString()
+    expected = InferenceSession(model=model).run(None, {"tokens": np.array([[1, 2]])})
+    for session in (
+        InferenceSession(source, options, [("CPUExecutionProvider", {})]),
+        InferenceSession(source, None, ["CPUExecutionProvider"], [{}]),
+        InferenceSession(path_or_bytes=source, sess_options=options),
+    ):
+        np.testing.assert_array_equal(session.run(None, {"tokens": [[1, 2]]}, onnxruntime.RunOptions()), expected)
+    assert session.get_modelmeta().custom_metadata_map == {"labels": "a b"}
+    assert session.get_outputs()[0].shape is None
+    with pytest.raises(InputError, match="no array of int64"):
+        session.run(None, {"tokens": [[1.5]]})
