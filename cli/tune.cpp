@@ -67,6 +67,18 @@ double max_error_from(const Arguments& arguments) {
   return value;
 }
 
+size_t max_memory_from(const Arguments& arguments) {
+  const std::string text = arguments.text("--max-memory");
+  const std::map<std::string_view, double> units = {
+      {"K", 0x1p10}, {"KiB", 0x1p10}, {"KB", 1e3},     {"M", 0x1p20}, {"MiB", 0x1p20},
+      {"MB", 1e6},   {"G", 0x1p30},   {"GiB", 0x1p30}, {"GB", 1e9},   {"", 1}};
+  double value = 0;
+  const auto unit = units.find(std::from_chars(text.data(), text.data() + text.size(), value).ptr);
+  if (unit == units.end() || !(value > 0 && value * unit->second < 0x1p62))
+    throw InputError("--max-memory is \"" + text + "\"; use a size such as 60M or 1.5G");
+  return static_cast<size_t>(value * unit->second);
+}
+
 // Several feeds keep open what they differ in, and the typical one is then `checked`.
 Model load_for(const Arguments& arguments, const NamedTensors& example,
                const std::vector<NamedTensors>& feeds, NamedTensors& checked) {
@@ -100,6 +112,7 @@ void tune_and_select(const Arguments& arguments) {
   for (const std::string& path : arguments.all("--inputs")) feeds.push_back(given_inputs(arguments, path));
   if (!feeds.empty()) options.inputs = feeds[0];
   options.config_path = arguments.text("--output", beside_work(arguments, ".best.json"));
+  if (arguments.has("--max-memory")) options.max_memory = max_memory_from(arguments);
   if (arguments.has("--max-error")) options.max_error = max_error_from(arguments);
   if (arguments.has("--calibration")) options.calibration = samples_from(arguments.text("--calibration"));
   const NamedTensors& example = options.calibration.empty() ? options.inputs : options.calibration[0];
@@ -153,6 +166,7 @@ Command main_command() {
               "Hold one node to a layout, or to an encoding such as fp32; may be repeated", Flag::kRepeated},
              {"--max-error", "E",
               "Use int16 and int8 as far as the outputs change by at most this, such as 0.02"},
+             {"--max-memory", "SIZE", "The most that packed weights and arena may take, such as 60M"},
              {"--calibration", "FILE",
               "For --max-error: an .npz file of inputs, each with a leading axis of samples"},
              {"--inputs", "FILE",

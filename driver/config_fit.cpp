@@ -23,8 +23,9 @@ bool is_layer(const Node& node) {
 
 // Whether the release that wrote configs of version 1 computed this node of a marked graph in another way.
 bool is_revised(const Graph& /*graph*/, const Node& node) {
-  static const std::set<std::string_view> kOperators = {"Attention", "Celu",   "Elu",  "Gelu",     "Mean",
-                                                        "Mish",      "Resize", "Selu", "Softplus", "Swish"};
+  static const std::set<std::string_view> kOperators = {
+      "Attention", "Celu", "Elu",    "Gelu", "GroupNormalization", "InstanceNormalization",
+      "Mean",      "Mish", "Resize", "Selu", "Softplus",           "Swish"};
   const auto* map = node.as<op::Map>();
   const auto* conv = node.as<op::Conv>();
   const Expr* expr = expression_of(node.op);
@@ -87,16 +88,27 @@ std::multiset<std::string> layers_of(const Config& config) {
 // A mismatch that shows the config to be for another model, if there is one.
 const Mismatch* foreign_mismatch(const Model::Impl& model, const Config& config, const AdaptedConfig& adapted,
                                  const std::set<std::string>& may_differ) {
+  // Earlier releases computed all the rows of these.
+  std::set<std::string> hoisted;
+  for (NodeId id = 0; id < model.graph.size(); ++id) {
+    if (model.graph[id].origin == passes::kHoisted) hoisted.insert(model.graph[id].name);
+  }
+  const auto is_hoisted = [&](const Mismatch& mismatch) {
+    return std::ranges::any_of(mismatch.names, [&](const auto& name) { return hoisted.contains(name); });
+  };
   // A factor of a Resize looks like a learned value to the fingerprint, but changes the sizes behind it.
-  const auto resized = std::ranges::find(adapted.mismatches, true, &Mismatch::has_other_sizes);
+  const auto resized = std::ranges::find_if(adapted.mismatches, [&](const Mismatch& mismatch) {
+    return mismatch.has_other_sizes && !is_hoisted(mismatch);
+  });
   if (resized != adapted.mismatches.end()) return &*resized;
   if (adapted.mismatches.empty() || (!config.model.empty() && config.model == model.fingerprint))
     return nullptr;
   if (!config.model.empty() || layers_of(config) != layers_of(adapted.config))
     return adapted.mismatches.data();
   const auto foreign = std::ranges::find_if(adapted.mismatches, [&](const Mismatch& mismatch) {
-    return std::ranges::none_of(mismatch.names,
-                                [&](const auto& name) { return is_named_after(name, may_differ); });
+    return !is_hoisted(mismatch) && std::ranges::none_of(mismatch.names, [&](const auto& name) {
+      return is_named_after(name, may_differ);
+    });
   });
   return foreign != adapted.mismatches.end() ? &*foreign : nullptr;
 }

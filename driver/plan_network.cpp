@@ -6,6 +6,7 @@
 #include "codegen/codegen.h"
 #include "compiler/roofline.h"
 #include "driver/network.h"
+#include "driver/step_title.h"
 #include "plan/algorithm.h"
 #include "support/cores.h"
 #include "support/files.h"
@@ -97,6 +98,7 @@ class PlanNetwork : public Network::Impl {
 
 StepProfile describe(const Step& step) {
   constexpr const char* kKinds[] = {"kernel", "transform", "copy"};
+  const std::string title = title_of(step.workload);
 
   return {
       .name = step.name,
@@ -108,7 +110,10 @@ StepProfile describe(const Step& step) {
           step.schedule.stages, [](const StageSchedule& stage) { return !stage.algorithm().generates_code; }),
       .flops = flops_of(step.workload),
       .bytes = bytes_of(step.workload),
-      .is_exact = is_exact(step.schedule)};
+      .is_exact = is_exact(step.schedule),
+      .title = step.kind == Step::Kind::kKernel ? title
+                                                : kKinds[static_cast<int>(step.kind)] +
+                                                      title.substr(std::min(title.find(' '), title.size()))};
 }
 
 Network network_of(const PlannedNetwork& planned, const Target& target) {

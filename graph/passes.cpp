@@ -51,6 +51,7 @@ Graph optimise(Graph graph) {
   if (fold_shuffles(graph)) simplify(graph);
   split_resamples(graph);
   settle(graph, {fuse_reductions});
+  settle(graph, {hoist_slices, share_subexpressions, simplify_views});
   fold_constants(graph);  // the promise about constants holds even if a limit on rounds was reached
   halve_weights(graph);
   unmark_exact(graph);

@@ -218,6 +218,9 @@ double flops_of(const Workload& workload) {
 double bytes_of(const Workload& workload) {
   size_t bytes = workload.type().bytes();
   for (const Operand& operand : workload.operands) bytes += operand.type.bytes();
+  // A lookup reads only the rows that it gives.
+  if (std::holds_alternative<op::Gather>(workload.stages[0].op))
+    bytes -= std::max(workload.operands[0].type.bytes(), workload.type().bytes()) - workload.type().bytes();
   return static_cast<double>(bytes);
 }
 

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <set>
 
 namespace graph_tune {
 
@@ -15,8 +17,10 @@ std::string Paint::hex(double strength) const {
   return text;
 }
 
-// Okabe and Ito's palette, which colour-blind readers can tell apart.
-Paint paint_of(const ExplainedNode& node) {
+namespace {
+
+// That of its family, from Okabe and Ito's palette, which colour-blind readers can tell apart.
+Paint usual_paint(const ExplainedNode& node) {
   if (node.kind == "transform" || node.kind == "copy") return {"transform or copy", 0xd55e00};
   if (!node.encoding.empty()) {
     const bool has_tiles = node.encoding.starts_with("int16-");
@@ -36,6 +40,30 @@ Paint paint_of(const ExplainedNode& node) {
     return {node.layout, 0xe6b800};
   if (is_any_of({"NWC", "NHWC", "NDHWC"})) return {node.layout, 0x3d9be0};
   return {node.layout, node.layout.find_first_of("123456789") != std::string::npos ? 0x12a87cU : 0xcc79a7U};
+}
+
+}  // namespace
+
+// The first of a family takes its colour, and later ones take spare colours.
+Palette::Palette(const std::vector<ExplainedNode>& nodes) {
+  constexpr std::array<uint32_t, 8> kSpare = {0x8e6bbf, 0x9cc43c, 0x1f5fa8, 0xa6761d,
+                                              0x66d0d8, 0xf09a9a, 0x2d6a4f, 0x882255};
+  constexpr uint32_t kFarHue = 0x3b6d95;  // odd, so that no colour comes again
+  std::set<uint32_t> taken;
+  size_t spares = 0;
+  for (const ExplainedNode& node : nodes) {
+    Paint paint = usual_paint(node);
+    if (colours_.contains(paint.meaning)) continue;
+    for (; !taken.insert(paint.rgb).second; ++spares)
+      paint.rgb = spares < kSpare.size() ? kSpare[spares] : (paint.rgb + kFarHue) & 0xffffffU;
+    colours_[paint.meaning] = paint.rgb;
+  }
+}
+
+Paint Palette::paint_of(const ExplainedNode& node) const {
+  Paint paint = usual_paint(node);
+  paint.rgb = colours_.at(paint.meaning);
+  return paint;
 }
 
 }  // namespace graph_tune

@@ -1,6 +1,7 @@
 // The colours of layouts, which the drawing and the rest of the page share.
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "graph_tune/explain.h"
@@ -15,8 +16,14 @@ struct Paint {
   std::string hex(double strength = 1) const;
 };
 
-// One colour for each family of layouts, or of encodings where the nodes have those, and one for transforms
-// and copies.
-Paint paint_of(const ExplainedNode& node);
+// One colour for each layout, or for each encoding where the nodes have those, and one for transforms and
+// copies.
+class Palette {
+ public:
+  explicit Palette(const std::vector<ExplainedNode>& nodes);
+  Paint paint_of(const ExplainedNode& node) const;
 
+ private:
+  std::map<std::string, uint32_t> colours_;  // by meaning
+};
 }  // namespace graph_tune

@@ -43,6 +43,8 @@ std::string brief(const std::string& computation) {
   for (std::string word; words >> word;) {
     if (word == "|" && words >> word) {
       text += "\\n" + word;
+    } else if (word == "norm" || word == "softmax") {
+      text += " " + word;
     } else if (word[0] == 'k') {
       text += " " + word.substr(1);
     } else if (word[0] == 's' && word[1] != '1') {
@@ -79,7 +81,7 @@ class Drawing {
  private:
   std::string label(const ExplainedNode& node) const {
     std::string text = node.kind;
-    if (node.kind == "kernel") text = brief(steps_[node.step].computation);
+    if (node.kind == "kernel") text = brief(steps_[node.step].title);
     if (node.step >= 0) {
       const ExplainedStep& step = steps_[node.step];
       text += fmt::format("\\n{:.{}f} ms{}", step.ms, step.ms < 0.1 ? 3 : 2, step.is_exact ? "" : " ≈");
@@ -89,7 +91,7 @@ class Drawing {
   }
 
   std::string looks(const ExplainedNode& node) const {
-    const Paint paint = paint_of(node);
+    const Paint paint = palette_.paint_of(node);
     const double strength = node.step < 0 ? 0 : 0.12 + 0.88 * steps_[node.step].ms / slowest_ms_;
     std::string shape = R"(style="filled,dotted")";  // a view or a constant, which costs nothing
     if (node.kind == "kernel") {
@@ -109,7 +111,7 @@ class Drawing {
     const int column = column_of_[to];
     const std::string tail = column_of_[from] == column ? fmt::format("n{}", from) : carry(from, column);
     const std::string in_place =
-        fmt::format(R"( [color="{}", penwidth=2.5, arrowhead=none])", paint_of(nodes_[to]).hex());
+        fmt::format(R"( [color="{}", penwidth=2.5, arrowhead=none])", palette_.paint_of(nodes_[to]).hex());
     columns_[column] +=
         fmt::format("    {} -> n{}{};\n", tail, to, nodes_[from].concat == to ? in_place : "");
   }
@@ -135,6 +137,7 @@ class Drawing {
   }
 
   const std::vector<ExplainedNode>& nodes_;
+  Palette palette_{nodes_};
   const std::vector<ExplainedStep>& steps_;
   bool folded_;
   std::vector<int> column_of_;

@@ -31,8 +31,7 @@ void add_rows(const ExplainedStep& step, const std::string& concat, std::vector<
   if (!concat.empty()) name += ", in place in " + concat;
   const std::string reason = step.reason.empty() ? "" : "\n             because " + printable(step.reason);
   const bool is_kernel = step.kind == "kernel";
-  const std::string what =
-      is_kernel ? step.computation : step.kind + step.computation.substr(std::string_view("map").size());
+  const std::string& what = step.title;
   size_t end = what.find(" |");
   rows.push_back({fmt::format("{:8.3f}{}", step.ms, mark(step.measured)), what.substr(0, end), step.layouts,
                   is_kernel ? step.algorithm : "", runner_up_text(step), printable(name) + reason});
@@ -69,20 +68,11 @@ std::string total_line(const Explanation& explanation, const std::string& kind, 
 }
 
 Json json_of(const ExplainedStep& step) {
-  Json json = {{"name", step.name},
-               {"kind", step.kind},
-               {"computation", step.computation},
-               {"layouts", step.layouts},
-               {"algorithm", step.algorithm},
-               {"schedule", step.schedule},
-               {"fused", step.fused},
-               {"ms", step.ms},
-               {"measured", step.measured},
-               {"flops", step.flops},
-               {"bytes", step.bytes},
-               {"reason", step.reason},
-               {"encoding", step.encoding},
-               {"runner_up", nullptr}};
+  Json json = {{"name", step.name},         {"kind", step.kind},         {"computation", step.computation},
+               {"title", step.title},       {"layouts", step.layouts},   {"algorithm", step.algorithm},
+               {"schedule", step.schedule}, {"fused", step.fused},       {"ms", step.ms},
+               {"measured", step.measured}, {"flops", step.flops},       {"bytes", step.bytes},
+               {"reason", step.reason},     {"encoding", step.encoding}, {"runner_up", nullptr}};
   if (const auto& other = step.runner_up) {
     json["runner_up"] = {{"computation", other->computation},
                          {"layouts", other->layouts},

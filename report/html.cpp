@@ -37,9 +37,20 @@ std::string drawing_of(const Report& report) {
 Json data_of(const Report& report) {
   Json data = Json::parse(explanation_json(report.explanation));
   data["model"] = std::filesystem::path(report.explanation.model).filename().string();
-  for (const char* list : {"nodes", "contenders", "milestones"}) data[list] = Json::array();
+  for (const char* list : {"nodes", "contenders", "milestones", "shapes"}) data[list] = Json::array();
+  constexpr size_t kShownInputs = 4;
+  for (const NamedShapes& sample : report.explanation.shapes) {
+    std::vector<std::string> inputs;
+    for (const auto& [name, shape] : sample)
+      inputs.push_back(fmt::format("{} [{}]", name, fmt::join(shape, ",")));
+    const size_t more = inputs.size() - std::min(inputs.size(), kShownInputs);
+    inputs.resize(inputs.size() - more);
+    data["shapes"].push_back(
+        fmt::format("{}{}", fmt::join(inputs, ", "), more > 0 ? fmt::format(" and {} more", more) : ""));
+  }
+  const Palette palette(report.explanation.nodes);
   for (const ExplainedNode& node : report.explanation.nodes) {
-    const Paint paint = paint_of(node);
+    const Paint paint = palette.paint_of(node);
     data["nodes"].push_back({{"kind", node.kind},
                              {"name", node.name},
                              {"type", to_string(node.type)},

@@ -21,15 +21,13 @@ std::string size_text(size_t bytes) {
 }
 
 std::string computation_text(const StepProfile& step) {
-  std::string text = step.computation;
-  if (step.kind != "kernel") text.replace(0, text.find(' '), step.kind);
-  return step.is_plain ? text + " (plain C++)" : text;
+  return step.is_plain ? step.title + " (plain C++)" : step.title;
 }
 
 std::string profile_text(const Profile& profile) {
   constexpr size_t kMaxWidth = 56;  // a chain's description may overflow its column
-  StepProfile total{.kind = "kernel", .computation = "total"};
-  size_t computation_width = total.computation.size();
+  StepProfile total{.title = "total"};
+  size_t computation_width = total.title.size();
   size_t layouts_width = std::string_view("layouts").size();
   for (const StepProfile& step : profile.steps) {
     total.ms += step.ms;
@@ -119,6 +117,7 @@ std::string benchmark_json(const Benchmark& benchmark) {
       entry["name"] = step.name;
       entry["kind"] = step.kind;
       entry["computation"] = step.computation;
+      entry["title"] = step.title;
       entry["layouts"] = step.layouts;
       entry["schedule"] = step.schedule;
       entry["plain"] = step.is_plain;

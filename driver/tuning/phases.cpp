@@ -9,6 +9,7 @@
 #include "driver/model.h"
 #include "driver/tuning/cost_table.h"
 #include "driver/tuning/measure.h"
+#include "driver/tuning/memory_limit.h"
 #include "graph/dtype.h"
 #include "runtime/scan.h"
 #include "support/cores.h"
@@ -105,6 +106,7 @@ class Phases {
   }
 
   Solution solve(SolverKind solver) const {
+    if (options_.max_memory) return solve_within(network_, solver, *options_.max_memory);
     return network_.selection().solve(CostTable(network_).prices(), solver);
   }
 
@@ -185,7 +187,8 @@ class Phases {
     const std::string own = to_string(solution_.solver);
     // A race on one sample says too little about the others.
     const bool may_lose =
-        parse_solver(options_.solver) == SolverKind::kAuto && network_.open().samples.size() <= 1;
+        parse_solver(options_.solver) == SolverKind::kAuto && network_.open().samples.size() <= 1 &&
+        (!options_.max_memory || memory_of(network_, network_.untuned().config) <= *options_.max_memory);
     bool lost = may_lose && history.network().lost.contains(key()) && history.network().lost.at(key());
     result_.not_raced = why_no_race();
     if (result_.not_raced.empty() && !testbed_.value().holds_many_plans())

@@ -65,6 +65,11 @@ bool shrink_pointwise(Graph& graph);
 // repeating it in memory.
 bool share_heads(Graph& graph);
 
+// Where only one row of a result is read, as a classifier reads one token, computes only that: the Slice
+// moves up through what works row by row. The nodes that it has passed get this origin.
+bool hoist_slices(Graph& source);
+constexpr std::string_view kHoisted = "hoisted Slice";
+
 // Stores a decoder's weights as float16 where that changes none of them, as in a model that was trained so.
 // Its products of one token wait for memory.
 bool halve_weights(Graph& source);

@@ -55,6 +55,8 @@ struct Explanation {
   std::optional<double> max_error;
   double precision_error = 0;
   std::vector<std::pair<double, double>> trade;
+
+  std::vector<NamedShapes> shapes;  // of the inputs, for each sample that the config was tuned for
 };
 
 // Measures nothing. Costs are for the config's CPU and thread count. Throws InputError on a bad config.

@@ -52,6 +52,7 @@ struct StepProfile {
   double flops = 0;      // by the definition, so an inexact step can pass the peak
   double bytes = 0;      // of operands and result
   bool is_exact = true;  // each sum is made of its own products
+  std::string title;     // `computation` in a user's words: "layer norm 1x128x384", "transform 1x64x56x56"
 };
 
 struct Profile {

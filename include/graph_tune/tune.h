@@ -76,6 +76,9 @@ struct TuneOptions {
   std::optional<double> max_error;
   std::vector<NamedTensors> calibration;
   Metric metric;  // called on the calling thread
+
+  // The most bytes that the packed weights and the arena may take together.
+  std::optional<size_t> max_memory;
 };
 
 struct SearchSummary {

@@ -126,6 +126,7 @@ class TuneOptions:
     library: str
     config_path: str
     max_error: float | None
+    max_memory: int | None
     def __init__(self) -> None: ...
 
 def tune(

@@ -95,6 +95,7 @@ def tune(
     build: Build | None = None,
     runner: Runner | None = None,
     progress: Callable[[Progress], object] | None = None,
+    max_memory: int | None = None,
     max_error: float | None = None,
     calibration: Iterable[Mapping[str, ArrayLike]] = (),
     metric: Callable[[list[int], _Outputs, _Outputs], float] | None = None,
@@ -115,6 +116,7 @@ def tune(
             call it, and an exception fails that candidate alone.
         runner: where to measure, if not on this machine.
         progress: called many times a second, on the calling thread.
+        max_memory: the most bytes that the packed weights and the arena may take.
         max_error: lets layers compute in int16 or int8, as far as the outputs keep within this error.
         calibration: feeds of real inputs, all of one shape, for `max_error`.
         metric: your own measure of the error: metric(samples, outputs, expected) gets the numbers of some
@@ -139,6 +141,9 @@ def tune(
     options.parallel = parallel
     options.config_path = os.fspath(output or "")
     options.max_error = max_error
+    if max_memory is not None and max_memory <= 0:
+        raise InputError("max_memory must be a number of bytes above 0")
+    options.max_memory = max_memory
 
     # A loader may fill one buffer again and again.
     feeds = []

@@ -10,7 +10,6 @@ for (const node of nodes) {
 for (const step of steps) {
   step.time = step.measured_ms ?? step.ms;
   step.gflops = machine && step.time > 0 ? step.flops / step.time / 1e6 : 0;
-  step.what = step.kind === "kernel" ? step.computation : step.computation.replace("map", step.kind);
 }
 const timeOf = (some) => some.reduce((sum, step) => sum + step.time, 0);
 const total = timeOf(steps) || 1;
@@ -30,7 +29,7 @@ function details(node) {
   if (!step) return [node.name, `${node.kind} ${node.type}, ${node.layout}`];
   return [
     node.name,
-    `${step.what}, ${step.layouts}`,
+    `${step.title}, ${step.layouts}`,
     `${milliseconds(step.time)} ms, ${percent(step.time / total)} of the network`,
     step.schedule,
     step.fused.length > 0 && `fused with ${step.fused.join(", ")}`,
@@ -65,6 +64,7 @@ function showHeader() {
   const measured = steps.filter((step) => step.measured).length;
   byId("machine").append(`graph_tune report for ${data.cpu}, ${data.threads} thread${data.threads === 1 ? "" : "s"}. ` +
     `${measured} of ${steps.length} steps have a timing in the records.`);
+  byId("machine").append(html("br"), `Tuned for ${data.shapes.join("; ")}.`);
   const latency = (name) => data.contenders.find((one) => one.name === name)?.measured_ms;
   if (measured === steps.length && latency("tuned") > 1.5 * data.predicted_ms) {
     byId("machine").append(html("br"), html("b", {}, "It ran far slower than its records predict: was the machine busy?"));
@@ -119,9 +119,9 @@ function showDrawing() {
 const COLUMNS = [
   ["#", "number", (step) => step.node.step],
   ["tensor", "name", (step) => step.name],
-  ["what", "", (step) => step.what],
-  ["layouts", "whole", (step) => step.layouts, (step) => [swatch(step.node.colour), step.layouts]],
-  ["algorithm", "", (step) => step.algorithm],
+  ["what", "", (step) => step.title],
+  ["layouts", "", (step) => step.layouts, (step) => [swatch(step.node.colour), step.layouts.replace(/[,>]/g, "$&\u200b")]],
+  ["algorithm", "", (step) => step.algorithm.replaceAll("+", "+\u200b")],
   ["ms", "number", (step) => step.measured_ms, (step) => milliseconds(step.measured_ms)],
   ["predicted", "number", (step) => step.ms, (step) => milliseconds(step.ms, step.measured)],
   ["of time", "number", (step) => step.time, (step) => percent(step.time / total)],

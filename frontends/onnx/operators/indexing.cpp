@@ -83,7 +83,17 @@ NodeId take_along_axis(Builder& b, NodeId data, NodeId indices, int axis) {
 Results gather(OperatorUse& use) {
   const NodeId data = use.tensor(0);
   const int axis = checked_axis(use.integer("axis", 0), use.builder.rank(data));
-  return {use.builder.gather(data, use.tensor(1), axis)};
+  Builder& b = use.builder;
+  const Extent extent = b.shape(data)[axis];
+  const Tensor* index = b.value(use.tensor(1));
+  if (extent.is_fixed() || index == nullptr || index->type() != TensorType{DType::kInt64, {}})
+    return {b.gather(data, use.tensor(1), axis)};
+  // One position, as of a classifier's token, is a slice, which passes can move.
+  const int64_t position = std::clamp(index->values<int64_t>()[0], -kMaxElements - 1, kMaxElements);
+  require(b, extent > (position < 0 ? -1 - position : position), "the index {} is out of range", position);
+  Extents shape = b.shape(data);
+  shape.erase(shape.begin() + axis);
+  return {b.reshape(b.slice_axis(data, axis, position < 0 ? extent + position : position, 1), shape)};
 }
 
 Results gather_elements(OperatorUse& use) {

@@ -94,26 +94,81 @@ Results rms_normalization(OperatorUse& use) {
   return {f.map(standard * f.input(fitting(use, use.float_tensor(1), use.tensor(0))))};
 }
 
+// The statistics are taken for each channel, or with one group for each row, and then combined. So the image
+// keeps its axes and its layout, and the threads can share it. `scale` and `bias` are [groups, 1 or channels
+// of one].
+NodeId standardise_groups(const OperatorUse& use, NodeId data, int64_t groups, NodeId scale, NodeId bias) {
+  Builder& b = use.builder;
+  const Extents shape = b.shape(data);
+  const int kept = groups == 1 ? 2 : 1;
+  std::vector<int> axes = axis_range(1, b.rank(data));
+  std::erase(axes, kept);
+  Formula first(b, axes);
+  const NodeId means = first.reduce(first.mean(first.input(data)));
+  Formula second(b, axes);
+  const NodeId variances = second.reduce(second.mean(power(second.input(data) - second.input(means), 2)));
+
+  const auto per_channel = [&](NodeId grouped, const Extent& batch) {
+    Extents own(shape.size(), 1);
+    own[0] = batch;
+    if (b.type(grouped).elements() == batch) return b.reshape(grouped, own);
+    Formula f(b);
+    f.span({groups, shape[1] / groups});
+    own[1] = shape[1];
+    return b.reshape(f.map(f.input(grouped)), own);
+  };
+  const Extents parts = {shape[0], groups, shape[kept] / groups};
+  Formula centre(b, {2});
+  const NodeId mean = centre.reduce(centre.mean(centre.input(b.reshape(means, parts))));
+  Formula spread(b, {2});
+  const Scalar within = spread.input(b.reshape(variances, parts));
+  const Scalar between = power(spread.input(b.reshape(means, parts)) - spread.input(mean), 2);
+  const NodeId factor = spread.reduce(1 / sqrt(spread.mean(within + between) + epsilon(use)));
+
+  Formula f(b);
+  const Scalar x = f.input(data);
+  const Scalar centred = x - f.input(per_channel(mean, shape[0]));
+  const Scalar standard = centred * f.input(per_channel(factor, shape[0]));
+  const Scalar scaled = standard * f.input(per_channel(scale, 1));
+  return f.map(scaled + f.input(per_channel(bias, 1)));
+}
+
+// PyTorch exports a group norm as an instance norm of the image reshaped to [batch, groups, rest].
+std::optional<NodeId> image_behind(const Builder& b, NodeId x) {
+  if (b[x].as<op::Reshape>() == nullptr || b.rank(x) != 3) return std::nullopt;
+  const NodeId image = b[x].inputs[0];
+  const Extent& groups = b.shape(x)[1];
+  const bool fits = b.rank(image) >= 4 && b.shape(image)[0] == b.shape(x)[0] && groups.is_fixed() &&
+                    groups != 0 && b.shape(image)[1] % groups == 0;
+  return fits ? std::optional(image) : std::nullopt;
+}
+
 Results instance_normalization(OperatorUse& use) {
   const NodeId x = use.float_tensor(0, 3);
   const NodeId scale = per_channel(use, 1, x);
-  return {standardise(use, x, axis_range(2, use.builder.rank(x)), scale, per_channel(use, 2, x))};
+  const NodeId bias = per_channel(use, 2, x);
+  Builder& b = use.builder;
+  const std::optional<NodeId> image = image_behind(b, x);
+  if (!image) return {standardise(use, x, axis_range(2, b.rank(x)), scale, bias)};
+  const NodeId result = standardise_groups(use, *image, b.shape(x)[1].fixed(), scale, bias);
+  return {b.reshape(result, b.shape(x))};
 }
 
 Results group_normalization(OperatorUse& use) {
   check_stash_type(use);
   Builder& b = use.builder;
   const NodeId x = use.float_tensor(0, 2);
-  const Extents& shape = b.shape(x);
+  const Extents shape = b.shape(x);
   const int64_t groups = use.integer("num_groups");
   require(b, groups < 1 ? Condition{-1} : equal(shape[1] % groups, 0), "{} channels do not make {} groups",
           shape[1], groups);
-  const NodeId grouped = b.reshape(x, {shape[0], groups, shape[1] / groups, shape.product(2, b.rank(x))});
+
   // Before opset 21 there was one scale and one bias for each group.
-  const Extents parameters = {groups, use.opset < 21 ? Extent(1) : shape[1] / groups, 1};
+  const Extents parameters = {groups, use.opset < 21 ? Extent(1) : shape[1] / groups};
   const NodeId scale = b.reshape(use.float_tensor(1), parameters);
   const NodeId bias = b.reshape(use.float_tensor(2), parameters);
-  return {b.reshape(standardise(use, grouped, {2, 3}, scale, bias), shape)};
+  const NodeId image = b.rank(x) > 2 ? x : b.reshape(x, {shape[0], shape[1], 1});
+  return {b.reshape(standardise_groups(use, image, groups, scale, bias), shape)};
 }
 
 // With the batch's own statistics. The further outputs are the running ones, moved towards those.
