@@ -9,7 +9,8 @@
   LINE(depthwise)                \
   LINE(map)                      \
   LINE(lookup)                   \
-  LINE(plain)
+  LINE(plain)                    \
+  LINE(strassen)
 
 namespace graph_tune {
 

@@ -31,7 +31,8 @@ bool is_revised(const Graph& /*graph*/, const Node& node) {
   const Expr* expr = expression_of(node.op);
   const auto is_new = [](const Term& term) { return term.exact || term.dtype == DType::kFloat64; };
   return kOperators.contains(node.origin) || (node.origin == "MaxPool" && map != nullptr) ||
-         (conv != nullptr && conv->exact) || (expr != nullptr && std::ranges::any_of(expr->terms, is_new));
+         (conv != nullptr && conv->exact) || (node.as<op::MatMul>() && limits_of(node.op)->exact) ||
+         (expr != nullptr && std::ranges::any_of(expr->terms, is_new));
 }
 
 // Such a value is written into the node's expression, and so into its hash.

@@ -168,12 +168,16 @@ class DynamicNetwork::State {
  private:
   void on_lent_threads(const Host& host, const std::function<void()>& job) {
     if (!host.lend_threads || !options_.borrows_threads || !pool_->begin_loan()) return job();
-    std::packaged_task<void()> task(std::cref(job));
+    std::packaged_task<void()> task([&] {
+      const ForkGuard::Inherited guard;
+      job();
+    });
     std::future<void> outcome = task.get_future();
+    const std::unique_ptr<runtime::ThreadPool, void (*)(runtime::ThreadPool*)> loan(
+        pool_.get(), [](runtime::ThreadPool* pool) { pool->end_loan(); });
     host.lend_threads(pool_->threads(), [&] {
       pool_->join([](void* data) { (*static_cast<decltype(task)*>(data))(); }, &task);
     });
-    pool_->end_loan();
     outcome.get();
   }
 

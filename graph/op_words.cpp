@@ -36,7 +36,10 @@ void fields(Io& io, T& x) {
     all(x.epilogue);
     io.last(x.limits);
   }
-  if constexpr (Is<T, Limits>) all(x.data, x.weights, x.tile_h, x.tile_w);
+  if constexpr (Is<T, Limits>) {
+    all(x.data, x.weights, x.tile_h);
+    io.flagged(x.tile_w, x.exact);
+  }
   if constexpr (Is<T, op::Pool>) all(x.kind, x.window, x.counted_end_pads);
   if constexpr (Is<T, op::Map>) all(x.expr, x.axes);
   if constexpr (Is<T, op::Transpose>) all(x.permutation);

@@ -32,6 +32,8 @@ struct Limits {
   int tile_h = 0;
   int tile_w = 0;
 
+  bool exact = false;  // of a MatMul, as Conv::exact
+
   bool operator==(const Limits&) const = default;
 };
 
@@ -220,6 +222,12 @@ using Op = std::variant<op::Input, op::Constant, op::Conv, op::MatMul, op::Pool,
                         op::Transpose, op::Slice, op::Concat, op::Split, op::Tuple, op::Project, op::Gather,
                         op::Resample, op::TopK, op::Scatter, op::CumSum, op::Integers, op::Find, op::Suppress,
                         op::Control, op::Store, op::Load>;
+
+// Whether a product of so many input and output channels is large enough to be cut into halves, each of whole
+// blocks.
+constexpr bool suits_halving(int64_t depth, int64_t channels) {
+  return depth >= 128 && channels >= 128 && depth % 32 == 0 && channels % 32 == 0;
+}
 
 // "conv", "matmul", "pool", ...
 const char* name_of(const Op& op);

@@ -24,6 +24,14 @@ struct Candidate {
   int turn = 0;                  // even for ours and odd for ONNX Runtime's, and no less than any producer's
 };
 
+// By an earlier provider, or by this one in a body.
+bool is_taken(Ort::ConstNode node) {
+  return !node.GetEpName().empty() ||
+         std::ranges::any_of(node.GetSubgraphs(), [](const Ort::AttrNameSubgraph& body) {
+           return std::ranges::any_of(body.sub_graph.GetNodes(), is_taken);
+         });
+}
+
 // ONNX Runtime lists the nodes in an order in which they can run.
 std::vector<Candidate> candidates_of(Ort::ConstGraph graph, const std::string& onnx) {
   std::map<std::string, SurveyedNode> surveys;
@@ -45,7 +53,7 @@ std::vector<Candidate> candidates_of(Ort::ConstGraph graph, const std::string& o
       candidate.survey = surveys.at(value.GetName());
       candidate.has_plain_values &= dtype_of(value).has_value();
     }
-    candidate.survey.is_supported &= node.GetEpName().empty();  // an earlier provider may have it
+    candidate.survey.is_supported &= !is_taken(node);
     all.push_back(std::move(candidate));
   }
   return all;

@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <climits>
+#include <random>
 #include <set>
 
 namespace graph_tune::provider {
@@ -97,6 +98,17 @@ void write_initializer(Ort::ConstValueInfo value, onnx::GraphProto& proto) {
   write_tensor(tensor, initializer);
 }
 
+// Without one, graph_tune would draw the same numbers in every session and partition, as ONNX Runtime does
+// not.
+void add_seed(onnx::NodeProto& node) {
+  const bool is_random = node.op_type().starts_with("Random") || node.op_type() == "Bernoulli";
+  if (!is_random || std::ranges::count(node.attribute(), "seed", &onnx::AttributeProto::name) > 0) return;
+  onnx::AttributeProto& seed = *node.add_attribute();
+  seed.set_name("seed");
+  seed.set_type(onnx::AttributeProto::FLOAT);
+  seed.set_f(static_cast<float>(std::random_device()() >> 8));
+}
+
 void write_body(Ort::ConstGraph graph, onnx::GraphProto& proto);
 
 void write_nodes(Ort::ConstGraph graph, onnx::GraphProto& proto) {
@@ -111,6 +123,7 @@ void write_nodes(Ort::ConstGraph graph, onnx::GraphProto& proto) {
     for (const Ort::ConstOpAttr& attribute : node.GetAttributes()) {
       if (attribute.GetType() != ORT_OP_ATTR_GRAPH) write_attribute(attribute, *written.add_attribute());
     }
+    add_seed(written);
     for (const auto& [name, body] : node.GetSubgraphs()) {
       onnx::AttributeProto& attribute = *written.add_attribute();
       attribute.set_name(name);

@@ -120,7 +120,7 @@ void Partition::compute(Ort::KernelContext context) {
   NamedTensors inputs;
   for (size_t i = 0; i < inputs_.size(); ++i) inputs[inputs_[i]] = borrowed(context.GetInput(i));
   const auto hand_over = [&](const std::exception& error) {
-    if (const std::scoped_lock lock(mutex_); onnx_.empty()) return false;
+    if (!open_fallback()) return false;
     fall_back(context);  // which fails too, if the request is at fault
     if (!falls_back_.exchange(true))
       options_.network.warn(fmt::format("ONNX Runtime takes a part of the model back: {}", error.what()));
@@ -141,14 +141,19 @@ void Partition::compute(Ort::KernelContext context) {
   }
 }
 
-void Partition::fall_back(Ort::KernelContext context) {
-  if (const std::scoped_lock lock(mutex_); !fallback_) {
+bool Partition::open_fallback() {
+  const std::scoped_lock lock(mutex_);
+  if (!fallback_ && !onnx_.empty()) {
     Ort::SessionOptions options;
     options.SetIntraOpNumThreads(options_.network.threads);
     options.AddConfigEntry("session.intra_op.allow_spinning", "0");
     options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
     fallback_.emplace(environment_.emplace(), onnx_.data(), onnx_.size(), options);
   }
+  return fallback_.has_value();
+}
+
+void Partition::fall_back(Ort::KernelContext context) {
   std::vector<const OrtValue*> inputs(inputs_.size());
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = context.GetInput(i);
   std::vector<Ort::Value> results(outputs_.size());

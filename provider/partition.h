@@ -18,6 +18,7 @@ class Partition : public OrtNodeComputeInfo {
   void compute(Ort::KernelContext context);
   void load(const NamedTensors& inputs, bool ahead = false);
   void run(const NamedTensors& inputs, Ort::KernelContext context);
+  bool open_fallback();
   void fall_back(Ort::KernelContext context);
 
   const Options& options_;

@@ -44,6 +44,13 @@ class Provider : public OrtEp {
     } catch (const std::exception& error) {
       options_.network.warn(fmt::format("graph_tune leaves a graph to ONNX Runtime: {}", error.what()));
     }
+    const bool is_whole =
+        !is_in_body_ && partitions.size() == 1 && partitions[0].size() == graph.GetNodes().size();
+    if (!partitions.empty() && !is_whole && !options_.network.configs.empty()) {
+      options_.network.warn(
+          "the model runs in parts, which a config does not describe; give the provider its records");
+      options_.network.configs.clear();
+    }
     const OrtNodeFusionOptions fusion{ORT_API_VERSION, true};
     for (const auto& partition : partitions) {
       const std::vector<const OrtNode*> nodes(partition.begin(), partition.end());

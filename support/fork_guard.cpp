@@ -35,6 +35,9 @@ ForkGuard::~ForkGuard() {
   if (--depth == 0) pthread_rwlock_unlock(&lock);
 }
 
+ForkGuard::Inherited::Inherited() { ++depth; }
+ForkGuard::Inherited::~Inherited() { --depth; }
+
 void stop_guarded_work() {
   if (depth++ == 0) pthread_rwlock_wrlock(&lock);
 }

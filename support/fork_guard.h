@@ -12,6 +12,15 @@ class ForkGuard {
   ForkGuard(const ForkGuard&) = delete;
   ForkGuard& operator=(const ForkGuard&) = delete;
   ~ForkGuard();
+
+  // For a thread that works for the holder of a guard, who waits for it. Its own guards then wait for no
+  // fork.
+  struct Inherited {
+    Inherited();
+    Inherited(const Inherited&) = delete;
+    Inherited& operator=(const Inherited&) = delete;
+    ~Inherited();
+  };
 };
 
 // For the end of the process: waits for the guards of other threads, and makes their later ones wait for

@@ -55,7 +55,10 @@ int64_t packed_group_size(const ContractSpec& spec, size_t taps, int lanes) {
 }
 
 Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec, StepBuilder& step) {
-  const int lanes = step.lanes();
+  return step.add_packing(packed_weights(source, spec, step.lanes()), spec.weights.dtype);
+}
+
+Packing packed_weights(const WeightSource& source, const ContractSpec& spec, int lanes) {
   const DType dtype = spec.weights.dtype;
   const auto fill = [=](std::span<const Tensor> operands, std::byte* packed) {
     const Tensor weights = converted(operands[source.operand], dtype);
@@ -77,7 +80,7 @@ Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec,
   const std::string key =
       fmt::format("{} panels {}x{} spread {} dot {} {} flips {} taps {}", source.operand, spec.vectors, lanes,
                   spec.spread, spec.dot, to_string(dtype), spec.flips, fmt::join(source.taps, ","));
-  return step.add_packing({bytes, fill, true, key}, dtype);
+  return {bytes, fill, true, key};
 }
 
 Contraction::Contraction(ContractSpec spec, const Tiling& tiling, int64_t groups,

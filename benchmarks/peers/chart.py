@@ -2,18 +2,21 @@
 
 import argparse
 import math
+import re
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-from results import OURS, PEERS, Results, Row
+from results import NARROW, OURS, PEERS, Results, Row
 
-WIDTH, LEFT, RIGHT, TOP, ROW = 760, 160, 130, 92, 26
+WIDTH, LEFT, RIGHT, TOP, ROW = 760, 160, 130, 114, 26
 COLOURS = {OURS: "#8fbce6", "onnxruntime": "#333333", "openvino": "#d55e00", "ncnn": "#00805c"}
+NARROW_COLOURS = dict(zip(NARROW, ("#e69f00", "#333333", "#d55e00", "#0b5cad"), strict=True))
 # Shapes as well as colours tell the peers apart.
 MARKS = {
     "onnxruntime": "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
     "openvino": "m0-5l5 5-5 5-5-5z",
     "ncnn": "m0-5l5 9h-10z",
+    OURS: "m-4-4h8v8h-8z",
 }
 
 
@@ -26,6 +29,9 @@ def bar(x: float, y: float, length: float) -> str:
 
 
 def mark(peer: str, x: float, y: float) -> str:
+    if peer in NARROW:  # hollow
+        shape = MARKS[re.split("[-:]", peer)[0]]
+        return f'<path d="M{x:.1f} {y}{shape}" fill="none" stroke="{NARROW_COLOURS[peer]}" stroke-width="1.5"/>'
     return f'<path d="M{x:.1f} {y}{MARKS[peer]}" fill="{COLOURS[peer]}" stroke="white" stroke-width="0.7"/>'
 
 
@@ -35,6 +41,10 @@ def legend(results: Results) -> list[str]:
     for peer in results.versions:
         parts += [mark(peer, x, 68), text(x + 10, 68, PEERS[peer])]
         x += 40 + 7 * len(PEERS[peer])
+    x = LEFT + 8
+    for engine in results.narrow():
+        parts += [mark(engine, x, 90), text(x + 10, 90, NARROW[engine])]
+        x += 30 + 7 * len(NARROW[engine])
     return parts
 
 
@@ -44,7 +54,7 @@ def network(row: Row, speed_up: float, y: int, scale: float) -> list[str]:
         text(LEFT - 10, y, row.network, 'text-anchor="end"'),
         bar(LEFT, y, speed_up * scale),
         *(mark(peer, LEFT + fastest_peer / ms * scale, y) for peer, ms in row.ms.items() if peer != OURS),
-        text(LEFT + max(speed_up, 1) * scale + 9, y, f"{speed_up:.2f}x", 'font-weight="bold"'),
+        text(WIDTH - 80, y, f"{speed_up:.2f}x", 'text-anchor="end" font-weight="bold"'),
         text(WIDTH - 16, y, f"{row.ms[OURS]:.2f} ms", 'text-anchor="end" fill="#666"'),
     ]
 
@@ -56,7 +66,8 @@ def chart(results: Results) -> str:
     rows = sorted(
         ((ratio, row) for row in results.rows if (ratio := row.speed_up())), key=lambda pair: -pair[0]
     )
-    halves = max(2, math.ceil(2 * rows[0][0]))
+    fastest = max(ratio * row.ms[OURS] / min(row.ms.values()) for ratio, row in rows)
+    halves = max(2, math.ceil(2 * fastest))
     scale = (WIDTH - LEFT - RIGHT) / (halves / 2)
     bottom = TOP + ROW * len(rows)
     parts = [
@@ -66,7 +77,7 @@ def chart(results: Results) -> str:
         text(
             16,
             22,
-            f"Speed against the fastest peer: {mean:.2f}x (geometric mean)",
+            f"Speed against the fastest peer in fp32: {mean:.2f}x (geometric mean)",
             'font-size="17" font-weight="bold"',
         ),
         text(16, 44, results.setting(), 'fill="#666"'),

@@ -18,7 +18,7 @@ import engines
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from results import OURS, PEERS, Results, Row
+from results import NARROW, OURS, PEERS, Results, Row
 
 HERE = Path(__file__).resolve().parent
 Command = list[str | Path]
@@ -86,6 +86,11 @@ def tuned_config(model: Path, options: argparse.Namespace) -> Path:
 
 def command_of(engine: str, model: Path, options: argparse.Namespace) -> Command:
     """Tunes or converts the model, where that is still to do."""
+    if engine.endswith(":int8"):
+        engine = engine.removesuffix(":int8")
+        model = engines.quantise(model, dict(np.load(options.scratch / "inputs.npz")), options.work)
+        if engine == OURS:
+            return [options.graph_tune, "bench", model, "--json"]
     if engine == OURS:
         return [options.graph_tune, "bench", model, "--config", tuned_config(model, options), "--json"]
     if engine == "ncnn":
@@ -98,9 +103,9 @@ def command_of(engine: str, model: Path, options: argparse.Namespace) -> Command
     return [sys.executable, HERE / "engines.py", engine, model]
 
 
-def measure(model: Path, options: argparse.Namespace, scratch: Path) -> Row:
+def measure(model: Path, options: argparse.Namespace) -> Row:
     row = Row(model.stem)
-    inputs, outputs = scratch / "inputs.npz", scratch / "outputs.npz"
+    inputs, outputs = options.scratch / "inputs.npz", options.scratch / "outputs.npz"
     names = write_inputs(model, inputs)
     flags: Command = ["--threads", str(options.threads), "--inputs", inputs, "--outputs", outputs]
     try:
@@ -109,11 +114,14 @@ def measure(model: Path, options: argparse.Namespace, scratch: Path) -> Row:
         return Row(model.stem, failures={OURS: f"there is no reference to check against: {error}"})
     expected = read_outputs(outputs, None)
     samples: dict[str, list[float]] = {engine: [] for engine in [OURS, *options.peers]}
+    samples |= {engine: [] for engine in NARROW if options.narrow}
     # Taking turns spreads the machine's slow spells over all engines.
     for _ in range(options.rounds):
         for engine in list(samples):
             try:
                 samples[engine].append(run(command_of(engine, model, options) + flags)["median_ms"])
+                if engine in NARROW:
+                    continue
                 error_share = relative_error(
                     read_outputs(outputs, names if engine == OURS else None), expected
                 )
@@ -150,6 +158,7 @@ def parse_options() -> argparse.Namespace:
     add(
         "--tolerance", type=float, default=1e-4, help="a larger error drops the engine's time (default: 1e-4)"
     )
+    add("--narrow", action="store_true", help="also time OpenVINO's default precision, and int8")
     add("--ncnn-models", type=Path, help="keeps the models converted for ncnn (default: the work folder)")
     add("--results", type=Path, help="also write the figures to this JSON file, for chart.py")
     options = parser.parse_args()
@@ -169,8 +178,9 @@ def main() -> int:
         cpu_name(), options.threads, {peer: importlib.metadata.version(peer) for peer in options.peers}
     )
     with tempfile.TemporaryDirectory() as scratch:
+        options.scratch = Path(scratch)
         for model in options.models:
-            row = measure(model, options, Path(scratch))
+            row = measure(model, options)
             print(
                 row.network,
                 *(f"{engine} {ms:.2f} ms" for engine, ms in row.ms.items()),

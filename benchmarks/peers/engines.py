@@ -1,4 +1,4 @@
-"""Runs one peer on one model, in fp32. compare.py starts this as a process of its own, so that no engine's
+"""Runs one peer on one model. compare.py starts this as a process of its own, so that no engine's
 threads or memory disturb another's. Its flags and its `median_ms` are those of `graph_tune bench`."""
 
 import argparse
@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
+import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -38,16 +39,13 @@ def reference(model: Path, inputs: Arrays, threads: int) -> Inference:
     return onnx_runtime(model, inputs, threads, optimise=False)
 
 
-def open_vino(model: Path, inputs: Arrays, threads: int) -> Inference:
+def open_vino(model: Path, inputs: Arrays, threads: int, precision: str | None = "f32") -> Inference:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # keeps it from reporting its use
     import openvino
 
-    # It would choose bfloat16 on a CPU that has it.
-    settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": threads,
-    }
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+    if precision:  # it chooses bfloat16 on a CPU that has it
+        settings["INFERENCE_PRECISION_HINT"] = precision
     request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
     for name, value in inputs.items():
         request.set_tensor(name, openvino.Tensor(value))  # a copy, which the request keeps alive
@@ -56,6 +54,20 @@ def open_vino(model: Path, inputs: Arrays, threads: int) -> Inference:
         return list(request.infer(share_outputs=True).values())
 
     return infer
+
+
+def quantise(model: Path, inputs: Arrays, folder: Path) -> Path:
+    """The model in int8, as ONNX Runtime's own tool makes it from these inputs."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    from onnxruntime import quantization
+
+    target = folder / f"{model.stem}.int8.onnx"
+    if not target.exists() or target.stat().st_mtime < model.stat().st_mtime:
+        feeds = iter([inputs])
+        reader = types.SimpleNamespace(get_next=lambda: next(feeds, None))
+        settings = {"activation_type": quantization.QuantType.QUInt8, "reduce_range": True, "per_channel": True}
+        quantization.quantize_static(model, target, reader, **settings)
+    return target
 
 
 def convert_for_ncnn(model: Path, folder: Path) -> Path:
@@ -104,6 +116,7 @@ ENGINES: dict[str, Callable[[Path, Arrays, int], Inference]] = {
     "reference": reference,
     "onnxruntime": onnx_runtime,
     "openvino": open_vino,
+    "openvino-default": lambda *arguments: open_vino(*arguments, precision=None),
     "ncnn": ncnn_net,
 }
 

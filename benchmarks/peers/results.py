@@ -8,6 +8,13 @@ from pathlib import Path
 VERSION = 1
 OURS = "graph_tune"
 PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "ncnn": "ncnn"}
+# Timed in the same turns, but neither checked nor counted in the speed-up. The engine is before the colon.
+NARROW = {
+    "openvino-default": "OpenVINO's default",
+    "onnxruntime:int8": "ONNX Runtime int8",
+    "openvino-default:int8": "OpenVINO int8",
+    f"{OURS}:int8": "graph_tune int8",
+}
 
 
 @dataclass
@@ -21,7 +28,7 @@ class Row:
 
     def speed_up(self) -> float | None:
         """Over the fastest peer that gave the right outputs."""
-        peers = [ms for engine, ms in self.ms.items() if engine != OURS]
+        peers = [ms for engine, ms in self.ms.items() if engine in PEERS]
         return min(peers) / self.ms[OURS] if peers and OURS in self.ms else None
 
 
@@ -52,14 +59,17 @@ class Results:
         return statistics.geometric_mean(ratios) if ratios else None
 
     def setting(self) -> str:
-        return f"{self.cpu}, {self.threads} thread{'s' * (self.threads != 1)}, fp32"
+        return f"{self.cpu}, {self.threads} thread{'s' * (self.threads != 1)}, fp32 unless it says otherwise"
+
+    def narrow(self) -> list[str]:
+        return [engine for engine in NARROW if any(engine in row.ms for row in self.rows)]
 
     def table(self) -> str:
         def times(ratio: float | None) -> str:
             return "-" if ratio is None else f"{ratio:.2f}x"
 
-        engines = [*self.versions, OURS]
-        lines = [["network", *(f"{PEERS.get(e, e)} (ms)" for e in engines), "over the fastest peer", "error"]]
+        engines, names = [*self.narrow(), *self.versions, OURS], PEERS | NARROW
+        lines = [["network", *(f"{names.get(e, e)} (ms)" for e in engines), "over the fastest peer", "error"]]
         lines.append(["---", *["---:"] * (len(engines) + 2)])
         for row in self.rows:
             cells = [f"{row.ms[engine]:.2f}" if engine in row.ms else "-" for engine in engines]

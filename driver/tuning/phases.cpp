@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "algorithms/algorithms.h"
 #include "codegen/targets.h"
 #include "driver/model.h"
 #include "driver/tuning/cost_table.h"
@@ -63,10 +64,15 @@ class Phases {
  private:
   // Requests like the user's inputs would not run on an inexact algorithm, so none is worth tuning for.
   void heed_outliers() {
-    const auto has_window = [](const KernelTask& task) {
-      return task.kind.starts_with("conv") && task.kind.ends_with(" wide;");
+    const auto may_be_inexact = [](const KernelTask& task) {
+      const auto& stage = task.workload.stages[0];
+      const auto computes = [&](const Algorithm* algorithm) {
+        return algorithm->inexactness != nullptr && algorithm->computes({task.workload});
+      };
+      return limits_of(stage.op) != nullptr && std::ranges::any_of(all_algorithms(), computes);
     };
-    if (network_.tasks().max_inexactness() == 0 || std::ranges::none_of(network_.tasks(), has_window)) return;
+    if (network_.tasks().max_inexactness() == 0 || std::ranges::none_of(network_.tasks(), may_be_inexact))
+      return;
     runtime::ThreadPool pool(1);
     for (const auto& [name, tensor] : options_.inputs) {
       if (tensor.dtype() != DType::kFloat32 ||

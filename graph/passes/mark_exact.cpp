@@ -221,19 +221,37 @@ class Analysis {
   std::vector<bool> multiplied_;  // a MatMul reads it, or a view of it
 };
 
-// `wanted` gives the mark of each term, and `sums` that of a Conv.
+// `wanted` gives the mark of each term, and `sums` that of a Conv or a MatMul.
 std::optional<NodeId> with_marks(Rewriter& graph, const Node& node, bool sums,
                                  const std::function<bool(const Expr&, const Term&)>& wanted) {
   if (!node.as<op::Map>() && epilogue_of(node) == nullptr) return std::nullopt;
   Node marked = node;
   auto* conv = std::get_if<op::Conv>(&marked.op);
-  bool changed = conv != nullptr && std::exchange(conv->exact, sums) != sums;
+  bool* flag = conv != nullptr         ? &conv->exact
+               : node.as<op::MatMul>() ? &limits_of(marked.op)->exact
+                                       : nullptr;
+  bool changed = flag != nullptr && std::exchange(*flag, sums) != sums;
   Expr& expr = *expression_of(marked.op);
   for (Term& term : expr.terms) {
     const bool exact = wanted(expr, term);
     changed |= std::exchange(term.exact, exact) != exact;
   }
   return changed ? std::optional(graph.add(std::move(marked))) : std::nullopt;
+}
+
+// Whether the sums are marked, and some algorithm would mix them.
+bool keeps_mark(const Rewriter& graph, const Node& node) {
+  const auto* conv = node.as<op::Conv>();
+  const auto* matmul = node.as<op::MatMul>();
+  if (conv != nullptr ? !conv->exact || conv->groups > 1 : matmul == nullptr || !matmul->limits.exact)
+    return false;
+  if (conv != nullptr &&
+      std::ranges::any_of(conv->window, [](const WindowAxis& axis) { return axis.size > 1; }))
+    return true;
+  const Tensor* weights = graph.constant(node.inputs[1]);
+  if (weights == nullptr || weights->dtype() != DType::kFloat32) return false;
+  const size_t first = conv != nullptr ? 0 : weights->shape().size() - 2;
+  return suits_halving(weights->shape()[first], weights->shape()[first + 1]);
 }
 
 }  // namespace
@@ -251,9 +269,7 @@ bool mark_exact(Graph& source) {
 // A kernel takes two liberties with an addition: it fuses a product into it, and starts a sum from a bias.
 bool unmark_exact(Graph& source) {
   return rewrite(source, [](Rewriter& graph, const Node& node) {
-    const auto* conv = node.as<op::Conv>();
-    const bool sums = conv != nullptr && conv->exact && conv->groups == 1 &&
-                      std::ranges::any_of(conv->window, [](const WindowAxis& axis) { return axis.size > 1; });
+    const bool sums = keeps_mark(graph, node);
     return with_marks(graph, node, sums, [&](const Expr& expr, const Term& term) {
       const auto invites_liberty = [&](int arg) {
         return expr.terms[arg].fn == Fn::kMul || (epilogue_of(node) != nullptr && expr.terms[arg] == Term{});

@@ -53,7 +53,7 @@ bool name_nodes(Graph& source) {
   return rewrite(source, [&](Rewriter& graph, const Node& node) -> std::optional<NodeId> {
     const std::string& name = names[graph.source_id()];
     if (name == node.name) return std::nullopt;
-    return graph.add({node.op, node.inputs, node.type, name});
+    return graph.add({node.op, node.inputs, node.type, name, node.origin});
   });
 }
 

@@ -73,14 +73,34 @@ def test_a_part_that_would_not_win_is_left():
     assert "ours" not in nodes_run(session)
 
 
-def test_both_branches_read_outer_values():
+@pytest.mark.parametrize("is_tuned", [False, True])
+def test_both_branches_read_outer_values(is_tuned):
     nodes = """y = If(c) <then_branch = one () => (float[n, 32, 10, 10] a) { a = Conv(x, w) },
         else_branch = other () => (float[n, 32, 10, 10] b) { r = Relu(x) b = Conv(r, w) }>"""
     model = open_model("float[n, 32, 12, 12] x, bool c", nodes, **WEIGHTS)
-    session = session_of(model)
+    onnx.save(model, "m.onnx")
+    graph_tune.tune("m.onnx", output="c.json", budget=0)
+    session = session_of("m.onnx", **{"config": "c.json"} if is_tuned else {})
     for taken in (True, False):
         assert_right(session, model, {"x": noise(2, 32, 12, 12), "c": np.array(taken)})
     assert nodes_run(session)["ours"] == 2
+
+
+def test_a_branch_of_unknown_shapes_is_not_taken_twice():
+    nodes = """sum = ReduceSum <keepdims = 0> (x) c = Greater(sum, zero)
+        y = If(c) <then_branch = one () => (float[n, 8] a) { a = MatMul(x, w) },
+                   else_branch = other () => (float[n, 8] b) { r = Relu(x) b = MatMul(r, w) }>"""
+    model = open_model("float[] x", nodes, zero=0.0, w=noise(8, 8))
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+    session = session_of(model)
+    for shift in (-5, 5):
+        assert_right(session, model, {"x": noise(3, 8) + shift})
+
+
+def test_noise_without_a_seed_differs_by_session():
+    model = open_model("float[8, 8] x", "a = MatMul(x, x) n = RandomNormalLike(a) y = Add(a, n)")
+    first, second = (session_of(model).run(None, {"x": noise(8, 8)})[0] for _ in range(2))
+    assert (first != second).mean() > 0.9
 
 
 def test_a_refusal_that_needs_the_shapes_falls_back(capfd):
