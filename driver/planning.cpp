@@ -83,10 +83,12 @@ void add_sizes(Plan& plan, const SpaceOptions& space) {
   });
 }
 
-Config estimated_config(const Graph& graph, const SpaceOptions& space, const RevisePrice& revise) {
+Config estimated_config(const Graph& graph, SpaceOptions space, const RevisePrice& revise) {
   const Selection selection(graph, {.target = space.target, .threads = space.threads});
   const std::vector<Candidate>& candidates = selection.candidates();
   const std::optional<SymbolValues> decoding = decoding_sample(graph);
+  if (decoding)
+    space.max_inexactness = 0;  // its weights are most of its memory, and only a prompt would gain
   std::vector<Price> prices(candidates.size());
   parallel_for(prices.size(), usable_cores(), [&](size_t i) {
     const Workload& workload = candidates[i].workload;

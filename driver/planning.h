@@ -15,7 +15,7 @@ struct PlannedNetwork : TracedPlan {
 
 // The graph tuner's choice on estimates. `revise` may change each, and is called from several threads.
 using RevisePrice = std::function<void(const Candidate&, Price&)>;
-Config estimated_config(const Graph& graph, const SpaceOptions& space, const RevisePrice& revise = {});
+Config estimated_config(const Graph& graph, SpaceOptions space, const RevisePrice& revise = {});
 
 // Gives schedules by size to the steps that vary and have none, by estimate.
 void add_sizes(Plan& plan, const SpaceOptions& space);

@@ -50,6 +50,7 @@ bool computes(const WorkloadStage& stage) {
 
 std::string why_illegal(const WorkloadStage& stage, const StageSchedule& schedule, const Target& target) {
   if (schedule[kSpread] > 1 || schedule[kDot] > 0) return "Strassen multiplies floats, without a spread";
+  if (schedule[kLevels] > 1) return "Strassen has one level";
   return why_illegal_tiling(stage, schedule, target);
 }
 
@@ -66,10 +67,13 @@ StageFacts halved(StageFacts facts) {
 std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& facts, const Target& target) {
   std::vector<StageSchedule> seeds;
   const int64_t pixels_of_an_item = facts.pixels() / std::max<int64_t>(stage.type().shape[0], 1);
-  if (pixels_of_an_item < kLeastPixels || facts.input_across || facts.result_across) return seeds;
+  if (facts.input_across || facts.result_across) return seeds;
   constexpr int64_t kAnyLine = 360'360;
-  add_register_tiles(seeds, StageSchedule(algorithm()).with(kUnroll, 4), kAnyLine, stage, halved(facts),
-                     target);
+  for (const int levels : {1, 0}) {
+    if (levels == 1 ? pixels_of_an_item < kLeastPixels : !facts.pixels_vary) continue;
+    add_register_tiles(seeds, StageSchedule(algorithm()).with(kUnroll, 4).with(kLevels, levels), kAnyLine,
+                       stage, halved(facts), target);
+  }
   return seeds;
 }
 
@@ -85,16 +89,21 @@ std::vector<KnobValues> knobs_around(const StageSchedule& seed, const StageFacts
 // A chain's strips are too short for it.
 std::vector<StageSchedule> in_chain(const StageSchedule& alone, bool is_first, bool is_last) {
   StageSchedule plain(direct::algorithm());
-  for (const Knob* knob : algorithm().knobs) plain[*knob] = alone[*knob];
+  for (const Knob* knob : algorithm().knobs) {
+    if (plain.has(*knob)) plain[*knob] = alone[*knob];
+  }
   return direct::algorithm().in_chain(plain, is_first, is_last);
 }
 
 double cycles(const TaskShare& task) {
   constexpr double kCyclesOfASum = 3;
   StageFacts half = halved(task.facts);
+  const bool is_plain = task.schedule[kLevels] == 0;
+  if (is_plain) half.width = task.facts.rows * task.facts.width;
   half.expression_cycles = half.expression_cycles * 3 / 7 + 1;
   const double product =
       direct::cycles({half, task.schedule, task.target, task.rates, task.pixel_share, task.channel_splits});
+  if (is_plain) return 4.1 * product;
   const double pixels = real(half.pixels()) * task.pixel_share;
   const double results = real(task.vectors(half.channels)) / real(task.channel_splits);
   return 7 * product + pixels * (4 * real(task.vectors(half.depth)) * kCyclesOfASum +
@@ -107,7 +116,7 @@ const Algorithm& algorithm() {
   static const Algorithm kAlgorithm{
       .name = "strassen",
       .knobs = {&kPixels, &kVectors, &kSpread, &kUnroll, &kPrefetch, &kLookahead, &kPixelBlock, &kPanelBlock,
-                &kDot},
+                &kDot, &kLevels},
       .packing_knobs = {&kVectors},
       .split = Algorithm::Split::kPixelsAndChannels,
       .computes = computes,

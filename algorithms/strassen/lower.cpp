@@ -8,6 +8,7 @@
 #include "algorithms/shared/knobs.h"
 #include "algorithms/strassen/strassen.h"
 
+#include <fmt/ranges.h>
 #include <numeric>
 
 namespace graph_tune::strassen {
@@ -40,6 +41,7 @@ class StrassenCode : public StageCode {
       : step_(step),
         tiling_(stage.schedule),
         lookahead_(stage.schedule[kLookahead]),
+        is_plain_(stage.schedule[kLevels] == 0),
         epilogue_(*expression_of(stage.op)),
         channel_axis_(std::holds_alternative<op::Conv>(stage.op) ? 1 : stage.result.type.rank() - 1),
         depth_(stage.inputs[0].type.shape[channel_axis_] / 2),
@@ -50,12 +52,13 @@ class StrassenCode : public StageCode {
     find_line(stage.result.geometry.extents);
 
     // By the signs of B11, B12, B21 and B22, in the order of their use.
-    constexpr int kSums[kProducts][4] = {{1, 0, 0, 0}, {0, 0, 1, 0},  {-1, 1, 0, 0}, {1, -1, 0, 1},
-                                         {0, 0, 0, 1}, {0, -1, 0, 1}, {-1, 1, 1, -1}};
-    for (int i = 0; i < kProducts; ++i)
-      weights_.push_back(add_weights(stage.inputs[1].buffer.index, std::to_array(kSums[i]), i));
-    const Extent most = tiling_.pixel_block > 0 ? min(ceil_div(line_, 2), piece() / 2) : ceil_div(line_, 2);
-    for (Matrix& matrix : sums_) matrix = add_scratch(most, depth_);
+    const std::vector<Signs> sums =
+        is_plain_ ? std::vector<Signs>{{1, 0, 0, 0}, {0, 0, 1, 0}, {0, 1, 0, 0}, {0, 0, 0, 1}}
+                  : std::vector<Signs>{{1, 0, 0, 0}, {0, 0, 1, 0},  {-1, 1, 0, 0}, {1, -1, 0, 1},
+                                       {0, 0, 0, 1}, {0, -1, 0, 1}, {-1, 1, 1, -1}};
+    for (const Signs& signs : sums) weights_.push_back(add_weights(stage.inputs[1].buffer.index, signs));
+    const Extent most = ceil_div(piece() > 0 ? min(line_, piece()) : line_, is_plain_ ? 1 : 2);
+    for (Matrix& matrix : sums_) matrix = add_scratch(is_plain_ ? 0 : most, depth_);
     for (Matrix& matrix : partial_) matrix = add_scratch(most, channels_);
   }
 
@@ -76,7 +79,7 @@ class StrassenCode : public StageCode {
   }
 
  private:
-  static constexpr int kProducts = 7;
+  using Signs = std::array<int, 4>;
   using Matrices = std::vector<Matrix>;
 
   int64_t piece() const { return 2 * int64_t{tiling_.pixel_block} * tiling_.pixels; }
@@ -90,7 +93,8 @@ class StrassenCode : public StageCode {
       const auto is_even = [&](const Bound& tensor) {
         return tensor.stride(axis).step == tensor.stride(pixel_axis_).step * line_;
       };
-      if (axis > 0 && outer_axes_.empty() && std::ranges::all_of(tensors_, is_even)) {
+      if ((axis > 0 || (is_plain_ && pixel_axis_ >= 0)) && outer_axes_.empty() &&
+          std::ranges::all_of(tensors_, is_even)) {
         line_ *= extents[axis];
       } else {
         outer_axes_.emplace_back(axis, extents[axis]);
@@ -106,7 +110,7 @@ class StrassenCode : public StageCode {
     return spec;
   }
 
-  Pointer add_weights(int operand, std::array<int, 4> signs, int number) {
+  Pointer add_weights(int operand, Signs signs) {
     // A sum lies as the weights do: a convolution's by output channel, and a matmul's by input channel.
     const bool by_output = channel_axis_ == 1;
     const int64_t rows = by_output ? channels_ : depth_;
@@ -115,7 +119,7 @@ class StrassenCode : public StageCode {
     Packing packing =
         packed_weights({.channel_step = by_output ? depth_ : 1, .depth_step = by_output ? 1 : channels_},
                        product_spec(), step_.lanes());
-    packing.key += fmt::format(" strassen {} of {}", number, operand);
+    packing.key += fmt::format(" quarters {} of {}", fmt::join(signs, ","), operand);
     packing.fill = [=, pack = packing.fill](std::span<const Tensor> operands, std::byte* packed) {
       Tensor sum({DType::kFloat32, {rows, columns}});
       float* to = sum.values<float>().data();
@@ -153,7 +157,7 @@ class StrassenCode : public StageCode {
   }
 
   void add_piece(const Extent& line, const Interval& piece, Range panels, Task& task) {
-    const Extent pixels = ceil_div(piece.size(), 2);
+    const Extent pixels = ceil_div(piece.size(), is_plain_ ? 1 : 2);
     const Extent starts[] = {piece.begin, piece.end - pixels};
     const auto a = [&](int row, int column) {
       return part_of(tensors_[0], line, starts[row - 1], (column - 1) * depth_);
@@ -182,6 +186,10 @@ class StrassenCode : public StageCode {
 
     multiply(a(1, 1), {x}, plain, {});
     multiply(a(1, 2), c(1, 1), epilogue_, {x});
+    if (is_plain_) {
+      multiply(a(1, 1), {x}, plain, {});
+      return multiply(a(1, 2), c(1, 2), epilogue_, {x});
+    }
     combine(s, Fn::kAdd, a(2, 1), a(2, 2));
     multiply(s, {y}, plain, {});
     combine(t, Fn::kSub, s, a(1, 1));
@@ -239,6 +247,7 @@ class StrassenCode : public StageCode {
   StepBuilder& step_;
   Tiling tiling_;
   int lookahead_;
+  bool is_plain_;
   Expr epilogue_;
   int channel_axis_;
   int64_t depth_;  // these two of a half

@@ -6,6 +6,10 @@
 
 namespace graph_tune::strassen {
 
+// 1, or 0 for the plain products of the same packed quarters. Those serve the small sizes of a step that
+// varies.
+inline constexpr Knob kLevels{"levels", Knob::Kind::kVariant};
+
 std::unique_ptr<StageCode> lower(const BoundStage& stage, StepBuilder& step);
 
 }  // namespace graph_tune::strassen

@@ -80,3 +80,54 @@ def test_steps_have_the_names_that_users_know(tmp_path):
     steps = steps_of(tmp_path, model)
     assert [step["title"] for step in steps] == ["gather 1000x16", "layer norm 5x16", "softmax 5x16"]
     assert steps[0]["bytes"] == 2 * 5 * 16 * 4 + 5 * 8
+
+
+def with_strassen(model, schedule, **options):
+    config = json.loads(graph_tune.tune(model, budget=0, threads=2, **options).config)
+    for node in config["nodes"]:
+        if node.get("computation", "").startswith(("conv", "matmul")):
+            node["schedule"] = f"strassen unroll=4 {schedule}"
+            node.pop("sizes", None)
+    return InferenceSession(model, json.dumps(config))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC", "NCHW16c"])
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        "pixels=6 vectors=2 levels=1; pixel_splits=2",
+        "pixels=4 vectors=3 lookahead=3 pixel_block=2 levels=1; channel_splits=3",
+        "pixels=5 vectors=1 pixel_block=1 levels=0; pixel_splits=2 channel_splits=2",
+    ],
+)
+def test_strassen_gives_a_convolution_at_any_size(layout, schedule):
+    weights = {"w": noise(160, 128, 1, 1) / 11, "bias": noise(160)}
+    inputs = "float[n, 128, h, w] x, float[n, 160, h, 1] rows"
+    model = open_model(inputs, "a = Conv(x, w, bias) b = Add(a, rows) y = Tanh(b)", **weights)
+    session = with_strassen(model, schedule, dims={"h": (4, 9), "w": (4, 9)}, desired_layout=layout)
+    for n, h, w in [(1, 7, 7), (3, 1, 1), (2, 2, 31)]:
+        assert_right(session, model, {"x": noise(n, 128, h, w), "rows": noise(n, 160, h, 1)})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])
+def test_strassen_keeps_a_wild_value_to_its_own_row(value):
+    model = open_model("float[2, 33, 128] x", "y = MatMul(x, w)", w=noise(128, 192) / 11)
+    session, x = with_strassen(model, "pixels=6 vectors=2 levels=1"), noise(2, 33, 128)
+    assert_right(session, model, {"x": x})
+    clean = session.run(None, {"x": x})[0]
+    x[0, 5, 7] = value
+    others = np.arange(66).reshape(2, 33) != 5
+    np.testing.assert_allclose(session.run(None, {"x": x})[0][others], clean[others], atol=1e-4)
+
+
+@pytest.mark.parametrize("product", ["MatMul", "Conv"])
+def test_zeros_ahead_of_a_comparison_stay_zeros(product):
+    x, w = noise(1, 256, 16, 256), noise(256, 256)
+    x[..., ::2, :] = 0
+    w = w[..., None, None] if product == "Conv" else w
+    model = open_model("float[1, 256, 16, 256] x", f"a = {product}(x, w) y = Equal(a, zero)", w=w, zero=0.0)
+    assert InferenceSession(model).run(None, {"x": x})[0][..., ::2, :].all()
+    with pytest.warns(graph_tune.GraphTuneWarning, match="default schedule"):
+        with_strassen(model, "pixels=6 vectors=2 levels=1")
