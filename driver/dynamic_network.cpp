@@ -262,9 +262,14 @@ class DynamicNetwork::State {
       if (config.samples.empty() && config.shapes().shapes == shapes)
         return compile(import(config.shapes(), warn), {to_json(config)}, warn);
     }
-    const Model model = import_open(shapes, warn);
-    in_order(model.inputs(), tensors);  // refuses wrong inputs before the wait for code
-    return compile(model, borrowed_for(model, shapes), warn);
+    std::shared_ptr<Form> form;
+    {
+      const Model model = import_open(shapes, warn);
+      in_order(model.inputs(), tensors);  // refuses wrong inputs before the wait for code
+      form = compile(model, borrowed_for(model, shapes), warn);
+    }
+    malloc_trim(0);  // the weights that the passes made have just been freed
+    return form;
   }
 
   // Notices and warnings would only repeat themselves for later forms.

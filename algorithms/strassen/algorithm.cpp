@@ -14,6 +14,7 @@ const Algorithm& algorithm();
 namespace {
 
 constexpr int kLargestBlock = 16;
+constexpr int64_t kLeastWeights = 1 << 17;  // with fewer, the sums cost nearly what they save
 constexpr int64_t kLeastPixels = 32;
 constexpr int kInexactness = 4;  // it rounds about as F(2,3) does
 
@@ -67,7 +68,7 @@ StageFacts halved(StageFacts facts) {
 std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& facts, const Target& target) {
   std::vector<StageSchedule> seeds;
   const int64_t pixels_of_an_item = facts.pixels() / std::max<int64_t>(stage.type().shape[0], 1);
-  if (facts.input_across || facts.result_across) return seeds;
+  if (facts.depth * facts.channels < kLeastWeights || facts.input_across || facts.result_across) return seeds;
   constexpr int64_t kAnyLine = 360'360;
   for (const int levels : {1, 0}) {
     if (levels == 1 ? pixels_of_an_item < kLeastPixels : !facts.pixels_vary) continue;

@@ -31,7 +31,9 @@ def bar(x: float, y: float, length: float) -> str:
 def mark(peer: str, x: float, y: float) -> str:
     if peer in NARROW:  # hollow
         shape = MARKS[re.split("[-:]", peer)[0]]
-        return f'<path d="M{x:.1f} {y}{shape}" fill="none" stroke="{NARROW_COLOURS[peer]}" stroke-width="1.5"/>'
+        return (
+            f'<path d="M{x:.1f} {y}{shape}" fill="none" stroke="{NARROW_COLOURS[peer]}" stroke-width="1.5"/>'
+        )
     return f'<path d="M{x:.1f} {y}{MARKS[peer]}" fill="{COLOURS[peer]}" stroke="white" stroke-width="0.7"/>'
 
 

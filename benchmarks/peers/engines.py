@@ -65,7 +65,11 @@ def quantise(model: Path, inputs: Arrays, folder: Path) -> Path:
     if not target.exists() or target.stat().st_mtime < model.stat().st_mtime:
         feeds = iter([inputs])
         reader = types.SimpleNamespace(get_next=lambda: next(feeds, None))
-        settings = {"activation_type": quantization.QuantType.QUInt8, "reduce_range": True, "per_channel": True}
+        settings = {
+            "activation_type": quantization.QuantType.QUInt8,
+            "reduce_range": True,
+            "per_channel": True,
+        }
         quantization.quantize_static(model, target, reader, **settings)
     return target
 

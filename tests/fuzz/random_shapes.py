@@ -66,7 +66,11 @@ def check(seed, counts):
             counts.update(["runs"] + [extent for extent in (0, 1) if any(shape[a] == extent for a in axes)])
             for value, ours, theirs in zip(outputs, actual, expected, strict=True):
                 # ONNX gives the mean of nothing no value.
-                known = np.where(np.isnan(ours), theirs, ours) if 0 in shape and ours.shape == theirs.shape else ours
+                known = (
+                    np.where(np.isnan(ours), theirs, ours)
+                    if 0 in shape and ours.shape == theirs.shape
+                    else ours
+                )
                 if text := difference(known, theirs, maker.least_scale()):
                     return f"at {shape}: {value.name} {text}"
         shape = [

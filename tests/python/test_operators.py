@@ -166,4 +166,6 @@ def test_a_sine_is_right_to_its_last_place_for_any_argument(operator, function):
     sizes = np.exp2(np.random.default_rng(0).uniform(-60, 127, 5000))
     x = np.float32([0, np.inf, np.nan, *sizes, *-sizes, *np.arange(-500, 500) * np.pi / 2])
     with np.errstate(invalid="ignore"):
-        np.testing.assert_allclose(compute(f"y = {operator}(x)", {"x": x}), function(np.float64(x)), rtol=1.3e-7)
+        np.testing.assert_allclose(
+            compute(f"y = {operator}(x)", {"x": x}), function(np.float64(x)), rtol=1.3e-7
+        )

@@ -42,7 +42,9 @@ def session_of(model, threads=2, **options):
 def nodes_run(session):
     """By operator; a partition counts as "ours"."""
     events = [event.get("args", {}) for event in json.loads(Path(session.end_profiling()).read_text())]
-    return Counter("ours" if e["provider"] == provider.NAME else e["op_name"] for e in events if "provider" in e)
+    return Counter(
+        "ours" if e["provider"] == provider.NAME else e["op_name"] for e in events if "provider" in e
+    )
 
 
 def partly_supported():
@@ -79,7 +81,7 @@ def test_both_branches_read_outer_values(is_tuned):
         else_branch = other () => (float[n, 32, 10, 10] b) { r = Relu(x) b = Conv(r, w) }>"""
     model = open_model("float[n, 32, 12, 12] x, bool c", nodes, **WEIGHTS)
     onnx.save(model, "m.onnx")
-    graph_tune.tune("m.onnx", output="c.json", budget=0)
+    graph_tune.tune("m.onnx", output="c.json", budget=0, dims={"n": 2})
     session = session_of("m.onnx", **{"config": "c.json"} if is_tuned else {})
     for taken in (True, False):
         assert_right(session, model, {"x": noise(2, 32, 12, 12), "c": np.array(taken)})
@@ -121,8 +123,12 @@ def test_a_bad_request_is_an_error_and_the_session_goes_on():
 def test_a_config_with_an_error_budget_is_what_runs():
     onnx.save(deep_convnet(side=16), "m.onnx")
     feeds = [{"x": noise(1, 32, 16, 16, seed=seed)} for seed in range(8)]
-    graph_tune.tune("m.onnx", output="c.json", budget=0, max_error=0.2, calibration=feeds, pins={"t1": "int8"})
-    own, exact = (graph_tune.InferenceSession("m.onnx", c, threads=2).run(None, feeds[0])[0] for c in ("c.json", None))
+    graph_tune.tune(
+        "m.onnx", output="c.json", budget=0, max_error=0.2, calibration=feeds, pins={"t1": "int8"}
+    )
+    own, exact = (
+        graph_tune.InferenceSession("m.onnx", c, threads=2).run(None, feeds[0])[0] for c in ("c.json", None)
+    )
     np.testing.assert_array_equal(session_of("m.onnx", config=Path("c.json")).run(None, feeds[0])[0], own)
     assert (own - exact).std() > 1e-3 * exact.std()
 
@@ -164,8 +170,12 @@ def test_what_is_missing_or_mistyped_is_named(monkeypatch, capsys):
 
 def test_a_script_runs_unedited():
     onnx.save(convnet(), "m.onnx")
-    Path("s.py").write_text("import sys, onnxruntime as o; print(o.InferenceSession(sys.argv[1]).get_providers()[0])")
-    printed = subprocess.check_output([sys.executable, "-m", "graph_tune.provider", "s.py", "m.onnx"], text=True)
+    Path("s.py").write_text(
+        "import sys, onnxruntime as o; print(o.InferenceSession(sys.argv[1]).get_providers()[0])"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "graph_tune.provider", "s.py", "m.onnx"], text=True
+    )
     assert printed == provider.NAME + "\n"
 
 

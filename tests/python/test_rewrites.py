@@ -70,7 +70,10 @@ def test_a_limit_on_memory_is_kept_or_refused(tmp_path):
 
     most, least = memory(), memory("--no-winograd")
     assert least < memory("--max-memory", (most + least) // 2) <= (most + least) // 2
-    assert "the smallest takes" in command(tmp_path, "m.onnx", "--budget", 0, "--max-memory", "9K", status=2).stderr
+    assert (
+        "the smallest takes"
+        in command(tmp_path, "m.onnx", "--budget", 0, "--max-memory", "9K", status=2).stderr
+    )
     assert "such as 60M" in command(tmp_path, "m.onnx", "--max-memory", "lots", status=2).stderr
 
 

@@ -204,7 +204,9 @@ def test_it_takes_what_callers_of_onnx_runtime_pass():
         InferenceSession(source, None, ["CPUExecutionProvider"], [{}]),
         InferenceSession(path_or_bytes=source, sess_options=options),
     ):
-        np.testing.assert_array_equal(session.run(None, {"tokens": [[1, 2]]}, onnxruntime.RunOptions()), expected)
+        np.testing.assert_array_equal(
+            session.run(None, {"tokens": [[1, 2]]}, onnxruntime.RunOptions()), expected
+        )
     assert session.get_modelmeta().custom_metadata_map == {"labels": "a b"}
     assert session.get_outputs()[0].shape is None
     with pytest.raises(InputError, match="no array of int64"):

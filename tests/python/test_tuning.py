@@ -112,7 +112,7 @@ def test_a_build_command_that_hangs_fails_after_the_timeout():
 
 def test_ctrl_c_ends_the_tuning_and_keeps_the_records(model_path, tmp_path):
     def press_ctrl_c(*_):
-        if (tmp_path / "records").stat().st_size > 0:
+        if Records.read(tmp_path / "records").best():
             raise KeyboardInterrupt
 
     # The timer's signal arrives while C++ is at work, and only Python's own handling of it can raise.
