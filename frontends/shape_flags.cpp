@@ -57,8 +57,8 @@ std::pair<std::string, std::pair<int64_t, int64_t>> parse_dim_range(std::string_
   const std::optional<int64_t> most =
       colon != std::string_view::npos ? parse_extent(text.substr(colon + 1)) : std::nullopt;
   if (!most) reject("--dim \"{}\" is not of the form length=8:512, with whole numbers from 0 up", text);
-  auto [name, least] = parse_dim(text.substr(0, colon));
-  return {std::move(name), {least, *most}};
+  const auto [name, least] = parse_dim(text.substr(0, colon));
+  return {name, {least, *most}};
 }
 
 std::pair<std::string, int64_t> parse_dim(std::string_view text) {

@@ -65,8 +65,8 @@ NodeId Builder::input(const std::string& name, ValueType type) {
 }
 
 NodeId Builder::constant(Tensor value) {
-  TensorType type = value.type();
-  return append(op::Constant{std::move(value)}, {}, std::move(type));
+  const TensorType type = value.type();
+  return append(op::Constant{std::move(value)}, {}, type);
 }
 
 NodeId Builder::weights(Tensor value) {

@@ -183,7 +183,7 @@ NodeId Builder::project(NodeId tuple, int field) {
   TensorType result = type(node.inputs[0]).fixed();
   result.shape[split->axis] = split->sizes[field];
   if (result.elements() == 0) return constant(Tensor(std::move(result)));
-  return append(op::Project{field}, {tuple}, std::move(result));
+  return append(op::Project{field}, {tuple}, result);
 }
 
 }  // namespace graph_tune

@@ -114,7 +114,7 @@ class Polynomial {
     Extent::Sum sum;
     for (auto term = terms.begin(); term != terms.end();) {
       Monomial merged = std::move(*term);
-      while (++term != terms.end() && !leads(merged, *term))
+      for (++term; term != terms.end() && !leads(merged, *term); ++term)
         merged.times = exact(Arithmetic::kAdd, merged.times, term->times);
       if (merged.factors.empty()) result.constant_ = merged.times;
       if (merged.factors.empty() || merged.times == 0) continue;

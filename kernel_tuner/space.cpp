@@ -210,8 +210,8 @@ std::optional<Schedule> default_schedule(const Workload& workload, const SpaceOp
 }
 
 Schedule best_packed_like(const Workload& workload, const Schedule& other, const SpaceOptions& options) {
-  std::vector<Estimated> found = Space(workload, options, &other).list(false);
-  return found.empty() ? other : std::move(found[0].schedule);
+  const std::vector<Estimated> found = Space(workload, options, &other).list(false);
+  return found.empty() ? other : found[0].schedule;
 }
 
 std::vector<SizedSchedule> sized_schedules(const Workload& workload, const Schedule& typical,

@@ -81,13 +81,14 @@ struct Factory : OrtEpFactory {
       for (size_t i = 0; i < count && room > 0; ++i) {
         if (Ort::GetApi().HardwareDevice_Type(devices[i]) != OrtHardwareDeviceType_CPU) continue;
         *found = 1;
-        return Ort::GetEpApi().CreateEpDevice(self, devices[i], nullptr, nullptr, supported);
+        return Ort::GetApi().GetEpApi()->CreateEpDevice(self, devices[i], nullptr, nullptr, supported);
       }
       return nullptr;
     };
     CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, size_t,
                   const OrtSessionOptions* session, const OrtLogger* logger, OrtEp** provider) noexcept {
-      return status_of([&] { *provider = new Provider(options_of(*session, *logger)); });
+      return status_of(
+          [&] { *provider = std::make_unique<Provider>(options_of(*session, *logger)).release(); });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<Provider*>(provider); };
     CreateAllocator = [](OrtEpFactory*, const OrtMemoryInfo*, const OrtKeyValuePairs*,
@@ -114,15 +115,15 @@ extern "C" OrtStatus* CreateEpFactories(const char* /*name*/, const OrtApiBase* 
   const OrtApi* api = base->GetApi(ORT_API_VERSION);
   if (api == nullptr) {
     std::array<char, 200> message{};
-    fmt::format_to_n(message.data(), message.size() - 1,
-                     "graph_tune's provider needs ONNX Runtime 1.{} or later, and this is {}",
-                     ORT_API_VERSION, base->GetVersionString());
+    std::snprintf(message.data(), message.size(),
+                  "graph_tune's provider needs ONNX Runtime 1.%d or later, and this is %s", ORT_API_VERSION,
+                  base->GetVersionString());
     return base->GetApi(1)->CreateStatus(ORT_FAIL, message.data());
   }
   Ort::InitApi(api);
   *count = std::min<size_t>(room, 1);
   return graph_tune::provider::status_of([&] {
-    if (room > 0) factories[0] = new graph_tune::provider::Factory;
+    if (room > 0) factories[0] = std::make_unique<graph_tune::provider::Factory>().release();
   });
 }
 

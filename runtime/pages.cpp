@@ -16,7 +16,7 @@ void Pages::release() {
   mapped_ = 0;
 }
 
-void Pages::swap(Pages& other) {
+void Pages::swap(Pages& other) noexcept {
   std::swap(data_, other.data_);
   std::swap(mapped_, other.mapped_);
 }

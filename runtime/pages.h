@@ -16,7 +16,7 @@ class Pages {
   bool allocate(size_t bytes);
   // Makes room for that many, at least doubling. What it held is lost, unless `keeps`.
   bool reserve(size_t bytes, bool keeps);
-  void swap(Pages& other);
+  void swap(Pages& other) noexcept;
   size_t size() const { return mapped_; }
   char* data() const { return data_; }
 

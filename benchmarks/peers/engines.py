@@ -2,6 +2,7 @@
 threads or memory disturb another's. Its flags and its `median_ms` are those of `graph_tune bench`."""
 
 import argparse
+import functools
 import importlib.util
 import json
 import os
@@ -120,7 +121,7 @@ ENGINES: dict[str, Callable[[Path, Arrays, int], Inference]] = {
     "reference": reference,
     "onnxruntime": onnx_runtime,
     "openvino": open_vino,
-    "openvino-default": lambda *arguments: open_vino(*arguments, precision=None),
+    "openvino-default": functools.partial(open_vino, precision=None),
     "ncnn": ncnn_net,
 }
 

@@ -158,7 +158,7 @@ bool OpenInputs::narrow(const op::Control& requirement) {
   Symbol symbol = *symbols.begin()->second;
   const auto fails_from = [&](int64_t least, int64_t most) {
     try {
-      const Extent within = least == most ? least : Extent({symbol.number, "", least, most});
+      Extent within = least == most ? least : Extent({symbol.number, "", least, most});
       return Condition{Substitution([&](const Symbol&) { return within; })(margin)}.never();
     } catch (const InputError&) {
       return false;

@@ -90,7 +90,8 @@ def enable(**options: PathLike | float | Sequence[PathLike]) -> None:
         ours = {key: _text(value) for key, value in settings.items()}
         failed.add(session)
         create(session, list(({NAME: ours} | named | {_CPU: named.get(_CPU, {})}).items()), None, *rest)
-        return failed.discard(session)
+        failed.discard(session)
+        return None
 
     ort.InferenceSession._create_inference_session = create_with_provider
 

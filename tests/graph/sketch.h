@@ -15,8 +15,8 @@ struct Sketch {
   Shape shape(NodeId id) const { return graph[id].type.shape; }
 
   NodeId add(Op op, std::vector<NodeId> inputs, Shape shape, DType dtype = DType::kFloat32) {
-    return graph.add(
-        {std::move(op), std::move(inputs), {dtype, std::move(shape)}, "v" + std::to_string(graph.size())});
+    return graph.add({std::move(op), std::move(inputs), TensorType{dtype, std::move(shape)},
+                      "v" + std::to_string(graph.size())});
   }
   NodeId input(Shape shape) {
     const NodeId id = add(op::Input{}, {}, std::move(shape));

@@ -139,7 +139,7 @@ def test_bad_shapes_are_refused_and_the_session_goes_on():
 @pytest.mark.parametrize("shape", [[1 << 20, 1 << 20], [1 << 62, 1 << 62], [-3, 2]])
 def test_a_size_beyond_the_limit_is_refused(shape):
     session = InferenceSession(open_model("int64[2] shape", "y = ConstantOfShape(shape)"))
-    with pytest.raises(InputError, match="too large|overflows|negative"):
+    with pytest.raises(InputError, match=r"too large|overflows|negative"):
         session.run(None, {"shape": np.array(shape)})
     assert session.run(None, {"shape": np.array([2, 3])})[0].shape == (2, 3)
 
