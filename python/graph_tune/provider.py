@@ -85,13 +85,13 @@ def enable(**options: PathLike | float | Sequence[PathLike]) -> None:
         given = session._sess_options or ort.SessionOptions()
         has_its_own = others & named.keys() or given.has_providers()
         if has_its_own or given.optimized_model_filepath or session in failed:
-            return create(session, providers, provider_options, *rest)
+            create(session, providers, provider_options, *rest)
+            return
         settings = {"threads": given.intra_op_num_threads, **options, **named.pop(NAME, {})}
         ours = {key: _text(value) for key, value in settings.items()}
         failed.add(session)
         create(session, list(({NAME: ours} | named | {_CPU: named.get(_CPU, {})}).items()), None, *rest)
         failed.discard(session)
-        return None
 
     ort.InferenceSession._create_inference_session = create_with_provider
 
