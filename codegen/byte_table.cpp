@@ -31,8 +31,7 @@ std::optional<Expr> function_between(const Expr& expr, int key, int result) {
   for (int i = result; i >= 0; --i) {
     const Term& term = expr.terms[i];
     if (!needed[i] || i == key) continue;
-    if (term.fn == Fn::kInput || term.fn == Fn::kPosition || term.fn == Fn::kCount || is_reduction(term.fn))
-      return std::nullopt;
+    if (is_leaf(term.fn) || is_reduction(term.fn)) return std::nullopt;
     for (int arg = 0; arg < arity(term.fn); ++arg) needed[term.args[arg]] = true;
   }
   Expr function = identity_expr(expr.terms[key].dtype);

@@ -214,7 +214,7 @@ struct Evaluator {
       return is_constant(expr.terms[term.args[1]], 1) ? steps
                                                       : k.ir().CreateFMul(steps, (*this)(term.args[1]));
     }
-    if (term.fn == Fn::kInput || term.fn == Fn::kPosition || term.fn == Fn::kCount) return leaf(term);
+    if (is_leaf(term.fn)) return leaf(term);
     if (term.fn == Fn::kConstant) {
       if (term.dtype == DType::kFloat16)
         return convert(k, k.splat(static_cast<float>(term.real)), DType::kFloat32, term.dtype);

@@ -6,7 +6,7 @@
 
 namespace graph_tune::emit {
 
-// Gives the value of a kInput, kPosition or kCount term.
+// Gives the value of a term that is_leaf().
 using Leaf = llvm::function_ref<Value(const Term&)>;
 
 // The value of term `wanted`. `values` has an entry for each term, null where it is not known yet; only what

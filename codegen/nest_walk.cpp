@@ -17,8 +17,7 @@ void walk_from(Builder& k, const Nest& nest, int number, bool reduced, const Poi
     Point inner = point;
     if (of_vectors) {
       inner.x = x;
-      for (int lane = 0; lane < count.most; lane += k.lanes())
-        inner.lanes.push_back(count.varying ? count : std::min(k.lanes(), count.most - lane));
+      inner.lanes = in_vectors(k, count);
     } else {
       for (size_t i = 0; i < inner.offsets.size(); ++i)
         inner.offsets[i] = inner.offsets[i] + offset_of(axis.strides[i], x);

@@ -78,10 +78,6 @@ bool moves_as_runs(Address address, const Stride& lanes, const LaneCount& count)
   return lanes.step == 1 && (!count.varying || address.element_bytes() >= 4);
 }
 
-Address lane_at(Builder& k, Address address, const Stride& lanes, const LaneCount& count, int lane) {
-  return count.varying ? address + count.within(lane, k.zero()) * lanes.step : address + lanes.at(lane);
-}
-
 bool lies_across(const Stride& lanes, const Stride& step, int pixels) {
   return lanes.has_gaps() && step.step == 1 && pixels > 1;
 }
@@ -116,6 +112,17 @@ Index offset_of(const Stride& stride, Index x, int64_t delta) {
   if (stride.block == 0) return x * stride.step + delta * stride.step;
   if (delta % stride.block != 0) x = x + delta % stride.block;
   return x / stride.block * stride.block_step + x % stride.block + delta / stride.block * stride.block_step;
+}
+
+Address lane_at(Builder& k, Address address, const Stride& lanes, const LaneCount& count, int lane) {
+  return count.varying ? address + count.within(lane, k.zero()) * lanes.step : address + lanes.at(lane);
+}
+
+std::vector<LaneCount> in_vectors(Builder& k, const LaneCount& count) {
+  std::vector<LaneCount> vectors;
+  for (int lane = 0; lane < count.most; lane += k.lanes())
+    vectors.push_back(count.varying ? count : std::min(k.lanes(), count.most - lane));
+  return vectors;
 }
 
 Value broadcast(Builder& k, Address address) {

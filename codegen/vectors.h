@@ -16,6 +16,11 @@ Value join(Builder& k, Values vectors);
 // The offset of coordinate x + delta, both multiples of the vector's width where there are blocks.
 Index offset_of(const Stride& stride, Index x, int64_t delta = 0);
 
+// Where that lane lies, or the last that counts.
+Address lane_at(Builder& k, Address address, const Stride& lanes, const LaneCount& count, int lane);
+// The count of each vector that so many lanes fill. One that varies fits a single vector.
+std::vector<LaneCount> in_vectors(Builder& k, const LaneCount& count);
+
 // One element in every lane.
 Value broadcast(Builder& k, Address address);
 // Repeats `count` elements of one block over a vector.

@@ -186,7 +186,6 @@ struct Executable::State {
          .shapes = shapes.data(),
          .allocate = allocate,
          .cancelled = options.cancelled ? +cancelled : nullptr,
-
          .number = options.number,
          .phase_ns = phase_ns},
         own);

@@ -86,6 +86,8 @@ class LibraryNetwork : public Network::Impl {
     }
     outputs = describe(function<const CTensor*(int)>("output"));
     run_ = function<int(void*, const void* const*, void* const*)>("run");
+    if (ports_vary)
+      run_shaped_ = function<int(void*, const void* const*, const int64_t* const*, CResult*)>("run_shaped");
 
     const auto destroy = function<void(void*)>("destroy");
     void* context = nullptr;
@@ -141,8 +143,7 @@ class LibraryNetwork : public Network::Impl {
 
   std::vector<CResult> run_shaped(std::span<const void* const> from, std::span<const int64_t* const> shapes) {
     std::vector<CResult> results(outputs.size());
-    const auto call = function<int(void*, const void* const*, const int64_t* const*, CResult*)>("run_shaped");
-    if (call(context_.get(), from.data(), shapes.data(), results.data()) != 0)
+    if (run_shaped_(context_.get(), from.data(), shapes.data(), results.data()) != 0)
       throw InputError(path_ + ": " + function<const char*(const void*)>("error")(context_.get()));
     return results;
   }
@@ -156,6 +157,7 @@ class LibraryNetwork : public Network::Impl {
   std::string name_;
   MemoryUse memory_;
   int (*run_)(void*, const void* const*, void* const*) = nullptr;
+  int (*run_shaped_)(void*, const void* const*, const int64_t* const*, CResult*) = nullptr;
   std::shared_ptr<void> context_;
 };
 

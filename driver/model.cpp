@@ -76,13 +76,14 @@ Model model_of(const OnnxSource& source, const ImportOptions& options) {
 SymbolValues Model::Impl::dimensions(const NamedShapes& given) const {
   if (open.samples.empty()) return {};
   std::vector<Shape> ordered;
+  for (const Port& port : graph.inputs)
+    ordered.push_back(given.contains(port.name) ? given.at(port.name) : Shape());
+  if (auto values = dimensions_of(input_shapes_of(graph), ordered)) return *std::move(values);
   std::vector<std::string> texts;
   for (const Port& port : graph.inputs) {
-    const Shape& shape = ordered.emplace_back(given.contains(port.name) ? given.at(port.name) : Shape());
-    texts.push_back(fmt::format("\"{}\" is {} for {}", port.name, shape_text(shape),
+    texts.push_back(fmt::format("\"{}\" is {} for {}", port.name, shape_text(ordered[texts.size()]),
                                 shape_text(graph[port.node].type.shape)));
   }
-  if (auto values = dimensions_of(input_shapes_of(graph), ordered)) return *std::move(values);
   throw InputError(
       fmt::format("the inputs' shapes do not fit the model or each other: {}", fmt::join(texts, ", ")));
 }

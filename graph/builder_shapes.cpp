@@ -49,7 +49,7 @@ NodeId Builder::slice(NodeId x, op::Slice slice, Extents shape) {
 }
 
 NodeId Builder::slice_axis(NodeId x, int axis, const Extent& start, const Extent& count, int64_t step) {
-  op::Slice part{Extents(rank(x), 0), Extents(rank(x), 1)};
+  op::Slice part = op::whole_slice(rank(x));
   Extents result = shape(x);
   part.starts[axis] = start;
   part.steps[axis] = step;
@@ -85,8 +85,7 @@ NodeId Builder::concat(const std::vector<NodeId>& parts, int axis) {
   for (const NodeId part : parts) {
     Extents field = result.shape;
     field[axis] = shape(part)[axis];
-    if (field[axis] != 0)
-      filled.push_back(slice(part, {Extents(field.size(), 0), Extents(field.size(), 1)}, field));
+    if (field[axis] != 0) filled.push_back(slice(part, op::whole_slice(field.size()), field));
   }
   return filled.size() == 1 ? filled[0] : add(op::Concat{axis}, std::move(filled), std::move(result));
 }
@@ -139,7 +138,7 @@ NodeId Builder::matmul(NodeId a, NodeId b, op::MatMul matmul) {
   const auto operand = [&](NodeId x, const Extents& own) {
     Extents whole = batch;
     whole.insert(whole.end(), own.end() - 2, own.end());
-    x = slice(x, {Extents(own.size(), 0), Extents(own.size(), 1)}, own);
+    x = slice(x, op::whole_slice(own.size()), own);
     return align(with_rank(x, static_cast<int>(whole.size())), whole);
   };
   return add(std::move(matmul), {operand(a, left), operand(b, right)}, {dtype, std::move(result)});

@@ -16,8 +16,6 @@ constexpr int64_t kMostSymbolsOfATensor = 1024;
 
 bool may_be_one(const Extent& extent) { return !equal(extent, 1).never() && extent % 2 != 0; }
 
-op::Slice unmoved(size_t rank) { return {Extents(rank, 0), Extents(rank, 1)}; }
-
 }  // namespace
 
 void Builder::require(const Condition& condition, const Message& message) {
@@ -62,7 +60,7 @@ Extent Builder::unite(const Extent& a, const Extent& b, const Message& message) 
 NodeId Builder::conform(NodeId x, const Extents& shape, const Message& message) {
   if (std::ssize(shape) != rank(x)) throw InputError(message());
   for (size_t axis = 0; axis < shape.size(); ++axis) unite(shape[axis], type(x).shape[axis], message);
-  return slice(x, unmoved(shape.size()), shape);
+  return slice(x, op::whole_slice(shape.size()), shape);
 }
 
 Extent Builder::broadcast(const Extent& a, const Extent& b, const Message& message) {
@@ -100,7 +98,7 @@ Extents Builder::broadcast(const Extents& a, const Extents& b) {
 
 NodeId Builder::align(NodeId x, const Extents& whole) {
   Extents own = shape(x);
-  op::Slice view = unmoved(own.size());
+  op::Slice view = op::whole_slice(own.size());
   for (size_t axis = 0; axis < own.size(); ++axis) {
     if (own[axis] == 1 || own[axis] == whole[axis]) continue;
     if (may_be_one(own[axis])) view.steps[axis] = (own[axis] > 1).indicator();

@@ -92,6 +92,8 @@ struct FnTraits {
 
 const FnTraits& traits_of(Fn fn);
 inline int arity(Fn fn) { return traits_of(fn).arity; }
+// Whether the place where the expression is evaluated gives its value.
+inline bool is_leaf(Fn fn) { return fn == Fn::kInput || fn == Fn::kPosition || fn == Fn::kCount; }
 inline bool is_reduction(Fn fn) { return traits_of(fn).kind == FnTraits::kReduction; }
 inline bool is_comparison(Fn fn) { return traits_of(fn).kind == FnTraits::kComparison; }
 // Addition, subtraction, multiplication and division.

@@ -100,6 +100,8 @@ struct Slice {
   Extents starts;
   Extents steps;
 };
+// Starts at the first element of each axis, and skips none.
+inline Slice whole_slice(size_t rank) { return {Extents(rank, 0), Extents(rank, 1)}; }
 
 struct Concat {
   int axis = 0;

@@ -107,7 +107,7 @@ std::optional<std::vector<Version>> slots_of(const Graph& graph, NodeId concat, 
   const Node& node = graph[concat];
   if (node.as<op::Concat>() == nullptr) return std::vector(node.inputs.size(), whole);
   const int axis = std::get<op::Concat>(node.op).axis;
-  op::Slice slice{Extents(node.type.rank(), 0), Extents(node.type.rank(), 1)};
+  op::Slice slice = op::whole_slice(node.type.rank());
   std::vector<Version> slots;
   for (const NodeId field : node.inputs) {
     const ValueType& type = graph[field].type;

@@ -72,9 +72,8 @@ class LookupEmitter {
     const Stride& lanes = lane_stride(nest_, 1);
     const LaneCount& count = point.lanes[vector];
     for (int lane = 0; lane < count.most; ++lane) {
-      const Index along =
-          count.varying ? count.within(lane, k_.zero()) * lanes.step : k_.index(lanes.at(lane));
-      const Address at = source + (k_.index(k_.ir().CreateExtractElement(by_lane, lane)) + along);
+      const Address at =
+          lane_at(k_, source + k_.index(k_.ir().CreateExtractElement(by_lane, lane)), lanes, count, lane);
       result = k_.ir().CreateInsertElement(result, k_.ir().CreateLoad(source.element, at.pointer), lane);
     }
     return result;

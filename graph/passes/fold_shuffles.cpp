@@ -38,12 +38,6 @@ int64_t shuffle_groups(const Graph& graph, const Node& node) {
   return matches && shape[1].is_fixed() && shape[2].is_fixed() ? shape[1].fixed() : 0;
 }
 
-bool is_channel_concat(const Graph& graph, const Node& node) {
-  return node.as<op::Concat>() && node.as<op::Concat>()->axis == 1 &&
-         std::ranges::all_of(node.inputs,
-                             [&](NodeId field) { return graph[field].type.shape[1].is_fixed(); });
-}
-
 bool is_channel_slice(const Graph& graph, const Node& node) {
   const auto* slice = node.as<op::Slice>();
   for (int axis = 0; slice != nullptr && axis < node.type.rank(); ++axis) {
@@ -120,7 +114,7 @@ class ShuffleFolder {
              map[order[end]] == Channel{first.tensor, first.index + static_cast<int64_t>(end - begin)})
         ++end;
       shape[1] = static_cast<int64_t>(end - begin);
-      op::Slice slice = whole_slice(shape.size());
+      op::Slice slice = op::whole_slice(shape.size());
       slice.starts[1] = first.index;
       pieces.push_back(graph.add({slice, {first.tensor}, {type.dtype, shape}}));
       if (pieces.size() > kMostPieces) return std::nullopt;

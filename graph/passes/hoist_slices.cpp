@@ -42,7 +42,7 @@ std::optional<std::vector<int>> axes_before(const Rewriter& graph, const Node& n
 
 NodeId slice_of(Rewriter& graph, NodeId id, const Row& row) {
   Extents shape = graph.shape(id);
-  op::Slice slice = whole_slice(shape.size());
+  op::Slice slice = op::whole_slice(shape.size());
   slice.starts[row.axis] = row.position;
   shape[row.axis] = 1;
   return graph.add_view(slice, id, shape);

@@ -32,7 +32,7 @@ std::optional<Tensor> value_of(const Rewriter& graph, const Node& map, const Ter
 
 Tensor broadcast_to(const Tensor& tensor, const Shape& shape) {
   if (tensor.shape() == shape) return tensor;
-  op::Slice slice = whole_slice(shape.size());
+  op::Slice slice = op::whole_slice(shape.size());
   for (size_t axis = 0; axis < shape.size(); ++axis) slice.steps[axis] = tensor.shape()[axis] == shape[axis];
   return evaluate(slice, {&tensor, 1}, {tensor.dtype(), shape});
 }

@@ -15,7 +15,7 @@ bool remove_tuples(Graph& source) {
     if (split == nullptr) return tuple.inputs[project->field];
     Extents shape = graph.shape(tuple.inputs[0]);
     shape[split->axis] = split->sizes[project->field];
-    op::Slice slice = whole_slice(shape.size());
+    op::Slice slice = op::whole_slice(shape.size());
     slice.starts[split->axis] = std::reduce(split->sizes.begin(), split->sizes.begin() + project->field);
     return graph.add_view(slice, tuple.inputs[0], shape);
   });

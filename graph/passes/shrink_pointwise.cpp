@@ -56,7 +56,7 @@ bool is_upsampled(const Rewriter& graph, NodeId field, int64_t filters) {
 
 NodeId add_channels(Rewriter& graph, NodeId weights, int64_t begin, int64_t end) {
   Extents shape = graph.shape(weights);
-  op::Slice slice = whole_slice(shape.size());
+  op::Slice slice = op::whole_slice(shape.size());
   slice.starts[1] = begin;
   shape[1] = end - begin;
   return graph.add_view(slice, weights, shape);
@@ -115,10 +115,7 @@ std::vector<bool> pointwise_concats(const Graph& graph) {
   std::vector<int> other_uses = uses;
   std::vector<bool> found(graph.size());
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
-    const auto* concat = graph[id].as<op::Concat>();
-    found[id] = concat != nullptr && concat->axis == 1 && other_uses[id] == 0 &&
-                std::ranges::all_of(graph[id].inputs,
-                                    [&](NodeId field) { return graph[field].type.shape[1].is_fixed(); });
+    found[id] = is_channel_concat(graph, graph[id]) && other_uses[id] == 0;
     if (uses[id] > 0 && is_pointwise(graph, graph[id])) --other_uses[graph[id].inputs[0]];
   }
   return found;

@@ -51,7 +51,7 @@ Formula tidy_formula(Rewriter& graph, const Node& node, bool reduces) {
 // Computes an elementwise formula only where it varies, and broadcasts that to `type`.
 NodeId add_broadcast_map(Rewriter& graph, const Formula& formula, const Extents& varying,
                          const ValueType& type) {
-  op::Slice slice = whole_slice(varying.size());
+  op::Slice slice = op::whole_slice(varying.size());
   for (size_t axis = 0; axis < varying.size(); ++axis) slice.steps[axis] = varying[axis] == type.shape[axis];
   return graph.add_view(slice, graph.add(op::Map{formula.expr}, formula.inputs, {type.dtype, varying}),
                         type.shape);

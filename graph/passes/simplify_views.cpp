@@ -64,7 +64,7 @@ std::optional<NodeId> gather_as_slice(Rewriter& graph, const Node& node) {
   const int axis = node.as<op::Gather>()->axis;
   Extents shape = graph.shape(node.inputs[0]);
   const int64_t extent = shape[axis].fixed();
-  op::Slice slice = whole_slice(shape.size());
+  op::Slice slice = op::whole_slice(shape.size());
   shape[axis] = indices->type().elements();
   for (int64_t i = 0; i < shape[axis].fixed(); ++i) {
     int64_t index =

@@ -2,7 +2,11 @@
 
 namespace graph_tune::passes {
 
-op::Slice whole_slice(size_t rank) { return {Extents(rank, 0), Extents(rank, 1)}; }
+bool is_channel_concat(const Graph& graph, const Node& node) {
+  return node.as<op::Concat>() && node.as<op::Concat>()->axis == 1 &&
+         std::ranges::all_of(node.inputs,
+                             [&](NodeId field) { return graph[field].type.shape[1].is_fixed(); });
+}
 
 bool is_broadcast(const Node& node) {
   const auto* slice = node.as<op::Slice>();

@@ -7,8 +7,8 @@
 
 namespace graph_tune::passes {
 
-// The Slice that starts at the origin and skips nothing.
-op::Slice whole_slice(size_t rank);
+// Whether the node joins channels, and the number of them is fixed in each field.
+bool is_channel_concat(const Graph& graph, const Node& node);
 
 // Whether the node is a Slice that repeats elements.
 bool is_broadcast(const Node& node);

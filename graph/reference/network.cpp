@@ -25,7 +25,7 @@ struct Value {
 
 Value split_value(const op::Split& split, const Tensor& data) {
   Value tuple;
-  op::Slice slice{Extents(data.shape().size(), 0), Extents(data.shape().size(), 1)};
+  op::Slice slice = op::whole_slice(data.shape().size());
   for (const int64_t size : split.sizes) {
     TensorType type = data.type();
     type.shape[split.axis] = size;

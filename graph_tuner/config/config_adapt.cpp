@@ -12,8 +12,6 @@
 namespace graph_tune {
 namespace {
 
-bool joins(const Node& node) { return is_join(node.op); }
-
 bool fits(const Layout& layout, const ValueType& type) { return std::ssize(layout.order) == type.rank(); }
 
 // Gives the entry the first of these that a kernel can compute: its own layouts, its result's layout all
@@ -49,7 +47,8 @@ class Adapter {
     out_.config.nodes.clear();
     for (const NodeConfig& entry : config.nodes) carry_over(entry);
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (uses_[id].live() && !covered_[id] && (is_kernel(graph_[id]) || joins(graph_[id]))) add_entry(id);
+      if (uses_[id].live() && !covered_[id] && (is_kernel(graph_[id]) || is_join(graph_[id].op)))
+        add_entry(id);
     }
     if (!out_.mismatches.empty())
       std::ranges::for_each(out_.config.nodes, [&](auto& entry) { drop_stale(entry); });
@@ -137,11 +136,11 @@ class Adapter {
                   [&](const auto& transform) { return !fits(transform.layout, node.type); });
     if (is_view(node.op) && !entry.inputs.empty() && !fits(entry.inputs[0], graph_[node.inputs[0]].type))
       entry.inputs.clear();
-    if (joins(node) && (!entry.layout || !fits(*entry.layout, node.type)))
+    if (is_join(node.op) && (!entry.layout || !fits(*entry.layout, node.type)))
       entry.layout = plain_layout(node.type.rank());
-    if (!joins(node) && !is_kernel(node)) entry.layout.reset();
+    if (!is_join(node.op) && !is_kernel(node)) entry.layout.reset();
     const NodeId concat = find(entry.concat);
-    if (concat < 0 || !entry.layout || !joins(graph_[concat]) ||
+    if (concat < 0 || !entry.layout || !is_join(graph_[concat].op) ||
         !std::ranges::binary_search(uses_[id].readers, concat)) {
       entry.concat.clear();
     }

@@ -103,8 +103,7 @@ Results lower_pad(OperatorUse& use) {
   const std::string_view mode = use.choice("mode", {"constant", "reflect", "edge", "wrap"});
   x = mode == "constant" ? pad_with(b, x, before, after, fill_value(use))
                          : pad_from_input(b, x, before, after, mode);
-  return {
-      b.slice(x, {Extents(rank, 0), Extents(rank, 1)}, shape)};  // the same extents, in their simplest form
+  return {b.slice(x, op::whole_slice(rank), shape)};  // the same extents, in their simplest form
 }
 
 }  // namespace graph_tune::onnx_import

@@ -126,7 +126,7 @@ Results slice(OperatorUse& use) {
     reject("\"starts\", \"ends\", \"axes\" and \"steps\" differ in length");
   }
 
-  op::Slice part{Extents(b.rank(x), 0), Extents(b.rank(x), 1)};
+  op::Slice part = op::whole_slice(b.rank(x));
   Extents shape = b.shape(x);
   for (size_t i = 0; i < count; ++i) {
     const Extent extent = shape[axes[i]];
