@@ -23,6 +23,12 @@ Schedule parse_schedule(std::string_view text);
 // Whether an exact schedule computes this workload in its layouts. A single stage without blocked layouts
 // always has one, except where needs_dense_input() or needs_dense_result() asks for row-major tensors.
 bool is_supported(const Workload& workload);
+// Whether a schedule may have half of the target's lanes: one of a convolution, matmul or pool, all in
+// float32.
+bool takes_half_vectors(const Workload& workload, const Target& target);
+// Whether the core runs an instruction of the target as two of half the width, so that those are as fast.
+inline bool splits_vectors(const Target& target) { return target.lanes == 16 && target.cpu == "znver4"; }
+
 // Why the schedule cannot compute the workload on the target, or "" when it can. Any knobs may be asked
 // about.
 std::string why_illegal(const Workload& workload, const Schedule& schedule, const Target& target);
@@ -35,8 +41,8 @@ double estimate_ns(const std::vector<StageFacts>& stages, const Schedule& schedu
 // a block exactly where the workload's layout does. The result must not overlap an operand. Where extents
 // vary, the calls may run only while the result is not empty.
 StepCode lower_step(const Workload& workload, const Schedule& schedule, const Target& target,
-                    std::span<const Geometry> operands, const Geometry& result);
+                    std::span<const Geometry> operands, const Geometry& result, ComingWeights coming = {});
 StepCode lower_step(const Workload& workload, const Schedule& schedule, const Target& target,
-                    std::span<const Placement> operands, const Placement& result);
+                    std::span<const Placement> operands, const Placement& result, ComingWeights coming = {});
 
 }  // namespace graph_tune

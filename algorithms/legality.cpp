@@ -37,6 +37,21 @@ bool is_supported(const Workload& workload) {
   return !workload.stages.empty();
 }
 
+bool takes_half_vectors(const Workload& workload, const Target& target) {
+  const auto is_float = [](const TensorType& type) { return type.dtype == DType::kFloat32; };
+  const auto is_tiled = [](const Stage& stage) {
+    return limits_of(stage.op) != nullptr || std::holds_alternative<op::Pool>(stage.op);
+  };
+  const auto quantises = [](const Stage& stage) {
+    const Expr* expr = expression_of(stage.op);
+    return expr != nullptr && is_quantised(*expr);
+  };
+  return target.lanes >= 8 && std::ranges::any_of(workload.stages, is_tiled) &&
+         std::ranges::none_of(workload.stages, quantises) &&
+         std::ranges::all_of(workload.stages, is_float, &Stage::type) &&
+         std::ranges::all_of(workload.operands, is_float, &Operand::type);
+}
+
 std::string why_illegal(const Workload& workload, const Schedule& schedule, const Target& target) {
   if (!is_supported(workload)) return "no kernel takes these layouts";
   if (schedule.stages.size() != workload.stages.size()) {
@@ -45,6 +60,8 @@ std::string why_illegal(const Workload& workload, const Schedule& schedule, cons
   if (!has_knobs_in_range(schedule)) return fmt::format("knobs must be 0 to {}", kMaxKnob);
   const int64_t tasks = int64_t{schedule.pixel_splits} * schedule.channel_splits;
   if (tasks < 1 || tasks > kMaxTasks) return fmt::format("the splits must make 1 to {} tasks", kMaxTasks);
+  if (schedule.lanes != 0 && (schedule.lanes != target.lanes / 2 || !takes_half_vectors(workload, target)))
+    return fmt::format("this step cannot have vectors of {} lanes on {}", schedule.lanes, target.cpu);
   const bool chain = workload.stages.size() > 1;
   if (chain && schedule.strip < 1) return "a chain needs a strip of at least one row";
   if (schedule.channel_splits > 1 &&
@@ -57,7 +74,9 @@ std::string why_illegal(const Workload& workload, const Schedule& schedule, cons
     if (!algorithm.computes(stage))
       return fmt::format("the {} algorithm cannot compute this {}", algorithm.name, name_of(stage.op()));
     if (algorithm.why_illegal == nullptr) continue;
-    if (std::string why = algorithm.why_illegal(stage, schedule.stages[i], target); !why.empty()) return why;
+    if (std::string why = algorithm.why_illegal(stage, schedule.stages[i], target.with_lanes(schedule.lanes));
+        !why.empty())
+      return why;
   }
   return "";
 }

@@ -24,10 +24,22 @@ std::vector<Task> lower_alone(const Workload& workload, const Schedule& schedule
   return tasks;
 }
 
+// Specs and the keys of packings take the width of vectors for granted.
+void narrow(StepCode& code, int lanes) {
+  const std::string suffix = "_" + std::to_string(lanes);
+  for (Kernel& kernel : code.kernels) {
+    KernelSpec spec = *kernel.spec;
+    spec.lanes = lanes;
+    kernel.spec = std::make_shared<const KernelSpec>(std::move(spec));
+    kernel.symbol += suffix;
+  }
+  for (Packing& packing : code.packings) packing.key += suffix;
+}
+
 }  // namespace
 
 StepCode lower_step(const Workload& workload, const Schedule& schedule, const Target& target,
-                    std::span<const Geometry> operands, const Geometry& result) {
+                    std::span<const Geometry> operands, const Geometry& result, ComingWeights coming) {
   const bool is_chain = workload.stages.size() > 1;
   if (result.extents.product() == 0) return {};
   std::vector<Bound> bound;
@@ -39,20 +51,22 @@ StepCode lower_step(const Workload& workload, const Schedule& schedule, const Ta
                      operand.constant});
   }
   const Bound bound_result{workload.type(), result, {Pointer::Space::kResult, 0, workload.type().dtype}};
-  StepBuilder step(target);
+  StepBuilder step(target.with_lanes(schedule.lanes), std::move(coming));
   std::vector<Task> tasks =
       (is_chain ? lower_chain : lower_alone)(workload, schedule, bound, bound_result, step);
-  return std::move(step).finish(std::move(tasks));
+  StepCode code = std::move(step).finish(std::move(tasks));
+  if (schedule.lanes > 0) narrow(code, schedule.lanes);
+  return code;
 }
 
 StepCode lower_step(const Workload& workload, const Schedule& schedule, const Target& target,
-                    std::span<const Placement> operands, const Placement& result) {
+                    std::span<const Placement> operands, const Placement& result, ComingWeights coming) {
   std::vector<Geometry> geometries;
   for (const Operand& operand : workload.operands)
     geometries.push_back(operand.constant ? Geometry{}
                                           : geometry_of(operand.extents(), operands[geometries.size()]));
   return lower_step(workload, schedule, target, geometries,
-                    geometry_of(workload.stages.back().extents(), result));
+                    geometry_of(workload.stages.back().extents(), result), std::move(coming));
 }
 
 }  // namespace graph_tune

@@ -14,7 +14,8 @@ namespace {
 bool set_knob(std::string_view name, int value, Schedule& schedule) {
   const std::pair<std::string_view, int*> of_step[] = {{"strip", &schedule.strip},
                                                        {"pixel_splits", &schedule.pixel_splits},
-                                                       {"channel_splits", &schedule.channel_splits}};
+                                                       {"channel_splits", &schedule.channel_splits},
+                                                       {"lanes", &schedule.lanes}};
   for (const auto& [known, setting] : of_step) {
     if (known != name) continue;
     *setting = value;

@@ -72,7 +72,8 @@ std::string generate(const Kernel& kernel, const Target& target, CodeForm form) 
   llvm::Module module(kernel.symbol, context);
   module.setTargetTriple(target.triple);
   module.setDataLayout(machine.createDataLayout());
-  emit::Builder builder(module, kernel.symbol, target, kernel.spec->parameters);
+  emit::Builder builder(module, kernel.symbol, target.with_lanes(kernel.spec->lanes),
+                        kernel.spec->parameters);
   kernel.spec->emit(builder);
   builder.finish();
   module.getFunction(kernel.symbol)->addFnAttr("tune-cpu", target.cpu);

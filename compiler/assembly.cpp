@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "algorithms/algorithms.h"
+#include "compiler/coming_weights.h"
 #include "compiler/guards.h"
 #include "compiler/memory_plan.h"
 
@@ -23,8 +24,11 @@ struct LoweredStep {
   std::vector<Condition> conditions;  // under which it runs
   std::vector<Task> tasks;
   Extent scratch_bytes;
-  std::vector<uint32_t> kernels;
+  std::vector<Kernel> code;
+  std::vector<uint32_t> kernels;  // their numbers
   std::vector<int64_t> packings;  // their bases
+  Schedule schedule;
+  StepTraffic traffic;
 };
 
 struct Phase {
@@ -44,18 +48,21 @@ class Lowerer {
     for (size_t phase = 0; phase < phases.size(); ++phase)
       phases[phase].usual =
           lower_phase({&plan_.steps[first_steps[phase]], plan_.steps.data() + first_steps[phase + 1]});
+    add_coming_weights(phases);
+    for (Phase& phase : phases) number_usual_kernels(phase.usual);
     out_.usual_kernels = out_.kernels.size();
     out_.usual_constants = out_.constants.size();
     // A kernel is alone in its phase.
     for (size_t phase = 0; phase < phases.size(); ++phase) {
       const Step& step = plan_.steps[first_steps[phase]];
-      if (step.detour) phases[phase].detour.push_back(lower(step, *step.detour));
+      if (step.detour) number_kernels(phases[phase].detour.emplace_back(lower(step, *step.detour)));
     }
     return phases;
   }
 
   runtime::Reference origin_of(const LoweredStep& lowered, const Pointer& pointer) {
     if (pointer.space == Pointer::Space::kScratch) return {runtime::kScratchBase};
+    if (pointer.space == Pointer::Space::kConstant) return {out_.sizes.constant_base(pointer.index)};
     if (pointer.space == Pointer::Space::kPacked) return {lowered.packings[pointer.index]};
     return origin_of(pointer.space == Pointer::Space::kResult ? lowered.step->result.buffer
                                                               : lowered.step->operands[pointer.index].buffer);
@@ -85,7 +92,6 @@ class Lowerer {
       splits = std::max(splits, step.sizes.size() > 1 ? 1 : step.schedule.pixel_splits);
     std::vector<LoweredStep> all;
     for (const Step& step : steps) {
-      const size_t first = all.size();
       const std::vector<SizedSchedule> sizes =
           step.sizes.empty() ? std::vector<SizedSchedule>{{0, step.schedule}} : step.sizes;
       for (size_t i = 0; i < sizes.size(); ++i) {
@@ -95,14 +101,44 @@ class Lowerer {
         if (i > 0) conditions.push_back(size_of(step.workload) >= sizes[i].least);
         if (i + 1 < sizes.size()) conditions.push_back(size_of(step.workload) < sizes[i + 1].least);
       }
-      std::vector<uint32_t>& kernels = out_.step_kernels.emplace_back();
-      for (const LoweredStep& lowered : std::span(all).subspan(first))
-        kernels.insert(kernels.end(), lowered.kernels.begin(), lowered.kernels.end());
     }
     return all;
   }
 
-  LoweredStep lower(const Step& step, const Schedule& schedule) {
+  // Lowers the steps again that get weights to prefetch.
+  void add_coming_weights(std::vector<Phase>& phases) {
+    std::vector<LoweredStep*> steps;
+    std::vector<StepTraffic> traffic;
+    for (Phase& phase : phases) {
+      for (LoweredStep& step : phase.usual) traffic.push_back(steps.emplace_back(&step)->traffic);
+    }
+    std::vector<ComingWeights> coming = coming_weights(traffic);
+    for (size_t i = 0; i < steps.size(); ++i) {
+      if (coming[i].regions.empty()) continue;
+      LoweredStep again = lower(*steps[i]->step, steps[i]->schedule, std::move(coming[i]));
+      again.conditions = steps[i]->conditions;
+      *steps[i] = std::move(again);
+    }
+  }
+
+  void number_kernels(LoweredStep& lowered) {
+    for (const Kernel& kernel : lowered.code) {
+      const auto [entry, is_new] = kernel_numbers_.emplace(kernel.symbol, out_.kernels.size());
+      if (is_new) out_.kernels.push_back(kernel);
+      lowered.kernels.push_back(entry->second);
+    }
+  }
+
+  void number_usual_kernels(std::vector<LoweredStep>& steps) {
+    out_.step_kernels.resize(plan_.steps.size());
+    for (LoweredStep& lowered : steps) {
+      number_kernels(lowered);
+      std::ranges::copy(lowered.kernels,
+                        std::back_inserter(out_.step_kernels[lowered.step - plan_.steps.data()]));
+    }
+  }
+
+  LoweredStep lower(const Step& step, const Schedule& schedule, ComingWeights coming = {}) {
     std::vector<Placement> placements;
     std::vector<Tensor> constants(step.operands.size());
     for (size_t i = 0; i < step.operands.size(); ++i) {
@@ -111,22 +147,24 @@ class Lowerer {
       if (operand.constant)
         constants[i] = plan_.buffers[step.operands[i].buffer].value.reshaped(operand.type.shape);
     }
-    StepCode code = lower_step(step.workload, schedule, out_.target, placements, step.result.placement);
-    LoweredStep lowered{&step,
-                        {step.workload.stages.back().extents().product() > 0},
-                        std::move(code.tasks),
-                        code.scratch_bytes};
-
+    StepCode code = lower_step(step.workload, schedule, out_.target, placements, step.result.placement,
+                               std::move(coming));
+    LoweredStep lowered{.step = &step,
+                        .conditions = {step.workload.stages.back().extents().product() > 0},
+                        .tasks = std::move(code.tasks),
+                        .scratch_bytes = code.scratch_bytes,
+                        .code = std::move(code.kernels),
+                        .schedule = schedule,
+                        .traffic = {.turns = varies(step.workload) ? 0 : code.turns}};
     const std::string computation = code.packings.empty() ? "" : computation_key(step.workload);
     for (Packing& packing : code.packings) {
       std::string identity = fmt::format("{} {} {}", computation, packing.bytes, packing.key);
       for (const Tensor& constant : constants) identity += fmt::format(" {}", fmt::ptr(constant.data()));
+      const size_t number = out_.constants.size();
+      const Region whole{{Pointer::Space::kConstant, static_cast<int>(number)},
+                         static_cast<int64_t>(packing.bytes)};
       lowered.packings.push_back(base_of({std::move(packing), constants, std::move(identity)}));
-    }
-    for (const Kernel& kernel : code.kernels) {
-      const auto [entry, is_new] = kernel_numbers_.emplace(kernel.symbol, out_.kernels.size());
-      if (is_new) out_.kernels.push_back(kernel);
-      lowered.kernels.push_back(entry->second);
+      if (out_.constants.size() > number) lowered.traffic.weights.push_back(whole);
     }
     for (const Task& task : lowered.tasks) number_unpacked(lowered, task);
     return lowered;

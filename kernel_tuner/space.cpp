@@ -37,15 +37,21 @@ struct Estimated {
 
 class Space {
  public:
-  // With `packed_like`, it has that schedule, and only others that share its packed weights.
-  Space(const Workload& workload, const SpaceOptions& options, const Schedule* packed_like = nullptr)
-      : workload_(workload), options_(options), packed_like_(packed_like), facts_(facts_of(workload)) {}
+  // Its schedules have these `lanes`. With `packed_like`, it has that schedule, and only others that share
+  // its packed weights.
+  Space(const Workload& workload, const SpaceOptions& options, int lanes = 0,
+        const Schedule* packed_like = nullptr)
+      : workload_(workload),
+        options_(options),
+        lanes_(lanes),
+        packed_like_(packed_like),
+        facts_(facts_of(workload)) {}
 
   // The best first. With `whole` false, only what a quick descent finds.
   std::vector<Estimated> list(bool whole) const {
     std::vector<Estimated> all = workload_.stages.size() > 1 ? chains()
                                  : whole                     ? around_good_seeds()
-                                                             : settled_seeds();
+                                                             : settled_seeds(packed_like_ != nullptr);
     if (packed_like_ != nullptr) {
       all.push_back({0, *packed_like_});
       for (Estimated& entry : all)
@@ -60,6 +66,12 @@ class Space {
     return all;
   }
 
+  std::optional<Schedule> head() const {
+    std::vector<Estimated> found = is_supported(workload_) ? list(false) : std::vector<Estimated>();
+    if (found.empty()) return std::nullopt;
+    return std::move(found.front().schedule);
+  }
+
  private:
   double estimate(const Schedule& schedule) const {
     return estimate_ns(facts_, schedule, options_.target, options_.rates, options_.threads);
@@ -67,7 +79,11 @@ class Space {
 
   std::vector<KnobValues> knobs_around(const StageSchedule& seed) const {
     const auto around = seed.algorithm().knobs_around;
-    return around != nullptr ? around(seed, facts_[0], options_.target) : std::vector<KnobValues>();
+    return around != nullptr ? around(seed, facts_[0], target_) : std::vector<KnobValues>();
+  }
+
+  Schedule schedule_of(const StageSchedule& stage, std::pair<int, int> splits) const {
+    return {{stage}, 0, splits.first, splits.second, lanes_};
   }
 
   std::vector<StageSchedule> seeds() const {
@@ -75,8 +91,10 @@ class Space {
     std::vector<StageSchedule> all;
     for (const Algorithm* algorithm : all_algorithms()) {
       if (!algorithm->computes(stage)) continue;
-      for (const StageSchedule& seed : algorithm->seeds(stage, facts_[0], options_.target)) {
-        if (packed_like_ != nullptr && packing_like(*packed_like_, {{seed}}).stages[0] != seed) continue;
+      for (const StageSchedule& seed : algorithm->seeds(stage, facts_[0], target_)) {
+        if (packed_like_ != nullptr &&
+            packing_like(*packed_like_, schedule_of(seed, {1, 1})).stages[0] != seed)
+          continue;
         if (inexactness({{seed}}, workload_) <= options_.max_inexactness) all.push_back(seed);
       }
     }
@@ -102,13 +120,14 @@ class Space {
     return {best, std::move(schedule)};
   }
 
-  std::vector<Estimated> settled_seeds() const {
+  std::vector<Estimated> settled_seeds(bool are_timed) const {
     std::vector<Estimated> settled;
     for (const StageSchedule& seed : seeds()) {
+      if (!are_timed && needs_timing({{seed}})) continue;
       const std::vector<KnobValues> knobs = knobs_around(seed);
       std::vector<Estimated> ways;
-      for (const auto& [pixels, channels] : thread_splits(seed.algorithm().split, options_.threads))
-        ways.push_back(settle({{seed}, 0, pixels, channels}, knobs));
+      for (const auto& splits : thread_splits(seed.algorithm().split, options_.threads))
+        ways.push_back(settle(schedule_of(seed, splits), knobs));
       settled.push_back(std::ranges::min(ways, {}, &Estimated::ns));
     }
     std::ranges::sort(settled, std::less<>());
@@ -117,8 +136,8 @@ class Space {
 
   std::vector<Estimated> around(const StageSchedule& seed) const {
     std::vector<Estimated> all;
-    for (const auto& [pixels, channels] : thread_splits(seed.algorithm().split, options_.threads))
-      all.push_back({0, {{seed}, 0, pixels, channels}});
+    for (const auto& splits : thread_splits(seed.algorithm().split, options_.threads))
+      all.push_back({0, schedule_of(seed, splits)});
     for (const KnobValues& knob : knobs_around(seed)) {
       std::vector<Estimated> product;
       for (Estimated& entry : all) {
@@ -138,12 +157,13 @@ class Space {
   std::vector<Estimated> around_good_seeds() const {
     std::vector<Estimated> all;
     std::vector<std::pair<Schedule, size_t>> variants;  // and the schedules that each has
-    size_t inexact = 0;
-    for (const auto& [ns, seed] : settled_seeds()) {
+    std::map<bool, size_t>
+        inexact;  // by whether they need a timing, so that neither kind crowds the other out
+    for (const auto& [ns, seed] : settled_seeds(true)) {
       auto variant = std::ranges::find_if(
           variants, [&](const auto& known) { return shares_variant(known.first, seed); });
       if (variant == variants.end()) {
-        if (!is_exact(seed) && ++inexact > kInexactVariants) continue;
+        if (!is_exact(seed) && ++inexact[needs_timing({seed.stages})] > kInexactVariants) continue;
         variant = variants.emplace(variant, seed, 0);
       }
       if (variant->second >= kSchedulesOfAVariant) continue;
@@ -158,8 +178,8 @@ class Space {
   std::vector<StageSchedule> stage_schedules(int number) const {
     const Workload alone = stage_workload(workload_, number);
     std::optional<Schedule> best = options_.best_known ? options_.best_known(alone) : std::nullopt;
-    if (!best || inexactness(*best, alone) > options_.max_inexactness)
-      best = default_schedule(alone, options_);
+    if (!best || inexactness(*best, alone) > options_.max_inexactness || best->lanes != lanes_)
+      best = Space(alone, options_, lanes_).head();
     if (!best) return {};
     const auto in_chain = best->stages[0].algorithm().in_chain;
     if (in_chain == nullptr) return best->stages;
@@ -173,7 +193,7 @@ class Space {
     for (const int strip :
          matrices ? std::vector{6, 12, 24, 48, 96, 192} : std::vector{1, 2, 3, 4, 6, 8, 16}) {
       for (const auto& split : thread_splits(Algorithm::Split::kPixels, options_.threads)) {
-        all.push_back({0, {{}, static_cast<int>(std::min<int64_t>(strip, rows)), split.first, 1}});
+        all.push_back({0, {{}, static_cast<int>(std::min<int64_t>(strip, rows)), split.first, 1, lanes_}});
       }
     }
     for (int number = 0; std::cmp_less(number, workload_.stages.size()); ++number) {
@@ -189,6 +209,8 @@ class Space {
 
   const Workload& workload_;
   const SpaceOptions& options_;
+  int lanes_;
+  Target target_ = options_.target.with_lanes(lanes_);
   const Schedule* packed_like_;
   std::vector<StageFacts> facts_;
 };
@@ -198,19 +220,22 @@ class Space {
 std::vector<Schedule> schedule_space(const Workload& workload, const SpaceOptions& options) {
   std::vector<Schedule> schedules;
   if (!is_supported(workload)) return schedules;
-  for (Estimated& entry : Space(workload, options).list(true)) schedules.push_back(std::move(entry.schedule));
+  std::vector<Estimated> all = Space(workload, options).list(true);
+  if (splits_vectors(options.target) && takes_half_vectors(workload, options.target)) {
+    std::ranges::move(Space(workload, options, options.target.lanes / 2).list(true), std::back_inserter(all));
+    std::ranges::sort(all, std::less<>());
+  }
+  schedules.reserve(all.size());
+  for (Estimated& entry : all) schedules.push_back(std::move(entry.schedule));
   return schedules;
 }
 
 std::optional<Schedule> default_schedule(const Workload& workload, const SpaceOptions& options) {
-  if (!is_supported(workload)) return std::nullopt;
-  std::vector<Estimated> found = Space(workload, options).list(false);
-  if (found.empty()) return std::nullopt;
-  return std::move(found.front().schedule);
+  return Space(workload, options).head();
 }
 
 Schedule best_packed_like(const Workload& workload, const Schedule& other, const SpaceOptions& options) {
-  const std::vector<Estimated> found = Space(workload, options, &other).list(false);
+  const std::vector<Estimated> found = Space(workload, options, other.lanes, &other).list(false);
   return found.empty() ? other : found[0].schedule;
 }
 
@@ -247,7 +272,8 @@ std::vector<int> knobs_of(const Schedule& schedule) {
         static_cast<int>(std::ranges::find(all_algorithms(), &stage.algorithm()) - all_algorithms().begin()));
     for (const Knob* knob : all_knobs()) values.push_back(stage.has(*knob) ? stage[*knob] : 0);
   }
-  values.insert(values.end(), {schedule.strip, schedule.pixel_splits, schedule.channel_splits});
+  values.insert(values.end(),
+                {schedule.strip, schedule.pixel_splits, schedule.channel_splits, schedule.lanes});
   return values;
 }
 

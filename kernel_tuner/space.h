@@ -24,7 +24,8 @@ struct SpaceOptions {
 // Legal schedules, the lowest estimate first; up to a few thousand. Empty unless is_supported(workload).
 std::vector<Schedule> schedule_space(const Workload& workload, const SpaceOptions& options);
 
-// What runs untuned: a schedule at or near the head of the space, found in a small part of the time.
+// What runs untuned: a schedule at or near the head of the space, found in a small part of the time. It
+// needs no timing, unless it is a chain's and takes that from a stage's best.
 std::optional<Schedule> default_schedule(const Workload& workload, const SpaceOptions& options);
 
 // Likewise, among those that pack their weights as `other` does.
@@ -36,7 +37,7 @@ std::vector<SizedSchedule> sized_schedules(const Workload& workload, const Sched
                                            const SpaceOptions& options);
 
 // A schedule as a row of numbers, equally long for all schedules of a workload: of each stage its algorithm
-// and every knob that there is, and then the strip and the split.
+// and every knob that there is, and then the step's own settings.
 std::vector<int> knobs_of(const Schedule& schedule);
 
 // The analytical estimate of a legal schedule, in nanoseconds.

@@ -98,6 +98,7 @@ struct Nest {
 struct KernelSpec {
   std::function<void(emit::Builder&)> emit;
   int parameters = 0;  // words of the arguments that stand for the spec's varying extents
+  int lanes = 0;       // as Schedule has them
 };
 
 // Gathers what names a spec. An extent that varies is replaced by a parameter, so the name, and the code, are

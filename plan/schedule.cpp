@@ -20,6 +20,14 @@ bool agree(const StageSchedule& a, const StageSchedule& b, const Counts& counts)
   });
 }
 
+// The knob that makes the stage inexact, if one does.
+const Knob* inexact_knob(const StageSchedule& stage) {
+  for (const Knob* knob : stage.algorithm().knobs) {
+    if (knob->inexactness > 0 && stage[*knob] != 0) return knob;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 bool StageSchedule::has(const Knob& knob) const { return std::ranges::count(algorithm_->knobs, &knob) > 0; }
@@ -50,9 +58,9 @@ std::string to_string(const Schedule& schedule) {
     text.append(text.empty() ? "" : " | ").append(stage.algorithm().name);
     for (const Knob* knob : stage.algorithm().knobs) text += setting(knob->name, stage[*knob], 0);
   }
-  const std::string step = setting("strip", schedule.strip, 0) +
-                           setting("pixel_splits", schedule.pixel_splits, 1) +
-                           setting("channel_splits", schedule.channel_splits, 1);
+  const std::string step =
+      setting("strip", schedule.strip, 0) + setting("pixel_splits", schedule.pixel_splits, 1) +
+      setting("channel_splits", schedule.channel_splits, 1) + setting("lanes", schedule.lanes, 0);
   return step.empty() ? text : text + ";" + step;
 }
 
@@ -68,6 +76,7 @@ std::vector<SizedSchedule> by_nearest_size(std::vector<SizedSchedule> schedules)
 }
 
 Schedule packing_like(const Schedule& other, Schedule schedule) {
+  if (std::exchange(schedule.lanes, other.lanes) != other.lanes) schedule.stages = other.stages;
   for (size_t i = 0; i < schedule.stages.size(); ++i) {
     StageSchedule& stage = schedule.stages[i];
     const auto agrees = [&](const Knob* knob) { return stage[*knob] == other.stages[i][*knob]; };
@@ -79,9 +88,10 @@ Schedule packing_like(const Schedule& other, Schedule schedule) {
 }
 
 bool shares_code(const Schedule& a, const Schedule& b) {
-  return std::ranges::equal(a.stages, b.stages, [](const StageSchedule& x, const StageSchedule& y) {
-    return agree(x, y, [](Knob::Kind kind) { return kind != Knob::Kind::kBlock; });
-  });
+  return a.lanes == b.lanes &&
+         std::ranges::equal(a.stages, b.stages, [](const StageSchedule& x, const StageSchedule& y) {
+           return agree(x, y, [](Knob::Kind kind) { return kind != Knob::Kind::kBlock; });
+         });
 }
 
 bool shares_variant(const StageSchedule& a, const StageSchedule& b) {
@@ -89,8 +99,17 @@ bool shares_variant(const StageSchedule& a, const StageSchedule& b) {
 }
 
 bool shares_variant(const Schedule& a, const Schedule& b) {
-  return std::ranges::equal(a.stages, b.stages,
-                            [](const auto& x, const auto& y) { return shares_variant(x, y); });
+  return a.lanes == b.lanes && std::ranges::equal(a.stages, b.stages, [](const auto& x, const auto& y) {
+           return shares_variant(x, y);
+         });
+}
+
+bool needs_timing(const Schedule& schedule) {
+  return schedule.lanes != 0 || std::ranges::any_of(schedule.stages, [](const StageSchedule& stage) {
+           return std::ranges::any_of(stage.algorithm().knobs, [&](const Knob* knob) {
+             return knob->needs_timing && stage[*knob] != 0;
+           });
+         });
 }
 
 bool is_exact(const Schedule& schedule) { return inexact_algorithm(schedule).empty(); }
@@ -101,6 +120,7 @@ int inexactness(const Schedule& schedule, const Workload& workload) {
     const StageSchedule& stage = schedule.stages[i];
     if (const auto judge = stage.algorithm().inexactness)
       worst = std::max(worst, judge(workload.stages[i].op, stage));
+    if (const Knob* knob = inexact_knob(stage)) worst = std::max(worst, knob->inexactness);
   }
   return worst;
 }
@@ -108,6 +128,7 @@ int inexactness(const Schedule& schedule, const Workload& workload) {
 std::string_view inexact_algorithm(const Schedule& schedule) {
   for (const StageSchedule& stage : schedule.stages) {
     if (stage.algorithm().inexactness != nullptr) return stage.algorithm().name;
+    if (const Knob* knob = inexact_knob(stage)) return knob->name;
   }
   return {};
 }

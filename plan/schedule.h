@@ -28,6 +28,9 @@ struct Knob {
 
   std::string_view name;
   Kind kind;
+  // What any value but 0 brings: an inexactness as Algorithm has it, and the need for a timing.
+  int inexactness = 0;
+  bool needs_timing = false;
 };
 
 class StageSchedule {
@@ -59,6 +62,7 @@ struct Schedule {
   int strip = 0;           // of a chain: rows of its result that are finished at a time
   int pixel_splits = 1;    // the work is cut into pixel_splits x channel_splits tasks for the threads
   int channel_splits = 1;  // a single task runs on the calling thread
+  int lanes = 0;           // of its vectors, where they are narrower than the target's
 
   auto operator<=>(const Schedule&) const = default;
 };
@@ -86,6 +90,10 @@ bool shares_code(const Schedule& a, const Schedule& b);
 // Whether they have the same algorithms, in the same variants.
 bool shares_variant(const StageSchedule& a, const StageSchedule& b);
 bool shares_variant(const Schedule& a, const Schedule& b);
+
+// Whether it pays only on some machines, or only while the core's other thread is idle. No estimate chooses
+// it.
+bool needs_timing(const Schedule& schedule);
 
 // Whether each of its sums is made of its own products.
 bool is_exact(const Schedule& schedule);

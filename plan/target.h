@@ -23,6 +23,12 @@ struct Target {
     return (features + ",").find("+" + feature + ",") != std::string::npos;
   }
 
+  // Unless 0, with vectors of so many lanes.
+  Target with_lanes(int count) const {
+    Target narrower = *this;
+    if (count > 0) narrower.lanes = count;
+    return narrower;
+  }
   bool operator==(const Target&) const = default;
 };
 

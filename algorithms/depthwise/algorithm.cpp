@@ -10,6 +10,7 @@ const Algorithm& algorithm();
 namespace {
 
 constexpr int kWidestGroup = 16;
+constexpr int kLargestMultiplier = 8;
 
 bool computes(const WorkloadStage& stage) {
   if (stage.as<op::Pool>() != nullptr) return true;
@@ -17,7 +18,9 @@ bool computes(const WorkloadStage& stage) {
   const Operand* weights = conv != nullptr ? stage.operand(1) : nullptr;
   if (weights == nullptr || !weights->constant || conv->transposed) return false;
   const int64_t depth = weights->type.shape[1];
-  if (depth == 0 || depth != stage.type().shape[1] / conv->groups) return false;
+  const int64_t channels = stage.type().shape[1] / conv->groups;
+  if (depth == 1 && conv->groups > 1 && channels > 0 && kLargestMultiplier % channels == 0) return true;
+  if (depth == 0 || depth != channels) return false;
   return depth == 1 || (conv->groups > 1 && kWidestGroup % depth == 0 && stage.block(0) % depth == 0);
 }
 

@@ -18,7 +18,8 @@ struct Spec {
   Slide slide;
   int64_t plane_taps = 1;
   int64_t channels = 0;
-  int64_t group = 1;  // a power of two: each channel reads all of its group
+  int64_t group = 1;   // a power of two: each channel reads all of its group
+  int multiplier = 1;  // a power of two: so many neighbouring channels read one of the input
   Access input;
   Finish finish;
   DType sums = DType::kFloat32;  // or int32; a maximum has the input's type
@@ -26,7 +27,7 @@ struct Spec {
   bool channels_outermost = false;
 
   auto fields() {
-    return std::tie(combine, slide, plane_taps, channels, group, input, finish, sums, pixels,
+    return std::tie(combine, slide, plane_taps, channels, group, multiplier, input, finish, sums, pixels,
                     channels_outermost);
   }
   void emit(emit::Builder& k) const;

@@ -71,12 +71,13 @@ class DepthwiseEmitter {
     const Access& by = spec_.input;
     if (is_wide()) return {convert(k_, broadcast(k_, at), by.dtype, spec_.sums)};
     const int count = by.channel.has_gaps() ? static_cast<int>(std::min<int64_t>(k_.lanes(), pixels)) : 1;
-    Values values = load_pixels(k_, at, by.channel, lanes.count, {by.pixel}, count);
+    const auto channels = static_cast<int>(ceil_div(lanes.count, spec_.multiplier));
+    Values values = load_pixels(k_, at, by.channel, channels, {by.pixel}, count);
     for (Value& value : values) value = convert(k_, value, by.dtype, spec_.sums);
-    if (spec_.group == 1) return values;
+    if (spec_.group == 1 && spec_.multiplier == 1) return values;
     llvm::SmallVector<int, 16> mask;
     for (int lane = 0; lane < k_.lanes(); ++lane)
-      mask.push_back(lane - lane % static_cast<int>(spec_.group) + lanes.member);
+      mask.push_back((lane - lane % static_cast<int>(spec_.group) + lanes.member) / spec_.multiplier);
     for (Value& value : values) value = k_.ir().CreateShuffleVector(value, mask);
     return values;
   }
@@ -95,8 +96,8 @@ class DepthwiseEmitter {
   void emit_tile(const Place& place, Index vector, int lanes) {
     const Index channel = vector * k_.lanes();
     const Finisher out = place.out.at_channel(channel);
-    const Address input = place.corner + offset_of(spec_.input.channel,
-                                                   is_wide() ? channel / spec_.group * spec_.group : channel);
+    const Index first_read = is_wide() ? channel / spec_.group * spec_.group : channel / spec_.multiplier;
+    const Address input = place.corner + offset_of(spec_.input.channel, first_read);
     const int64_t member_size = columns_.size * k_.lanes();
     const int64_t row_size = spec_.group * member_size;
     const int64_t plane_size = spec_.slide.rows.size * row_size;

@@ -62,6 +62,7 @@ class DepthwiseCode : public StageCode {
       epilogue = conv->epilogue;
       spec.sums = sum_type(epilogue);
       spec.group = group_ = stage.inputs[1].type.shape[1];
+      spec.multiplier = static_cast<int>(spec.channels / conv->groups / group_);
       weights_ = pack(stage.inputs[1], spec, step);
     } else if (pool->kind == op::Pool::Kind::kMax) {
       spec.combine = Spec::Combine::kMax;

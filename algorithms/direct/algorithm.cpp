@@ -45,17 +45,34 @@ bool has_narrow_weights(int dot, const WorkloadStage& stage) {
   return weights.constant && dot != 1 && size_of(weights.type.dtype) < size_of(factor_type(dot));
 }
 
+// Whether it is one matrix of constant weights, by which real pixels may be multiplied inexactly.
+bool takes_pairs(const WorkloadStage& stage) {
+  const Operand& weights = *stage.operand(1);
+  const Shape& shape = weights.type.shape;
+  if (!weights.constant || has_integer_data(stage.op())) return false;
+  if (const auto* matmul = stage.as<op::MatMul>())
+    return !matmul->limits.exact && suits_pairing(shape.end()[-2], shape.back()) &&
+           weights.type.elements() == shape.end()[-2] * shape.back();
+  const op::Conv& conv = *stage.as<op::Conv>();
+  const Extents input = stage.operand(0) != nullptr ? stage.operand(0)->extents()
+                                                    : stage.workload.stages[stage.index - 1].extents();
+  const Extents result = stage.workload.stages[stage.index].extents();
+  for (size_t axis = 0; axis < conv.window.size(); ++axis) {
+    if (!reads_single_pixels(conv.window[axis], input[axis + 2], result[axis + 2])) return false;
+  }
+  return !conv.exact && !conv.transposed && conv.groups == 1 && suits_pairing(shape[1], shape[0]);
+}
+
 std::string why_illegal(const WorkloadStage& stage, const StageSchedule& schedule, const Target& target) {
   if (!has_dot(schedule[kDot], stage, target))
     return fmt::format("this step has no exact form with dot={} on {}", schedule[kDot], target.cpu);
   if (schedule[kNarrow] > (has_narrow_weights(schedule[kDot], stage) ? 1 : 0))
     return "these weights cannot be kept narrower";
+  if (schedule[kPaired] > 0 && !takes_pairs(stage)) return "this step cannot multiply in pairs";
   return why_illegal_tiling(stage, schedule, target);
 }
 
 std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& facts, const Target& target) {
-  // A line that varies has code for every width, up to the tile's.
-  constexpr int64_t kAnyLine = 360'360;
   const int64_t line = facts.windowed      ? (facts.width_varies ? kAnyLine : facts.width)
                        : facts.pixels_vary ? kAnyLine
                        : facts.packed      ? facts.pixels()
@@ -68,21 +85,29 @@ std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& f
         StageSchedule(algorithm()).with(kUnroll, 4).with(kDot, dot).with(kNarrow, narrow);
     add_register_tiles(seeds, seed, std::max<int64_t>(line, 1), stage, facts, target);
   }
+  constexpr int64_t kLeastPairedPixels = 8;  // fewer wait for their weights
+  if (may_pair(facts.depth, facts.channels, target) && takes_pairs(stage) && !facts.input_across &&
+      facts.pixels() >= kLeastPairedPixels) {
+    add_register_tiles(seeds, StageSchedule(algorithm()).with(kUnroll, 4).with(kPaired, 1), kAnyLine, stage,
+                       facts, target);
+  }
   return seeds;
 }
 
 std::vector<KnobValues> knobs_around(const StageSchedule& seed, const StageFacts& facts,
                                      const Target& target) {
-  const bool pixel_by_pixel =
-      !facts.windowed && facts.groups == 1 && facts.input_block == 0 && !facts.input_across;
+  const bool by_rows = facts.windowed && seed[kPaired] == 0;
+  const bool pixel_by_pixel = seed[kPaired] > 0 || (!facts.windowed && facts.groups == 1 &&
+                                                    facts.input_block == 0 && !facts.input_across);
   const int64_t panels = ceil_div(facts.channels, int64_t{seed[kVectors]} * target.lanes);
-  std::vector<KnobValues> knobs = inner_loop_knobs(facts);
+  std::vector<KnobValues> knobs = inner_loop_knobs(seed, facts);
   knobs.push_back(lookaheads(facts, target, pixel_by_pixel));
-  knobs.push_back({&kPixelBlock, facts.windowed ? block_sizes(facts.rows, {1, 2, 4, 8, 16})
-                                                : block_sizes(ceil_div(facts.pixels(), seed[kPixels]),
-                                                              {1, 2, 4, 8, 16, 32, 64})});
-  knobs.push_back(
-      {&kPanelBlock, facts.weight_bytes > 65536 ? block_sizes(panels, {2, 4, 8, 16}) : std::vector{0}});
+  knobs.push_back({&kPixelBlock,
+                   by_rows ? block_sizes(facts.rows, {1, 2, 4, 8, 16})
+                           : block_sizes(ceil_div(facts.pixels(), seed[kPixels]), {1, 2, 4, 8, 16, 32, 64})});
+  knobs.push_back({&kPanelBlock, facts.weight_bytes > 65536 && seed[kPaired] == 0
+                                     ? block_sizes(panels, {2, 4, 8, 16})
+                                     : std::vector{0}});
   return knobs;
 }
 
@@ -106,8 +131,8 @@ const Algorithm& algorithm() {
   static const Algorithm kAlgorithm{
       .name = "direct",
       .knobs = {&kPixels, &kVectors, &kSpread, &kUnroll, &kPrefetch, &kLookahead, &kPixelBlock, &kPanelBlock,
-                &kDot, &kNarrow},
-      .packing_knobs = {&kVectors, &kSpread, &kDot, &kNarrow},
+                &kDot, &kNarrow, &kPaired},
+      .packing_knobs = {&kVectors, &kSpread, &kDot, &kNarrow, &kPaired},
       .split = Algorithm::Split::kPixelsAndChannels,
       .computes = computes,
       .why_illegal = why_illegal,

@@ -84,25 +84,26 @@ Weights bind_weights(const Bound& weights, const Phase& phase, int64_t groups, C
   return {add_packed_weights(source, spec, step), packed_group_size(spec, source.taps.size(), step.lanes())};
 }
 
-// The phase as a contraction without a window, if its one tap is always inside and tiles can cross rows.
+// The phase as a contraction without a window, if its one tap is always inside.
 std::optional<Pointwise> as_pointwise(const Sliding& sliding, const Weights& weights) {
   for (int axis = 0; axis < 3; ++axis) {
-    const WindowAxis& w = sliding.window[axis];
-    const Extent spare = sliding.input_extents[axis] - 1 - (sliding.extents[axis] - 1) * w.stride;
-    if (w.size != 1 || w.pad != 0 || !(spare >= 0).always()) return std::nullopt;
+    if (!reads_single_pixels(sliding.window[axis], sliding.input_extents[axis], sliding.extents[axis]))
+      return std::nullopt;
   }
-  if (sliding.window[1].stride > 1) return std::nullopt;
   const Images& in = sliding.input;
-  Pointwise pointwise{{sliding.batch, sliding.extents[0], sliding.extents[1], sliding.extents[2]}, {}, 2};
-  pointwise.operands = {{in.origin,
-                         {in.batch_step, in.plane_step * sliding.window[0].stride, in.access.row,
-                          in.access.pixel * sliding.window[2].stride}},
-                        {weights.origin, {0, 0, 0, 0}}};
+  Pointwise pointwise{{sliding.batch, sliding.extents[0], sliding.extents[1], sliding.extents[2]},
+                      {},
+                      2,
+                      sliding.window[1].stride};
+  pointwise.operands = {
+      {in.origin,
+       {in.batch_step, in.plane_step * sliding.window[0].stride, in.access.row * sliding.window[1].stride,
+        in.access.pixel * sliding.window[2].stride}},
+      {weights.origin, {0, 0, 0, 0}}};
   for (const Images& out : sliding.finish) {
     pointwise.operands.finish.push_back(
         {out.origin, {out.batch_step, out.plane_step, out.access.row, out.access.pixel}});
   }
-  if (pointwise.first_axis_of_line() > 2) return std::nullopt;
   return pointwise;
 }
 
@@ -148,6 +149,12 @@ std::unique_ptr<StageCode> lower_phase(const BoundStage& stage, const Phase& pha
       group_steps.finish.push_back(images.access.channel.at(spec.channels));
   }
   std::optional<Pointwise> pointwise = as_pointwise(sliding, weights);
+  if (tiling.paired) {
+    pointwise.value().set_pixel_steps(spec);
+    return lower_paired(*std::move(pointwise), spec, tiling, step);
+  }
+  // Without a window, tiles must be able to cross rows.
+  if (pointwise && (pointwise->row_stride > 1 || pointwise->first_axis_of_line() > 2)) pointwise.reset();
   spec.windowed = !pointwise;
   if (pointwise) {
     pointwise->set_pixel_steps(spec);

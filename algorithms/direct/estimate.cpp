@@ -6,6 +6,7 @@ namespace graph_tune::direct {
 double cycles(const TaskShare& task) {
   const StageFacts& facts = task.facts;
   const Tiling s(task.schedule);
+  const bool by_rows = facts.windowed && !s.paired;
   const int64_t all_panels = ceil_div(task.vectors(facts.channels), s.vectors);
   const double share = task.channel_share(facts.groups > 1 ? facts.groups : all_panels);
   const double pixels = real(facts.pixels()) * task.pixel_share;
@@ -14,18 +15,20 @@ double cycles(const TaskShare& task) {
   const double calls =
       std::max(task.strips, per_image ? std::ceil(real(facts.images) * task.pixel_share) : 1);
   const double call_pixels = std::max(1.0, pixels / calls);
-  const double line = facts.windowed ? real(facts.width) : call_pixels;
+  const double line = by_rows ? real(facts.width) : call_pixels;
   const double steps = real(facts.depth) * facts.taps;
   const double loops =
       facts.depth > 4
-          ? facts.taps * (3 + (facts.input_block > 0 ? 0.6 * real(facts.depth) / facts.input_block : 0))
+          ? facts.taps *
+                (3 + (facts.input_block > 0 && !s.paired ? 0.6 * real(facts.depth) / facts.input_block : 0))
           : 0;
   const double finish = 0.6 * task.finish_cycles() + loops / (s.pixels * s.vectors);
   double cycles = pixels / line * real(facts.groups) * share *
                   line_cycles(task, s, line, steps, finish, facts.input_element_bytes);
+  cycles += pixels * packing_cycles(task, s);
   if (facts.input_across && facts.depth > 8) cycles *= 1.12;
 
-  const double unit = facts.windowed ? line : s.pixels;
+  const double unit = by_rows ? line : s.pixels;
   const double chunks = s.pixel_block > 0 ? std::ceil(call_pixels / unit / s.pixel_block) : 1;
   const double chunk_pixels = call_pixels / chunks;
   const double panels = real(all_panels) * (facts.groups > 1 ? 1 : share);

@@ -53,6 +53,7 @@ std::unique_ptr<StageCode> lower_matmul(const BoundStage& stage, StepBuilder& st
   for (size_t i = 2; i < stage.inputs.size(); ++i) finish_with(step.in_memory(stage.inputs[i], plain));
   pointwise.operands.weights = bind_right_side(stage.inputs[1], spec, step);
   pointwise.set_pixel_steps(spec);
+  if (tiling.paired) return lower_paired(std::move(pointwise), spec, tiling, step);
   return lower_pointwise(std::move(pointwise), Contraction(std::move(spec), tiling, 1, {}, step));
 }
 

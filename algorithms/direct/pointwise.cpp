@@ -15,58 +15,33 @@ int pixel_axis(const std::vector<Extent>& extents) {
   return axis;
 }
 
-Extent product_from(const std::vector<Extent>& extents, int axis) {
-  return std::accumulate(extents.begin() + axis, extents.end(), Extent(1), std::multiplies());
-}
-
 class PointwiseCode : public StageCode {
  public:
   PointwiseCode(Pointwise pointwise, Contraction contraction)
       : pointwise_(std::move(pointwise)),
         contraction_(std::move(contraction)),
         first_axis_(pointwise_.first_axis_of_line()),
-        line_(product_from(pointwise_.extents, first_axis_)) {}
+        line_(pointwise_.pixels_from(first_axis_)) {}
 
   void add_share(Share pixels, Share channels, Task& task) override {
-    task.for_each_line(pixels.of(product_from(pointwise_.extents, 0)), line_,
-                       [&](const Extent& line, const Interval& part) {
-                         const PerTensor<Pointer> pointers = pointers_at(line, part.begin, {});
-                         contraction_.add_line(pointers, part.size(), contraction_.channels(channels),
-                                               after_first_chunk(pointers.input, part.size()), task);
-                       });
+    task.for_each_line(
+        pixels.of(pointwise_.pixels_from(0)), line_, [&](const Extent& line, const Interval& part) {
+          const PerTensor<Pointer> pointers = pointwise_.pointers_at(first_axis_, line, part.begin, {});
+          contraction_.add_line(pointers, part.size(), contraction_.channels(channels),
+                                after_first_chunk(pointers.input, part.size()), task);
+        });
   }
 
   void add_strip(const Strip& strip, Task& task) override {
-    const Extent row = product_from(pointwise_.extents, pointwise_.row_axis + 1);
-    const Extent start = strip.image * pointwise_.extents[pointwise_.row_axis];
-    task.for_each_line({(start + strip.rows.begin) * row, (start + strip.rows.end) * row}, line_,
-                       [&](const Extent& line, const Interval& part) {
-                         contraction_.add_line(pointers_at(line, part.begin, strip), part.size(),
-                                               contraction_.channels({}), strip.ahead, task);
-                       });
+    task.for_each_line(pointwise_.pixels_of(strip), line_, [&](const Extent& line, const Interval& part) {
+      contraction_.add_line(pointwise_.pointers_at(first_axis_, line, part.begin, strip), part.size(),
+                            contraction_.channels({}), strip.ahead, task);
+    });
   }
 
   void finish() override { contraction_.finish(); }
 
  private:
-  PerTensor<Pointer> pointers_at(const Extent& line, const Extent& pixel, const Strip& strip) const {
-    std::vector<Extent> place(first_axis_);
-    Extent rest = line;
-    for (int axis = first_axis_; axis-- > 0; rest = rest / pointwise_.extents[axis])
-      place[axis] = rest % pointwise_.extents[axis];
-    const auto at = [&](const Pointwise::Operand& operand, const Extent& shift) {
-      Extent offset =
-          shift * operand.steps[pointwise_.row_axis] + pixel * operand.steps[pixel_axis(pointwise_.extents)];
-      for (int axis = 0; axis < first_axis_; ++axis) offset += place[axis] * operand.steps[axis];
-      return operand.origin + offset;
-    };
-    PerTensor<Pointer> pointers{at(pointwise_.operands.input, strip.input_shift),
-                                at(pointwise_.operands.weights, 0)};
-    for (const Pointwise::Operand& operand : pointwise_.operands.finish)
-      pointers.finish.push_back(at(operand, pointers.finish.empty() ? strip.result_shift : Extent()));
-    return pointers;
-  }
-
   // Prefetching this evenly stays one chunk ahead, if the input lies pixel by pixel.
   Regions after_first_chunk(const Pointer& input, const Extent& pixels) const {
     const ContractSpec& spec = contraction_.spec();
@@ -83,20 +58,50 @@ class PointwiseCode : public StageCode {
 
 }  // namespace
 
-int Pointwise::first_axis_of_line() const {
+int Pointwise::first_axis_of_line(bool counts_input) const {
   const int inner = pixel_axis(extents);
   const auto continues_line = [&](int axis) {
-    const Extent pixels = product_from(extents, axis + 1);
+    const Extent pixels = pixels_from(axis + 1);
     const auto is_even = [&](const Operand& operand) {
       return operand.steps[axis] == operand.steps[inner] * pixels;
     };
     // A tile has one set of weights.
-    return extents[axis] == 1 || (operands.weights.steps[axis] == 0 && is_even(operands.input) &&
-                                  std::ranges::all_of(operands.finish, is_even));
+    return extents[axis] == 1 ||
+           (operands.weights.steps[axis] == 0 && (!counts_input || is_even(operands.input)) &&
+            std::ranges::all_of(operands.finish, is_even));
   };
   int first = static_cast<int>(extents.size());
   while (first > 0 && continues_line(first - 1)) --first;
   return first;
+}
+
+Extent Pointwise::pixels_from(int axis) const {
+  return std::accumulate(extents.begin() + axis, extents.end(), Extent(1), std::multiplies());
+}
+
+PerTensor<Pointer> Pointwise::pointers_at(int first_axis, const Extent& line, const Extent& pixel,
+                                          const Strip& strip) const {
+  std::vector<Extent> place(first_axis);
+  Extent rest = line;
+  for (int axis = first_axis; axis-- > 0; rest = rest / extents[axis]) place[axis] = rest % extents[axis];
+  const auto at = [&](const Operand& operand, const Extent& shift) {
+    Extent offset = shift + pixel * operand.steps[pixel_axis(extents)];
+    for (int axis = 0; axis < first_axis; ++axis) offset += place[axis] * operand.steps[axis];
+    return operand.origin + offset;
+  };
+  PerTensor<Pointer> pointers{
+      at(operands.input, strip.input_shift * (operands.input.steps[row_axis] / row_stride)),
+      at(operands.weights, 0)};
+  for (const Operand& operand : operands.finish)
+    pointers.finish.push_back(
+        at(operand, pointers.finish.empty() ? strip.result_shift * operand.steps[row_axis] : Extent()));
+  return pointers;
+}
+
+Interval Pointwise::pixels_of(const Strip& strip) const {
+  const Extent row = pixels_from(row_axis + 1);
+  const Extent start = strip.image * extents[row_axis];
+  return {(start + strip.rows.begin) * row, (start + strip.rows.end) * row};
 }
 
 void Pointwise::set_pixel_steps(ContractSpec& spec) const {

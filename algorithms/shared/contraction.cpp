@@ -25,14 +25,26 @@ T* pack_tap(const WeightSource& source, const ContractSpec& spec, int lanes, con
     sum *= spec.input.dtype == DType::kUint8 ? 128 : -128;
     std::memcpy(to + c * run, &sum, sizeof sum);
   }
-  if (spec.flips) to += row_size;
+  T* const end = to + spec.packed_depth() / run * row_size;
+  to += (spec.flips ? 1 : spec.paired ? kLeadingRows : 0) * row_size;
   for (int64_t k = 0; k < depth; k += run, to += row_size) {
     for (int part = 0; part < run; ++part) {
       const T* row = from + (k + part) * source.depth_step;
       for (int64_t c = 0; c < width; ++c) to[c * run + part] = row[c * source.channel_step];
     }
   }
-  return to;
+  return end;
+}
+
+void pair_matrix(const ContractSpec& spec, int lanes, float* factors) {
+  const int64_t depth = spec.depth.fixed();
+  const int64_t channels = round_up(spec.channels.fixed(), lanes);
+  const int64_t panel = int64_t{spec.vectors} * lanes;
+  std::vector<PairedPanel> panels;
+  for (int64_t first = 0; first < channels; first += panel)
+    panels.push_back(
+        {factors + round_up(depth, lanes) + first * spec.packed_depth(), std::min(panel, channels - first)});
+  pair_weights(panels, depth, lanes, factors);
 }
 
 }  // namespace
@@ -45,6 +57,7 @@ ContractSpec tiled_spec(const Tiling& tiling, DType data, DType weights, const T
           .spread = tiling.spread,
           .dot = tiling.dot,
           .flips = flips_sign(tiling.dot, data, target),
+          .paired = tiling.paired,
           .unroll = tiling.unroll,
           .prefetch = tiling.prefetch};
 }
@@ -60,12 +73,13 @@ Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec,
 
 Packing packed_weights(const WeightSource& source, const ContractSpec& spec, int lanes) {
   const DType dtype = spec.weights.dtype;
+  const int64_t factors = spec.paired ? round_up(spec.depth.fixed(), lanes) : 0;
   const auto fill = [=](std::span<const Tensor> operands, std::byte* packed) {
     const Tensor weights = converted(operands[source.operand], dtype);
     const int64_t channels = spec.channels.fixed();
     const int64_t panel = int64_t{spec.vectors} * lanes / spec.spread;
     with_type(dtype, [&]<class T>(T) {
-      auto* to = reinterpret_cast<T*>(packed);
+      auto* to = reinterpret_cast<T*>(packed) + factors;
       for (int64_t group = 0; group < source.groups; ++group) {
         for (int64_t first = 0; first < channels; first += panel) {
           const T* from =
@@ -75,11 +89,13 @@ Packing packed_weights(const WeightSource& source, const ContractSpec& spec, int
         }
       }
     });
+    if (spec.paired) pair_matrix(spec, lanes, reinterpret_cast<float*>(packed));
   };
-  const size_t bytes = source.groups * packed_group_size(spec, source.taps.size(), lanes) * size_of(dtype);
-  const std::string key =
-      fmt::format("{} panels {}x{} spread {} dot {} {} flips {} taps {}", source.operand, spec.vectors, lanes,
-                  spec.spread, spec.dot, to_string(dtype), spec.flips, fmt::join(source.taps, ","));
+  const size_t bytes =
+      (factors + source.groups * packed_group_size(spec, source.taps.size(), lanes)) * size_of(dtype);
+  const std::string key = fmt::format("{} panels {}x{} spread {} dot {} {} flips {} paired {} taps {}",
+                                      source.operand, spec.vectors, lanes, spec.spread, spec.dot,
+                                      to_string(dtype), spec.flips, spec.paired, fmt::join(source.taps, ","));
   return {bytes, fill, true, key};
 }
 
@@ -144,22 +160,22 @@ void Contraction::add_calls(ContractArguments arguments, const Extent& units, co
   arguments.prefetch_step = min(64 * spec_.prefetch, ceil_div(turn_bytes, arguments.chunk * tiles_per_unit));
   task.for_each_piece(channels.panels, tiling_.channel_block, [&](const Interval& panels) {
     arguments.panels = panels;
-    if (tiling_.fetches_next_block) {
-      arguments.prefetches = pace(ahead, units * tiles_per_unit * channels.groups.size() * panels.size());
-      arguments.prefetches.push_back(
-          {arguments.pointers.weights, -1, 0});  // then it rests on a line that is in use
-    }
+    arguments.prefetches = pace(ahead, units * tiles_per_unit * channels.groups.size() * panels.size());
+    if (tiling_.fetches_next_block || step_.prefetches_weights())
+      arguments.prefetches.push_back({arguments.pointers.weights, -1, 0});  // then it rests on a line in use
     task.call(kernel_, arguments);
   });
 }
 
 // Gives each region its share of the tiles, and makes the kernel prefetch enough lines a turn.
-std::vector<Prefetch> Contraction::pace(const Regions& regions, const Extent& all_tiles) {
+std::vector<Prefetch> Contraction::pace(const Regions& ahead, const Extent& all_tiles) {
   constexpr int64_t kMostLines = 3;
   const int64_t tiles = all_tiles.is_fixed() && spec_.depth.is_fixed() ? all_tiles.fixed() : 0;
-  const int64_t bytes = total_bytes(regions);
   const int64_t turns = spec_.plane_taps * spec_.slide.rows.size * spec_.slide.columns.size *
                         std::max<int64_t>(1, spec_.depth.typical() / (int64_t{spec_.unroll} * spec_.run()));
+  Regions regions = tiling_.fetches_next_block ? ahead : Regions();
+  append(regions, step_.add_turns(tiles * turns));
+  const int64_t bytes = total_bytes(regions);
   if (bytes == 0 || tiles * turns == 0) return {};
   const int64_t step = std::min(64 * kMostLines, ceil_div(bytes, tiles * turns));
   spec_.stream = std::max(spec_.stream, static_cast<int>(ceil_div(step, 64)));

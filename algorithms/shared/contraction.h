@@ -24,6 +24,7 @@ struct WeightSource {
 
 // Elements that one group of packed weights takes.
 int64_t packed_group_size(const ContractSpec& spec, size_t taps, int lanes);
+// Paired weights are one matrix, which follows the factors of its input channels.
 Packing packed_weights(const WeightSource& source, const ContractSpec& spec, int lanes);
 Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec, StepBuilder& step);
 
@@ -56,7 +57,7 @@ class Contraction {
  private:
   void add_calls(ContractArguments arguments, const Extent& units, const Extent& tiles_per_unit,
                  const Channels& channels, const Regions& ahead, Task& task);
-  std::vector<Prefetch> pace(const Regions& regions, const Extent& tiles);
+  std::vector<Prefetch> pace(const Regions& ahead, const Extent& tiles);
 
   ContractSpec spec_;
   Tiling tiling_;

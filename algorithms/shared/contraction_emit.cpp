@@ -1,5 +1,7 @@
 // The contraction kernel. A register tile holds pixels x vectors sums. For each input channel it loads the
 // panel's weights once and broadcasts one input for each pixel, so the input may have any layout.
+#include <llvm/IR/InlineAsm.h>
+
 #include "algorithms/shared/contraction_kernel.h"
 #include "codegen/finish.h"
 #include "codegen/integers.h"
@@ -31,6 +33,18 @@ struct Panel {
   Variable ahead;  // the next weights to prefetch
 };
 
+// Where a factor dies, LLVM may give its register to the sum, and then moves and spills the sums to get them
+// back. An empty instruction that still reads the factors prevents it.
+Value add_in_place(Builder& k, Value sum, Value a, Value b) {
+  sum = k.fma(a, b, sum);
+  if (!k.target().has(k.lanes() == 16 ? "avx512f" : "avx")) return sum;
+  llvm::Type* vector = sum->getType();
+  auto* type = llvm::FunctionType::get(vector, {vector, vector, vector}, false);
+  llvm::CallInst* call = k.ir().CreateCall(llvm::InlineAsm::get(type, "", "=v,0,v,v", false), {sum, a, b});
+  call->setDoesNotAccessMemory();
+  return call;
+}
+
 class Tile {
  public:
   Tile(Builder& k, const ContractSpec& spec, const Panel& panel, const Finisher& out, int pixels)
@@ -41,9 +55,9 @@ class Tile {
       if (v * k.lanes() % 16 == 0 || v + 1 == panel.lanes.size()) outs_.back().look_ahead(0, pixels);
     }
     for (int64_t v = 0; v < panel.vectors; ++v) {
-      const Value start = spec.dot > 0      ? k.zeros(DType::kInt32)
-                          : spec.spread > 1 ? k.splat(0)
-                                            : outs_[v].bias(panel.lanes[v]);
+      const Value start = spec.dot > 0                     ? k.zeros(DType::kInt32)
+                          : spec.spread > 1 || spec.paired ? k.splat(0)
+                                                           : outs_[v].bias(panel.lanes[v]);
       sums_.emplace_back();
       for (int p = 0; p < pixels; ++p) sums_.back().push_back(k.variable(start));
     }
@@ -78,27 +92,33 @@ class Tile {
       add_turns(spec_.depth / whole_turn(), whole_turn());
       return add_turns(spec_.depth % whole_turn(), 1);
     }
-    const auto add_run = [&](int64_t depth) {
-      const int64_t turn = std::min(whole_turn(), depth);
-      if (depth == 0) return;
-      k_.advance(by, turn * panel_.depth_step.fixed() * weights.element_bytes(), depth / turn, [&] {
-        const Address at = input.with(from.get());
-        add_channels(at, weights.with(by.get()), turn, pixels);
-        from.set((at + turn * spec_.input.channel.step).pointer);
-      });
-      add_channels(input.with(from.get()), weights.with(by.get()), depth % turn, pixels);
-      from.set((input.with(from.get()) + depth % turn * spec_.input.channel.step).pointer);
-      by.set((weights.with(by.get()) + depth % turn * panel_.depth_step).pointer);
-    };
+    const auto add = [&](int64_t depth) { add_run(from, by, input, weights, depth, pixels); };
     const int block = spec_.input.channel.block;
-    if (block == 0) return add_run(spec_.depth.fixed());
+    if (block == 0) return add(spec_.depth.fixed());
     k_.repeat(spec_.depth / block, [&](Index) {
       if (spec_.input.look_ahead)
         prefetch_pixels(k_, input.with(from.get()) + pixels.end * pixel_step_, pixel_step_, pixels.size());
-      add_run(block);
+      add(block);
       from.set((input.with(from.get()) + (spec_.input.channel.block_step - block)).pointer);
     });
-    add_run(spec_.depth.fixed() % block);
+    add(spec_.depth.fixed() % block);
+  }
+
+  // The whole sums, from packed pixels and paired weights.
+  void add_pairs(Address input, Address weights) {
+    const auto pixels = static_cast<int64_t>(sums_[0].size());
+    const int64_t depth = round_up(spec_.depth.fixed(), kPairedStep);
+    numbers_ = input + round_up(depth, k_.lanes());
+    Values corrections;
+    for (int64_t v = 0; v < panel_.vectors; ++v)
+      corrections.push_back(load_weights(weights + kCorrectionsRow * panel_.depth_step, v));
+    for (int64_t p = 0; p < pixels; ++p) {
+      const Value own = broadcast(k_, numbers_ + (p * pixel_step_ + kPixelsCorrection));
+      for (int64_t v = 0; v < panel_.vectors; ++v) sums_[v][p].set(k_.ir().CreateFSub(corrections[v], own));
+    }
+    const Variable from = k_.variable(input.pointer);
+    const Variable by = k_.variable((weights + kLeadingRows * panel_.depth_step).pointer);
+    add_run(from, by, input, weights, depth, {0, pixels});
   }
 
   // Adds one row of the window. Taps that reach the same pixels share a loop.
@@ -129,6 +149,7 @@ class Tile {
       sums = add_neighbours(k_, sums, spec_.spread);
       for (size_t v = 0; v < results.size(); ++v) results[v].push_back(sums[v]);
     }
+    for (size_t v = 0; spec_.paired && v < results.size(); ++v) unscale(v, results[v]);
     std::vector<Sums> held;
     held.reserve(results.size());
     for (size_t v = 0; v < results.size(); ++v) held.push_back(outs_[v].hold(results[v]));
@@ -138,6 +159,21 @@ class Tile {
  private:
   // The input channels of one turn of the innermost loop.
   int64_t whole_turn() const { return reads_across() ? k_.lanes() : int64_t{spec_.unroll} * spec_.run(); }
+
+  // Adds input channels that lie evenly, and moves both cursors past them.
+  void add_run(const Variable& from, const Variable& by, Address input, Address weights, int64_t depth,
+               Range pixels) {
+    const int64_t turn = std::min(whole_turn(), depth);
+    if (depth == 0) return;
+    k_.advance(by, turn * panel_.depth_step.fixed() * weights.element_bytes(), depth / turn, [&] {
+      const Address at = input.with(from.get());
+      add_channels(at, weights.with(by.get()), turn, pixels);
+      from.set((at + turn * spec_.input.channel.step).pointer);
+    });
+    add_channels(input.with(from.get()), weights.with(by.get()), depth % turn, pixels);
+    from.set((input.with(from.get()) + depth % turn * spec_.input.channel.step).pointer);
+    by.set((weights.with(by.get()) + depth % turn * panel_.depth_step).pointer);
+  }
 
   // Whether the weights lie along the depth, as the keys of attention do.
   bool reads_across() const {
@@ -174,7 +210,12 @@ class Tile {
     if (count >= whole_turn() || count == spec_.depth) panel_.stream.turn();
     if (reads_across()) add_squares(input, weights, static_cast<int>(count), pixels);
     for (int64_t c = 0; !reads_across() && c < count; c += spec_.run()) {
-      add_channel(input + spec_.input.channel.at(c), weights + c * panel_.depth_step, pixels);
+      const Address data = input + spec_.input.channel.at(c);
+      if (spec_.paired && c % kPairedStep == 0) {
+        add_pair(data, weights + c++ * panel_.depth_step, pixels);
+      } else {
+        add_channel(data, weights + c * panel_.depth_step, pixels);
+      }
     }
     long_sums_->added(count / spec_.spread);
   }
@@ -195,6 +236,35 @@ class Tile {
       } else {
         add(pixels.begin + i % pixels.size(), i / pixels.size());
       }
+    }
+  }
+
+  void add_pair(Address input, Address weights, Range pixels) {
+    Values firsts;
+    Values seconds;
+    for (int64_t v = 0; v < panel_.vectors; ++v) {
+      firsts.push_back(load_weights(weights, v));
+      seconds.push_back(load_weights(weights + panel_.depth_step, v));
+    }
+    for (int64_t p = pixels.begin; p < pixels.end; ++p) {
+      Value left = load_input(input + p * pixel_step_);
+      Value right = load_input(input + (p * pixel_step_ + 1));
+      for (int64_t v = 0; v < panel_.vectors; ++v) {
+        left = k_.ir().CreateFAdd(left, seconds[v]);
+        right = k_.ir().CreateFAdd(right, firsts[v]);
+        sums_[v][p].set(add_in_place(k_, sums_[v][p].get(), left, right));
+      }
+    }
+  }
+
+  // Undoes the scales of one vector's paired sums, and adds the bias.
+  void unscale(size_t v, Values& sums) const {
+    const Value scales =
+        load(k_, panel_.weights + (kScalesRow * panel_.depth_step + static_cast<int64_t>(v) * k_.lanes()));
+    const Value bias = outs_[v].bias(panel_.lanes[v]);
+    for (int64_t p = 0; p < std::ssize(sums); ++p) {
+      const Value own = broadcast(k_, numbers_ + (p * pixel_step_ + kPixelsScale));
+      sums[p] = k_.fma(sums[p], k_.ir().CreateFMul(scales, own), bias);
     }
   }
 
@@ -225,14 +295,13 @@ class Tile {
   std::vector<Finisher> outs_;               // by vector
   std::vector<std::vector<Variable>> sums_;  // by vector, then pixel
   std::optional<LongSums> long_sums_;
+  Address numbers_;  // that end the first packed pixel
 };
 
 Panel make_panel(Builder& k, const ContractSpec& spec, const ContractArguments& arguments,
                  const Stream& stream, Address weights, Index first_channel, const LaneCount& count) {
   const int64_t channels = count.most;
-  Panel panel{arguments, stream, first_channel};
-  for (int c = 0; c < channels; c += k.lanes())
-    panel.lanes.push_back(count.varying ? count : std::min(k.lanes(), count.most - c));
+  Panel panel{arguments, stream, first_channel, in_vectors(k, count)};
   panel.vectors = ceil_div(channels * spec.spread, k.lanes());
   if (spec.packed) {
     panel.depth_step = round_up(channels, k.lanes() / spec.spread);
@@ -315,7 +384,9 @@ void emit_line(Builder& k, const ContractSpec& spec, const Panel& panel, Address
   for (const Span& span : spans) {
     k.loop(span.begin, span.end, k.index(span.width), [&](Index x) {
       Tile tile(k, spec, panel, out.at_pixel(x), span.width);
-      tile.add_tap(input + x * spec.input.pixel, panel.weights, {0, span.width});
+      const Address first = input + x * spec.input.pixel;
+      spec.paired ? tile.add_pairs(first, panel.weights)
+                  : tile.add_tap(first, panel.weights, {0, span.width});
       tile.finish();
     });
   }

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "algorithms/shared/pairs.h"
 #include "plan/kernel_spec.h"
 
 namespace graph_tune {
@@ -46,6 +47,9 @@ struct ContractSpec {
   // The instruction takes bytes of the other signedness, so it gets the data less or plus 128. Before the
   // weights of each tap lies an int32 for each channel, which makes up for that.
   bool flips = false;
+  // The input is packed pixels, and the weights are paired, as algorithms/shared/pairs.h has them. There is
+  // no window then.
+  bool paired = false;
   int unroll = 1;
   int prefetch = 0;
   int stream = 0;  // cache lines that each turn of the innermost loop takes from the call's prefetches
@@ -53,11 +57,13 @@ struct ContractSpec {
   // The input channels that one multiplication covers.
   int run() const { return std::max(spread, dot); }
   // Of one tap's packed weights.
-  int64_t packed_depth() const { return depth.fixed() + (flips ? dot : 0); }
+  int64_t packed_depth() const {
+    return paired ? paired_rows(depth.fixed()) : depth.fixed() + (flips ? dot : 0);
+  }
 
   auto fields() {
     return std::tie(windowed, slide, widths, depth, channels, input, packed, plane_taps, weights,
-                    weights_plane, weights_depth, finish, pixels, vectors, spread, dot, flips, unroll,
+                    weights_plane, weights_depth, finish, pixels, vectors, spread, dot, flips, paired, unroll,
                     prefetch, stream);
   }
   void emit(emit::Builder& k) const;

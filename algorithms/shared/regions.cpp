@@ -57,13 +57,11 @@ int64_t total_bytes(const Regions& regions) {
   return bytes;
 }
 
-Regions share_of(const Regions& regions, Share share) {
-  const Range wanted = share.of(total_bytes(regions));
+Regions part_of(const Regions& regions, Range bytes) {
   Regions own;
   int64_t before = 0;
   for (Region region : regions) {
-    const Range part{std::max<int64_t>(0, wanted.begin - before),
-                     std::min(region.bytes, wanted.end - before)};
+    const Range part{std::max<int64_t>(0, bytes.begin - before), std::min(region.bytes, bytes.end - before)};
     before += region.bytes;
     region.start.bytes = region.start.bytes + part.begin;
     if (!part.empty()) own.push_back({region.start, part.size()});

@@ -8,12 +8,6 @@
 
 namespace graph_tune {
 
-struct Region {
-  Pointer start;
-  int64_t bytes = 0;
-};
-using Regions = std::vector<Region>;
-
 // One axis of a box of elements.
 struct Run {
   Extent count = 1;
@@ -30,7 +24,10 @@ Regions regions_of(const Pointer& corner, const std::vector<Run>& box);
 void append(Regions& regions, const Regions& more);
 int64_t total_bytes(const Regions& regions);
 
-// That share of the regions' bytes.
-Regions share_of(const Regions& regions, Share share);
+// Those of the regions' bytes, counted end to end.
+Regions part_of(const Regions& regions, Range bytes);
+inline Regions share_of(const Regions& regions, Share share) {
+  return part_of(regions, share.of(total_bytes(regions)));
+}
 
 }  // namespace graph_tune

@@ -1,5 +1,6 @@
 #include "algorithms/shared/tiling.h"
 #include "algorithms/shared/contraction_kernel.h"
+#include "algorithms/shared/pairs.h"
 
 #include <fmt/format.h>
 
@@ -17,6 +18,8 @@ bool can_spread(int spread, const WorkloadStage& stage, const Target& target) {
 }
 
 bool fits_registers(const Tiling& s, Target target) {
+  if (s.paired)  // the weights of two input channels, and two factors
+    return s.pixels > 0 && s.vectors > 0 && (int64_t{s.pixels} + 2) * s.vectors + 2 <= target.registers;
   // Without an instruction that multiplies and adds, a product takes a register, and that of bytes a constant
   // too.
   if (s.dot == 1 || target.dot_products.empty())
@@ -39,6 +42,7 @@ Tiling::Tiling(const StageSchedule& schedule)
       spread(std::max(schedule[kSpread], 1)),
       dot(schedule[kDot]),
       narrow(schedule.has(kNarrow) && schedule[kNarrow] != 0),
+      paired(schedule[kPaired] != 0),
       unroll(schedule[kUnroll]),
       prefetch(schedule[kPrefetch]),
       pixel_block(schedule[kPixelBlock]),
@@ -47,6 +51,12 @@ Tiling::Tiling(const StageSchedule& schedule)
       fetches_next_block((schedule[kLookahead] & kLookAtNextBlock) != 0) {}
 
 DType Tiling::packed_type(DType weights) const { return narrow || dot == 1 ? weights : factor_type(dot); }
+
+Tiling Tiling::unblocked() const {
+  Tiling whole = *this;
+  whole.pixel_block = whole.channel_block = 0;
+  return whole;
+}
 
 bool flips_sign(int dot, DType data, const Target& target) {
   return dot == 4 && data != (target.is_x86() ? DType::kUint8 : DType::kInt8);
@@ -61,6 +71,9 @@ std::string why_illegal_tiling(const WorkloadStage& stage, const StageSchedule& 
   }
   if (s.unroll < 1 || s.unroll > 16 || s.prefetch > 8)
     return "unroll must be 1 to 16, and prefetch at most 8";
+  if (s.paired &&
+      (schedule[kPaired] > 1 || s.dot > 0 || s.narrow || s.spread > 1 || s.unroll % kPairedStep != 0))
+    return "pairs are of floats, without a spread, and need an unroll that is a multiple of 4";
   if (s.spread == 1) return "";
   if (s.dot > 0 || !can_spread(s.spread, stage, target))
     return fmt::format("this step cannot spread {} input channels", s.spread);
@@ -77,7 +90,9 @@ void add_register_tiles(std::vector<StageSchedule>& seeds, StageSchedule seed, i
     seed[kVectors] = static_cast<int>(vectors);
     seed[kSpread] = spread;
     int pixels = 14;  // more only cost compile time
-    while (!fits_registers(Tiling(seed.with(kPixels, pixels)), target)) --pixels;
+    while (pixels > 0 && !fits_registers(Tiling(seed.with(kPixels, pixels)), target)) --pixels;
+    // Smaller tiles of pairs wait for their loads.
+    if (seed[kPaired] > 0 && (vectors < 2 || pixels < 4)) return;
     add_seed(seeds, seed.with(kPixels, even_width(line, pixels)));
   };
   const int64_t channels = std::max<int64_t>(1, facts.channels);
@@ -85,16 +100,29 @@ void add_register_tiles(std::vector<StageSchedule>& seeds, StageSchedule seed, i
   for (int64_t vectors = 1; vectors <= std::min(most, ceil_div(channels, target.lanes)); ++vectors)
     add(vectors, 0);
   // A spread pays where it fills idle lanes, or where one vector would need a load for every multiply-add.
-  if (seed[kDot] > 0 || facts.input_across || (channels % target.lanes == 0 && channels > target.lanes))
+  if (seed[kDot] > 0 || seed[kPaired] > 0 || facts.input_across ||
+      (channels % target.lanes == 0 && channels > target.lanes))
     return;
   for (int spread = 2; ceil_div(channels * spread, target.lanes) <= most && can_spread(spread, stage, target);
        spread *= 2)
     add(ceil_div(channels * spread, target.lanes), spread);
 }
 
-std::vector<KnobValues> inner_loop_knobs(const StageFacts& facts) {
+bool may_pair(int64_t depth, int64_t channels, const Target& target) {
+  // AMD's cores have two adders beside their two multipliers, and from Zen 3 on can feed all four.
+  const bool adds_apart = target.cpu.starts_with("znver") && target.cpu >= "znver3" && target.has("fma");
+  return adds_apart && suits_pairing(depth, channels);
+}
+
+double packing_cycles(const TaskShare& task, const Tiling& s) {
+  return s.paired ? 8 + 2.3 * real(task.vectors(task.facts.depth)) : 0;
+}
+
+std::vector<KnobValues> inner_loop_knobs(const StageSchedule& seed, const StageFacts& facts) {
   const bool loops = facts.depth > 4;
-  return {{&kUnroll, loops ? std::vector{2, 4} : std::vector{4}},
+  return {{&kUnroll, seed[kPaired] > 0 ? std::vector{4, 8}
+                     : loops           ? std::vector{2, 4}
+                                       : std::vector{4}},
           {&kPrefetch,
            loops && facts.packed && facts.weight_bytes > 8192 ? std::vector{0, 1, 2, 4} : std::vector{0}}};
 }
@@ -115,17 +143,20 @@ double line_cycles(const TaskShare& task, const Tiling& s, double pixels, double
     const double conversions = (s.narrow || s.dot == 1 ? 2 * vectors : 0) + (widens_data ? 2 * rows : 0);
     const double arithmetic = rows * vectors * instructions + conversions;
     const double issued = (arithmetic + loads + 3.0 / s.unroll) / (instructions > 1 ? 5 : 4.2);
-    const double step = std::max({(rows * vectors * multiplications + conversions / 2) / 2, arithmetic / 3.3,
-                                  loads / 1.8, issued, instructions > 1 ? 1 : 4.4}) +
-                        0.015 * loads + 0.1 / s.unroll;
+    const double of_pairs = std::max({0.395 * rows * vectors, loads / 1.85, 3.3});
+    const double step =
+        (s.paired ? of_pairs
+                  : std::max({(rows * vectors * multiplications + conversions / 2) / 2, arithmetic / 3.3,
+                              loads / 1.8, issued, instructions > 1 ? 1 : 4.4})) +
+        0.015 * loads + 0.1 / s.unroll;
     double results = vectors;
     double additions = 0;  // of neighbouring lanes
     for (int left = spread; left > 1; left /= 2) {
       results = std::ceil(results / 2);
       additions += results;
     }
-    return tiles *
-           (steps / std::max(spread, s.dot) * step + 12 + rows * (results * finish + 2.5 * additions));
+    return tiles * (steps / std::max(spread, s.dot) * step + 12 +
+                    rows * (results * (finish + (s.paired ? 1.2 : 0)) + 2.5 * additions));
   };
   const int64_t vectors = task.vectors(task.facts.channels * spread);
   const int64_t rest = vectors % s.vectors;

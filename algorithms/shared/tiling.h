@@ -23,6 +23,10 @@ inline constexpr Knob kDot{"dot", Knob::Kind::kVariant};
 // At 1, packed weights keep their own type, and are widened each time that they are read.
 inline constexpr Knob kNarrow{"narrow", Knob::Kind::kVariant};
 
+// At 1, half of the input channels are multiplied in pairs, as algorithms/shared/pairs.h describes.
+inline constexpr Knob kPaired{
+    .name = "paired", .kind = Knob::Kind::kVariant, .inexactness = 4, .needs_timing = true};
+
 // Their values in a schedule.
 struct Tiling {
   explicit Tiling(const StageSchedule& schedule);
@@ -30,11 +34,15 @@ struct Tiling {
   // Of constant weights of this type.
   DType packed_type(DType weights) const;
 
+  // For a caller that cuts the blocks itself.
+  Tiling unblocked() const;
+
   int pixels;
   int vectors;
   int spread;  // at least 1
   int dot;
   bool narrow;
+  bool paired;
   int unroll;
   int prefetch;
   int pixel_block;
@@ -49,13 +57,20 @@ bool flips_sign(int dot, DType data, const Target& target);
 std::string why_illegal_tiling(const WorkloadStage& stage, const StageSchedule& schedule,
                                const Target& target);
 
+// A length that tiles of every width cover exactly, for a line that varies or is cut into pieces.
+constexpr int64_t kAnyLine = 360'360;
 // For each number of vectors, `seed` with the tile that fills the registers best over a line of `line`
 // pixels.
 void add_register_tiles(std::vector<StageSchedule>& seeds, StageSchedule seed, int64_t line,
                         const WorkloadStage& stage, const StageFacts& facts, const Target& target);
 
+// Whether products over `depth` input channels into `channels` may be faster in pairs.
+bool may_pair(int64_t depth, int64_t channels, const Target& target);
 // The values of kUnroll and kPrefetch.
-std::vector<KnobValues> inner_loop_knobs(const StageFacts& facts);
+std::vector<KnobValues> inner_loop_knobs(const StageSchedule& seed, const StageFacts& facts);
+
+// To pack one pixel for paired products; 0 for others.
+double packing_cycles(const TaskShare& task, const Tiling& s);
 
 // A line of pixels against all output channels, over `steps` input channels and taps of `data_bytes` each.
 double line_cycles(const TaskShare& task, const Tiling& s, double pixels, double steps, double finish,

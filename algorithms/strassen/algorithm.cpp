@@ -18,6 +18,11 @@ constexpr int64_t kLeastWeights = 1 << 17;  // with fewer, the sums cost nearly 
 constexpr int64_t kLeastPixels = 32;
 constexpr int kInexactness = 4;  // it rounds about as F(2,3) does
 
+// Whether a product is large enough to be cut into halves, each of whole blocks.
+bool suits_halving(int64_t depth, int64_t channels) {
+  return depth >= 128 && channels >= 128 && depth % 32 == 0 && channels % 32 == 0;
+}
+
 bool is_pointwise(const op::Conv& conv, const WorkloadStage& stage) {
   const auto is_point = [](const WindowAxis& w) { return w.size == 1 && w.stride == 1 && w.pad == 0; };
   const Extents result = stage.workload.stages[0].extents();
@@ -69,18 +74,21 @@ std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& f
   std::vector<StageSchedule> seeds;
   const int64_t pixels_of_an_item = facts.pixels() / std::max<int64_t>(stage.type().shape[0], 1);
   if (facts.depth * facts.channels < kLeastWeights || facts.input_across || facts.result_across) return seeds;
-  constexpr int64_t kAnyLine = 360'360;
   for (const int levels : {1, 0}) {
     if (levels == 1 ? pixels_of_an_item < kLeastPixels : !facts.pixels_vary) continue;
-    add_register_tiles(seeds, StageSchedule(algorithm()).with(kUnroll, 4).with(kLevels, levels), kAnyLine,
-                       stage, halved(facts), target);
+    for (int paired = 0; paired <= (may_pair(facts.depth / 2, facts.channels / 2, target) ? 1 : 0);
+         ++paired) {
+      const StageSchedule seed =
+          StageSchedule(algorithm()).with(kUnroll, 4).with(kLevels, levels).with(kPaired, paired);
+      add_register_tiles(seeds, seed, kAnyLine, stage, halved(facts), target);
+    }
   }
   return seeds;
 }
 
 std::vector<KnobValues> knobs_around(const StageSchedule& seed, const StageFacts& facts,
                                      const Target& /*target*/) {
-  std::vector<KnobValues> knobs = inner_loop_knobs(facts);
+  std::vector<KnobValues> knobs = inner_loop_knobs(seed, facts);
   knobs.push_back({&kLookahead, {0, 3}});
   knobs.push_back(
       {&kPixelBlock, block_sizes(ceil_div(halved(facts).pixels(), seed[kPixels]), {4, 8, 16, 32})});
@@ -117,8 +125,8 @@ const Algorithm& algorithm() {
   static const Algorithm kAlgorithm{
       .name = "strassen",
       .knobs = {&kPixels, &kVectors, &kSpread, &kUnroll, &kPrefetch, &kLookahead, &kPixelBlock, &kPanelBlock,
-                &kDot, &kLevels},
-      .packing_knobs = {&kVectors},
+                &kDot, &kLevels, &kPaired},
+      .packing_knobs = {&kVectors, &kPaired},
       .split = Algorithm::Split::kPixelsAndChannels,
       .computes = computes,
       .why_illegal = why_illegal,

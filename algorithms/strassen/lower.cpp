@@ -6,6 +6,7 @@
 #include "algorithms/direct/direct.h"
 #include "algorithms/map/map.h"
 #include "algorithms/shared/knobs.h"
+#include "algorithms/shared/paired_products.h"
 #include "algorithms/strassen/strassen.h"
 
 #include <fmt/ranges.h>
@@ -59,6 +60,7 @@ class StrassenCode : public StageCode {
     for (const Signs& signs : sums) weights_.push_back(add_weights(stage.inputs[1].buffer.index, signs));
     const Extent most = ceil_div(piece() > 0 ? min(line_, piece()) : line_, is_plain_ ? 1 : 2);
     for (Matrix& matrix : sums_) matrix = add_scratch(is_plain_ ? 0 : most, depth_);
+    if (tiling_.paired) packed_ = PairedProducts::add_scratch(most, depth_, step);
     for (Matrix& matrix : partial_) matrix = add_scratch(most, channels_);
   }
 
@@ -76,6 +78,7 @@ class StrassenCode : public StageCode {
 
   void finish() override {
     for (auto& [number, product] : products_) product.finish();
+    for (auto& [number, product] : paired_) product.finish();
   }
 
  private:
@@ -219,10 +222,14 @@ class StrassenCode : public StageCode {
       spec.finish.operands.push_back(matrix.access);
       pointers.finish.push_back(matrix.origin);
     }
-    Tiling whole = tiling_;
-    whole.pixel_block = 0;
+    if (tiling_.paired) {
+      PairedProducts& product = paired_.try_emplace(number, spec, tiling_, packed_, step_).first->second;
+      product.pack(pointers.input, pointers.weights, {0, pixels}, task);
+      return product.multiply(std::move(pointers), pixels, {{0, 1}, panels}, {}, task);
+    }
     Contraction& product =
-        products_.try_emplace(number, std::move(spec), whole, 1, PerTensor<Extent>(), step_).first->second;
+        products_.try_emplace(number, std::move(spec), tiling_.unblocked(), 1, PerTensor<Extent>(), step_)
+            .first->second;
     product.add_line(std::move(pointers), pixels, {{0, 1}, panels}, {}, task);
   }
 
@@ -261,6 +268,8 @@ class StrassenCode : public StageCode {
   std::array<Matrix, 2> sums_;
   std::array<Matrix, 3> partial_;
   std::map<int, Contraction> products_;
+  Pointer packed_;  // these two in place of those, for pairs
+  std::map<int, PairedProducts> paired_;
 };
 
 }  // namespace

@@ -101,6 +101,8 @@ std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& f
                                .with(kTileWidth, w);
       if (takes_words(stage, seed)) seed[kDot] = 2;
       add_register_tiles(seeds, seed, tiles_of(seed, facts), stage, facts, target);
+      if (!has_integer_data(stage.op()) && may_pair(facts.depth, facts.channels, target))
+        add_register_tiles(seeds, seed.with(kPaired, 1), tiles_of(seed, facts), stage, facts, target);
     }
   }
   return seeds;
@@ -108,7 +110,7 @@ std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& f
 
 std::vector<KnobValues> knobs_around(const StageSchedule& seed, const StageFacts& facts,
                                      const Target& target) {
-  std::vector<KnobValues> knobs = inner_loop_knobs(facts);
+  std::vector<KnobValues> knobs = inner_loop_knobs(seed, facts);
   knobs.push_back(lookaheads(facts, target, true));
   knobs.push_back(
       {&kPixelBlock, block_sizes(ceil_div(tiles_of(seed, facts), seed[kPixels]), {1, 2, 3, 4, 6, 9, 14})});
@@ -123,8 +125,8 @@ const Algorithm& algorithm() {
   static const Algorithm kAlgorithm{
       .name = "winograd",
       .knobs = {&kPixels, &kVectors, &kSpread, &kUnroll, &kPrefetch, &kLookahead, &kTileHeight, &kTileWidth,
-                &kPixelBlock, &kPanelBlock, &kDot},
-      .packing_knobs = {&kVectors, &kSpread, &kTileHeight, &kTileWidth, &kPanelBlock, &kDot},
+                &kPixelBlock, &kPanelBlock, &kDot, &kPaired},
+      .packing_knobs = {&kVectors, &kSpread, &kTileHeight, &kTileWidth, &kPanelBlock, &kDot, &kPaired},
       .split = Algorithm::Split::kPixelsAndChannels,
       .computes = computes,
       .why_illegal = why_illegal,

@@ -34,6 +34,7 @@ double tile_cycles(const TaskShare& task) {
       blocks * positions *
       (share * line_cycles(task, s, block, real(facts.depth), s.dot > 0 ? 1.2 : 0.6, element_bytes) +
        25 * share * real(panels));
+  cycles += tiles * positions * packing_cycles(task, s);
   if (s.dot > 0 || facts.input_element_bytes < sizeof(float))
     cycles += tiles * real(task.vectors(facts.depth)) * positions * (s.dot > 0 ? 1.5 : 0.6);
   cycles += tiles * real(task.vectors(facts.depth)) *

@@ -24,12 +24,6 @@ int64_t tile_step(int64_t channels, int lanes, DType dtype) {
   return elements % (16 * in_a_line(dtype)) == 0 ? elements + in_a_line(dtype) : elements;
 }
 
-// The blocks are cut around the products, not within them.
-Tiling unblocked(Tiling tiling) {
-  tiling.pixel_block = tiling.channel_block = 0;
-  return tiling;
-}
-
 class WinogradCode : public StageCode {
  public:
   WinogradCode(const BoundStage& stage, StepBuilder& step, const ArrangeWeights& arrange)
@@ -42,9 +36,10 @@ class WinogradCode : public StageCode {
         channels_(round_up(stage.result.type.shape[1], step.lanes() / tiling_.spread)),
         panel_(int64_t{tiling_.vectors} * step.lanes() / tiling_.spread),
         block_(tiling_.channel_block > 0 ? std::min(channels_, tiling_.channel_block * panel_) : channels_),
-        input_step_(tile_step(depth_, step.lanes(), factors_)),
+        input_step_(tile_step(tiling_.paired ? packed_pixel_size(depth_, step.lanes()) : depth_, step.lanes(),
+                              factors_)),
         product_step_(tile_step(block_, step.lanes(), kComputed)),
-        products_(product_spec(), unblocked(tiling_), 1, {}, step) {
+        products_(product_spec(), tiling_.unblocked(), 1, {}, step) {
     const WinogradMatrices down = winograd_matrices(tile_h_, sliding_.window[1]);
     const WinogradMatrices across = winograd_matrices(tile_w_, sliding_.window[2]);
     const int64_t channels = stage.result.type.shape[1];
@@ -62,13 +57,19 @@ class WinogradCode : public StageCode {
         make_kernel(OutputSpec{tiles, sliding_.finish_spec(std::get<op::Conv>(stage.op).epilogue)}));
 
     const int operand = stage.inputs[1].buffer.index;
-    const WeightTransform transform{operand,  arrange,   down.weights, across.weights, depth_,
-                                    channels, channels_, panel_,       block_,         products_.spec().run(),
-                                    words};
-    const std::string key = fmt::format(
-        "{} winograd {}x{} panels {} blocks {} of {} spread {} dot {} limit {}", operand, tile_h_, tile_w_,
-        panel_, block_, channels_, tiling_.spread, tiling_.dot, limits_of(stage.op)->data);
-    weights_ = step.add_packing({transform.bytes(), transform, true, key}, factors_);
+    const WeightTransform transform{
+        operand,   arrange, down.weights, across.weights,         depth_, channels,
+        channels_, panel_,  block_,       products_.spec().run(), words,  tiling_.paired ? step.lanes() : 0};
+    const std::string key =
+        fmt::format("{} winograd {}x{} panels {} blocks {} of {} spread {} dot {} paired {} limit {}",
+                    operand, tile_h_, tile_w_, panel_, block_, channels_, tiling_.spread, tiling_.dot,
+                    tiling_.paired, limits_of(stage.op)->data);
+    input_factors_ = step.add_packing({transform.bytes(), transform, true, key}, factors_);
+    weights_ = input_factors_ + transform.input_factors();
+    rows_ = transform.rows();
+    if (tiling_.paired)
+      packing_kernel_ =
+          step.add_kernel(make_kernel(PackPixelsSpec{depth_, products_.spec().input, input_step_}));
     scales_ = weights_ + transform.elements();
     scales_.dtype = kComputed;
 
@@ -118,6 +119,11 @@ class WinogradCode : public StageCode {
     if (blocks.empty()) return;
     task.for_each_piece(tiles, int64_t{tiling_.pixel_block} * tiling_.pixels, [&](const Interval& piece) {
       add_transforms(true, strip, piece, {0, round_up(depth_, step_.lanes())}, task);
+      if (tiling_.paired) {
+        task.call(packing_kernel_,
+                  PackPixelsArguments{transformed_, input_factors_, transformed_, piece.size(), positions_,
+                                      odd_lines(piece.size() * input_step_, factors_)});
+      }
       // While a piece multiplies, its result and the input of the next are fetched.
       const Interval next{piece.end, min(tiles.end, piece.end + piece.size())};
       Regions ahead;
@@ -194,11 +200,11 @@ class WinogradCode : public StageCode {
 
   void add_products(const Extent& tiles, Range channels, const Regions& ahead, Task& task) {
     PerTensor<Extent> steps{odd_lines(tiles * input_step_, factors_),
-                            channels.size() * depth_,
+                            channels.size() * rows_,
                             {odd_lines(tiles * product_step_, kComputed)}};
     // The kernel counts channels from 0, so both pointers step back to where channel 0 would be.
     PerTensor<Pointer> pointers{
-        transformed_, weights_ + channels.begin * (positions_ - 1) * depth_, {multiplied_ + -channels.begin}};
+        transformed_, weights_ + channels.begin * (positions_ - 1) * rows_, {multiplied_ + -channels.begin}};
     if (tiling_.dot > 0) {
       steps.finish.emplace_back(channels_);
       pointers.finish.push_back(scales_);
@@ -229,6 +235,9 @@ class WinogradCode : public StageCode {
   Extent most_tiles_;
   int input_kernel_ = 0;
   int output_kernel_ = 0;
+  int packing_kernel_ = 0;  // these two for pairs
+  Pointer input_factors_;
+  int64_t rows_ = 0;  // of a panel of the weights
   Pointer weights_;
   Pointer scales_;  // of int16 products
   Pointer transformed_;

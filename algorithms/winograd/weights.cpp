@@ -86,7 +86,7 @@ void round_to_words(const WordScales& words, std::span<const float> reals, int64
 
 size_t WeightTransform::bytes() const {
   return words ? elements() * sizeof(int16_t) + positions() * padded_channels * sizeof(float)
-               : elements() * sizeof(float);
+               : (input_factors() + elements()) * sizeof(float);
 }
 
 void WeightTransform::operator()(std::span<const Tensor> operands, std::byte* packed) const {
@@ -94,13 +94,17 @@ void WeightTransform::operator()(std::span<const Tensor> operands, std::byte* pa
   const Tensor weights = arrange ? arrange(reals) : reals;
   const float* from = weights.values<float>().data();
   std::vector<float> unrounded(words ? positions() * depth * panel : 0);
+  std::vector<std::vector<PairedPanel>> to_pair(paired_lanes > 0 ? positions() : 0);
   for (int64_t first = 0; first < channels; first += panel) {
     const int64_t block_start = first / block * block;
     const int64_t width = std::min(panel, padded_channels - first);
-    const int64_t start = (block_start * positions() + first - block_start) * depth;
-    const int64_t step = std::min(block, padded_channels - block_start) * depth;
+    const int64_t start = (block_start * positions() + first - block_start) * rows();
+    const int64_t step = std::min(block, padded_channels - block_start) * rows();
     if (!words) {
-      transform_panel(*this, from, first, width, reinterpret_cast<float*>(packed) + start, step);
+      float* to = reinterpret_cast<float*>(packed) + input_factors() + start;
+      transform_panel(*this, from, first, width, to + (to_pair.empty() ? 0 : kLeadingRows * width), step);
+      for (int64_t position = 0; position < std::ssize(to_pair); ++position)
+        to_pair[position].push_back({to + position * step, width});
       continue;
     }
     transform_panel(*this, from, first, width, unrounded.data(), width * depth);
@@ -110,6 +114,10 @@ void WeightTransform::operator()(std::span<const Tensor> operands, std::byte* pa
                      to + start + position * step,
                      reinterpret_cast<float*>(to + elements()) + position * padded_channels + first);
     }
+  }
+  for (int64_t position = 0; position < std::ssize(to_pair); ++position) {
+    pair_weights(to_pair[position], depth, paired_lanes,
+                 reinterpret_cast<float*>(packed) + position * round_up(depth, paired_lanes));
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "algorithms/shared/pairs.h"
 #include "algorithms/winograd/matrices.h"
 #include "algorithms/winograd/winograd.h"
 #include "algorithms/winograd/words.h"
@@ -24,9 +25,13 @@ struct WeightTransform {
   int64_t run;  // input channels that lie side by side
   // For int16. The weights are then followed by float32 [position][padded channel], which undo the scales.
   std::optional<WordScales> words;
+  // Unless 0, they are paired for vectors of so many lanes, and follow the factors of each position's inputs.
+  int paired_lanes = 0;
 
+  int64_t rows() const { return paired_lanes > 0 ? paired_rows(depth) : depth; }
+  int64_t input_factors() const { return paired_lanes > 0 ? positions() * round_up(depth, paired_lanes) : 0; }
   int64_t positions() const { return static_cast<int64_t>(vertical.size() * horizontal.size()); }
-  int64_t elements() const { return positions() * depth * padded_channels; }
+  int64_t elements() const { return positions() * rows() * padded_channels; }
   size_t bytes() const;
   void operator()(std::span<const Tensor> operands, std::byte* packed) const;
 };

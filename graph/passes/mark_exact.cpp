@@ -249,9 +249,9 @@ bool keeps_mark(const Rewriter& graph, const Node& node) {
       std::ranges::any_of(conv->window, [](const WindowAxis& axis) { return axis.size > 1; }))
     return true;
   const Tensor* weights = graph.constant(node.inputs[1]);
-  if (weights == nullptr || weights->dtype() != DType::kFloat32) return false;
-  const size_t first = conv != nullptr ? 0 : weights->shape().size() - 2;
-  return suits_halving(weights->shape()[first], weights->shape()[first + 1]);
+  if (weights == nullptr || has_integer_data(node.op)) return false;
+  const Shape& shape = weights->shape();
+  return conv != nullptr ? suits_pairing(shape[1], shape[0]) : suits_pairing(shape.end()[-2], shape.back());
 }
 
 }  // namespace

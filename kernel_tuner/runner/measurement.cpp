@@ -210,8 +210,7 @@ class Measurement {
 
   // Whether the surroundings of a network would affect the two alike.
   bool fare_alike(const Schedule& a, const Schedule& b) const {
-    return inexactness(a, job_.workload) == inexactness(b, job_.workload) &&
-           a.pixel_splits == b.pixel_splits && a.channel_splits == b.channel_splits;
+    return shares_variant(a, b) && a.pixel_splits == b.pixel_splits && a.channel_splits == b.channel_splits;
   }
 
   // The fastest right schedule if it beats the best, and close ones that may fare better in a network. Wrong

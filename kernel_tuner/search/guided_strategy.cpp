@@ -49,7 +49,7 @@ void add_knob(Point& point, Knob::Kind kind, int value) {
 }
 
 Point point_of(const Schedule& schedule, const SearchState& state) {
-  Point point{&schedule};
+  Point point{&schedule, static_cast<uint64_t>(schedule.lanes)};
   for (const StageSchedule& stage : schedule.stages) {
     point.algorithms = point.algorithms * 31 + short_digest(stage.algorithm().name);
     for (const Knob* knob : all_knobs()) add_knob(point, knob->kind, stage.has(*knob) ? stage[*knob] : 0);

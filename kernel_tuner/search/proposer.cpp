@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kBatch = 8;
 constexpr size_t kMaxHints = 2;
-constexpr size_t kMaxAlgorithms = 3;
+constexpr size_t kMaxAlgorithms = 4;
 constexpr double kNearEstimate = 1.5;
 constexpr double kWorthRetiming = 0.97;
 constexpr size_t kMaxSpaces = 128;

@@ -50,6 +50,7 @@ Layout Dice::any_order(int rank) {
 
 Target Dice::target() {
   Target target = host_target();
+  if (target.is_x86()) target.cpu = "znver3";  // which is offered pairs
   if (one_in(2)) return target;
   target.lanes = pick<int>({4, 8, 16});
   target.registers = target.lanes == 8 ? 16 : 32;
@@ -169,11 +170,16 @@ bool check_some_schedule(const Workload& workload, Dice& dice, const StageFilter
     if (!stage.has(kLookahead) || dice.one_in(2)) continue;
     stage[kLookahead] = dice.between(0, 7);
     if (!stage.has(kUnroll)) continue;
-    stage[kUnroll] = dice.pick<int>({1, 3, 8});
+    stage[kUnroll] = stage[kPaired] > 0 ? 4 * dice.between(1, 3) : dice.pick<int>({1, 3, 8});
     stage[kPrefetch] = dice.between(0, 2);
     stage[kPixelBlock] = dice.between(0, 3);
     stage[kPanelBlock] = dice.between(0, 2);
   }
+  check_schedule(workload, schedule, target, dice);
+  return true;
+}
+
+void check_schedule(const Workload& workload, const Schedule& schedule, const Target& target, Dice& dice) {
   SCOPED_TRACE(serialise(workload) + "\n" + to_string(schedule) + " lanes " + std::to_string(target.lanes));
   EXPECT_EQ(why_illegal(workload, schedule, target), "");
   const double estimate = estimate_ns(workload, schedule, {target, 2});
@@ -187,7 +193,6 @@ bool check_some_schedule(const Workload& workload, Dice& dice, const StageFilter
   const double tolerance = inexactness(schedule, workload) > 0 ? 1e-4 : 1e-5;
   EXPECT_LT(relative_error(run_step(workload, schedule, target, operands), evaluate(workload, operands)),
             tolerance);
-  return true;
 }
 
 Operand floats(Shape shape, Layout layout) {

@@ -58,6 +58,8 @@ Tensor run_step(const Workload& workload, const Schedule& schedule, const Target
 // the space had one; with `wanted`, one with such a stage.
 using StageFilter = std::function<bool(const StageSchedule&)>;
 bool check_some_schedule(const Workload& workload, Dice& dice, const StageFilter& wanted = {});
+// Holds it against the reference, on random operands.
+void check_schedule(const Workload& workload, const Schedule& schedule, const Target& target, Dice& dice);
 
 Operand floats(Shape shape, Layout layout);
 Operand constant(Shape shape);

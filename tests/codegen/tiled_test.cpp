@@ -288,6 +288,91 @@ TEST(Spread, IsRefusedWhereItCannotWork) {
   EXPECT_EQ(why(blocked_layout(4, 2), 12, "vectors=3 spread=4"), "this step cannot spread 4 input channels");
 }
 
+StageFilter runs_in_pairs(std::string_view algorithm) {
+  return [=](const StageSchedule& stage) { return runs(algorithm)(stage) && stage[kPaired] > 0; };
+}
+
+TEST(Pairs, OfAPointwiseConvolutionMatchTheReference) {
+  check_cases(
+      40,
+      [](Dice& dice) {
+        Sketch sketch = interleaved_image(dice, dice.pick<int>({24, 25, 30, 58, 83, 200}));
+        sketch.conv(Window(2, {1, dice.pick<int>({1, 1, 2}), 1, 0}), dice.between(32, 90));
+        return sketch.workload;
+      },
+      runs_in_pairs("direct"));
+}
+
+TEST(Pairs, OfAMatMulMatchTheReference) {
+  check_cases(
+      16,
+      [](Dice& dice) {
+        const Shape left = {dice.between(1, 3), dice.between(8, 30), dice.pick<int>({24, 77, 130, 5000})};
+        const Shape right = {1, left[2], dice.between(32, 70)};
+        return Workload{{floats(left, plain_layout(3)), constant(right)},
+                        {{op::MatMul{}, {0, 1}, {DType::kFloat32, {left[0], left[1], right[2]}}}},
+                        dice.any_order(3)};
+      },
+      runs_in_pairs("direct"));
+}
+
+TEST(Pairs, OfWinogradsProductsMatchTheReference) {
+  check_cases(
+      16,
+      [](Dice& dice) {
+        Sketch sketch = interleaved_image(dice, dice.pick<int>({24, 30, 90, 248}));
+        sketch.conv(Window(2, {3, dice.between(1, 2), 1, 1}), dice.between(32, 60));
+        return sketch.workload;
+      },
+      runs_in_pairs("winograd"));
+}
+
+TEST(Pairs, OfStrassensProductsMatchTheReference) {
+  check_cases(
+      6,
+      [](Dice& dice) {
+        Sketch sketch(dice, {dice.between(1, 2), 384, dice.between(6, 9), dice.between(6, 9)},
+                      blocked_layout(4, 16), channels_last_layout(4));
+        sketch.conv(Window(2), 352);
+        return sketch.workload;
+      },
+      runs_in_pairs("strassen"));
+}
+
+TEST(Pairs, RunInAChainWithStrides) {
+  for (const int stride : {1, 2}) {
+    Dice dice(stride);
+    Sketch sketch(dice, {2, 26, 13, 11}, channels_last_layout(4), channels_last_layout(4));
+    sketch.conv(Window(2, {1, stride, 1, 0}), 40);
+    sketch.conv(Window(2, {3, 1, 1, 1}), 40, 40);
+    sketch.conv(Window(2, {1, stride, 1, 0}), 33);
+    const std::string pairs = "direct pixels=4 vectors=2 unroll=4 lookahead=7 pixel_block=2 paired=1";
+    check_schedule(sketch.workload,
+                   parse_schedule(pairs + " | depthwise pixels=4 | " + pairs + "; strip=2 pixel_splits=2"),
+                   host_target(), dice);
+  }
+}
+
+TEST(HalfVectors, MatchTheReference) {
+  Target target = host_target();
+  std::tie(target.cpu, target.lanes, target.registers) = std::tuple("znver4", 16, 32);
+  for (int seed = 0; seed < cases(24); ++seed) {
+    Dice dice(seed);
+    const int channels = dice.between(2, 40);
+    Sketch sketch = any_image(dice, dice.between(1, 40), 4);
+    sketch.conv(dice.one_in(2) ? Window(2) : sketch.any_window(3), channels);
+    if (dice.one_in(2)) sketch.conv(sketch.any_window(3), channels, channels);
+    std::vector<Schedule> space = schedule_space(sketch.workload, {target, 2});
+    std::erase_if(space, [](const Schedule& schedule) { return schedule.lanes != 8; });
+    ASSERT_FALSE(space.empty());
+    const Schedule schedule = dice.pick(space);
+    EXPECT_EQ(parse_schedule(to_string(schedule)), schedule);
+    check_schedule(sketch.workload, schedule, target, dice);
+    EXPECT_FALSE(needs_timing(default_schedule(sketch.workload, {target, 2}).value()));
+    EXPECT_NE(why_illegal(sketch.workload, schedule, target.with_lanes(8)), "");
+  }
+}
+
 TEST(Depthwise, MatchesTheReference) {
   check_cases(30, [](Dice& dice) {
     const int channels = dice.between(1, 40);
@@ -305,6 +390,18 @@ TEST(Depthwise, TakesNarrowGroups) {
         const int channels = groups * dice.pick<int>({2, 4, 8, 16});
         Sketch sketch = any_image(dice, channels);
         sketch.conv(sketch.any_window(3), channels, groups);
+        return sketch.workload;
+      },
+      runs("depthwise"));
+}
+
+TEST(Depthwise, TakesAMultiplier) {
+  check_cases(
+      24,
+      [](Dice& dice) {
+        const int groups = dice.between(2, 21);
+        Sketch sketch = any_image(dice, groups);
+        sketch.conv(sketch.any_window(4), int64_t{groups} * dice.pick<int>({2, 4, 8}), groups);
         return sketch.workload;
       },
       runs("depthwise"));
@@ -427,7 +524,7 @@ TEST(Direct, KeepsItsTileInTheRegistersOfEveryTarget) {
                             layout};
     const std::vector<Placement> operands(2, dense_placement(input, layout));
     for (const auto& [target, mark] : targets) {
-      const Schedule schedule = schedule_space(workload, {target}).front();
+      const Schedule schedule = default_schedule(workload, {target}).value();
       const Kernel kernel =
           lower_step(workload, schedule, target, operands, dense_placement(result, layout)).kernels.at(0);
       const std::string text = generate(kernel, target, CodeForm::kAssembly);
