@@ -85,11 +85,15 @@ def test_steps_have_the_names_that_users_know(tmp_path):
     assert steps[0]["bytes"] == 2 * 5 * 16 * 4 + 5 * 8
 
 
-def with_strassen(model, schedule, **options):
+STRASSEN = "strassen pixels=6 vectors=2 unroll=4 levels=1"
+PAIRS = "direct pixels=5 vectors=2 unroll=4 paired=1"
+
+
+def with_schedule(model, schedule, **options):
     config = json.loads(graph_tune.tune(model, budget=0, threads=2, **options).config)
     for node in config["nodes"]:
         if node.get("computation", "").startswith(("conv", "matmul")):
-            node["schedule"] = f"strassen unroll=4 {schedule}"
+            node["schedule"] = schedule
             node.pop("sizes", None)
     return InferenceSession(model, json.dumps(config))
 
@@ -99,25 +103,46 @@ def with_strassen(model, schedule, **options):
 @pytest.mark.parametrize(
     "schedule",
     [
-        "pixels=6 vectors=2 levels=1; pixel_splits=2",
-        "pixels=4 vectors=3 lookahead=3 pixel_block=2 levels=1; channel_splits=3",
-        "pixels=5 vectors=1 pixel_block=1 levels=0; pixel_splits=2 channel_splits=2",
+        f"{STRASSEN}; pixel_splits=2",
+        "strassen pixels=4 vectors=3 unroll=4 lookahead=3 pixel_block=2 levels=1; channel_splits=3",
+        "strassen pixels=5 vectors=1 unroll=4 pixel_block=1 levels=0; pixel_splits=2 channel_splits=2",
+        "strassen pixels=5 vectors=2 unroll=4 pixel_block=2 levels=1 paired=1; pixel_splits=2",
+        "strassen pixels=5 vectors=2 unroll=8 levels=0 paired=1; channel_splits=2",
+        f"{PAIRS} pixel_block=2 lookahead=7; pixel_splits=2",
+        f"{PAIRS}; channel_splits=3",
     ],
 )
-def test_strassen_gives_a_convolution_at_any_size(layout, schedule):
+def test_fewer_multiplications_give_a_convolution_at_any_size(layout, schedule):
     weights = {"w": noise(160, 128, 1, 1) / 11, "bias": noise(160)}
     inputs = "float[n, 128, h, w] x, float[n, 160, h, 1] rows"
     model = open_model(inputs, "a = Conv(x, w, bias) b = Add(a, rows) y = Tanh(b)", **weights)
-    session = with_strassen(model, schedule, dims={"h": (4, 9), "w": (4, 9)}, desired_layout=layout)
+    session = with_schedule(model, schedule, dims={"h": (4, 9), "w": (4, 9)}, desired_layout=layout)
     for n, h, w in [(1, 7, 7), (3, 1, 1), (2, 2, 31)]:
         assert_right(session, model, {"x": noise(n, 128, h, w), "rows": noise(n, 160, h, 1)})
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("side", "stride", "schedule"),
+    [
+        (1, 2, f"{PAIRS} pixel_block=2"),
+        (3, 1, "winograd pixels=5 vectors=2 unroll=4 tile_h=4 tile_w=4 paired=1"),
+    ],
+)
+def test_pairs_give_a_convolution_with_a_window_at_any_size(side, stride, schedule):
+    body = f"y = Conv<strides=[{stride}, {stride}]>(x, weights)"
+    model = open_model("float[n, 26, h, w] x", body, weights=noise(40, 26, side, side))
+    session = with_schedule(model, f"{schedule}; pixel_splits=2", dims={"h": (4, 9), "w": (4, 9)})
+    for n, h, w in [(1, 7, 7), (3, 3, 3), (2, 4, 31)]:
+        assert_right(session, model, {"x": noise(n, 26, h, w)})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("schedule", [STRASSEN, PAIRS])
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])
-def test_strassen_keeps_a_wild_value_to_its_own_row(value):
+def test_a_wild_value_stays_in_its_own_row(value, schedule):
     model = open_model("float[2, 33, 128] x", "y = MatMul(x, w)", w=noise(128, 192) / 11)
-    session, x = with_strassen(model, "pixels=6 vectors=2 levels=1"), noise(2, 33, 128)
+    session, x = with_schedule(model, schedule), noise(2, 33, 128)
     assert_right(session, model, {"x": x})
     clean = session.run(None, {"x": x})[0]
     x[0, 5, 7] = value
@@ -125,12 +150,15 @@ def test_strassen_keeps_a_wild_value_to_its_own_row(value):
     np.testing.assert_allclose(session.run(None, {"x": x})[0][others], clean[others], atol=1e-4)
 
 
+@pytest.mark.parametrize(("schedule", "size"), [(STRASSEN, 256), (PAIRS, 40)])
 @pytest.mark.parametrize("product", ["MatMul", "Conv"])
-def test_zeros_ahead_of_a_comparison_stay_zeros(product):
-    x, w = noise(1, 256, 16, 256), noise(256, 256)
+def test_zeros_ahead_of_a_comparison_stay_zeros(product, schedule, size):
+    x, w = noise(1, size, 16, size), noise(size, size)
     x[..., ::2, :] = 0
     w = w[..., None, None] if product == "Conv" else w
-    model = open_model("float[1, 256, 16, 256] x", f"a = {product}(x, w) y = Equal(a, zero)", w=w, zero=0.0)
+    model = open_model(
+        f"float[1, {size}, 16, {size}] x", f"a = {product}(x, w) y = Equal(a, zero)", w=w, zero=0.0
+    )
     assert InferenceSession(model).run(None, {"x": x})[0][..., ::2, :].all()
     with pytest.warns(graph_tune.GraphTuneWarning, match="default schedule"):
-        with_strassen(model, "pixels=6 vectors=2 levels=1")
+        with_schedule(model, schedule)
