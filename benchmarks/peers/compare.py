@@ -88,7 +88,7 @@ def command_of(engine: str, model: Path, options: argparse.Namespace) -> Command
     """Tunes or converts the model, where that is still to do."""
     if engine.endswith(":int8"):
         engine = engine.removesuffix(":int8")
-        model = engines.quantise(model, dict(np.load(options.scratch / "inputs.npz")), options.work)
+        model = engines.quantise(model, options.scratch / "inputs.npz", options.work)
         if engine == OURS:
             return [options.graph_tune, "bench", model, "--json"]
     if engine == OURS:

@@ -57,14 +57,14 @@ def open_vino(model: Path, inputs: Arrays, threads: int, precision: str | None =
     return infer
 
 
-def quantise(model: Path, inputs: Arrays, folder: Path) -> Path:
+def quantise(model: Path, inputs: Path, folder: Path) -> Path:
     """The model in int8, as ONNX Runtime's own tool makes it from these inputs."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     from onnxruntime import quantization
 
     target = folder / f"{model.stem}.int8.onnx"
     if not target.exists() or target.stat().st_mtime < model.stat().st_mtime:
-        feeds = iter([inputs])
+        feeds = iter([dict(np.load(inputs))])
         reader = types.SimpleNamespace(get_next=lambda: next(feeds, None))
         settings = {
             "activation_type": quantization.QuantType.QUInt8,
