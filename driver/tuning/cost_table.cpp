@@ -9,14 +9,8 @@ namespace {
 constexpr double kOfEstimate = 0.1;
 constexpr double kOfTiming = 0.03;
 constexpr double kOfOtherSplit = 0.12;  // timed alone, no other core has written a step's operands
-
-constexpr double kHope = 0.1;  // by which a step may beat its timing inside the network
-
-Price cheapest(const std::map<Schedule, StepCost>& costs) {
-  const auto& [schedule, cost] =
-      *std::ranges::min_element(costs, {}, [](const auto& entry) { return entry.second.charged_ns(); });
-  return price_of(cost.charged_ns(), schedule);
-}
+// This one counts always. What needs a timing loses more than others when the core's other thread is busy.
+constexpr double kOfLoad = 0.04;
 
 }  // namespace
 
@@ -64,6 +58,7 @@ std::map<Schedule, StepCost> CostTable::measured(const KernelTask& task) const {
     costs.try_emplace(schedule, ns * slowdown_of(task), slowdowns_.empty() ? 0 : uncertainty,
                       StepCost::Source::kTiming);
   }
+  for (auto& [schedule, cost] : costs) cost.uncertainty += needs_timing(schedule) ? kOfLoad : 0;
   return costs;
 }
 
@@ -72,20 +67,9 @@ Price CostTable::price(const KernelTask& task, bool needs_schedule) const {
   if (costs.empty())
     return price_of(estimated(task, task.ns).charged_ns(),
                     needs_schedule ? tasks_.likeliest(task) : Schedule());
-  return cheapest(costs);
-}
-
-std::vector<Price> CostTable::hopeful_prices(const std::set<std::pair<int, Schedule>>& tried) const {
-  return network_.prices([&](const KernelTask& task) {
-    std::map<Schedule, StepCost> costs = measured(task);
-    if (costs.empty()) return price(task);
-    for (auto& [schedule, cost] : costs) {
-      const bool is_known =
-          cost.source == StepCost::Source::kProfile || tried.contains({&task - &tasks_[0], schedule});
-      cost.uncertainty = is_known ? 0 : -kHope;
-    }
-    return cheapest(costs);
-  });
+  const auto& [schedule, cost] =
+      *std::ranges::min_element(costs, {}, [](const auto& entry) { return entry.second.charged_ns(); });
+  return price_of(cost.charged_ns(), schedule);
 }
 
 // An unmeasured schedule costs as much more than the task's likeliest as its estimate says.

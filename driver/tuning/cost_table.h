@@ -7,7 +7,6 @@
 
 #include <cmath>
 #include <map>
-#include <set>
 
 #include "driver/tuning/network_tasks.h"
 
@@ -34,9 +33,6 @@ class CostTable {
   std::vector<Price> prices() const {
     return network_.prices([&](const KernelTask& task) { return price(task); });
   }
-
-  // For a rival of the plans that have these steps: what none of them runs is given the benefit of the doubt.
-  std::vector<Price> hopeful_prices(const std::set<std::pair<int, Schedule>>& tried) const;
 
   // The workload must be a task's.
   StepCost of(const Workload& workload, const Schedule& schedule) const;

@@ -11,7 +11,6 @@
 #include "driver/tuning/cost_table.h"
 #include "driver/tuning/measure.h"
 #include "driver/tuning/memory_limit.h"
-#include "driver/tuning/profile.h"
 #include "graph/dtype.h"
 #include "runtime/scan.h"
 #include "support/cores.h"
@@ -20,9 +19,7 @@
 namespace graph_tune {
 namespace {
 
-constexpr double kProfileSeconds = 5;
-constexpr double kMostRivals = 4;
-constexpr size_t kMostBytesWithRivals = size_t{128} << 20;
+constexpr double kProfileSeconds = 1.5;
 constexpr double kRaceSeconds = 2.5;
 constexpr double kTimingSeconds = 0.4;
 constexpr double kClearWin = 0.99;
@@ -168,14 +165,26 @@ class Phases {
         (!open.samples.empty() && open.samples[open.typical()] != model_.impl().shapes))
       return false;
     monitor_.enter_phase("racing");
-    const double seconds = std::min(kProfileSeconds, monitor_.seconds_left() / 4);
-    // Each rival is compiled, may pack weights of its own, and needs a dozen runs.
-    const double rival_s = compile_s_ + 12e-9 * static_cast<double>(solution_.cost);
-    if (network_.weights_bytes() <= kMostBytesWithRivals && !options_.max_memory)
-      add_rivals(network_, testbed_.value(), static_cast<int>(std::min(kMostRivals, seconds / rival_s)),
-                 plans_);
-    disturbed_ = !record_profile(network_, testbed_.value(), plans_, seconds);
-    return !disturbed_;
+    const std::vector<double> ns =
+        testbed_.value().profile(plans_[0], std::min(kProfileSeconds, monitor_.seconds_left() / 5));
+    disturbed_ = testbed_.value().is_disturbed();
+    if (disturbed_) return false;
+    std::map<std::tuple<std::string, std::string, std::string>, std::vector<double>> steps;
+    const Plan plan = network_.at_typical_sample(plans_[0].plan);
+    for (size_t i = 0; i < ns.size(); ++i) {
+      const Step& step = plan.steps[i];
+      steps[{computation_key(step.workload), layout_key(step.workload), to_string(step.schedule)}].push_back(
+          ns[i]);
+    }
+    History& history = network_.history();
+    for (const auto& [key, times] : steps) {
+      const double mean = std::reduce(times.begin(), times.end()) / static_cast<double>(times.size());
+      Record record = history.new_record(Record::Kind::kStep, "", std::max<int64_t>(std::llround(mean), 1));
+      std::tie(record.computation, record.layouts, record.schedule) = key;
+      record.detail = history.network().key;
+      history.append(record);
+    }
+    return true;
   }
 
   // The untuned plan replaces the solver's if it clearly wins now, or did when the tuning ended.

@@ -16,7 +16,6 @@ constexpr size_t kMostRuns = 200;
 constexpr double kTurnSeconds = 0.012;
 constexpr int kLeastTurns = 3;
 constexpr int kMostTurns = 24;
-constexpr int kMostProfileTurns = 40;
 constexpr double kNeedsNoWarmUpMs = 60;
 
 Config exact_only(Config config) {
@@ -106,17 +105,6 @@ std::vector<double> Testbed::profile(CompiledPlan& compiled, double seconds) {
   const double runs =
       std::clamp<double>(seconds * 1e3 / time(compiled, kTurnSeconds), kLeastTurns, kMostRuns);
   return timer_.step_ns(compiled, inputs_, static_cast<int>(runs));
-}
-
-void Testbed::profile_in_turns(std::span<CompiledPlan> plans, double seconds,
-                               const std::function<void(size_t, const std::vector<double>&)>& take) {
-  const Stopwatch watch;
-  const double runs = std::clamp<double>(kTurnSeconds * 1e3 / time(plans[0], kTurnSeconds), 1, kMostRuns);
-  for (int turn = 0; turn < kLeastTurns || (turn < kMostProfileTurns && watch.seconds() < seconds); ++turn) {
-    monitor_.report();
-    for (size_t i = 0; i < plans.size(); ++i)
-      take(i, timer_.step_ns(plans[i], inputs_, static_cast<int>(runs)));
-  }
 }
 
 std::vector<Estimate> Testbed::race(std::span<CompiledPlan> plans, double seconds) {

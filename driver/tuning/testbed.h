@@ -1,7 +1,6 @@
 // Compiles whole plans in this process, and checks, profiles and races them on one set of inputs.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -45,9 +44,6 @@ class Testbed {
 
   // The median nanoseconds of each step, over about `seconds`.
   std::vector<double> profile(CompiledPlan& compiled, double seconds);
-  // The plans take turns for about `seconds`. `take` gets each turn's plan and the nanoseconds of its steps.
-  void profile_in_turns(std::span<CompiledPlan> plans, double seconds,
-                        const std::function<void(size_t, const std::vector<double>&)>& take);
   // The milliseconds of each plan. They take turns for about `seconds`, and each is compared with the first
   // within each turn, so that the machine's drift cancels.
   std::vector<Estimate> race(std::span<CompiledPlan> plans, double seconds);

@@ -137,23 +137,12 @@ TEST_F(Phases, TheSecondSolveWeighsLayoutsByWhatTheProfileFound) {
                  {"NCHW>NHWC", 1000},
                  {"NHWC>NCHW", 140},
                  {"NCHW>NCHW", 9000}};
-  options_.max_memory = 1 << 30;  // under a limit, no rivals are profiled
   const TuneResult result = run();
   EXPECT_THAT(result.layouts, ElementsAre(Pair("NCHW", 1), Pair("NHWC", 1)));
   // Each is slowed by the geometric mean of its own computation's slowdown and that of both, and is 3%
   // uncertain.
   const double both = 1300.0 / 220;
   EXPECT_NEAR(result.predicted_ms, 1.03 * (0.1 * std::sqrt(10 * both) + 0.14 * std::sqrt(both)), 1e-5);
-}
-
-TEST_F(Phases, ARunnerUpThatIsFasterInsideTheNetworkIsFoundThere) {
-  alone_ = {{"NCHW>NCHW16c", 100}, {"NCHW16c>NCHW", 100}, {"NCHW>NHWC", 105}, {"NHWC>NCHW", 105}};
-  time_everything();
-  in_network_ = {{"NCHW>NCHW16c", 100}, {"NCHW16c>NCHW", 100}, {"NCHW>NHWC", 80}, {"NHWC>NCHW", 90}};
-  const TuneResult result = run();
-  EXPECT_THAT(result.layouts, ElementsAre(Pair("NCHW", 1), Pair("NHWC", 1)));
-  EXPECT_DOUBLE_EQ(result.predicted_ms, 0.17);
-  EXPECT_EQ(select().config, result.config);
 }
 
 TEST_F(Phases, TheUntunedPlanIsKeptOnlyIfItClearlyWinsAndThenForGood) {
