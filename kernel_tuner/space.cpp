@@ -177,8 +177,8 @@ class Space {
   // The stage's best schedule alone, and that with loops that suit a strip.
   std::vector<StageSchedule> stage_schedules(int number) const {
     const Workload alone = stage_workload(workload_, number);
-    std::optional<Schedule> best = options_.best_known ? options_.best_known(alone) : std::nullopt;
-    if (!best || inexactness(*best, alone) > options_.max_inexactness || best->lanes != lanes_)
+    std::optional<Schedule> best = options_.best_known ? options_.best_known(alone, lanes_) : std::nullopt;
+    if (!best || inexactness(*best, alone) > options_.max_inexactness)
       best = Space(alone, options_, lanes_).head();
     if (!best) return {};
     const auto in_chain = best->stages[0].algorithm().in_chain;

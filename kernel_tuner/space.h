@@ -17,8 +17,9 @@ struct SpaceOptions {
   int threads = 1;
   int max_inexactness = kAnyInexactness;  // 0 leaves only exact schedules
   Rates rates;
-  // The best schedule known for a stage_workload(), if any. A chain's schedules are built around these.
-  std::function<std::optional<Schedule>(const Workload&)> best_known;
+  // The best schedule with these lanes that is known for a stage_workload(), if any. A chain's schedules are
+  // built around these.
+  std::function<std::optional<Schedule>(const Workload&, int lanes)> best_known;
 };
 
 // Legal schedules, the lowest estimate first; up to a few thousand. Empty unless is_supported(workload).

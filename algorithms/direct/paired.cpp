@@ -8,16 +8,16 @@ namespace graph_tune::direct {
 
 namespace {
 
+constexpr int64_t kLargestBlock = 128;  // register tiles, without a blocking; it bounds the scratch memory
+
 class PairedCode : public StageCode {
  public:
   PairedCode(Pointwise pointwise, const ContractSpec& spec, const Tiling& tiling, StepBuilder& step)
       : pointwise_(std::move(pointwise)),
         input_(spec.input),
-        block_(int64_t{tiling.pixel_block} * tiling.pixels),
-        products_(
-            spec, tiling,
-            PairedProducts::add_scratch(block_ > 0 ? min(line_, block_) : line_, spec.depth.fixed(), step),
-            step) {}
+        block_((tiling.pixel_block > 0 ? tiling.pixel_block : kLargestBlock) * tiling.pixels),
+        products_(spec, tiling, PairedProducts::add_scratch(min(line_, block_), spec.depth.fixed(), step),
+                  step) {}
 
   void add_share(Share pixels, Share channels, Task& task) override {
     add(pixels.of(pointwise_.pixels_from(0)), channels, {}, task);
@@ -75,7 +75,7 @@ class PairedCode : public StageCode {
   Extent line_ = pointwise_.pixels_from(first_axis_);
   Extent input_line_ = pointwise_.pixels_from(first_input_axis_);
   Access input_;
-  int64_t block_;  // pixels, or 0 for all
+  int64_t block_;  // pixels
   PairedProducts products_;
 };
 

@@ -9,8 +9,6 @@ namespace {
 constexpr double kOfEstimate = 0.1;
 constexpr double kOfTiming = 0.03;
 constexpr double kOfOtherSplit = 0.12;  // timed alone, no other core has written a step's operands
-// This one counts always. What needs a timing loses more than others when the core's other thread is busy.
-constexpr double kOfLoad = 0.04;
 
 }  // namespace
 
@@ -58,7 +56,7 @@ std::map<Schedule, StepCost> CostTable::measured(const KernelTask& task) const {
     costs.try_emplace(schedule, ns * slowdown_of(task), slowdowns_.empty() ? 0 : uncertainty,
                       StepCost::Source::kTiming);
   }
-  for (auto& [schedule, cost] : costs) cost.uncertainty += needs_timing(schedule) ? kOfLoad : 0;
+  for (auto& [schedule, cost] : costs) cost.uncertainty += margin_of(schedule);
   return costs;
 }
 

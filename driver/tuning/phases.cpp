@@ -64,21 +64,17 @@ class Phases {
  private:
   // Requests like the user's inputs would not run on an inexact algorithm, so none is worth tuning for.
   void heed_outliers() {
-    const auto may_be_inexact = [](const KernelTask& task) {
-      const auto& stage = task.workload.stages[0];
-      const auto computes = [&](const Algorithm* algorithm) {
-        return algorithm->inexactness != nullptr && algorithm->computes({task.workload});
-      };
-      return limits_of(stage.op) != nullptr && std::ranges::any_of(all_algorithms(), computes);
+    const auto may_be_inexact = [&](const KernelTask& task) {
+      return limits_of(task.workload.stages[0].op) != nullptr &&
+             !std::ranges::all_of(schedule_space(task.workload, network_.tasks().space_options()), is_exact);
     };
-    if (network_.tasks().max_inexactness() == 0 || std::ranges::none_of(network_.tasks(), may_be_inexact))
-      return;
     runtime::ThreadPool pool(1);
     for (const auto& [name, tensor] : options_.inputs) {
       if (tensor.dtype() != DType::kFloat32 ||
           !runtime::has_outlier(tensor.data(), runtime::Scan::kFloat32, tensor.type().elements(),
                                 pool.parallel_for()))
         continue;
+      if (std::ranges::none_of(network_.tasks(), may_be_inexact)) return;
       monitor_.warn(fmt::format(
           "input \"{}\" has huge or non-finite values, so tuning goes on as with --no-winograd", name));
       return network_.tasks().set_max_inexactness(0);

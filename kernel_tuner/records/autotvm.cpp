@@ -98,7 +98,8 @@ std::optional<Schedule> nearest_to_autotvm(const std::string& hint, std::span<co
   int width = 0;
   int height = 0;
   std::istringstream(hint) >> name >> channels >> name >> width >> name >> height;
-  const auto found = std::ranges::find_if(space, is_exact);
+  const auto found =
+      std::ranges::find_if(space, [](const Schedule& own) { return is_exact(own) && !needs_timing(own); });
   if (channels < 1 || width < 1 || height < 1 || found == space.end()) return {};
   Schedule schedule = *found;
   StageSchedule& stage = schedule.stages.front();

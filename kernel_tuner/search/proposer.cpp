@@ -89,7 +89,8 @@ std::vector<Schedule> Proposer::propose(int number, size_t limit) {
       picks.push_back(schedule);
   };
   // The fastest was never checked if a faster one has since been ruled out.
-  if (!timings.empty() && (!task.best || timings[0].ns < task.best->ns * kWorthRetiming))
+  if (!timings.empty() &&
+      (!task.best || timings[0].ns * (1 + margin_of(timings[0].schedule)) < task.best->ns * kWorthRetiming))
     pick(timings[0].schedule);
   for (const Schedule& schedule : seeds(number, timings)) {
     if (is_untried(schedule)) pick(schedule);

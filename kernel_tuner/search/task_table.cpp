@@ -32,10 +32,14 @@ std::string kind_of(const Workload& workload) {
 
 TaskTable::TaskTable(History& history, SpaceOptions options)
     : history_(history), options_(std::move(options)) {
-  options_.best_known = [this](const Workload& stage) -> std::optional<Schedule> {
+  options_.best_known = [this](const Workload& stage, int lanes) -> std::optional<Schedule> {
     const int number = find(stage);
     if (number == KernelTask::kNone || tasks_[number].leader == KernelTask::kNone) return {};
-    return likeliest(tasks_[number]);
+    if (auto best = likeliest(tasks_[number]); best && best->lanes == lanes) return best;
+    for (const Timing& timing : timings(tasks_[tasks_[number].leader])) {
+      if (timing.schedule.lanes == lanes && allows(tasks_[number], timing.schedule)) return timing.schedule;
+    }
+    return {};
   };
 }
 
@@ -85,8 +89,9 @@ void TaskTable::find_bests() {
   std::map<const ComputationHistory*, int> leaders;
   for (int i = 0; i < size(); ++i) {
     const std::vector<Timing> checked = timings(tasks_[i], true);
-    tasks_[i].best = checked.empty() ? std::nullopt : std::optional(checked[0]);
-    if (!checked.empty()) tasks_[i].ns = checked[0].ns;
+    const auto charged = [](const Timing& timing) { return timing.ns * (1 + margin_of(timing.schedule)); };
+    tasks_[i].best = checked.empty() ? std::nullopt : std::optional(std::ranges::min(checked, {}, charged));
+    if (const std::optional<Timing>& best = tasks_[i].best) tasks_[i].ns = best->ns;
     if (checked.empty() || !tasks_[i].untuned) continue;
     int& leader = leaders.try_emplace(tasks_[i].family, i).first->second;
     if (tasks_[i].ns < tasks_[leader].ns) leader = i;
@@ -172,7 +177,7 @@ std::optional<Schedule> TaskTable::likeliest(const KernelTask& task) const {
                                     : task.untuned;
   if (!own || task.history->banned.empty() || allows(task, *own)) return own;
   for (const Schedule& schedule : schedule_space(task.workload, options_)) {
-    if (allows(task, schedule)) return schedule;
+    if (!needs_timing(schedule) && allows(task, schedule)) return schedule;
   }
   return {};
 }

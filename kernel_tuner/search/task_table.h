@@ -19,6 +19,9 @@ struct Timing {
   bool checked = false;
 };
 
+// The share by which a schedule must beat the others. One that needs a timing may lose under another load.
+inline double margin_of(const Schedule& schedule) { return needs_timing(schedule) ? 0.04 : 0; }
+
 struct KernelTask {
   static constexpr int kNone = -1;
 
