@@ -6,6 +6,7 @@ A model is tuned unless its records say that it was. Then the baselines are meas
 
 import argparse
 import json
+import statistics
 import subprocess
 import tempfile
 from pathlib import Path
@@ -22,20 +23,26 @@ def graph_tune(program: str, *words: object) -> Any:
     return json.loads(done.stdout)
 
 
-def row_of(model: Path, options: argparse.Namespace, folder: Path) -> list[str]:
+def race(model: Path, options: argparse.Namespace, folder: Path) -> Any:
     records = options.records.replace("{}", model.stem)
     threads = ["--threads", options.threads] if options.threads else []
     files = ["--records", records, "-o", folder / "config", "--report", folder / "report"]
     summary = graph_tune(options.program, model, *files, *threads)
     if summary["not_raced"]:
         raise SystemExit(f"{model}: not raced: {summary['not_raced']}")
-    ms, predicted = summary["raced_ms"], summary["predicted_ms"]
-    own = ms[summary["solver"]]
+    return summary
+
+
+def gain(summary: Any, baseline: str) -> float:
+    return float(summary["raced_ms"][baseline] / summary["raced_ms"][summary["solver"]])
+
+
+def row_of(model: Path, summary: Any) -> list[str]:
     return [
         model.stem,
-        f"{own:.2f}",
-        *(f"{ms[column] / own:.2f}" for column in COLUMNS),
-        f"{predicted / summary['median_ms'] - 1:+.0%}",
+        f"{summary['raced_ms'][summary['solver']]:.2f}",
+        *(f"{gain(summary, column):.2f}" for column in COLUMNS),
+        f"{summary['predicted_ms'] / summary['median_ms'] - 1:+.0%}",
         f"{summary['transforms']}, {summary['copies']}",
     ]
 
@@ -49,9 +56,13 @@ def main() -> None:
     options = parser.parse_args()
     print("| network | solver (ms) | untuned | greedy | uniform | prediction | transforms, copies |")
     print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
+    summaries = []
     for model in options.models:
         with tempfile.TemporaryDirectory() as folder:
-            print(f"| {' | '.join(row_of(model, options, Path(folder)))} |", flush=True)
+            summaries.append(race(model, options, Path(folder)))
+        print(f"| {' | '.join(row_of(model, summaries[-1]))} |", flush=True)
+    means = [statistics.geometric_mean(gain(summary, column) for summary in summaries) for column in COLUMNS]
+    print(f"| geometric mean | | {' | '.join(f'{mean:.2f}' for mean in means)} | | |")
 
 
 if __name__ == "__main__":
