@@ -172,11 +172,13 @@ Address Builder::stack_floats(int64_t count) {
 
 void Builder::prefetch(Address address) {
   constexpr int kRead = 0;
+  constexpr int kFirstLevel = 3;
   constexpr int kSecondLevel = 2;
   constexpr int kData = 1;
-  ir_.CreateIntrinsic(
-      llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
-      {address.pointer, ir_.getInt32(kRead), ir_.getInt32(kSecondLevel), ir_.getInt32(kData)});
+  // On Zen 5 the first level is faster, even for lines that leave it again before they are used.
+  const int level = target().cpu == "znver5" ? kFirstLevel : kSecondLevel;
+  ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+                      {address.pointer, ir_.getInt32(kRead), ir_.getInt32(level), ir_.getInt32(kData)});
 }
 
 Address Builder::in_register(Address address) {
