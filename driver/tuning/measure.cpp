@@ -87,7 +87,7 @@ double Measurer::default_seconds() const {
     const bool is_kernel = candidate.workload.stages.size() == 1 && candidate.workload.operands.size() > 1;
     if (is_kernel) computations.insert(candidate.computation);
   }
-  return std::min(22 + 0.3 * static_cast<double>(computations.size()), 70.0);
+  return std::min(22 + 0.3 * static_cast<double>(computations.size()), 45.0);
 }
 
 void Measurer::start_clock(double seconds) {
