@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape
 
 from results import NARROW, OURS, PEERS, Results, Row
 
-WIDTH, LEFT, RIGHT, TOP, ROW = 760, 160, 130, 114, 26
+WIDTH, LEFT, RIGHT, TOP, ROW = 760, 160, 145, 114, 26
 COLOURS = {OURS: "#8fbce6", "onnxruntime": "#333333", "openvino": "#d55e00", "ncnn": "#00805c"}
 NARROW_COLOURS = dict(zip(NARROW, ("#e69f00", "#333333", "#d55e00", "#0b5cad"), strict=True))
 # Shapes as well as colours tell the peers apart.
@@ -56,7 +56,7 @@ def network(row: Row, speed_up: float, y: int, scale: float) -> list[str]:
         text(LEFT - 10, y, row.network, 'text-anchor="end"'),
         bar(LEFT, y, speed_up * scale),
         *(mark(peer, LEFT + fastest_peer / ms * scale, y) for peer, ms in row.ms.items() if peer != OURS),
-        text(WIDTH - 80, y, f"{speed_up:.2f}x", 'text-anchor="end" font-weight="bold"'),
+        text(WIDTH - 90, y, f"{speed_up:.2f}x", 'text-anchor="end" font-weight="bold"'),
         text(WIDTH - 16, y, f"{row.ms[OURS]:.2f} ms", 'text-anchor="end" fill="#666"'),
     ]
 
