@@ -31,7 +31,7 @@ std::optional<NodeId> fold_product(Rewriter& graph, Node node) {
   if (is_empty(graph[node.inputs[0]])) {  // a sum of nothing
     const Expr epilogue = *epilogue_of(node);
     node.inputs.erase(node.inputs.begin());
-    node.inputs[0] = graph.add_constant(Tensor({DType::kFloat32, Shape(node.type.rank(), 1)}));
+    node.inputs[0] = graph.add_constant(Tensor({sum_type(epilogue), Shape(node.type.rank(), 1)}));
     return graph.add(op::Map{epilogue}, node.inputs, node.type);
   }
   // Weights are packed, which needs them whole.

@@ -11,14 +11,11 @@ namespace {
 
 Term constant_term(const Tensor& scalar) {
   Term term{.fn = Fn::kConstant, .dtype = scalar.dtype()};
-  with_type(scalar.dtype(), [&]<class T>(T) {
-    if constexpr (std::is_floating_point_v<T>) {
-      term.real = scalar.values<T>()[0];
-    } else {
-      // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number
-      term.integer = scalar.values<T>()[0];
-    }
-  });
+  if (is_real(scalar.dtype())) {
+    term.real = converted(scalar, DType::kFloat64).values<double>()[0];
+  } else {
+    term.integer = converted(scalar, DType::kInt64).values<int64_t>()[0];
+  }
   return term;
 }
 

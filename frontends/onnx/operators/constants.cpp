@@ -48,78 +48,82 @@ Results size(OperatorUse& use) {
   return {use.builder.integers({use.builder.type(use.tensor(0)).elements()}, {})};
 }
 
-// A long double holds every int64 and every difference of two.
-long double range_bound(const OperatorUse& use, size_t input, std::string_view role) {
-  if (use.builder.type(use.tensor(input)).elements() != 1) reject("\"{}\" is not a scalar", role);
-  if (use.builder.dtype(use.tensor(0)) == DType::kFloat32) return use.constant_reals(input, role)[0];
-  if (use.builder.dtype(use.tensor(input)) == DType::kFloat64)
-    return use.constant(input, role).values<double>()[0];
-  return static_cast<long double>(use.constant_integer(input, role));
-}
-
-// The element at each position is start + position * delta.
-NodeId range_at_run_time(const OperatorUse& use) {
-  Builder& b = use.builder;
-  const DType dtype = b.dtype(use.tensor(0));
-  std::array<NodeId, 3> scalars{};
-  for (size_t i = 0; i < scalars.size(); ++i) scalars[i] = b.reshape(use.tensor(i), {});
-  const auto [start, limit, delta] = scalars;
-  const NodeId distance = combine(b, Fn::kSub, limit, start);
-  const std::optional<Extents> step = b.known_integers(delta);
-  Extent count;
-  // A distance that is read as an extent is clamped, which would matter beside a longer step.
-  if (step && step->is_fixed() && step->front() != 0 &&
-      std::abs(static_cast<double>(step->front().fixed())) <=
-          (b.known_integers(distance) ? kMaxElements : 1)) {
-    const int64_t by = step->front().fixed();
-    count = ceil_div(b.integers_of(distance)[0] * (by < 0 ? -1 : 1), std::abs(by));
-  } else {
-    Formula f(b);
-    const DType real = dtype == DType::kFloat32 ? dtype : DType::kFloat64;
-    const Scalar whole = cast(f.input(distance), real);
-    count =
-        b.integers_of(f.map(cast(apply(Fn::kCeil, whole / cast(f.input(delta), real)), DType::kInt64)))[0];
-  }
-  count = max(count, 0);
-  require(b, count <= kMaxElements, "the range is too large: the limit is {} elements", kMaxElements);
+// ceil((limit - start) / delta), which is divided in float64 as ONNX Runtime does: 0.01F is a little below a
+// hundredth, so Range(0, 1, 0.01F) has 101 elements. It is -1 if that is no number, or delta is zero.
+NodeId range_length(Builder& b, NodeId start, NodeId limit, NodeId delta) {
   Formula f(b);
-  const Scalar offset = cast(f.input(positions(b, count)), dtype);
-  const Scalar scaled = offset * f.input(delta);
-  return f.map(f.input(start) + scaled);
+  const Scalar first = f.input(start);
+  const Scalar end = f.input(limit);
+  const Scalar wide_first = cast(first, DType::kFloat64);
+  Scalar distance = cast(end, DType::kFloat64) - wide_first;
+  if (!is_real(first.dtype())) {  // a float64 lacks the last digits of a large int64
+    const Scalar exact = end - first;
+    const Scalar descends = end < first;
+    const Scalar wraps = descends ^ (exact < 0);
+    distance = select(wraps, distance, cast(exact, DType::kFloat64));
+  }
+  const Scalar step = cast(f.input(delta), DType::kFloat64);
+  const Scalar length = max(0, apply(Fn::kCeil, distance / step));
+  const Scalar is_number = equal(length, length);
+  const Scalar is_valid = is_number & !equal(step, 0);
+  return f.map(cast(select(is_valid, length, -1), DType::kInt64));
 }
 
-// "stash_type" only bears on 16-bit floats, which are computed as float32 anyway.
+// Where it can, the count is an expression of the open dimensions.
+Extent range_count(Builder& b, NodeId start, NodeId limit, NodeId delta) {
+  const std::optional<Extents> step = b.known_integers(delta);
+  if (step && step->is_fixed() && step->front() != 0 &&
+      (b.value(start) == nullptr || b.value(limit) == nullptr)) {
+    const int64_t by = step->front().fixed();
+    const NodeId distance = combine(b, Fn::kSub, limit, start);
+    // A distance that is read as an extent is clamped, which would matter beside a longer step.
+    if (std::abs(static_cast<double>(by)) <= (b.known_integers(distance) ? kMaxElements : 1))
+      return max(ceil_div(b.integers_of(distance)[0] * (by < 0 ? -1 : 1), std::abs(by)), 0);
+  }
+  const Extent count = b.integers_of(range_length(b, start, limit, delta))[0];
+  require(b, count >= 0, "\"delta\" is zero, or the range has no length because of a NaN");
+  return max(count, 0);
+}
+
+// As positions(), but a constant however long it is.
+NodeId stored_positions(Builder& b, int64_t count) {
+  Tensor tensor = b.allocate({DType::kInt64, {count}});
+  std::iota(tensor.values<int64_t>().begin(), tensor.values<int64_t>().end(), 0);
+  return b.constant(tensor);
+}
+
+// The builder folds it if its inputs are constant, so a range is the same whenever it is computed.
+// "stash_type" only bears on 16-bit floats, which are computed more exactly anyway.
 Results range(OperatorUse& use) {
   Builder& b = use.builder;
-  if (std::ranges::any_of(use.tensors(), [&](NodeId x) { return b.value(x) == nullptr; }))
-    return {range_at_run_time(use)};
-  const long double start = range_bound(use, 0, "start");
-  const long double limit = range_bound(use, 1, "limit");
-  const long double delta = range_bound(use, 2, "delta");
-  if (delta == 0) reject("\"delta\" is zero");
   const DType dtype = b.dtype(use.tensor(0));
-  long double steps = (limit - start) / delta;
-  if (dtype == DType::kFloat32) steps = static_cast<float>(limit - start) / delta;
-  if (dtype == DType::kFloat64) steps = static_cast<double>(limit - start) / static_cast<double>(delta);
-  const long double count = std::ceil(steps);
-
-  if (!(count <= kMaxElements)) reject("the range is too large: the limit is {} elements", kMaxElements);
-
-  const Shape shape = {static_cast<int64_t>(std::max(count, 0.0L))};
-  Tensor tensor = b.allocate({is_real(dtype) ? dtype : DType::kInt64, shape});
-  with_type(tensor.dtype(), [&]<class T>(T) {
-    for (int64_t i = 0; i < shape[0]; ++i)
-      tensor.values<T>()[i] = static_cast<T>(start + static_cast<long double>(i) * delta);
-  });
-
-  return {convert(b, b.constant(tensor), dtype)};
+  const DType wide = is_real(dtype) ? DType::kFloat64 : DType::kInt64;
+  const auto scalar = [&](size_t input, std::string_view role) {
+    const NodeId x = use.tensor(input);
+    require(b, equal(b.type(x).elements(), 1), "\"{}\" is not a scalar", role);
+    if (b.dtype(x) != dtype)
+      reject("\"{}\" is {}, but \"start\" is {}", role, to_string(b.dtype(x)), to_string(dtype));
+    return convert(b, b.reshape(x, {}), wide);
+  };
+  const NodeId start = scalar(0, "start");
+  const NodeId limit = scalar(1, "limit");
+  const NodeId delta = scalar(2, "delta");
+  const Extent count = range_count(b, start, limit, delta);
+  require(b, count <= kMaxElements, "the range is too large: the limit is {} elements", kMaxElements);
+  const bool is_constant = count.is_fixed() && b.value(start) != nullptr && b.value(delta) != nullptr;
+  Formula f(b);
+  const Scalar offset =
+      cast(f.input(is_constant ? stored_positions(b, count.fixed()) : positions(b, count)), wide);
+  const Scalar scaled = offset * f.input(delta);
+  return {f.map(cast(f.input(start) + scaled, dtype))};
 }
 
 Results eye_like(OperatorUse& use) {
   Builder& b = use.builder;
   const ValueType& like = b.type(use.tensor(0));
   if (like.rank() != 2) reject("the input is {}, not a matrix", to_string(like));
-  DType dtype = use.find("dtype") != nullptr ? use.result_type("dtype") : like.dtype;
+  use.sets_result_type = use.find("dtype") != nullptr;
+  DType dtype = use.sets_result_type ? use.result_type("dtype") : like.dtype;
   if (dtype == DType::kFloat16)
     std::tie(dtype, use.foreign_result) = std::pair(DType::kFloat32, ElementType::kFloat16);
   const NodeId rows = b.reshape(positions(b, like.shape[0]), {like.shape[0], 1});
