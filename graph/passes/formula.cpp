@@ -35,7 +35,8 @@ int Composer::add(Term term) {
   if (term.fn == Fn::kCast && terms[a].dtype == term.dtype) return a;
   if (term.fn == Fn::kQuantize && terms[a].fn == Fn::kDequantize &&
       terms[terms[a].args[0]].dtype == term.dtype && terms[a].args[1] == term.args[1] &&
-      terms[a].args[2] == term.args[2] && terms[term.args[1]].fn == Fn::kConstant) {
+      terms[a].args[2] == term.args[2] && terms[term.args[1]].fn == Fn::kConstant &&
+      terms[term.args[1]].real != 0) {
     return terms[a].args[0];
   }
   if (arity(term.fn) == 2 && term.dtype == DType::kFloat32 && terms[term.args[1]].fn == Fn::kConstant) {

@@ -7,8 +7,7 @@
 namespace graph_tune::passes {
 namespace {
 
-// The number of leading inputs whose values the node only moves or picks from. Rounding keeps their order, so
-// it commutes with a maximum too.
+// The number of leading inputs whose values the node only moves or picks from.
 size_t moved_inputs(const Node& node) {
   if (node.as<op::Concat>()) return node.inputs.size();
   if (const auto* pool = node.as<op::Pool>()) return pool->kind == op::Pool::Kind::kMax ? 1 : 0;
@@ -19,6 +18,9 @@ size_t moved_inputs(const Node& node) {
   return is_view(node.op) || node.as<op::Gather>() ? 1 : 0;
 }
 
+// A maximum picks the same element of the integers only if the scale keeps their order.
+bool commutes(const Node& node, const Grid& grid) { return !node.as<op::Pool>() || grid.scale > 0; }
+
 std::optional<NodeId> sink_dequantize(Rewriter& graph, Node node) {
   const size_t count = moved_inputs(node);
   const auto grid_at = [&](NodeId id) { return grid_of(graph.built(), graph[id], Fn::kDequantize); };
@@ -27,14 +29,14 @@ std::optional<NodeId> sink_dequantize(Rewriter& graph, Node node) {
     if (!grid || grid_at(input) != grid) return std::nullopt;
     input = graph[input].inputs[0];
   }
-  if (!grid) return std::nullopt;
+  if (!grid || !commutes(node, *grid)) return std::nullopt;
   node.type.dtype = grid->dtype;
   return add_dequantize(graph, graph.add(std::move(node)), *grid);
 }
 
 // Only where that quantises no more elements, or saves a pass as the end of an epilogue.
-bool pays_to_hoist(const Rewriter& graph, NodeId id) {
-  if (!graph.has_one_use(id) || moved_inputs(graph[id]) == 0) return false;
+bool pays_to_hoist(const Rewriter& graph, NodeId id, const Grid& grid) {
+  if (!graph.has_one_use(id) || moved_inputs(graph[id]) == 0 || !commutes(graph[id], grid)) return false;
   return !graph[id].as<op::Gather>() &&
          (!graph[id].as<op::Slice>() ||
           graph[id].type.typical().elements() >= graph[graph[id].inputs[0]].type.typical().elements());
@@ -42,7 +44,7 @@ bool pays_to_hoist(const Rewriter& graph, NodeId id) {
 
 NodeId hoist_quantize(Rewriter& graph, NodeId id, const Grid& grid, int depth = 0) {
   constexpr int kDeepest = 16;
-  if (depth == kDeepest || !pays_to_hoist(graph, id)) return add_quantize(graph, id, grid);
+  if (depth == kDeepest || !pays_to_hoist(graph, id, grid)) return add_quantize(graph, id, grid);
   Node moved = graph[id];
   for (NodeId& input : std::span(moved.inputs).first(moved_inputs(moved)))
     input = hoist_quantize(graph, input, grid, depth + 1);
@@ -57,7 +59,9 @@ std::optional<NodeId> as_unsigned(Rewriter& graph, const Node& node) {
   const Node source = graph[node.inputs[0]];
   const auto written = grid_of(graph.built(), source, Fn::kQuantize);
   if (!written) return std::nullopt;
-  const auto shifted = [](const Grid& grid) { return Grid{DType::kUint8, grid.scale, grid.zero + 128}; };
+  const auto shifted = [](const Grid& grid) {
+    return Grid{DType::kUint8, grid.scale, grid.zero + 128, grid.is_float16};
+  };
   const NodeId quantised = add_quantize(graph, source.inputs[0], shifted(*written));
   Node renamed = graph[quantised];
   renamed.name = source.name;
@@ -88,7 +92,7 @@ std::optional<NodeId> inline_dequantize(Rewriter& graph, const Node& node) {
 
 std::optional<NodeId> hoist(Rewriter& graph, const Node& node) {
   const auto grid = grid_of(graph.built(), node, Fn::kQuantize);
-  return grid && pays_to_hoist(graph, node.inputs[0])
+  return grid && pays_to_hoist(graph, node.inputs[0], *grid)
              ? std::optional(hoist_quantize(graph, node.inputs[0], *grid))
              : std::nullopt;
 }

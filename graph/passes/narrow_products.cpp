@@ -89,7 +89,8 @@ std::optional<NarrowWeights> narrow_weights(const Rewriter& graph, const Node& p
   const Node& map = graph[id];
   if (!map.as<op::Map>() || !map.type.is_fixed() || map.type.elements().fixed() < 2) return std::nullopt;
   const std::vector<Term>& terms = map.as<op::Map>()->expr.terms;
-  const Term& last = terms.back();
+  // A product takes dequantised operands as they are, even where the model would round them to float16.
+  const Term& last = unrounded_result(map.as<op::Map>()->expr);
   if ((last.fn != Fn::kDequantize && last.fn != Fn::kCast) || terms[last.args[0]].fn != Fn::kInput)
     return std::nullopt;
   const auto constant = [&](NodeId at) {

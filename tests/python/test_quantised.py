@@ -161,10 +161,100 @@ def test_a_scale_for_each_block():
     )
 
 
-@pytest.mark.parametrize("scale", [0.0, -1.0, np.nan, np.float32([1, 2])])
+@pytest.mark.parametrize("scale", [np.inf, np.nan, np.float32([1, 2])])
 def test_a_bad_scale_is_a_bad_file(scale):
     with pytest.raises(InputError, match="scale"):
         compute("y = DequantizeLinear(x, s)", {"x": np.zeros((2, 3), np.uint8)}, s=scale)
+
+
+POOL = "MaxPool <kernel_shape = [2, 2]>"
+
+
+@pytest.mark.parametrize("scale", [0.0, -0.0, -0.03125])
+@pytest.mark.parametrize("zero", [np.uint8(100), np.int8(-3), np.int16(7)])
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "q = QuantizeLinear(x, t, z)  d = DequantizeLinear(q, s, z)  y = QuantizeLinear(d, s, z)",
+        f"q = QuantizeLinear(x, t, z)  d = DequantizeLinear(q, s, z)  y = {POOL} (d)",
+        f"p = {POOL} (x)  y = QuantizeLinear(p, s, z)",
+        "r = Relu(x)  q = QuantizeLinear(r, s, z)  y = DequantizeLinear(q, t, z)",
+        "q = QuantizeLinear(x, t, z)  d = DequantizeLinear(q, s, z)"
+        " v = DequantizeLinear <axis = 0> (w, each)"
+        " c = Conv <pads = [1, 1, 1, 1]> (d, v)  r = Relu(c)  y = QuantizeLinear(r, s, z)",
+        "q = QuantizeLinear(x, each)  y = DequantizeLinear(q, each)",
+        "v = DequantizeLinear <block_size = 4> (w, blocks)  y = Conv(x, v)",
+    ],
+)
+def test_scales_may_be_zero_or_negative(nodes, zero, scale):
+    """All numbers are binary fractions, so no rounding can tip over."""
+    feed = {"x": np.round(noise(1, 8, 6, 6) * 8) / 8}
+    each = np.float32([scale, 2**-6, 0, -(2**-7)] * 2)
+    weights = {"w": np.int8(noise(8, 8, 3, 3, seed=1) * 20), "blocks": np.resize(each, (8, 2, 3, 3))}
+    model = model_for(nodes, feed, opset=21, s=scale, t=0.0625, z=zero, each=each, **weights)
+    np.testing.assert_array_equal(InferenceSession(model).run(None, feed)[0], as_written(model, feed)[0])
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = QLinearConv <pads = [1, 1, 1, 1]> (x, s, z, w, each, zeros, t, z)",
+        "y = QLinearMatMul(x, s, z, m, each, zeros, t, z)",
+        "f = DequantizeLinear(x, s, z)  y = com.microsoft.DynamicQuantizeMatMul(f, m, each)",
+        "y = com.microsoft.QLinearAdd(x, s, z, x, t, z, s, z)",
+        "y = com.microsoft.QLinearLeakyRelu <alpha = 0.25> (x, s, z, t, z)",
+    ],
+)
+def test_the_quantised_operators_take_such_scales_too(nodes):
+    feed = {"x": np.uint8(np.abs(noise(1, 8, 5, 8)) * 30)}
+    weights = {"w": np.int8(noise(8, 8, 3, 3, seed=1) * 9), "m": np.int8(noise(8, 8, seed=2) * 9)}
+    scales = {"s": -0.05, "t": -0.11, "each": np.float32([0, 0.01, -0.02, -0.0] * 2)}
+    model = model_for(nodes, feed, opset=21, z=np.uint8(40), zeros=np.zeros(8, np.int8), **weights, **scales)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    got, wanted = InferenceSession(model).run(None, feed)[0], as_written(model, feed)[0]
+    np.testing.assert_allclose(np.float32(got), wanted, atol=1 if wanted.dtype == np.uint8 else 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "scale", "opset"),
+    [
+        ("y = QuantizeLinear <precision = 10> (x, s, z)", np.float32(0.10002), 23),
+        ("y = QuantizeLinear <precision = 10> (x, s, z)", np.float32([1, 0.3]), 23),
+        ("y = QuantizeLinear <block_size = 1> (x, s, z)", np.full((64, 2), 0.3, np.float16), 23),
+        ("y = QuantizeLinear(x, s, z)", np.float16(1), 25),
+        ("y = QuantizeLinear <precision = 1> (x, s, z)", np.float16(0.1), 23),
+        ("y = QuantizeLinear(h, s, z)", np.float16(0.1), 23),
+        ("y = QuantizeLinear(h, s, z)", np.float16(0.1), 21),
+        ("d = DequantizeLinear(q, s, z)  t = Transpose(d)  y = Cast <to = 1> (t)", np.float16(0.3), 23),
+        ("d = DequantizeLinear <output_dtype = 10> (q, s, z)  y = Cast <to = 1> (d)", np.float32(0.3), 23),
+        ("y = DequantizeLinear <output_dtype = 1> (q, s, z)", np.float16(0.3), 23),
+    ],
+)
+def test_a_scale_is_applied_in_the_precision_that_the_model_asks_for(nodes, scale, opset):
+    x = noise(64, 2) * 3000
+    feed = {"x": x, "h": np.float16(x), "q": np.int16(x)}
+    model = model_for(nodes, feed, opset=opset, s=scale, z=np.full(scale.shape, 3, np.int16))
+    got = InferenceSession(model).run(None, feed)[0]
+    np.testing.assert_array_equal(got, as_written(model, feed)[0], strict=True)
+
+
+def test_a_division_in_float64_keeps_what_float32_rounds_to_a_half():
+    feed = {"x": np.float32([0.75])}
+    assert compute("y = QuantizeLinear <precision = 11> (x, s)", feed, 23, s=0.1) == 7
+    assert compute("y = QuantizeLinear(x, s)", feed, 23, s=0.1) == 8
+
+
+def test_float16_scales_leave_the_products_in_integers(tmp_path):
+    nodes = """q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  v = DequantizeLinear(w, s)
+        m = MatMul(d, v)  r = QuantizeLinear(m, t, z)  y = DequantizeLinear(r, t, z)"""
+    feed = {"x": np.float16(noise(16, 64))}
+    scales = {"s": np.float16(0.03), "t": np.float16(0.2), "z": np.uint8(128)}
+    model = model_for(nodes, feed, opset=23, w=np.int8(noise(64, 32, seed=1) * 20), **scales)
+    onnx.save(model, tmp_path / "m.onnx")
+    command(tmp_path, "m.onnx", "--trials", 2, "--threads", 1)
+    assert "u8*i8" in command(tmp_path, "explain", "m.onnx", "--config", "m.best.json").stdout
+    got = InferenceSession(model).run(None, feed)[0]
+    np.testing.assert_allclose(got, as_written(model, feed)[0], atol=0.25)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int16, np.uint16, np.float16])

@@ -21,13 +21,14 @@ struct Scaling {
   int64_t axis = 1;
   int64_t block = 0;
   bool of_matrices = false;  // the axis is -2 or -1, and they may also come with the rank of the tensor
+  DType precision = DType::kFloat32;  // of the division by the scale, or of the product with it
 };
 
 Scaling scaling_at(const OperatorUse& use, size_t scale, size_t zero, int64_t axis = 1) {
   const NodeId node = use.float_tensor(scale);
   if (const Tensor* values = use.builder.value(node)) {
     for (const float value : values->values<float>()) {
-      if (!(value > 0) || std::isinf(value)) reject("a scale is {}, but must be positive and finite", value);
+      if (!std::isfinite(value)) reject("a scale is {}, but must be finite", value);
     }
   }
   return {node, use.optional_tensor(zero), axis};
@@ -60,9 +61,26 @@ NodeId spread_over(Builder& b, NodeId values, const Extents& shape, const Scalin
   return b.reshape(values, along);
 }
 
+// x / scale in float16 or float64, as a float32 that rounds to the same integer.
+NodeId divided(Builder& b, NodeId x, const Scaling& scaling) {
+  const NodeId scale = spread_over(b, scaling.scale, b.shape(x), scaling, "scale");
+  Formula f(b);
+  const bool is_half = scaling.precision == DType::kFloat16;
+  const auto rounded = [&](Scalar value) {
+    return cast(cast(value, scaling.precision), is_half ? DType::kFloat32 : scaling.precision);
+  };
+  const Scalar dividend = rounded(f.input(x));
+  const Scalar quotient = dividend / rounded(f.input(scale));
+  return f.map(is_half ? rounded(quotient) : cast(apply(Fn::kRound, quotient), DType::kFloat32));
+}
+
 // Quantises `x` to `dtype`, or dequantises it.
-NodeId rescale(Builder& b, NodeId x, const Scaling& scaling, DType dtype) {
+NodeId rescale(Builder& b, NodeId x, Scaling scaling, DType dtype) {
   const bool quantises = dtype != DType::kFloat32;
+  if (quantises && scaling.precision != DType::kFloat32) {
+    x = divided(b, x, scaling);
+    scaling.scale = kAbsent;
+  }
   const DType integers = quantises ? dtype : b.dtype(x);
   if (!is_narrow(integers) && (quantises || integers != DType::kInt32))
     refuse("{} as the quantised type", to_string(integers));
@@ -84,7 +102,8 @@ NodeId rescale(Builder& b, NodeId x, const Scaling& scaling, DType dtype) {
   };
   const int scale = term_for(scaling.scale, "scale", 1);
   const int zero = term_for(scaling.zero, "zero point", 0);
-  quantises ? expr.quantize(0, scale, zero, dtype) : expr.dequantize(0, scale, zero);
+  const int result = quantises ? expr.quantize(0, scale, zero, dtype) : expr.dequantize(0, scale, zero);
+  if (!quantises) expr.cast(expr.cast(result, scaling.precision), dtype);
   const bool may_be_weights =
       !quantises && b.rank(x) > 1 && b.type(x).elements() != 1 && !b.type(x).is_empty();
   return may_be_weights ? b.defer(op::Map{expr}, inputs, {dtype, b.shape(x)})
@@ -106,26 +125,38 @@ Results quantised(const OperatorUse& use, NodeId x, size_t input, size_t like = 
                   use.builder.dtype(use.tensor(use.has(input + 1) ? input + 1 : like)))};
 }
 
-Scaling own_scaling(const OperatorUse& use) {
+// The real type that the attribute names, or else the scale's.
+DType type_or_scales(const OperatorUse& use, std::string_view attribute) {
+  if (use.integer(attribute, 0) == 0)
+    return use.inputs[1].foreign == ElementType::kFloat16 ? DType::kFloat16 : DType::kFloat32;
+  const DType dtype = use.result_type(attribute);
+  if (!is_real(dtype)) reject("\"{}\" is {}, not a type of floats", attribute, to_string(dtype));
+  return dtype;
+}
+
+// ONNX prescribes the precision from opset 23 on. Before that, float16 is computed as float32, as elsewhere.
+Scaling own_scaling(const OperatorUse& use, std::string_view precision) {
   Scaling scaling = scaling_at(use, 1, 2, use.integer("axis", 1));
   scaling.block = use.integer("block_size", 0);
   if (scaling.block < 0 || scaling.block > kMaxElements) reject("\"block_size\" is {}", scaling.block);
+  if (use.opset >= 23 || use.integer(precision, 0) != 0) scaling.precision = type_or_scales(use, precision);
   return scaling;
 }
 
-// "saturate" only bears on 8-bit floats, and "precision" on nothing that is computed in float32.
+// "saturate" only bears on 8-bit floats.
 Results quantize_linear(OperatorUse& use) {
   DType dtype = use.has(2) ? use.builder.dtype(use.tensor(2)) : DType::kUint8;
   if (use.integer("output_dtype", 0) != 0) dtype = use.result_type("output_dtype");
   if (!is_narrow(dtype)) refuse("{} results", to_string(dtype));
-  return {rescale(use.builder, use.tensor(0), own_scaling(use), dtype)};
+  return {rescale(use.builder, use.tensor(0), own_scaling(use, "precision"), dtype)};
 }
 
 Results dequantize_linear(OperatorUse& use) {
+  const Scaling scaling = own_scaling(use, "output_dtype");
+  if (scaling.precision == DType::kFloat64) refuse("float64 results");
   use.sets_result_type = use.integer("output_dtype", 0) != 0;
-  if (use.sets_result_type && use.result_type("output_dtype") == DType::kFloat16)
-    use.foreign_result = ElementType::kFloat16;
-  return {dequantise(use.builder, use.tensor(0), own_scaling(use))};
+  if (scaling.precision == DType::kFloat16) use.foreign_result = ElementType::kFloat16;
+  return {dequantise(use.builder, use.tensor(0), scaling)};
 }
 
 // The least or the greatest of all elements and 0. Rows come first, so that threads can share them.
