@@ -17,7 +17,7 @@
 
 namespace graph_tune::onnx_import {
 
-inline constexpr int64_t kNewestOpset = 27;
+inline constexpr int64_t kNewestOpset = 28;
 inline constexpr int64_t kMaxNodes = 1'000'000;  // with every function call expanded
 inline constexpr int kMaxNesting = 30;           // of function calls and branches
 

@@ -209,6 +209,12 @@ Results clip(OperatorUse& use) {
   return {f.map(x)};
 }
 
+Results swiglu(OperatorUse& use) {
+  Formula f(use.builder);
+  const Scalar gate = swish(use, f.input(use.real_tensor(0)));
+  return {f.map(gate * f.input(use.tensor(1)))};
+}
+
 Results prelu(OperatorUse& use) {
   Builder& b = use.builder;
   const NodeId data = use.tensor(0);
@@ -263,6 +269,7 @@ constexpr Operator kOperators[] = {
     {"Softplus", 1, "", each_float<softplus>},
     {"Softsign", 1, "", each_float<softsign>},
     {"Sqrt", 1, "", each<plain<Fn::kSqrt>>},
+    {"SwiGLU", 2, "alpha", swiglu},
     {"Swish", 1, "alpha", each_float<swish>},
     {"Tan", 1, "", each_float<tangent>},
     {"Tanh", 1, "", each<plain<Fn::kTanh>>},

@@ -78,7 +78,10 @@ Results mod(OperatorUse& use) {
   const Scalar negative = rest < 0;
   const Scalar opposed = negative ^ (divisor < 0);
   const Scalar adjust = opposed & !equal(rest, 0);
-  return {f.map(select(adjust, rest + divisor, rest))};
+  const Scalar floored = select(adjust, rest + divisor, rest);
+  if (!is_real(rest.dtype())) return {f.map(floored)};
+  const Scalar zero = select(divisor < 0, -0.0, f.constant(0, rest.dtype()));
+  return {f.map(select(equal(rest, 0), zero, floored))};
 }
 
 // By squaring, since float32 holds too few digits. Past an exponent of 63 only the bases 0, 1 and -1 do not
@@ -132,15 +135,18 @@ Results pow(OperatorUse& use) {
   return {f.map(select(equal(apply(Fn::kFloor, given), given), whole, fractional))};
 }
 
-// A shift by the type's width or more leaves nothing. Only unsigned types have one up to the newest opset.
+// A shift by a negative count, or by the type's width or more, leaves only copies of the sign bit.
 Results bit_shift(OperatorUse& use) {
   Formula f(use.builder);
   const Scalar x = f.input(use.tensor(0));
-  if (traits_of(x.dtype()).kind != DTypeTraits::kUnsigned) refuse("{} operands", to_string(x.dtype()));
-  const Scalar bits = min(32, cast(f.input(use.tensor(1)), DType::kInt64));
-  const Scalar factor = integer_power(f, f.integer(2), bits);
-  const bool left = use.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
-  return {f.map(cast(apply(left ? Fn::kMul : Fn::kDiv, cast(x, DType::kInt64), factor), x.dtype()))};
+  if (is_real(x.dtype()) || x.dtype() == DType::kBool) refuse("{} operands", to_string(x.dtype()));
+  const Scalar count = cast(f.input(use.tensor(1)), DType::kInt64);
+  // It is 0 for a negative exponent, and so are its products and quotients.
+  const Scalar factor = integer_power(f, f.integer(2), select(63 < count, -1, count));
+  const Scalar wide = cast(x, DType::kInt64);
+  if (use.choice("direction", {"LEFT", "RIGHT"}) == "LEFT") return {f.map(cast(wide * factor, x.dtype()))};
+  const Scalar sign_bits = -cast(wide < 0, DType::kInt64);
+  return {f.map(cast(((wide ^ sign_bits) / factor) ^ sign_bits, x.dtype()))};
 }
 
 Results where(OperatorUse& use) {

@@ -68,11 +68,18 @@ NodeId given_bias(const OperatorUse& use, const Extent& keys) {
   return b.concat({bias, b.expand(b.scalar(kMasked, DType::kFloat32), rest)}, b.rank(bias) - 1);
 }
 
-// Masks the keys from `ends` on, which is int64 and broadcasts to the scores.
-NodeId bias_from(Builder& b, NodeId ends, const Extent& keys) {
+// Masks the keys from `ends` on, which is int64 and broadcasts to the scores, or else those before.
+NodeId bias_from(Builder& b, NodeId ends, const Extent& keys, double before = 0, double after = kMasked) {
   Formula f(b);
   const Scalar key = f.input(positions(b, keys));
-  return f.map(select(key < f.input(ends), 0, kMasked));
+  return f.map(select(key < f.input(ends), before, after));
+}
+
+// How many keys a query sees on one side of its own, or -1 for all.
+int64_t window_size(const OperatorUse& use, std::string_view name) {
+  const int64_t size = use.integer(name, -1);
+  if (size < -1) reject("\"{}\" is {}", name, size);
+  return std::min(size, kMaxElements);
 }
 
 NodeId masked(const OperatorUse& use, NodeId scores) {
@@ -86,14 +93,19 @@ NodeId masked(const OperatorUse& use, NodeId scores) {
   };
   const auto lengths = [&] { return b.reshape(use.tensor(6), {shape[0], 1, 1, 1}); };
   if (use.has(3)) add(given_bias(use, shape[3]));
-  if (use.flag("is_causal")) {
+  // For each query, the key that lies `distance` after it. The last query meets the last key that is no
+  // padding.
+  const auto key_after = [&](int64_t distance) {
     const Extent past = use.has(4) ? b.shape(use.tensor(4))[2] : Extent();
     const NodeId queries = b.reshape(positions(b, shape[2]), {shape[2], 1});
-    // The last query meets the last key that is no padding.
-    const NodeId first_end = use.has(6) ? combine(b, Fn::kAdd, lengths(), b.integers({1 - shape[2]}, {}))
-                                        : b.integers({past + 1}, {});
-    add(bias_from(b, combine(b, Fn::kAdd, queries, first_end), shape[3]));
-  }
+    const NodeId first = use.has(6) ? combine(b, Fn::kAdd, lengths(), b.integers({distance - shape[2]}, {}))
+                                    : b.integers({past + distance}, {});
+    return combine(b, Fn::kAdd, queries, first);
+  };
+  const int64_t right = use.flag("is_causal") ? 0 : window_size(use, "right_window_size");
+  if (right >= 0) add(bias_from(b, key_after(right + 1), shape[3]));
+  if (const int64_t left = window_size(use, "left_window_size"); left >= 0)
+    add(bias_from(b, key_after(-left), shape[3], kMasked, 0));
   if (use.has(6)) add(bias_from(b, lengths(), shape[3]));
   return scores;
 }
@@ -121,8 +133,8 @@ Results attention(OperatorUse& use) {
       scale(b, b.matmul(queries, b.transpose(for_each_query_head(b, keys, heads), {0, 1, 3, 2})), factor)};
   stages.push_back(capped(use, stages.back()));
   stages.push_back(masked(use, stages.back()));
-  stages.push_back(use.has(3) || use.has(6) ? masked_softmax(b, stages.back())
-                                            : softmax_along(b, stages.back(), {3}));
+  const bool may_mask_all = use.has(3) || use.has(6) || window_size(use, "left_window_size") >= 0;
+  stages.push_back(may_mask_all ? masked_softmax(b, stages.back()) : softmax_along(b, stages.back(), {3}));
   const int64_t shown = use.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown >= std::ssize(stages)) refuse("qk_matmul_output_mode {}", shown);
   const NodeId mixed = b.matmul(stages.back(), for_each_query_head(b, values, heads));
@@ -171,8 +183,9 @@ Results rotary_embedding(OperatorUse& use) {
 
 constexpr Operator kOperators[] = {
     {"Attention", 7,
-     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision", attention,
-     "float32 `softmax_precision`"},
+     "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale "
+     "softcap softmax_precision",
+     attention, "float32 `softmax_precision`"},
     {"RotaryEmbedding", 4, "interleaved num_heads rotary_embedding_dim", rotary_embedding},
 };
 
