@@ -7,7 +7,7 @@ namespace graph_tune::runtime {
 int usable_cpus();
 
 // The tightest CPU quota, in CPUs, of the process's control groups (version 1 or 2) and their parents; 0 if
-// there is none. `root` holds proc/ and sys/.
+// there is none. `root` holds proc/ and the mounts that it lists.
 double cpu_quota(const char* root = "");
 
 }  // namespace graph_tune::runtime
