@@ -12,6 +12,7 @@
 #include "plan/tensor_uses.h"
 #include "plan/workload.h"
 #include "support/files.h"
+#include "support/memory.h"
 
 namespace graph_tune {
 namespace {
@@ -96,11 +97,13 @@ Inspection inspect_library(const std::filesystem::path& path) {
 
 }  // namespace
 
-std::vector<SurveyedNode> survey(std::string_view onnx) {
+std::vector<SurveyedNode> survey(std::string_view onnx) try {
   return OnnxSource::parse(onnx, "model").survey({});
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
-Inspection inspect(const std::filesystem::path& path, const LoadOptions& options) {
+Inspection inspect(const std::filesystem::path& path, const LoadOptions& options) try {
   if (is_library(path)) return inspect_library(path);
   const ImportOptions import{options.input_shapes, options.dims, options.given_shapes, options.warn};
   OnnxDescription model = describe_onnx(path, import);
@@ -115,6 +118,8 @@ Inspection inspect(const std::filesystem::path& path, const LoadOptions& options
   add_fixed_types(inspection.outputs, graph, graph.outputs);
   add_work(inspection, graph);
   return inspection;
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
 }  // namespace graph_tune

@@ -13,6 +13,7 @@
 #include "graph_tune/compile.h"
 #include "runtime/cpus.h"
 #include "support/files.h"
+#include "support/memory.h"
 
 namespace graph_tune {
 namespace {
@@ -163,9 +164,11 @@ class LibraryNetwork : public Network::Impl {
 
 }  // namespace
 
-Network open_library(const std::filesystem::path& path, int threads) {
+Network open_library(const std::filesystem::path& path, int threads) try {
   check_loadable(path);
   return Network(std::make_unique<LibraryNetwork>(path, threads));
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
 }  // namespace graph_tune

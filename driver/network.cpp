@@ -9,13 +9,16 @@
 #include "driver/model.h"
 #include "driver/planning.h"
 #include "runtime/cpu.h"
+#include "support/memory.h"
 
 namespace graph_tune {
 namespace {
 
-Network build(const Model& model, const NetworkOptions& options) {
+Network build(const Model& model, const NetworkOptions& options) try {
   const Target target = runnable_target_of(options.machine);
   return network_of(plan_network(model, options, target), target);
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
 NamedTensors named(const Network::Impl& network, std::vector<Tensor> outputs) {
@@ -60,11 +63,13 @@ const std::vector<TensorInfo>& Network::outputs() const { return impl_->outputs;
 int Network::threads() const { return impl_->threads; }
 MemoryUse Network::memory() const { return impl_->memory(); }
 
-NamedTensors Network::run(const NamedTensors& inputs) {
+NamedTensors Network::run(const NamedTensors& inputs) try {
   return named(*impl_, impl_->evaluate(in_order(impl_->open_inputs, inputs)));
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
-void Network::run(std::span<const void* const> inputs, std::span<void* const> outputs) {
+void Network::run(std::span<const void* const> inputs, std::span<void* const> outputs) try {
   if (inputs.size() != impl_->inputs.size() || outputs.size() != impl_->outputs.size()) {
     throw InputError(fmt::format("the network has {} inputs and {} outputs, not {} and {}",
                                  impl_->inputs.size(), impl_->outputs.size(), inputs.size(), outputs.size()));
@@ -75,9 +80,11 @@ void Network::run(std::span<const void* const> inputs, std::span<void* const> ou
           fmt::format("the shape of the output \"{}\" varies, so run the network on named tensors", name));
   }
   impl_->run(inputs, outputs);
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
-Latency Network::time(const NamedTensors& inputs, int repeat, NamedTensors* outputs) {
+Latency Network::time(const NamedTensors& inputs, int repeat, NamedTensors* outputs) try {
   constexpr double kWarmUpMs = 100;
   constexpr int kMaxWarmUpRuns = 200;
   constexpr double kDefaultMs = 1000;
@@ -109,17 +116,23 @@ Latency Network::time(const NamedTensors& inputs, int repeat, NamedTensors* outp
   while (ms.size() < least || (ms.size() < most && spent < kDefaultMs)) spent += ms.emplace_back(run_ms());
   if (outputs != nullptr) *outputs = named(*impl_, std::move(results));
   return summarise(std::move(ms));
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
-Profile Network::profile(const NamedTensors& inputs, int repeat) {
+Profile Network::profile(const NamedTensors& inputs, int repeat) try {
   return impl_->profile(in_order(impl_->open_inputs, inputs), repeat);
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
-void Network::dump_code(const std::filesystem::path& folder, const std::string& format) const {
+void Network::dump_code(const std::filesystem::path& folder, const std::string& format) const try {
   if (format != "ll" && format != "asm") {
     throw InputError(fmt::format("there is no code format \"{}\"; use ll or asm", format));
   }
   impl_->dump_code(folder, format);
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
 }  // namespace graph_tune

@@ -70,7 +70,7 @@ std::map<std::string, Tensor> read_archive(zip_t* archive, uint64_t archive_byte
     } catch (const InputError& error) {
       reject("{}: array \"{}\": {}", name, key, error.what());
     } catch (const std::bad_alloc&) {
-      reject("{}: array \"{}\" does not fit in this machine's memory", name, key);
+      throw MachineError(fmt::format("{}: array \"{}\" does not fit in this machine's memory", name, key));
     }
   }
   return tensors;

@@ -79,7 +79,7 @@ auto under_name(const std::string& name, const Work& work) {
   } catch (const InputError& error) {
     reject("{}: {}", name, error.what());
   } catch (const std::bad_alloc&) {
-    reject("{}: the model does not fit in this machine's memory", name);
+    throw MachineError(name + ": the model does not fit in this machine's memory");
   }
 }
 

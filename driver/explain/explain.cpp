@@ -4,6 +4,7 @@
 #include "driver/explain/appraisal.h"
 #include "driver/network.h"
 #include "plan/algorithm.h"
+#include "support/memory.h"
 
 namespace graph_tune {
 namespace {
@@ -120,8 +121,11 @@ Explanation explain(const Model& model, const Appraisal& appraisal) {
   return result;
 }
 
-Explanation explain(const Model& model, const ConfigFile& config, const Records& records, const Warn& warn) {
+Explanation explain(const Model& model, const ConfigFile& config, const Records& records,
+                    const Warn& warn) try {
   return explain(model, Appraisal(model, config, records, warn));
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
 }  // namespace graph_tune

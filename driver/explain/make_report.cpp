@@ -6,6 +6,7 @@
 #include "driver/explain/appraisal.h"
 #include "driver/model.h"
 #include "driver/tuning/testbed.h"
+#include "support/memory.h"
 
 namespace graph_tune {
 namespace {
@@ -25,7 +26,7 @@ Profile profile_of(Testbed& testbed, CompiledPlan& compiled, const Report& repor
 }  // namespace
 
 Report make_report(const Model& model, const ConfigFile& config, const Records& records,
-                   const NamedTensors& inputs, const Warn& warn) {
+                   const NamedTensors& inputs, const Warn& warn) try {
   Appraisal appraisal(model, config, records, warn);
   const NetworkTasks& network = appraisal.network;
   const TuneOptions options{.warn = warn};
@@ -62,6 +63,8 @@ Report make_report(const Model& model, const ConfigFile& config, const Records& 
   for (size_t i = 0; i < plans.size(); ++i) report.contenders[first + i].measured_ms = ms[i].value;
   report.profile = profile_of(testbed, plans.back(), report, target);
   return report;
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
 }  // namespace graph_tune

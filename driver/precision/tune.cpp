@@ -11,6 +11,7 @@
 #include "driver/tuning/phases.h"
 #include "kernel_tuner/probe.h"
 #include "support/hash.h"
+#include "support/memory.h"
 
 namespace graph_tune {
 namespace {
@@ -246,7 +247,7 @@ class BudgetedTuning {
 
 }  // namespace
 
-TuneResult tune(const Model& model, Records& records, const TuneOptions& options) {
+TuneResult tune(const Model& model, Records& records, const TuneOptions& options) try {
   if (!options.max_error) {
     require(options.calibration.empty() && !options.metric,
             "calibration samples and a metric need an error budget: give --max-error");
@@ -263,6 +264,8 @@ TuneResult tune(const Model& model, Records& records, const TuneOptions& options
         "--max-error needs a model without branches, loops and shapes that depend on data");
   check_options(model, records, options);
   return BudgetedTuning(with_shapes_of(model, options.calibration[0]), records, options).run();
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
 }  // namespace graph_tune

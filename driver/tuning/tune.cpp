@@ -12,6 +12,7 @@
 #include "driver/tuning/measure.h"
 #include "driver/tuning/phases.h"
 #include "graph_tune/output.h"
+#include "support/memory.h"
 
 namespace graph_tune {
 namespace {
@@ -104,7 +105,7 @@ TuneResult tune(const Model& model, Records& records, const TuneOptions& options
   return result;
 }
 
-SearchSummary tune_kernels(const Model& model, Records& records, const TuneOptions& options) {
+SearchSummary tune_kernels(const Model& model, Records& records, const TuneOptions& options) try {
   Monitor monitor(options);
   validate(options, records);
   NetworkTasks network(model.impl().graph, records, options, platform_of(options), model.impl().open);
@@ -121,6 +122,8 @@ SearchSummary tune_kernels(const Model& model, Records& records, const TuneOptio
         1e6;
   });
   return summary;
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
 std::vector<TuningTask> list_tasks(const Model& model) { return tasks_of(model.impl().graph); }

@@ -1,5 +1,7 @@
 #include "python/bindings/callbacks.h"
 
+#include "support/memory.h"
+
 namespace graph_tune::python {
 namespace {
 
@@ -22,6 +24,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     raise("UnsupportedError", error);
   } catch (const MachineError& error) {
     raise("MachineError", error);
+  } catch (const std::bad_alloc&) {
+    raise("MachineError", out_of_memory());
   }
 }
 
