@@ -13,11 +13,10 @@
 
 #include "codegen/codegen.h"
 #include "codegen/source_hash.h"
-#include "graph_tune/error.h"
-#include "support/files.h"
 #include "support/fork_guard.h"
 #include "support/hash.h"
 #include "support/parallel.h"
+#include "support/private_files.h"
 
 namespace graph_tune {
 namespace {
@@ -36,13 +35,11 @@ std::string key_of(const Kernel& kernel, const Target& target) {
 
 // An entry is the object, then a digest of its key and the object.
 std::optional<std::string> read_entry(const fs::path& path, const std::string& key) {
-  std::error_code ignored;
-  const size_t bytes = fs::file_size(path, ignored);
-  const std::string entry = first_bytes(path, ignored ? 0 : bytes);
-
+  const std::string entry = read_private_file(path);
   if (entry.size() < kDigestLength) return std::nullopt;
   std::string object = entry.substr(0, entry.size() - kDigestLength);
   if (!entry.ends_with(digest(key + object))) return std::nullopt;
+  std::error_code ignored;
   fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
   return object;
 }
@@ -65,11 +62,12 @@ void trim(const fs::path& folder, size_t max_bytes) {
   }
 }
 
-void write_entry(const fs::path& path, const std::string& key, const std::string& object) try {
-  std::error_code ignored;
-  fs::create_directories(path.parent_path(), ignored);
-  write_file(path, object + digest(key + object));
-} catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the disk is only a shortcut
+// Whether the entries in a subfolder can be trusted. Those that others could have put there are removed.
+bool secure(const fs::path& subfolder) {
+  if (make_private_folder(subfolder.parent_path()) == Privacy::kUnusable) return false;
+  const Privacy privacy = make_private_folder(subfolder);
+  if (privacy == Privacy::kWasExposed) trim(subfolder, 0);
+  return privacy != Privacy::kUnusable;
 }
 
 }  // namespace
@@ -97,15 +95,11 @@ struct ObjectCache::State {
 
   std::string read_or_generate(const std::string& key, const Kernel& kernel, const Target& target) {
     const fs::path path = folder / key.substr(0, 2) / key.substr(2);
-    if (!folder.empty()) {
-      if (auto object = read_entry(path, key)) return std::move(*object);
-    }
+    if (folder.empty() || !secure(path.parent_path())) return generate(kernel, target);
+    if (auto object = read_entry(path, key)) return std::move(*object);
     std::string object = generate(kernel, target);
-
-    if (!folder.empty()) {
-      write_entry(path, key, object);
-      trim(path.parent_path(), limits.disk_bytes / kSubfolders);
-    }
+    write_private_file(path, object + digest(key + object));
+    trim(path.parent_path(), limits.disk_bytes / kSubfolders);
     return object;
   }
 

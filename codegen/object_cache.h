@@ -1,5 +1,6 @@
 // Keeps generated objects in memory and on disk, so that a kernel is compiled once. Both stores are bounded.
 // The disk is only ever a shortcut: a damaged entry or a folder that cannot be written costs time, no more.
+// Its code is run, so the folder is kept private, and nothing is read that another user could have written.
 #pragma once
 
 #include <filesystem>

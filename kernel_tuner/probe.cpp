@@ -14,8 +14,8 @@
 #include "graph_tune/error.h"
 #include "runtime/cpu.h"
 #include "support/cores.h"
-#include "support/files.h"
 #include "support/hash.h"
+#include "support/private_files.h"
 
 namespace graph_tune {
 namespace {
@@ -76,7 +76,7 @@ Rates cached_probe(const Target& target) {
   namespace fs = std::filesystem;
   const fs::path folder = user_cache_folder();
   const fs::path file = folder / ("rates-" + digest(target.cpu + target.features));
-  const std::string stored = folder.empty() ? "" : first_bytes(file, 200);
+  const std::string stored = folder.empty() ? "" : read_private_file(file);
   std::error_code ignored;
   const bool has_expired =
       stored.ends_with(kDisturbed) &&
@@ -90,9 +90,7 @@ Rates cached_probe(const Target& target) {
     const bool disturbed = is_disturbed(pool);
     if (!disturbed) rates = probed;
     if (folder.empty()) return rates;
-    fs::create_directories(folder, ignored);
-    write_file(file, to_string(rates).append(disturbed ? kDisturbed : ""));
-  } catch (const InputError&) {      // NOLINT(bugprone-empty-catch): the next process probes again
+    write_private_file(file, to_string(rates).append(disturbed ? kDisturbed : ""));
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): typical rates serve
   }
   return rates;

@@ -76,15 +76,6 @@ void write_file(const fs::path& path, std::string_view text) {
     throw failure("write", path, *error);
 }
 
-std::filesystem::path user_cache_folder() {
-  const auto absolute = [](const char* value) { return value != nullptr && value[0] == '/'; };
-  if (const char* cache = std::getenv("XDG_CACHE_HOME"); absolute(cache)) {
-    return std::filesystem::path(cache) / "graph_tune";
-  }
-  const char* home = std::getenv("HOME");
-  return absolute(home) ? std::filesystem::path(home) / ".cache/graph_tune" : std::filesystem::path();
-}
-
 bool is_same_file(const fs::path& a, const fs::path& b) {
   std::error_code error;
   return fs::equivalent(a, b, error) || fs::weakly_canonical(fs::absolute(a, error), error) ==

@@ -37,9 +37,6 @@ std::string read_file(const std::filesystem::path& path);
 // symbolic link is followed, and a device or a pipe is written to.
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
-// Where graph_tune keeps what it can make again. Empty if the user has no home; it may not exist yet.
-std::filesystem::path user_cache_folder();
-
 // Neither needs to exist yet.
 bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
 
