@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "driver/range_samples.h"
 #include "frontends/npz.h"
 #include "frontends/onnx.h"
 #include "graph/passes.h"
@@ -18,6 +19,11 @@ Model loaded(const OnnxSource& source, const LoadOptions& options) {
   import.supported_parts = options.supported_parts;
   if (!options.ranges.empty() || !options.samples.empty())
     import.open = source.open_shapes(import, options.ranges, options.samples);
+  Model model = model_of(source, import);
+  if (options.ranges.empty() || model.impl().open.samples.empty()) return model;
+  const OpenShapes valid = with_valid_samples(model.impl().graph, model.impl().open);
+  if (valid == model.impl().open) return model;
+  import.open.samples = valid.samples;
   return model_of(source, import);
 }
 

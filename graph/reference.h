@@ -17,8 +17,9 @@ struct EvaluationOptions {
   int threads = 1;
   // Told about what share of the work is done, many times a second and on the calling thread. It may throw.
   std::function<void(double done)> progress;
-  // Moves every float32 input and result by a rounding, up or down, to show how much rounding matters.
-  bool perturbs = false;
+  // Moves every float32 input and result up or down by this share of it, to show how much rounding matters.
+  // Its negative moves each value the other way.
+  float perturbation = 0;
 };
 
 // The graph's outputs for these inputs, both in the graph's order. Large tensors that are made and read row

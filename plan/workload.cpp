@@ -112,6 +112,17 @@ Layout inner_layout(const Workload& chain, const TensorType& type) {
   return chain_axes(chain).of_images ? channels_last_layout(type.rank()) : plain_layout(type.rank());
 }
 
+// A size that depends on data is made up, and an empty axis is taken as 1, each on its own. So a result may
+// no longer have the length that its primitive ties to an operand.
+void fit_result(Stage& stage, const std::vector<Operand>& operands) {
+  Shape& shape = stage.type.shape;
+  const auto input = [&](int i) -> const TensorType& { return operands[stage.inputs[i]].type; };
+  if (const auto* top = std::get_if<op::TopK>(&stage.op))
+    shape[top->axis] = std::min(shape[top->axis], input(0).shape[top->axis]);
+  if (std::holds_alternative<op::Find>(stage.op)) shape = {input(0).elements() + 1};
+  if (std::holds_alternative<op::Suppress>(stage.op)) shape = {input(1).elements() + 1};
+}
+
 }  // namespace
 
 Operand operand_of(const ValueType& type, Layout layout, bool constant) {
@@ -145,7 +156,11 @@ Workload sampled(Workload workload, Substitution& value_of) {
       tensor.type.shape[axis] = std::clamp<int64_t>(value_of(tensor.varying[axis]).fixed(), 1, kMaxElements);
   };
   std::ranges::for_each(workload.operands, sample);
-  std::ranges::for_each(workload.stages, sample);
+  for (Stage& stage : workload.stages) {
+    sample(stage);
+    stage.op = substituted(std::move(stage.op), value_of);
+    fit_result(stage, workload.operands);
+  }
   return workload;
 }
 

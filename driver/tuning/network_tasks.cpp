@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "driver/planning.h"
+#include "driver/range_samples.h"
 #include "kernel_tuner/probe.h"
 #include "kernel_tuner/records/record_text.h"
 #include "plan/tensor_uses.h"
@@ -50,14 +51,11 @@ std::string search_key_of(std::string key, const TuneOptions& options) {
   return key;
 }
 
-std::vector<SymbolValues> samples_of(const Graph& graph, const OpenShapes& open) {
-  std::vector<SymbolValues> samples(std::max<size_t>(open.samples.size(), 1));
-  for (size_t i = 0; i < open.samples.size(); ++i) {
-    std::vector<Shape> shapes;
-    for (const Port& port : graph.inputs) shapes.push_back(open.samples[i].at(port.name));
-    samples[i] = dimensions_of(input_shapes_of(graph), shapes).value();
-  }
-  return samples;
+// What a session would run. A fault may be due to made-up extents, but where none were it would end the
+// check.
+Price last_resort(const KernelTask& task) {
+  return task.history->has_faulted && !varies(task.workload) ? Price()
+                                                             : price_of(task.estimate_ns, task.untuned);
 }
 
 }  // namespace
@@ -66,7 +64,7 @@ NetworkTasks::NetworkTasks(const Graph& graph, const Records& records, const Tun
                            const Platform& platform, OpenShapes open)
     : graph_(graph),
       open_(std::move(open)),
-      samples_(samples_of(graph, open_)),
+      samples_(dimensions_of_samples(graph, open_)),
       platform_(platform),
       selection_(graph, selection_options(options, platform)),
       history_(records, platform, options.timeout_s),
@@ -138,18 +136,38 @@ std::vector<SizedSchedule> NetworkTasks::sizes_of(size_t candidate, const std::v
   return by_nearest_size(std::move(sizes));
 }
 
-std::vector<Price> NetworkTasks::prices(const std::function<Price(const KernelTask&)>& price_of) const {
+Price NetworkTasks::mean_price(size_t candidate, const std::vector<double>& shares,
+                               const TaskPrice& price_of) const {
+  std::vector<Price> own;
+  double ns = 0;
+  for (const int number : numbers_[candidate]) {
+    const Cost cost = own.emplace_back(price_of(tasks_[number])).ns;
+    ns += cost == kInfinite ? INFINITY : shares[own.size() - 1] * static_cast<double>(cost);
+  }
+  Price mean = graph_tune::price_of(ns, own[open_.typical()].schedule);
+  if (own.size() > 1 && !mean.schedule.stages.empty()) mean.sizes = sizes_of(candidate, own);
+  return mean;
+}
+
+std::vector<Price> NetworkTasks::prices(const TaskPrice& price_of) const {
   const std::vector<double> shares = weights();
-  std::vector<Price> result(numbers_.size());
-  for (size_t i = 0; i < result.size(); ++i) {
-    std::vector<Price> own;
-    double ns = 0;
-    for (const int number : numbers_[i]) {
-      const Cost cost = own.emplace_back(price_of(tasks_[number])).ns;
-      ns += cost == kInfinite ? INFINITY : shares[own.size() - 1] * static_cast<double>(cost);
-    }
-    result[i] = graph_tune::price_of(ns, own[open_.typical()].schedule);
-    if (own.size() > 1 && !result[i].schedule.stages.empty()) result[i].sizes = sizes_of(i, own);
+  const std::vector<Candidate>& candidates = selection_.candidates();
+  std::vector<Price> result;
+  result.reserve(candidates.size());
+  const auto key = [&](size_t i) {
+    return candidates[i].computation + variation_key(candidates[i].workload);
+  };
+  for (size_t i = 0; i < candidates.size(); ++i) result.push_back(mean_price(i, shares, price_of));
+  if (std::ranges::count(result, kInfinite, &Price::ns) == 0) return result;
+
+  std::set<std::string> can_run;
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    if (result[i].ns < kInfinite) can_run.insert(key(i));
+  }
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    // The stages of a chain can run on their own.
+    if (candidates[i].workload.stages.size() == 1 && !can_run.contains(key(i)))
+      result[i] = mean_price(i, shares, last_resort);
   }
   return result;
 }
@@ -158,7 +176,9 @@ std::map<int, int> NetworkTasks::uses_of(const Solution& solution) const {
   std::map<int, int> uses;
   for (size_t i = 0; i < numbers_.size(); ++i) {
     if (solution.uses[i] == 0) continue;
-    for (const int number : numbers_[i]) uses[number] += solution.uses[i];
+    for (const int number : numbers_[i]) {
+      if (std::isfinite(tasks_[number].ns)) uses[number] += solution.uses[i];
+    }
   }
   return uses;
 }

@@ -13,6 +13,8 @@ namespace graph_tune {
 
 class NetworkTasks {
  public:
+  using TaskPrice = std::function<Price(const KernelTask&)>;
+
   // Reads the records, but estimates nothing until the tasks are updated.
   NetworkTasks(const Graph& graph, const Records& records, const TuneOptions& options,
                const Platform& platform, OpenShapes open = {});
@@ -30,11 +32,12 @@ class NetworkTasks {
   }
 
   // For each candidate: the mean over the samples, in which each counts as if it took as long as the typical
-  // one.
-  std::vector<Price> prices(const std::function<Price(const KernelTask&)>& price_of) const;
-  // The steps of a solution that run each task.
+  // one. Where bans leave a computation no schedule in any layouts, the made-up operands are the likelier
+  // cause. It then keeps its untuned schedules, and the check of the whole network judges them.
+  std::vector<Price> prices(const TaskPrice& price_of) const;
+  // The steps of a solution that run each task, but for tasks that have no schedule left to measure.
   std::map<int, int> uses_of(const Solution& solution) const;
-  // What runs without a config or records, but never a schedule that is known to fail.
+  // What runs without a config or records, but a banned schedule only where there is no other.
   Solution untuned() const;
   // Fills a config's gaps with default schedules that are exact.
   Plan plan_of(const Config& config) const;
@@ -45,6 +48,7 @@ class NetworkTasks {
 
  private:
   std::vector<double> weights() const;
+  Price mean_price(size_t candidate, const std::vector<double>& shares, const TaskPrice& price_of) const;
   std::vector<SizedSchedule> sizes_of(size_t candidate, const std::vector<Price>& prices) const;
 
   const Graph& graph_;

@@ -84,6 +84,7 @@ class Phases {
   // Random integers may be indices out of range, as into a table of one row; zeros never are.
   void prepare_testbed() {
     if (const Target& target = network_.platform().target; !host_can_run(target)) {
+      why_no_testbed_ = "this machine cannot run the target's code";
       return monitor_.warn(
           fmt::format("this machine cannot run code for {}, so the config is neither checked nor timed here",
                       target.cpu));
@@ -96,15 +97,38 @@ class Phases {
       testbed_.emplace(network_, monitor_, timer_, inputs,
                        ReferenceOutputs(model_.impl().imported, monitor_, inputs));
     };
-    NamedTensors inputs = fill_inputs(model_.inputs(), options_.inputs, FillMode::kRandom, options_.seed);
-    try {
-      prepare(inputs);
-    } catch (const InputError&) {
-      std::erase_if(inputs, [&](const auto& input) {
-        return !is_real(input.second.dtype()) && !options_.inputs.contains(input.first);
-      });
-      prepare(fill_inputs(model_.inputs(), inputs, FillMode::kZeros));
+    std::string refusal;
+    for (const FillMode mode : {FillMode::kRandom, FillMode::kZeros, FillMode::kOnes}) {
+      try {
+        return prepare(inputs_with_settings(mode));
+      } catch (const InputError& error) {
+        if (mode == FillMode::kOnes && !options_.inputs.empty()) throw;
+        refusal = error.what();
+      }
     }
+    check_requirements(network_.graph(), model_.impl().dimensions(model_.impl().shapes));
+    why_no_testbed_ = "the model refuses made-up inputs";
+    monitor_.warn(
+        fmt::format("{} ({}), so the config is neither checked nor timed, and has only direct algorithms; "
+                    "pass real ones with --inputs",
+                    why_no_testbed_, refusal));
+    network_.tasks().set_max_inexactness(0);
+  }
+
+  // What was not given is noise, but for the inputs that may be indices, sizes or scales, and that a model
+  // does not take at random. Those are filled by `mode`. A lone integer is never left to chance, since a
+  // count of 0 would leave nothing to check.
+  NamedTensors inputs_with_settings(FillMode mode) const {
+    constexpr int64_t kLongestSetting = 8;
+    NamedTensors inputs = fill_inputs(model_.inputs(), options_.inputs, FillMode::kRandom, options_.seed);
+    std::erase_if(inputs, [&](const auto& input) {
+      const TensorType& type = input.second.type();
+      const bool is_setting = is_real(type.dtype)
+                                  ? mode == FillMode::kOnes && type.elements() <= kLongestSetting
+                                  : mode != FillMode::kRandom || type.elements() == 1;
+      return is_setting && !options_.inputs.contains(input.first);
+    });
+    return fill_inputs(model_.inputs(), std::move(inputs), mode == FillMode::kZeros ? mode : FillMode::kOnes);
   }
 
   Solution solve(SolverKind solver) const {
@@ -143,7 +167,7 @@ class Phases {
 
   std::string why_no_race() const {
     const Platform& platform = network_.platform();
-    if (!testbed_) return "this machine cannot run the target's code";
+    if (!testbed_) return why_no_testbed_;
     if (!monitor_.may_measure()) return "nothing was to be measured";
     if (options_.runner && (platform.host != host_target() || platform.threads > usable_cores()))
       return "the timings are of another kind of machine";
@@ -259,6 +283,7 @@ class Phases {
   NetworkTimer& timer_;
   Measurer measurer_;
   std::optional<Testbed> testbed_;
+  std::string why_no_testbed_;
   Solution solution_;
   std::vector<CompiledPlan> plans_;  // the solution's first
   double compile_s_ = 0;

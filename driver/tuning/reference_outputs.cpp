@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "graph/compare.h"
 #include "support/cores.h"
@@ -15,6 +16,12 @@ constexpr double kShareOfBudget = 0.35;
 constexpr double kLeastSeconds = 2;
 // A kernel rounds a sum many times, where the perturbation rounds it once.
 constexpr double kRoundingsOfAKernel = 32;
+constexpr float kRounding = 0x1p-23F;
+// One rounding seldom tips the same near tie that a kernel did. This much does, in one direction or the
+// other.
+constexpr float kTipping = 0x1p-16F;
+// An output that merely follows the values moves by far less than this.
+constexpr double kLeastJump = 64 * kTipping;
 
 struct TooSlow : std::exception {};
 
@@ -24,7 +31,7 @@ ReferenceOutputs::ReferenceOutputs(const Graph& imported, Monitor& monitor, std:
     : imported_(imported), monitor_(monitor), inputs_(std::move(inputs)) {
   const double budget = monitor.options().budget_s.value_or(0);
   try {
-    expect(evaluate(false, budget > 0 ? std::max(kShareOfBudget * budget, kLeastSeconds) : INFINITY));
+    expect(evaluate(0, budget > 0 ? std::max(kShareOfBudget * budget, kLeastSeconds) : INFINITY));
   } catch (const TooSlow&) {
     monitor.warn(
         "the budget is too short for the reference evaluator, so the outputs are only compared with those of "
@@ -32,7 +39,7 @@ ReferenceOutputs::ReferenceOutputs(const Graph& imported, Monitor& monitor, std:
   }
 }
 
-std::vector<Tensor> ReferenceOutputs::evaluate(bool perturbs, double seconds) const {
+std::vector<Tensor> ReferenceOutputs::evaluate(float perturbation, double seconds) const {
   const Stopwatch watch;
   double reported_s = 0;
   const auto progress = [&](double done) {
@@ -42,7 +49,7 @@ std::vector<Tensor> ReferenceOutputs::evaluate(bool perturbs, double seconds) co
     reported_s = spent;
     monitor_.report();
   };
-  return graph_tune::evaluate(imported_, inputs_, {usable_cores(), progress, perturbs});
+  return graph_tune::evaluate(imported_, inputs_, {usable_cores(), progress, perturbation});
 }
 
 const char* advice_on_inputs(const TuneOptions& options) {
@@ -78,17 +85,27 @@ std::optional<double> ReferenceOutputs::error_of(std::span<const Tensor> outputs
 }
 
 void ReferenceOutputs::excuse_sensitive(std::span<const Tensor> outputs, double limit) {
-  const std::vector<Tensor> perturbed = evaluate(true, INFINITY);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const double error = difference(outputs[i], expected_.value()[i]);
-    const double moved = difference(perturbed[i], expected_.value()[i]);
-    if (is_excused_[i] || error <= limit + noise_[i] || kRoundingsOfAKernel * moved < error) continue;
-    is_excused_[i] = true;
-    monitor_.warn(
-        fmt::format("the model itself is sensitive to rounding on these inputs: one rounding moves \"{}\" by "
-                    "{:.1e} of its "
-                    "largest value, so it was not checked{}",
-                    imported_.outputs[i].name, moved, advice_on_inputs(monitor_.options())));
+  const auto is_wrong = [&](size_t i) {
+    return !is_excused_[i] && difference(outputs[i], expected_.value()[i]) > limit + noise_[i];
+  };
+  for (const float perturbation : {kRounding, kTipping, -kTipping}) {
+    if (std::ranges::none_of(std::views::iota(size_t{0}, outputs.size()), is_wrong)) return;
+    const std::vector<Tensor> perturbed = evaluate(perturbation, INFINITY);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const double moved = difference(perturbed[i], expected_.value()[i]);
+      // Where a tipped tie changes the shape, several may happen to keep it.
+      const bool is_reshaped = outputs[i].type() != expected_.value()[i].type();
+      const double error = is_reshaped ? kLeastJump : difference(outputs[i], expected_.value()[i]);
+      const bool explains = perturbation == kRounding && !is_reshaped
+                                ? kRoundingsOfAKernel * moved >= error
+                                : moved >= std::max(kLeastJump, error / 2);
+      if (!is_wrong(i) || !explains) continue;
+      is_excused_[i] = true;
+      monitor_.warn(
+          fmt::format("the model itself is sensitive to rounding on these inputs: it moves \"{}\" by {:.1e} "
+                      "of its largest value, so that was not checked{}",
+                      imported_.outputs[i].name, moved, advice_on_inputs(monitor_.options())));
+    }
   }
 }
 

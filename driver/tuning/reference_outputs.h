@@ -28,11 +28,12 @@ class ReferenceOutputs {
   std::optional<double> error_of(std::span<const Tensor> outputs) const;
 
   // Finds the outputs with an error above `limit` that one rounding of the inputs and of each result would
-  // move about as far. It warns of them, and no longer judges them.
+  // move about as far, or that jump as far when a few hundred do, as the order of two near scores may. It
+  // warns of them, and no longer judges them.
   void excuse_sensitive(std::span<const Tensor> outputs, double limit);
 
  private:
-  std::vector<Tensor> evaluate(bool perturbs, double seconds) const;
+  std::vector<Tensor> evaluate(float perturbation, double seconds) const;
 
   const Graph& imported_;
   Monitor& monitor_;

@@ -1,6 +1,8 @@
 // The reference of a graph whose extents vary or that has control flow: each node in turn, at the values that
 // the symbols have by then.
+#include "graph/passes/rewriter.h"
 #include "graph/reference/primitives.h"
+#include "graph/reference/tuples.h"
 #include "graph/symbols.h"
 
 namespace graph_tune::reference {
@@ -33,17 +35,23 @@ class Interpreter {
 
   std::vector<Tensor> run(Inputs inputs) {
     take_inputs(inputs);
+    // A node that nothing reads is not run, so an index of its own that is out of range fails nothing.
+    const std::vector<int> uses = passes::count_uses(graph_);
     for (NodeId id = 0; id < graph_.size(); ++id) {
       const Node& node = graph_[id];
       if (const auto* control = node.as<op::Control>()) {
         id = follow(id, *control);
-      } else if (!node.as<op::Input>()) {
-        compute(id);
+      } else if (uses[id] > 0 && !node.as<op::Input>()) {
+        std::optional<Value> tuple = evaluate_tuple(node, values_);
+        values_[id] = tuple ? *std::move(tuple) : Value{compute(id)};
+        for (const NodeId input : node.inputs) {
+          if (last_use_[input] == id) values_[input] = {};
+        }
       }
     }
     std::vector<Tensor> outputs;
     outputs.reserve(graph_.outputs.size());
-    for (const Port& port : graph_.outputs) outputs.push_back(values_[port.node]);
+    for (const Port& port : graph_.outputs) outputs.push_back(values_[port.node].tensor);
     return outputs;
   }
 
@@ -51,7 +59,7 @@ class Interpreter {
   void take_inputs(Inputs inputs) {
     std::vector<Shape> shapes;
     for (size_t i = 0; i < inputs.size(); ++i)
-      shapes.push_back((values_[graph_.inputs[i].node] = inputs[i]).shape());
+      shapes.push_back((values_[graph_.inputs[i].node].tensor = inputs[i]).shape());
     const std::vector<Extents> declared = input_shapes_of(graph_);
     const std::optional<SymbolValues> dimensions = dimensions_of(declared, shapes);
     if (!dimensions) throw InputError("the inputs' shapes do not fit the graph, or each other");
@@ -60,25 +68,19 @@ class Interpreter {
     value_of_ = substitution_of(symbols_);
   }
 
-  void compute(NodeId id) {
+  Tensor compute(NodeId id) {
     const Node& node = graph_[id];
     const TensorType type{node.type.dtype, substituted(node.type.shape, value_of_).fixed()};
     std::vector<Tensor> inputs;
     inputs.reserve(node.inputs.size());
-    for (const NodeId input : node.inputs) inputs.push_back(values_[input]);
-    for (const NodeId input : node.inputs) {
-      if (last_use_[input] == id) values_[input] = {};
-    }
+    for (const NodeId input : node.inputs) inputs.push_back(values_[input].tensor);
     if (const auto* store = node.as<op::Store>()) {
-      const int64_t row = value_of_(store->row).fixed();
-      if (store->mode == op::Store::Mode::kNextTurn)
-        return void(next_turns_.back()[store->variable] = inputs[0]);
-      return void(variables_[store->variable][row] = inputs[0]);
+      if (store->mode == op::Store::Mode::kNextTurn) return next_turns_.back()[store->variable] = inputs[0];
+      return variables_[store->variable][value_of_(store->row).fixed()] = inputs[0];
     }
-    const auto* load = node.as<op::Load>();
-    values_[id] = type.elements() == 0 ? Tensor(type)
-                  : load != nullptr    ? loaded(load->variable, type)
-                                       : evaluate_(id, substituted(node.op, value_of_), inputs, type);
+    if (type.elements() == 0) return Tensor(type);
+    if (const auto* load = node.as<op::Load>()) return loaded(load->variable, type);
+    return evaluate_(id, substituted(node.op, value_of_), inputs, type);
   }
 
   Tensor loaded(int variable, const TensorType& type) {
@@ -114,7 +116,7 @@ class Interpreter {
 
   const Graph& graph_;
   const NodeEvaluator& evaluate_;
-  std::vector<Tensor> values_;
+  std::vector<Value> values_;
   std::vector<NodeId> partners_;  // the other end of a region
   std::vector<NodeId> last_use_;
   SymbolValues symbols_;

@@ -8,6 +8,7 @@
 #include "graph/passes/formula.h"
 #include "graph/reference.h"
 #include "graph/reference/primitives.h"
+#include "graph/reference/tuples.h"
 #include "graph/symbols.h"
 #include "support/parallel.h"
 
@@ -17,23 +18,7 @@ namespace {
 constexpr size_t kLargeBytes = size_t{16} << 20;
 constexpr int64_t kElementsAtOnce = 1 << 18;
 
-// A tensor, or a tuple.
-struct Value {
-  Tensor tensor;
-  std::vector<Value> fields;
-};
-
-Value split_value(const op::Split& split, const Tensor& data) {
-  Value tuple;
-  op::Slice slice = op::whole_slice(data.shape().size());
-  for (const int64_t size : split.sizes) {
-    TensorType type = data.type();
-    type.shape[split.axis] = size;
-    tuple.fields.push_back({evaluate(slice, {&data, 1}, type)});
-    slice.starts[split.axis] += size;
-  }
-  return tuple;
-}
+using reference::Value;
 
 // A tensor seen as matrices along its last two axes.
 struct Matrices {
@@ -81,12 +66,12 @@ double work_of(const Graph& graph, const Node& node) {
 }
 
 // `seed` tells tensors apart.
-Tensor perturbed(const Tensor& tensor, uint64_t seed) {
-  if (tensor.dtype() != DType::kFloat32) return tensor;
+Tensor perturbed(const Tensor& tensor, float share, uint64_t seed) {
+  if (share == 0 || tensor.dtype() != DType::kFloat32) return tensor;
   Tensor result(tensor.type());
   std::minstd_rand random(seed + 1);
   std::ranges::transform(tensor.values<float>(), result.values<float>().begin(), [&](float value) {
-    return value * ((random() & 0x100) != 0 ? 1 + 0x1p-23F : 1 - 0x1p-24F);
+    return value * ((random() & 0x100) != 0 ? 1 + share : 1 - share);
   });
   return result;
 }
@@ -101,7 +86,7 @@ class NetworkEvaluator {
   std::vector<Tensor> run(std::span<const Tensor> inputs) {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const NodeId id = graph_.inputs[i].node;
-      values_[id].tensor = options_.perturbs ? perturbed(inputs[i], id) : inputs[i];
+      values_[id].tensor = perturbed(inputs[i], options_.perturbation, id);
     }
     for (const auto& [last, run] : runs_) {
       work_ = 0;
@@ -163,18 +148,12 @@ class NetworkEvaluator {
 
   Tensor rounded(const Node& node, const Tensor& result, uint64_t seed) const {
     const bool computes = node.as<op::Map>() || node.as<op::Conv>() || node.as<op::MatMul>();
-    return options_.perturbs && computes ? perturbed(result, seed) : result;
+    return computes ? perturbed(result, options_.perturbation, seed) : result;
   }
 
   Value whole(NodeId id) const {
     const Node& node = graph_[id];
-    if (const auto* split = node.as<op::Split>()) return split_value(*split, values_[node.inputs[0]].tensor);
-    if (const auto* project = node.as<op::Project>()) return values_[node.inputs[0]].fields[project->field];
-    if (node.as<op::Tuple>()) {
-      Value tuple;
-      for (const NodeId input : node.inputs) tuple.fields.push_back(values_[input]);
-      return tuple;
-    }
+    if (std::optional<Value> tuple = reference::evaluate_tuple(node, values_)) return *std::move(tuple);
     std::vector<Tensor> inputs;
     for (const NodeId input : node.inputs) inputs.push_back(values_[input].tensor);
     const auto threads = [this](int64_t count, const auto& body) { loop(count, body); };
@@ -257,7 +236,7 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
         const Tensor result = reference::evaluate(op, operands, type, [&](int64_t count, const auto& body) {
           parallel_for(count, options.threads, [&](size_t i) { body(static_cast<int64_t>(i)); });
         });
-        return options.perturbs && expression_of(op) != nullptr ? perturbed(result, id) : result;
+        return expression_of(op) != nullptr ? perturbed(result, options.perturbation, id) : result;
       });
 }
 

@@ -48,6 +48,8 @@ void add_failure(WorkloadHistory& history, const Record& record, double timeout_
     return;
   }
   history.banned.insert(hash);
+  history.has_faulted |=
+      record.failure == Record::Failure::kCrash || record.failure == Record::Failure::kCompile;
   std::erase_if(history.fastest, [&](const Trial& trial) { return trial.hash == hash; });
 }
 

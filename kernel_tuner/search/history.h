@@ -33,6 +33,7 @@ struct WorkloadHistory {
   std::unordered_set<uint64_t> timed_out_once;
   std::map<std::string, int64_t> steps;  // by schedule, the least time inside this network
   bool was_hindered = false;             // a schedule failed, and was not banned for it
+  bool has_faulted = false;              // a schedule crashed, or did not compile
 };
 
 struct ComputationHistory {
