@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 add_precompiled(gt_tests_precompiled <gmock/gmock.h>)
@@ -23,7 +24,7 @@ endfunction()
 
 add_folder_tests(runtime)
 add_folder_tests(support)
-add_folder_tests(graph)
+add_folder_tests(graph rapidcheck)
 add_folder_tests(frontends onnx onnx_proto protobuf::libprotobuf)
 add_folder_tests(plan)
 add_folder_tests(codegen gt_kernel_tuner)
