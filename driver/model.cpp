@@ -10,6 +10,7 @@
 #include "graph/passes.h"
 #include "graph/reference.h"
 #include "support/hash.h"
+#include "support/memory.h"
 
 namespace graph_tune {
 namespace {
@@ -124,12 +125,16 @@ Model with_precision(const Model& model, const Precision& precision) {
   return Model(std::make_shared<const Model::Impl>(std::move(impl)));
 }
 
-Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
+Model Model::load(const std::filesystem::path& path, const LoadOptions& options) try {
   return loaded(OnnxSource::read(path), options);
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
-Model Model::from_bytes(std::string_view onnx, const LoadOptions& options) {
+Model Model::from_bytes(std::string_view onnx, const LoadOptions& options) try {
   return loaded(OnnxSource::parse(onnx, "model"), options);
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
 const std::string& Model::name() const { return impl_->name; }
@@ -137,17 +142,27 @@ const std::vector<std::filesystem::path>& Model::files() const { return impl_->f
 std::vector<TensorInfo> Model::inputs() const { return describe(*impl_, impl_->graph.inputs); }
 std::vector<TensorInfo> Model::outputs() const { return describe(*impl_, impl_->graph.outputs); }
 
-NamedTensors load_npz(const std::filesystem::path& path) { return read_npz(path); }
-void save_npz(const std::filesystem::path& path, const NamedTensors& tensors) { write_npz(path, tensors); }
+NamedTensors load_npz(const std::filesystem::path& path) try {
+  return read_npz(path);
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
+}
+void save_npz(const std::filesystem::path& path, const NamedTensors& tensors) try {
+  write_npz(path, tensors);
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
+}
 
 NamedTensors fill_inputs(const std::vector<TensorInfo>& inputs, NamedTensors given, FillMode mode,
-                         uint64_t seed) {
+                         uint64_t seed) try {
   for (const auto& [name, type] : inputs) {
     ++seed;
     if (!given.contains(name)) given[name] = filled(type, mode, seed);
   }
   in_order(inputs, given);
   return given;
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
 std::vector<Tensor> in_order(const std::vector<TensorInfo>& inputs, const NamedTensors& tensors) {
