@@ -13,7 +13,22 @@ std::vector<int> longer_axes(const Extents& shape, std::vector<int> order) {
   return order;
 }
 
-// A broadcast axis says as little about the order as one of extent 1.
+// The order in which these strides leave no gaps, whatever the symbols, if there is one.
+std::optional<Layout> dense_order(const Extents& shape, const Extents& strides) {
+  Layout layout = plain_layout(static_cast<int>(shape.size()));
+  Extent next = 1;
+  for (auto place = layout.order.rbegin(); place != layout.order.rend(); ++place) {
+    const auto axis = std::find_if(place, layout.order.rend(),
+                                   [&](int other) { return shape[other] == 1 || strides[other] == next; });
+    if (axis == layout.order.rend()) return std::nullopt;
+    std::iter_swap(place, axis);
+    next *= shape[*place];
+  }
+  return canonical_layout(shape, layout);
+}
+
+// Only a guess where strides vary, since typical ones may tie. A broadcast axis says as little about the
+// order as one of extent 1.
 Layout order_of_strides(const Extents& shape, const Extents& strides) {
   Extents varying = shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -51,14 +66,10 @@ Layout canonical_layout(const Extents& shape, const Layout& layout) {
 
 Version version_at(const Extents& shape, Placement placement) {
   const int block = placement.block;
-  // Typical strides may tie where those of a dense tensor differ.
-  for (const auto usual : {plain_layout, channels_last_layout}) {
-    if (block > 0 || shape.is_fixed()) break;
-    const Layout order = canonical_layout(shape, usual(static_cast<int>(shape.size())));
-    Placement dense = dense_placement(shape, order);
-    dense.offset = placement.offset;
-    const auto agrees = [&](int axis) { return dense.strides[axis] == placement.strides[axis]; };
-    if (std::ranges::all_of(longer_axes(shape, order.order), agrees)) return {order, std::move(dense), true};
+  if (const auto order = block > 0 ? std::nullopt : dense_order(shape, placement.strides)) {
+    Version version = dense_version(shape, *order);
+    version.placement.offset = placement.offset;
+    return version;
   }
   Layout layout = block > 0 ? blocked_layout(static_cast<int>(shape.size()), block)
                             : order_of_strides(shape, placement.strides);
@@ -100,7 +111,9 @@ std::optional<Layout> layout_before(const Graph& graph, NodeId view, const Layou
   }
   auto placement = view_placement(inverse, node.type.shape, dense_placement(node.type.shape, result), input);
   if (!placement) return std::nullopt;
-  return canonical_layout(input, version_at(input, std::move(*placement)).layout);
+  const Version before = version_at(input, std::move(*placement));
+  if (!before.dense && result.block == 0) return std::nullopt;
+  return canonical_layout(input, before.layout);
 }
 
 std::optional<std::vector<Version>> slots_of(const Graph& graph, NodeId concat, const Version& whole) {

@@ -27,7 +27,8 @@ Version dense_version(const Extents& shape, const Layout& layout);
 // What the view node makes of a version of its input, if strides can say it.
 std::optional<Version> viewed(const Graph& graph, NodeId view, const Version& input);
 
-// The layout of a view's input that gives its result this layout; for a Reshape or a Transpose, densely.
+// The layout of a view's input that gives its result this layout. For a Reshape or a Transpose and a
+// layout without blocks, the two dense tensors are the same bytes, whatever the symbols.
 std::optional<Layout> layout_before(const Graph& graph, NodeId view, const Layout& result);
 
 // Where each field lies in a version of the concat; nothing when a field would straddle blocks.
