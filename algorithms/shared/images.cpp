@@ -19,9 +19,11 @@ Regions Images::regions(const Extent& image, Range rows, Range columns, int64_t 
 
 Slide Sliding::slide() const {
   const bool has_planes = window[0].size != 1 || window[0].pad != 0 || extents[0] != 1;
+  // Rows without pixels count as padding, since a kernel may read the nearest pixel of any other row.
+  const Extent height = input_extents[1] * (input_extents[2] > 0).indicator();
   return {window[1],
           window[2],
-          input_extents[1],
+          height,
           input_extents[2],
           extents[2],
           has_planes,

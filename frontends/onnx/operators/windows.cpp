@@ -12,7 +12,8 @@ struct Geometry {
   Window window;
   Extents end_pads;
   Extents shape;
-  NodeId data = 0;  // the input, with the leading padding if that varies
+  NodeId data = 0;       // the input, with the leading padding if that varies
+  Extents written_pads;  // that padding, for each axis of the input
 };
 
 int64_t reach(const WindowAxis& axis) { return (axis.size - 1) * axis.dilation + 1; }
@@ -49,7 +50,9 @@ Geometry read_geometry(const OperatorUse& use, const Shape& kernel) {
   const Shape dilations = bounded_list(use, "dilations", count, 1);
   Shape pads = bounded_list(use, "pads", 2 * count, 0);
   if (auto_pad(use) != "NOTSET") std::ranges::fill(pads, 0);
-  Geometry geometry{.shape = use.builder.shape(use.tensor(0)), .data = use.tensor(0)};
+  Geometry geometry{.shape = use.builder.shape(use.tensor(0)),
+                    .data = use.tensor(0),
+                    .written_pads = Extents(count + 2, 0)};
   for (size_t i = 0; i < count; ++i) {
     geometry.window.push_back({kernel[i], strides[i], dilations[i], pads[i]});
     geometry.end_pads.push_back(pads[count + i]);
@@ -63,12 +66,12 @@ Extent leading_pad(const Extent& total, std::string_view mode) {
   return mode == "SAME_UPPER" ? total / 2 : total - total / 2;
 }
 
-// Without a `neutral` value, which changes no result, the padding must be fixed.
-Geometry slide(const OperatorUse& use, const Shape& kernel, bool round_up, std::optional<double> neutral) {
+// A leading padding that varies is written out, with the `neutral` value, which changes no result.
+Geometry slide(const OperatorUse& use, const Shape& kernel, bool round_up, double neutral) {
   Builder& b = use.builder;
   Geometry geometry = read_geometry(use, kernel);
   const std::string_view mode = auto_pad(use);
-  Extents before(geometry.shape.size(), 0);
+  Extents& before = geometry.written_pads;
   for (size_t i = 0; i < kernel.size(); ++i) {
     WindowAxis& axis = geometry.window[i];
     const Extent extent = geometry.shape[i + 2];
@@ -76,7 +79,7 @@ Geometry slide(const OperatorUse& use, const Shape& kernel, bool round_up, std::
     if (mode.starts_with("SAME")) {
       const Extent total = max(room / axis.stride * axis.stride + reach(axis) - extent, 0);
       const Extent pad = leading_pad(total, mode);
-      if (pad.is_fixed() || !neutral) {
+      if (pad.is_fixed()) {
         axis.pad = pad.fixed();
       } else {
         before[i + 2] = pad;
@@ -85,14 +88,13 @@ Geometry slide(const OperatorUse& use, const Shape& kernel, bool round_up, std::
     } else {
       room = extent + axis.pad + geometry.end_pads[i] - reach(axis) + (round_up ? axis.stride - 1 : 0);
     }
-    require(b, (room >= 0) & (extent > 0), "a window of {} does not fit an axis of {} with its padding",
-            reach(axis), extent);
+    require(b, room >= 0, "a window of {} does not fit an axis of {} with its padding", reach(axis), extent);
     // Rounding up adds no window that starts in the trailing padding.
     if (round_up) room = min(room, extent + axis.pad - 1);
     geometry.shape[i + 2] = max(room / axis.stride + 1, 0);
   }
   if (!before.is_fixed()) {
-    const NodeId fill = b.scalar(neutral.value_or(0), b.dtype(geometry.data));
+    const NodeId fill = b.scalar(neutral, b.dtype(geometry.data));
     geometry.data = pad_with(b, geometry.data, before, Extents(before.size(), 0), fill);
   }
   return geometry;
@@ -115,7 +117,7 @@ Geometry spread(const OperatorUse& use, const Shape& kernel) {
       result = wanted.empty() ? extent * axis.stride : wanted[i];
       axis.pad = leading_pad(max(full - result, 0), mode).fixed();
     }
-    require(use.builder, (result > 0) & (extent > 0), "the padding leaves nothing of axis {}", i + 2);
+    require(use.builder, result > 0, "the padding leaves nothing of axis {}", i + 2);
     geometry.shape[i + 2] = max(result, 0);
   }
   return geometry;
@@ -157,7 +159,8 @@ Results convolve(const OperatorUse& use, op::Conv conv, NodeId weights, const Ge
     use.float_tensor(0);
     use.float_tensor(1);
   }
-  const NodeId sum = b.add(std::move(conv), {x, weights}, {dtype, shape});
+  const NodeId sum = b.type(x).is_empty() ? b.expand(b.scalar(0, dtype), shape)
+                                          : b.add(std::move(conv), {x, weights}, {dtype, shape});
   if (!use.has(2)) return {sum};
   const NodeId bias = use.float_tensor(2);
   if (b.type(bias).elements().fixed() != shape[1]) {
@@ -186,7 +189,7 @@ Results conv_transpose(OperatorUse& use) {
   return convolve(use, {geometry.window, groups, true}, weights, geometry);
 }
 
-Geometry pool_geometry(const OperatorUse& use, std::optional<double> neutral = {}) {
+Geometry pool_geometry(const OperatorUse& use, double neutral = 0) {
   use.integers("kernel_shape");
   const Shape kernel = bounded_list(use, "kernel_shape", spatial_rank(use), 1);
   check_shape(kernel);
@@ -199,8 +202,15 @@ Geometry pool_geometry(const OperatorUse& use, std::optional<double> neutral = {
   return geometry;
 }
 
+double lowest_of(DType dtype) {
+  return is_real(dtype) ? -INFINITY : static_cast<double>(range_of(dtype).first);
+}
+
 // A kernel's channels are fixed, so others count as a batch.
 NodeId add_pool(Builder& b, const op::Pool& pool, NodeId x, const Extents& shape) {
+  if (b.type(x).is_empty())
+    return b.expand(b.scalar(pool.kind == op::Pool::Kind::kMax ? lowest_of(b.dtype(x)) : 0, b.dtype(x)),
+                    shape);
   if (shape[1].is_fixed()) return b.add(pool, {x}, {b.dtype(x), shape});
   const auto as_batch = [](Extents of) {
     of[0] *= std::exchange(of[1], 1);
@@ -232,18 +242,20 @@ NodeId share_of_taps(Builder& b, const Geometry& geometry, int axis, bool counts
   };
   const Scalar end =
       taps_before(b.shape(geometry.data)[axis] + (counts_pads ? geometry.end_pads[axis - 2] : Extent()));
-  const Scalar count = max(1, counts_pads ? end : end - taps_before(0));
+  const Scalar count = max(1, counts_pads ? end : end - taps_before(geometry.written_pads[axis]));
   return f.map(static_cast<double>(window.size) / cast(count, DType::kFloat32));
 }
 
 Results average_pool(OperatorUse& use) {
   Builder& b = use.builder;
   const Geometry geometry = pool_geometry(use);
-  const NodeId x = use.float_tensor(0);
+  use.float_tensor(0);
+  const NodeId x = geometry.data;
   const bool counts_pads = use.flag("count_include_pad");
   if (counts_pads && use.flag(kCountsOverhang))
     return {add_pool(b, whole_window_average(geometry), x, geometry.shape)};
-  const bool stays_inside = !reads_padding({geometry.window}, b.shape(x), geometry.shape);
+  const bool stays_inside =
+      x == use.tensor(0) && !reads_padding({geometry.window}, b.shape(x), geometry.shape);
   if (Extents(b.shape(x).begin() + 2, b.shape(x).end()).is_fixed())
     return {add_pool(
         b, {op::Pool::Kind::kAverage, geometry.window, counts_pads ? geometry.end_pads.fixed() : Shape()}, x,
@@ -262,8 +274,9 @@ Results lp_pool(OperatorUse& use) {
   const double p = norm_order(use);
   double taps = 1;
   for (const WindowAxis& axis : geometry.window) taps *= static_cast<double>(axis.size);
+  use.float_tensor(0);
   Formula before(b);
-  const NodeId powers = before.map(power(abs(before.input(use.float_tensor(0))), p));
+  const NodeId powers = before.map(power(abs(before.input(geometry.data)), p));
   const NodeId means = add_pool(b, whole_window_average(geometry), powers, geometry.shape);
   Formula after(b);
   return {after.map(power(after.input(means) * taps, 1 / p))};
@@ -271,18 +284,24 @@ Results lp_pool(OperatorUse& use) {
 
 // For each position of one axis and each tap, [positions, taps], the coordinate that it reads. A tap in the
 // padding repeats one inside, which changes no maximum.
-std::vector<int64_t> tap_coordinates(const WindowAxis& axis, int64_t positions, int64_t extent) {
-  std::vector<int64_t> coordinates;
-  for (int64_t position = 0; position < positions; ++position) {
-    const int64_t start = position * axis.stride - axis.pad;
-    const int64_t first = start >= 0 ? start : (start % axis.dilation + axis.dilation) % axis.dilation;
-    if (first >= extent) refuse("a window that lies wholly in the padding");
-    for (int64_t tap = 0; tap < axis.size; ++tap) {
-      const int64_t coordinate = start + tap * axis.dilation;
-      coordinates.push_back(coordinate >= 0 && coordinate < extent ? coordinate : first);
-    }
-  }
-  return coordinates;
+NodeId tap_coordinates(Builder& b, const Geometry& geometry, int axis, const Extent& extent) {
+  const WindowAxis& window = geometry.window[axis - 2];
+  const Extents shape = b.checked({geometry.shape[axis], window.size});
+  Formula f(b);
+  f.span({shape.product()});
+  const Scalar entry = f.position(0);
+  const Scalar taps = f.integer(window.size);
+  const Scalar dilation = f.integer(window.dilation);
+  const Scalar shift = entry / taps * f.integer(window.stride);
+  const Scalar start = shift - f.integer(window.pad + geometry.written_pads[axis]);
+  const Scalar first = max(start, (start % dilation + dilation) % dilation);
+  const Scalar coordinate = start + entry % taps * dilation;
+  const Scalar is_before_end = coordinate < f.integer(extent);
+  const NodeId table = f.map(select(is_before_end, max(first, coordinate), first));
+  const Tensor* known = b.value(table);
+  if (known != nullptr && (std::ranges::max(known->values<int64_t>()) >= extent).always())
+    refuse("a window that lies wholly in the padding");
+  return b.reshape(table, shape);
 }
 
 // Gathers every window's elements to [N, C, positions, taps, positions, taps, ...], and finds the first
@@ -295,11 +314,8 @@ NodeId max_pool_indices(const OperatorUse& use, const Geometry& geometry) {
   std::vector<NodeId> coordinates;
   std::vector<int> tap_axes;
   for (int i = 0; i < count; ++i) {
-    Shape shape = {geometry.shape[i + 2].fixed(), geometry.window[i].size};
-    check_shape(shape);
-    b.charge(shape[0] * shape[1] * 8);
-    const NodeId table =
-        b.integers(tap_coordinates(geometry.window[i], shape[0], input[i + 2].fixed()), shape);
+    const NodeId table = tap_coordinates(b, geometry, i + 2, input[i + 2]);
+    Extents shape = b.shape(table);
     windows = b.gather(windows, table, 2 + 2 * i);
     shape.resize(2 * static_cast<size_t>(count - i), 1);
     coordinates.push_back(b.reshape(table, shape));
@@ -308,7 +324,8 @@ NodeId max_pool_indices(const OperatorUse& use, const Geometry& geometry) {
 
   Formula f(b, tap_axes);
   const Scalar x = f.input(windows);
-  const Scalar image = f.position(0) * static_cast<double>(input[1].fixed());
+  const Scalar item = f.position(0);
+  const Scalar image = item * f.integer(input[1]);
   Scalar place = image + f.position(1);
   for (int i = 0; i < count; ++i) {
     const int axis = use.flag("storage_order") ? count - 1 - i : i;
@@ -323,8 +340,7 @@ NodeId max_pool_indices(const OperatorUse& use, const Geometry& geometry) {
 Results max_pool(OperatorUse& use) {
   const DType dtype = use.builder.dtype(use.tensor(0));
   if (size_of(dtype) > 2 || dtype == DType::kBool) use.float_tensor(0);
-  const double lowest = is_real(dtype) ? -INFINITY : static_cast<double>(range_of(dtype).first);
-  const Geometry geometry = pool_geometry(use, lowest);
+  const Geometry geometry = pool_geometry(use, lowest_of(dtype));
   const NodeId result =
       add_pool(use.builder, {op::Pool::Kind::kMax, geometry.window}, geometry.data, geometry.shape);
   return use.wants(1) ? Results{result, max_pool_indices(use, geometry)} : Results{result};
