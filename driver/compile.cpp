@@ -11,6 +11,8 @@
 #include "driver/machine.h"
 #include "driver/model.h"
 #include "driver/planning.h"
+#include "driver/specialisation.h"
+#include "graph_tuner/config/config_adapt.h"
 #include "support/files.h"
 #include "support/hash.h"
 #include "support/interrupts.h"
@@ -90,6 +92,28 @@ void settle_machine(NetworkOptions& network, LibraryJob& job) {
   if (machine.threads == 0) machine.threads = config.threads;
 }
 
+// A library cannot compile again, so it gets the general graph. A config was tuned on the specialised one,
+// and the few steps in which the two differ get default schedules.
+PlannedNetwork plan_library(const Model& written, const NetworkOptions& options, const Target& target) {
+  const Model tuned = model_for(written, options.config);
+  if (tuned.impl().open.samples.empty()) return plan_network(tuned, options, target);
+  try {
+    Model general = general_model(tuned);
+    NetworkOptions adapted = options;
+    if (!options.config.text.empty()) {
+      const Config config = fitted_config(tuned, options.config, options.warn);
+      if (config.precision) general = with_precision(general, *config.precision);
+      const auto keeps_schedule = [](const std::string&) { return true; };
+      adapted.config.text = to_json(adapt_config(general.impl().graph, config, keeps_schedule).config);
+    }
+    return plan_network(general, adapted, target);
+  } catch (
+      const InputError&) {  // NOLINT(bugprone-empty-catch): a narrowed layer may be fused otherwise there
+  } catch (const UnsupportedError&) {  // NOLINT(bugprone-empty-catch): or an operator need the equal extents
+  }
+  return plan_network(tuned, options, target);
+}
+
 }  // namespace
 
 fs::path compile_library(const Model& model, const fs::path& library, const NetworkOptions& network,
@@ -110,7 +134,7 @@ fs::path compile_library(const Model& model, const fs::path& library, const Netw
   // Beside the library, so that a rename puts the results in place.
   const TemporaryFolder folder(library.has_parent_path() ? library.parent_path() : ".");
 
-  const PlannedNetwork planned = plan_network(model, settled, job.target);
+  const PlannedNetwork planned = plan_library(model, settled, job.target);
   job.threads = planned.threads;
   for (const TensorInfo& input : planned.model.inputs()) job.sample.push_back(input.type.shape);
   const LibraryParts parts = build_library_parts(planned.plan, job, folder.path());

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "driver/model.h"
+#include "driver/specialisation.h"
 #include "graph/dtype.h"
 #include "graph/passes/all.h"
 #include "graph_tune/error.h"
@@ -132,8 +133,14 @@ void warn_of_fallbacks(const AdaptedConfig& adapted, const std::string& file, co
 // Its inputs keep the shapes that they have.
 Model opened(const Model& model, const OpenShapes& open) {
   if (model.impl().open == open) return model;
-  Model::Impl impl = model_of(model.impl().source.value(), {.open = open}).impl();
-  for (const auto& [name, type] : model.inputs()) impl.shapes[name] = type.shape;
+  const auto [specialised, served] = specialised_model(model.impl().source.value(), {.open = open});
+  NamedShapes shapes = specialised.impl().shapes;
+  for (const auto& [name, type] : model.inputs()) shapes[name] = type.shape;
+  std::vector<Shape> ordered;
+  for (const Port& port : specialised.impl().graph.inputs) ordered.push_back(shapes[port.name]);
+  const bool is_served = specialised.impl().open.samples.empty() || served.contains(ordered);
+  Model::Impl impl = (is_served ? specialised : general_model(specialised)).impl();
+  impl.shapes = std::move(shapes);
   impl.dimensions(impl.shapes);
   return Model(std::make_shared<const Model::Impl>(std::move(impl)));
 }

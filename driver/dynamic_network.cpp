@@ -15,6 +15,7 @@
 #include "driver/model.h"
 #include "driver/network.h"
 #include "driver/planning.h"
+#include "driver/specialisation.h"
 #include "frontends/onnx.h"
 #include "support/fork_guard.h"
 
@@ -57,14 +58,11 @@ void check_shape(const DeclaredTensor& input, const Shape& shape) {
                                input.name, shape_text(shape), fmt::join(extents, ",")));
 }
 
-// The network, compiled for the shapes that fit `shapes`.
+// The network, compiled for the shapes that it serves.
 struct Form {
-  Form(const Plan& plan, const Target& target, const ExecutableOptions& options)
-      : executable(compile_plan(plan, target, options)) {
-    for (const auto& [name, type] : plan.inputs) {
-      inputs.push_back({name, open_type(type)});
-      shapes.push_back(type.shape);
-    }
+  Form(const Plan& plan, ServedShapes shapes, const Target& target, const ExecutableOptions& options)
+      : executable(compile_plan(plan, target, options)), served(std::move(shapes)) {
+    for (const auto& [name, type] : plan.inputs) inputs.push_back({name, open_type(type)});
   }
 
   bool takes(const NamedTensors& tensors) const {
@@ -74,14 +72,14 @@ struct Form {
       if (found == tensors.end()) return false;
       given.push_back(found->second.shape());
     }
-    return tensors.size() == inputs.size() && dimensions_of(shapes, given).has_value();
+    return tensors.size() == inputs.size() && served.contains(given);
   }
 
-  bool is_fixed() const { return std::ranges::all_of(shapes, &Extents::is_fixed); }
+  bool is_fixed() const { return std::ranges::all_of(served.inputs, &Extents::is_fixed); }
 
   Executable executable;
   std::vector<TensorInfo> inputs;
-  std::vector<Extents> shapes;
+  ServedShapes served;
   const Config* range = nullptr;  // the config for several shapes that it comes from
 };
 
@@ -193,9 +191,10 @@ class DynamicNetwork::State {
         options_.borrows_threads);
     // So a config of another model is refused now, and not at some later run.
     for (const ConfigFile& file : files) {
-      const Model model = model_for(import(parse_config_file(file).shapes(), warn), file);
-      configs_.push_back(fitted_config(model, file, warn));
-      compile(model, {to_json(configs_.back()), file.name}, warn,
+      SpecialisedModel imported = import(parse_config_file(file).shapes(), warn);
+      imported.model = model_for(imported.model, file);
+      configs_.push_back(fitted_config(imported.model, file, warn));
+      compile(imported, {to_json(configs_.back()), file.name}, warn,
               configs_.back().samples.empty() ? nullptr : &configs_.back());
     }
     const bool fixed = std::ranges::all_of(inputs, has_fixed_shape);
@@ -264,9 +263,9 @@ class DynamicNetwork::State {
     }
     std::shared_ptr<Form> form;
     {
-      const Model model = import_open(shapes, warn);
-      in_order(model.inputs(), tensors);  // refuses wrong inputs before the wait for code
-      form = compile(model, borrowed_for(model, shapes), warn);
+      const SpecialisedModel imported = import_open(shapes, warn);
+      in_order(imported.model.inputs(), tensors);  // refuses wrong inputs before the wait for code
+      form = compile(imported, borrowed_for(imported.model, shapes), warn);
     }
     malloc_trim(0);  // the weights that the passes made have just been freed
     return form;
@@ -275,14 +274,15 @@ class DynamicNetwork::State {
   // Notices and warnings would only repeat themselves for later forms.
   Warn if_first(const Warn& warn) const { return has_compiled_ ? Warn() : warn; }
 
-  Model import(const OpenShapes& open, const Warn& warn) const {
-    return model_of(source_.value(), {.given_shapes = open.samples.empty() ? open.shapes : NamedShapes(),
-                                      .notice = if_first(warn),
-                                      .open = open});
+  SpecialisedModel import(const OpenShapes& open, const Warn& warn) const {
+    return specialised_model(source_.value(),
+                             {.given_shapes = open.samples.empty() ? open.shapes : NamedShapes(),
+                              .notice = if_first(warn),
+                              .open = open});
   }
 
   // With every dimension open that the model leaves open.
-  Model import_open(const NamedShapes& shapes, const Warn& warn) const {
+  SpecialisedModel import_open(const NamedShapes& shapes, const Warn& warn) const {
     OpenShapes open{shapes, {shapes}};
     for (const auto* ports : {&inputs, &optional_inputs_}) {
       for (const auto& [name, type, declared] : *ports) {
@@ -294,9 +294,10 @@ class DynamicNetwork::State {
     }
     const std::string cause = disagreement(inputs, shapes);
     try {
-      Model model = import(open, warn);
-      check_requirements(model.impl().graph, model.impl().dimensions(shapes));
-      return model;
+      SpecialisedModel imported = import(open, warn);
+      const Model::Impl& model = imported.model.impl();
+      check_requirements(model.graph, model.dimensions(shapes));
+      return imported;
     } catch (const InputError& error) {
       if (cause.empty()) throw;
       throw InputError(fmt::format("{}; {}", cause, error.what()));
@@ -313,15 +314,15 @@ class DynamicNetwork::State {
     return {to_json(config)};
   }
 
-  std::shared_ptr<Form> compile(const Model& model, const ConfigFile& config, const Warn& warn,
+  std::shared_ptr<Form> compile(const SpecialisedModel& imported, const ConfigFile& config, const Warn& warn,
                                 const Config* range = nullptr) {
     const NetworkOptions options{config, {.threads = pool_->threads()}, options_.winograd, if_first(warn)};
     const auto pack = [this](std::span<const Constant> constants, int threads) {
       malloc_trim(0);  // what importing and compiling have freed would add to the peak
       return constants_.pack(constants, threads);
     };
-    auto form = std::make_shared<Form>(plan_network(model, options, target_).plan, target_,
-                                       ExecutableOptions{.pool = pool_, .pack = pack});
+    auto form = std::make_shared<Form>(plan_network(imported.model, options, target_).plan, imported.served,
+                                       target_, ExecutableOptions{.pool = pool_, .pack = pack});
     form->range = range;
     has_compiled_ = true;
     const std::scoped_lock lock(cache_mutex_);

@@ -39,12 +39,17 @@ ModelDef with_given_inputs(ModelDef model, const ImportOptions& options) {
 }
 
 // Each turn knows more about the dimensions, and so has simpler extents.
-onnx_import::Lowered lower_open(const ModelDef& model, const OpenShapes& open, int64_t max_folded_bytes) {
+onnx_import::Lowered lower_open(const ModelDef& model, const ImportOptions& options,
+                                int64_t max_folded_bytes) {
   constexpr int kMostTurns = 32;
-  onnx_import::OpenInputs inputs(model.graph.inputs, open);
+  onnx_import::OpenInputs inputs(model.graph.inputs, options.open, options.specialises);
   for (int turn = 1;; ++turn) {
-    onnx_import::Lowered lowered = lower_model(model, inputs.shapes(), max_folded_bytes);
-    if (turn == kMostTurns || !inputs.learn(lowered)) return lowered;
+    onnx_import::Lowered lowered =
+        lower_model(model, inputs.shapes(), max_folded_bytes, inputs.specialisation());
+    inputs.note_assumptions(lowered);
+    if (turn < kMostTurns && inputs.learn(lowered)) continue;
+    if (options.assumed) std::ranges::for_each(inputs.assumptions(), options.assumed);
+    return lowered;
   }
 }
 
@@ -55,7 +60,7 @@ OnnxDescription describe_model(const ModelDef& stored, const std::string& name,
   const int64_t allowance = options.max_folded_bytes.value_or(kMaxFoldedBytes);
   auto inputs = is_open ? onnx_import::InputShapes() : resolve_input_shapes(model.graph.inputs, options);
   onnx_import::Lowered lowered =
-      is_open ? lower_open(model, options.open, allowance) : lower_model(model, inputs.shapes, allowance);
+      is_open ? lower_open(model, options, allowance) : lower_model(model, inputs.shapes, allowance);
   if (lowered.graph && options.notice) {
     for (const std::string& notice : inputs.notices) options.notice(printable(name + ": " + notice));
   }

@@ -33,6 +33,12 @@ struct ImportOptions {
   std::optional<int64_t> max_folded_bytes;         // in place of the limit in graph/builder.h
   OpenShapes open;                                 // if it has samples, it takes the place of the first three
   bool supported_parts = false;  // imports those, side by side, in place of refusing the model
+  // Whether a graph with open dimensions may be made faster by taking for granted what its samples show, such
+  // as that two extents which broadcast are equal. It then refuses some shapes that the model takes.
+  bool specialises = true;
+  // Gets the conditions on the open dimensions that the graph needs and the model does not, such as that an
+  // axis which a Squeeze keeps is not 1. Shapes that break one need another import. May be empty.
+  std::function<void(const Condition&)> assumed;
 };
 
 // The graph is not optimised. Its ports are the model's, in order, without the inputs that are

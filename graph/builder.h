@@ -24,11 +24,28 @@ void check_shape(const Shape& shape);
 
 // The product of the extents of the axes from `first` up to `last`.
 int64_t extent_product(const Shape& shape, int first, int last);
+
+// Two extents that were meant to be equal.
+struct Match {
+  Extent a;
+  Extent b;
+  bool is_required = false;  // in every run. A broadcast also takes a 1, and a branch may not be entered.
+};
+
+// The shapes that a graph is built for. It may serve only those that are like them.
+struct Specialisation {
+  std::map<int, int64_t> sample;  // the typical values of the open dimensions, by their numbers
+  bool for_speed = true;          // otherwise only where one graph cannot serve all shapes
+};
+
 class Builder {
  public:
   // The symbols that it makes are numbered from `first_symbol`.
-  explicit Builder(int64_t max_folded_bytes = kMaxFoldedBytes, int first_symbol = 1)
-      : allowance_(max_folded_bytes), next_symbol_(first_symbol) {}
+  explicit Builder(int64_t max_folded_bytes = kMaxFoldedBytes, int first_symbol = 1,
+                   Specialisation specialisation = {})
+      : allowance_(max_folded_bytes),
+        next_symbol_(first_symbol),
+        specialisation_(std::move(specialisation)) {}
 
   // References stay valid while nodes are added.
   const ValueType& type(NodeId id) const { return nodes_[id].type; }
@@ -95,17 +112,25 @@ class Builder {
   // `x` under the extents of `whole`, to which it broadcasts, but for its own extents of 1.
   NodeId align(NodeId x, const Extents& whole);
 
+  // Whether the condition holds, for a lowering that builds another graph if it does not. Unless that is
+  // known, the typical sample's answer is assumed, and the graph serves only the shapes that agree. `what`
+  // names the thing that depends on it, for a run that gets others. Nothing if the condition depends on data.
+  std::optional<bool> decide(const Condition& condition, std::string_view what);
+  bool specialises_for_speed() const { return specialisation_.for_speed; }
+
   // The elements of a small tensor of integers or bools, if they follow from the symbols.
   std::optional<Extents> known_integers(NodeId x) const;
-  // Otherwise these are new symbols, which the run reads from the tensor.
-  Extents integers_of(NodeId x);
+  // Otherwise these are new symbols, which the run reads from the tensor. `usual` is their typical value, if
+  // they depend on data.
+  Extents integers_of(NodeId x, std::optional<int64_t> usual = {});
   // Likewise of a count, which the tensor starts with.
   Extent count_in(NodeId list, const Extent& most);
   Extent new_symbol(Symbol symbol);
 
-  // What holds in every run, and the pairs of extents that were meant to be equal.
+  // What the model needs of every run.
   const std::vector<op::Control>& requirements() const { return requirements_; }
-  const std::vector<std::pair<Extent, Extent>>& matches() const { return matches_; }
+  const std::vector<Match>& matches() const { return matches_; }
+  const std::vector<Condition>& assumptions() const { return assumptions_; }
 
   // Control flow.
 
@@ -138,6 +163,7 @@ class Builder {
   std::optional<NodeId> fold_integers(const Op& op, const std::vector<NodeId>& inputs, const ValueType& type);
   Extent broadcast(const Extent& a, const Extent& b, const Message& message);
   std::optional<Tensor> typical_value(NodeId id, int& budget) const;
+  op::Control requirement(const Condition& condition, const std::string& message) const;
   void bind(NodeId list, const Extents& symbols);
 
   std::deque<Node> nodes_;
@@ -148,10 +174,12 @@ class Builder {
   std::vector<bool> renamed_;  // for each node added since name_after()
   int64_t allowance_;
   int next_symbol_;
+  Specialisation specialisation_;
   int variables_ = 0;
   std::vector<Scope> scopes_ = {{}};
   std::vector<op::Control> requirements_;
-  std::vector<std::pair<Extent, Extent>> matches_;
+  std::vector<Match> matches_;
+  std::vector<Condition> assumptions_;
   std::map<uint64_t, std::set<uint64_t>> broadcast_from_;  // the extents that each broadcast one came from
 };
 

@@ -18,15 +18,34 @@ bool may_be_one(const Extent& extent) { return !equal(extent, 1).never() && exte
 
 }  // namespace
 
+op::Control Builder::requirement(const Condition& condition, const std::string& message) const {
+  return {Kind::kRequire, condition, (place_.empty() ? "" : place_ + ": ") + message};
+}
+
 void Builder::require(const Condition& condition, const Message& message) {
   const uint64_t key = condition.margin.fingerprint();
   if (std::ranges::any_of(scopes_, [&](const Scope& scope) { return scope.required.contains(key); }) ||
       condition.always())
     return;
   if (condition.never()) throw InputError(message());
-  const op::Control control{Kind::kRequire, condition, (place_.empty() ? "" : place_ + ": ") + message()};
+  const op::Control control = requirement(condition, message());
   scopes_.back().required[key] = append(control, {}, {});
   if (scopes_.size() == 1) requirements_.push_back(control);
+}
+
+std::optional<bool> Builder::decide(const Condition& condition, std::string_view what) {
+  if (condition.always() || condition.never()) return condition.always();
+  const SymbolValues& sample = specialisation_.sample;
+  const auto is_sampled = [&](const auto& entry) { return sample.contains(entry.first); };
+  if (!std::ranges::all_of(condition.margin.symbols(), is_sampled)) return std::nullopt;
+  const bool holds = substitution_of(sample)(condition.margin).fixed() >= 0;
+  const Condition& assumption = assumptions_.emplace_back(holds ? condition : !condition);
+  // The model itself does not need it, so it is not among the requirements.
+  append(
+      requirement(assumption,
+                  fmt::format("{} depends on the shapes, and the network was compiled for other ones", what)),
+      {}, {});
+  return holds;
 }
 
 Extents Builder::checked(Extents shape) {
@@ -53,7 +72,7 @@ Extents Builder::checked(Extents shape) {
 Extent Builder::unite(const Extent& a, const Extent& b, const Message& message) {
   if (a == b) return a;
   require(equal(a, b), message);
-  matches_.emplace_back(a, b);
+  matches_.push_back({a, b, scopes_.size() == 1});
   return b.is_fixed() ? b : a;
 }
 
@@ -75,7 +94,7 @@ Extent Builder::broadcast(const Extent& a, const Extent& b, const Message& messa
   Condition fits = equal(a, b);
   for (const Extent& side : {a, b}) fits = may_be_one(side) ? fits | equal(side, 1) : fits;
   require(fits, message);
-  matches_.emplace_back(a, b);
+  matches_.push_back({a, b, scopes_.size() == 1 && !may_be_one(a) && !may_be_one(b)});
   if (!may_be_one(b) && (b.is_fixed() || may_be_one(a))) return b;
   if (!may_be_one(a)) return a;
   const Extent whole = max(select(equal(a, 1), b, a), 0);
@@ -138,7 +157,7 @@ void Builder::bind(NodeId list, const Extents& symbols) {
   append(op::Control{.kind = Kind::kBind, .symbols = symbols, .variable = variable}, {}, {});
 }
 
-Extents Builder::integers_of(NodeId x) {
+Extents Builder::integers_of(NodeId x, std::optional<int64_t> usual) {
   if (std::optional<Extents> known = known_integers(x)) return *std::move(known);
   for (const Scope& scope : scopes_) {
     if (const auto found = scope.bound.find(x); found != scope.bound.end()) return found->second.second;
@@ -151,16 +170,15 @@ Extents Builder::integers_of(NodeId x) {
   NodeId list = reshape(x, {count});
   if (dtype(x) != DType::kInt64) list = add(op::Map{widening}, {list}, {DType::kInt64, {count}});
   int budget = 200;
-  const std::optional<Tensor> usual = typical_value(list, budget);
+  const std::optional<Tensor> typical = typical_value(list, budget);
   const bool is_flag = dtype(x) == DType::kBool;
   Extents symbols;
   for (int64_t i = 0; i < count; ++i) {
-    symbols.push_back(new_symbol({.name = nodes_[x].name + (count > 1 ? fmt::format("[{}]", i) : ""),
-                                  .least = is_flag ? 0 : -kMaxElements - 1,
-                                  .most = is_flag ? 1 : kMaxElements + 1,
-                                  .typical = usual       ? usual->values<int64_t>()[i]
-                                             : count > 1 ? 2
-                                                         : kUsualSize}));
+    symbols.push_back(new_symbol(
+        {.name = nodes_[x].name + (count > 1 ? fmt::format("[{}]", i) : ""),
+         .least = is_flag ? 0 : -kMaxElements - 1,
+         .most = is_flag ? 1 : kMaxElements + 1,
+         .typical = typical ? typical->values<int64_t>()[i] : usual.value_or(count > 1 ? 2 : kUsualSize)}));
   }
   if (count > 0) bind(list, symbols);
   scopes_.back().bound[x] = {size() - 1, symbols};

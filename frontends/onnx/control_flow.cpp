@@ -48,11 +48,13 @@ Extent truth_of(Builder& b, NodeId flag) {
   return b.integers_of(b.type(flag).is_fixed() ? flag : b.reshape(flag, {}))[0];
 }
 
+// No one graph serves both branches of an If.
+struct RanksDiffer : std::exception {};
+
 // Where the branches of an If leave their results.
 class Merge {
  public:
-  Merge(Builder& b, Condition condition, bool is_from_shapes)
-      : b_(b), condition_(std::move(condition)), is_from_shapes_(is_from_shapes) {}
+  explicit Merge(Builder& b) : b_(b) {}
 
   bool is_reached() const { return is_reached_; }
 
@@ -68,10 +70,7 @@ class Merge {
       const ValueType& own = b_.type(nodes[i]);
       if (own.dtype != result.type.dtype)
         reject("its branches give {} and {}", to_string(result.type), to_string(own));
-      if (own.rank() != result.type.rank()) {
-        if (is_from_shapes_) throw VaryingExtent(condition_.margin);
-        refuse("branches whose results differ in rank");
-      }
+      if (own.rank() != result.type.rank()) throw RanksDiffer();
       for (int axis = 0; axis < own.rank(); ++axis) {
         if (own.shape[axis] != result.type.shape[axis]) result.type.shape[axis] = result.symbols[axis];
         symbols.push_back(result.symbols[axis]);
@@ -106,24 +105,21 @@ class Merge {
   }
 
   Builder& b_;
-  Condition condition_;
-  bool is_from_shapes_;
   bool is_reached_ = false;
   std::vector<Result> results_;
 };
 
+const GraphDef& branch_of(const OperatorUse& use, bool taken) {
+  return body_of(use, taken ? "then_branch" : "else_branch", 0, 0);
+}
+
 // A branch that cannot take the shapes is an error only for the runs that enter it.
-Values lower_if(const OperatorUse& use, const LowerBody& lower) {
+Values lower_both_branches(const OperatorUse& use, const Condition& condition, const LowerBody& lower) {
   Builder& b = use.builder;
-  const Condition condition = truth_of(b, use.tensor(0)) > 0;
-  const auto branch = [&](bool taken) -> const GraphDef& {
-    return body_of(use, taken ? "then_branch" : "else_branch", 0, 0);
-  };
-  if (condition.always() || condition.never()) return lower(branch(condition.always()), {});
-  Merge merge(b, condition, b.known_integers(use.tensor(0)).has_value());
+  Merge merge(b);
   bool is_known = true;
   for (const bool taken : {true, false}) {
-    const GraphDef& body = branch(taken);
+    const GraphDef& body = branch_of(use, taken);
     b.open_branch(taken ? condition : !condition);
     const NodeId first = b.size();
     std::optional<Values> values;
@@ -144,6 +140,21 @@ Values lower_if(const OperatorUse& use, const LowerBody& lower) {
   }
   if (!is_known) throw UnknownResults();
   return merge.results();
+}
+
+Values lower_if(const OperatorUse& use, const LowerBody& lower) {
+  Builder& b = use.builder;
+  const Condition condition = truth_of(b, use.tensor(0)) > 0;
+  const NodeId first = b.size();
+  try {
+    if (!condition.always() && !condition.never()) return lower_both_branches(use, condition, lower);
+  } catch (const RanksDiffer&) {  // as where PyTorch squeezes an axis only if its extent is 1
+    b.rewind(first);
+  }
+  const std::optional<bool> taken = b.decide(condition, "the rank of its results");
+  if (!taken && b.known_integers(use.tensor(0))) throw VaryingExtent(condition.margin);
+  if (!taken) refuse("branches whose results differ in rank");
+  return lower(branch_of(use, *taken), {});
 }
 
 // As in ONNX Runtime, the body's condition counts even if the node is given none.

@@ -77,6 +77,7 @@ class Lowering {
     }
     result_.requirements = builder_.requirements();
     result_.matches = builder_.matches();
+    result_.assumptions = builder_.assumptions();
     if (complete && result_.unsupported.empty())
       result_.graph = std::move(builder_).finish(std::move(outputs));
     return std::move(result_);
@@ -351,14 +352,15 @@ Lowered survey_model(const ModelDef& model, const std::vector<std::optional<Exte
 }
 
 Lowered lower_model(const ModelDef& model, const std::vector<std::optional<Extents>>& input_shapes,
-                    int64_t max_folded_bytes) {
+                    int64_t max_folded_bytes, Specialisation specialisation) {
   int last_symbol = Symbol::kRunNumber;
   for (const std::optional<Extents>& shape : input_shapes) {
     for (const Extent& extent : shape.value_or(Extents())) {
       if (extent.symbol() != nullptr) last_symbol = std::max(last_symbol, extent.symbol()->number);
     }
   }
-  return Lowering(model, Builder(max_folded_bytes, last_symbol + 1)).run(input_shapes);
+  return Lowering(model, Builder(max_folded_bytes, last_symbol + 1, std::move(specialisation)))
+      .run(input_shapes);
 }
 
 }  // namespace graph_tune::onnx_import

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "frontends/onnx/findings.h"
-#include "graph/graph.h"
+#include "graph/builder.h"
 #include "graph_tune/survey.h"
 
 namespace graph_tune::onnx_import {
@@ -11,9 +11,10 @@ namespace graph_tune::onnx_import {
 struct Lowered {
   std::optional<Graph> graph;  // unless something is unsupported or an input's shape is open
   Findings unsupported;
-  // What it says about the open dimensions. As the builder has the first two.
+  // What it says about the open dimensions. As the builder has the first three.
   std::vector<op::Control> requirements;
-  std::vector<std::pair<Extent, Extent>> matches;
+  std::vector<Match> matches;
+  std::vector<Condition> assumptions;
   Extents needed_fixed;
 
   std::vector<SurveyedNode> nodes;  // from survey_model()
@@ -21,7 +22,7 @@ struct Lowered {
 
 // The model has passed check_structure(). Throws InputError, naming the node.
 Lowered lower_model(const ModelDef& model, const std::vector<std::optional<Extents>>& input_shapes,
-                    int64_t max_folded_bytes);
+                    int64_t max_folded_bytes, Specialisation specialisation = {});
 
 // Goes on behind each node that it cannot lower, from the values whose shapes the file states. The graph is
 // then the supported parts side by side, with inputs and outputs at their borders. An open dimension of such

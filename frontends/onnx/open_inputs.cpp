@@ -76,8 +76,8 @@ OpenShapes open_shapes_of(const std::vector<PortDef>& inputs, const ImportOption
   return open;
 }
 
-OpenInputs::OpenInputs(const std::vector<PortDef>& inputs, const OpenShapes& open)
-    : samples_(open.samples.size()) {
+OpenInputs::OpenInputs(const std::vector<PortDef>& inputs, const OpenShapes& open, bool specialises)
+    : samples_(open.samples.size()), typical_(open.typical()), specialises_(specialises) {
   std::multimap<std::string, Extent> named;
   for (const PortDef& input : inputs) {
     const auto found = open.shapes.find(input.name);
@@ -128,6 +128,26 @@ OpenInputs::OpenInputs(const std::vector<PortDef>& inputs, const OpenShapes& ope
   }
 }
 
+Specialisation OpenInputs::specialisation() const {
+  Specialisation result{samples_[typical_], specialises_};
+  // The lowering may give the number of a symbol that has been replaced to one of its own.
+  std::erase_if(result.sample, [&](const auto& entry) { return !is_kept(entry.first); });
+  return result;
+}
+
+void OpenInputs::note_assumptions(const Lowered& lowered) {
+  for (const Condition& assumption : lowered.assumptions) {
+    if (std::ranges::count(assumptions_, assumption.margin, &Condition::margin) == 0)
+      assumptions_.push_back(assumption);
+  }
+}
+
+// Whether the symbol still stands for itself.
+bool OpenInputs::is_kept(int number) const {
+  const Symbol* symbol = meanings_.at(number).symbol();
+  return symbol != nullptr && symbol->number == number;
+}
+
 // Whether it follows from the open dimensions alone.
 bool OpenInputs::is_open(const Extent& extent) const {
   return std::ranges::all_of(
@@ -148,6 +168,8 @@ void OpenInputs::replace(int number, const Extent& by) {
   Substitution replacing([&](const Symbol& symbol) { return symbol.number == number ? by : Extent(symbol); });
   for (auto& [other, meaning] : meanings_) meaning = replacing(meaning);
   for (std::optional<Extents>& shape : shapes_) shape = substituted(shape.value(), replacing);
+  if (is_kept(number)) return;  // a narrower range must not prove the assumptions that it came from
+  for (Condition& assumption : assumptions_) assumption.margin = replacing(assumption.margin);
 }
 
 // Takes the values off both ends of a symbol's range for which the requirement cannot hold.
@@ -186,11 +208,11 @@ bool OpenInputs::learn(const Lowered& lowered) {
   // Symbols after the last that is still open are the lowering's own.
   last_number_ = 0;
   for (const auto& [number, meaning] : meanings_) {
-    if (meaning.symbol() != nullptr && meaning.symbol()->number == number) last_number_ = number;
+    if (is_kept(number)) last_number_ = number;
   }
   bool has_changed = false;
-  for (const auto& [first, second] : lowered.matches) {
-    if (!is_open(first) || !is_open(second)) continue;
+  for (const auto& [first, second, is_required] : lowered.matches) {
+    if (!(is_required || specialises_) || !is_open(first) || !is_open(second)) continue;
     Extent a = current(first);
     Extent b = current(second);
     if (a.symbol() == nullptr || (b.symbol() != nullptr && b.symbol()->number > a.symbol()->number))

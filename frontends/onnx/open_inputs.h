@@ -17,15 +17,22 @@ OpenShapes open_shapes_of(const std::vector<PortDef>& inputs, const ImportOption
 class OpenInputs {
  public:
   // Throws InputError if the shapes are not those of the inputs.
-  OpenInputs(const std::vector<PortDef>& inputs, const OpenShapes& open);
+  OpenInputs(const std::vector<PortDef>& inputs, const OpenShapes& open, bool specialises);
 
   const std::vector<std::optional<Extents>>& shapes() const { return shapes_; }
+  Specialisation specialisation() const;
+
+  // Keeps what a lowering has assumed. What is learned from it holds only under that, so it stays in force
+  // even where later lowerings take it for a fact.
+  void note_assumptions(const Lowered& lowered);
+  const std::vector<Condition>& assumptions() const { return assumptions_; }
 
   // Narrows ranges, unites dimensions that had to match, and fixes those that had to be fixed. Returns
   // whether anything changed.
   bool learn(const Lowered& lowered);
 
  private:
+  bool is_kept(int number) const;
   bool is_open(const Extent& extent) const;
   Shape sampled(const Extent& extent) const;
   void replace(int number, const Extent& by);
@@ -34,6 +41,9 @@ class OpenInputs {
 
   std::vector<std::optional<Extents>> shapes_;
   std::vector<SymbolValues> samples_;
+  size_t typical_;
+  bool specialises_;  // as in ImportOptions
+  std::vector<Condition> assumptions_;
   int last_number_ = 0;
   std::map<int, Extent> meanings_;  // what each symbol has become
 };

@@ -28,18 +28,35 @@ Results dropout(OperatorUse& use) {
   return {x, b.expand(b.scalar(1, use.opset < 10 ? b.dtype(x) : DType::kBool), b.shape(x))};
 }
 
-// A size that follows from the open dimensions stands for itself, even where it is 0.
+// The extent that a Reshape gives an axis of `x` for a size that varies and is never negative. A 0 copies the
+// axis, but an extent that allows for that is equal to no other, which costs copies and fusions. So shapes
+// that do copy get a graph of their own.
+Extent size_or_copy(Builder& b, const ValueType& x, size_t axis, const Extent& size) {
+  const Extent& own = x.shape[axis];
+  const bool vanish_together = own % size == 0 || (size % own == 0 && (size / own > 0).always());
+  if (vanish_together) return size;
+  const bool copies_only_if_empty = x.elements() % size == 0;
+  const std::optional<bool> copies = b.specialises_for_speed() || copies_only_if_empty
+                                         ? b.decide((size <= 0) & (own > 0), "the meaning of a size of 0")
+                                         : std::nullopt;
+  return !copies ? select(size <= 0, own, size) : *copies ? own : size;
+}
+
 Results reshape(OperatorUse& use) {
   Builder& b = use.builder;
   const NodeId x = use.tensor(0);
   const Extents given = use.sizes(1, "shape");
-  const auto is_literal = [](const Extent& size) { return !size.is_fixed() && (size >= 0).always(); };
+  const auto is_computed_size = [](const Extent& size) { return !size.is_fixed() && (size >= 0).always(); };
   const bool has_inferred = std::ranges::count(given, Extent(-1)) > 0;
   Extents shape = given;
   Extents is_inferred(shape.size(), 0);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (is_literal(given[axis])) continue;
-    if (!use.flag("allowzero") && axis < b.shape(x).size()) {
+    const bool may_copy = !use.flag("allowzero") && axis < b.shape(x).size();
+    if (is_computed_size(given[axis])) {
+      if (may_copy) shape[axis] = size_or_copy(b, b.type(x), axis, given[axis]);
+      continue;
+    }
+    if (may_copy) {
       shape[axis] = select(equal(clamp(given[axis], -1, 1), 0), b.shape(x)[axis], given[axis]);
     } else if (!use.flag("allowzero") && given[axis] == 0) {
       reject("the shape {} copies an axis that is not there", shape_text(given));
@@ -70,6 +87,11 @@ Results flatten(OperatorUse& use) {
   return {b.reshape(x, {b.shape(x).product(0, axis), b.shape(x).product(axis, b.rank(x))})};
 }
 
+bool is_one(Builder& b, const Extent& extent) {
+  const std::optional<bool> known = b.decide(equal(extent, 1), "the rank of its result");
+  return known ? *known : extent.fixed() == 1;
+}
+
 Results squeeze(OperatorUse& use) {
   Builder& b = use.builder;
   const NodeId x = use.tensor(0);
@@ -77,8 +99,7 @@ Results squeeze(OperatorUse& use) {
   Extents shape;
   for (int axis = 0; axis < b.rank(x); ++axis) {
     const Extent& extent = b.shape(x)[axis];
-    const bool dropped =
-        axes.empty() ? !equal(extent, 1).never() && extent.fixed() == 1 : std::ranges::count(axes, axis) > 0;
+    const bool dropped = axes.empty() ? is_one(b, extent) : std::ranges::count(axes, axis) > 0;
     if (dropped)
       b.unite(extent, 1,
               [&] { return fmt::format("axis {} of {} is not of extent 1", axis, to_string(b.type(x))); });
