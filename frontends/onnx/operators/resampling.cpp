@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "frontends/onnx/formula.h"
+#include "frontends/onnx/known_reals.h"
 #include "frontends/onnx/operators.h"
 
 namespace graph_tune::onnx_import {
@@ -25,19 +26,31 @@ struct Stretch {
   int axis = 0;
   Extent from;
   Extent to;
-  std::optional<float> scale;  // unless it varies; it is then to / from
+  std::optional<float> scale;  // unless it varies; it is then `computed_scale`, or without that to / from
   bool is_rounded = false;     // `to` is the rounding of from * scale
   // Where sizes were given, the scale as a fraction; else both are 0.
   Extent numerator;
   Extent denominator;
   float roi_start = 0;
   float roi_end = 1;
+  std::optional<NodeId> computed_scale;  // one float
 
-  bool is_short() const { return from.is_fixed() && to.is_fixed() && to.fixed() <= kLongAxis; }
-  float fixed_scale() const {
-    return scale ? *scale : static_cast<float>(to.fixed()) / static_cast<float>(from.fixed());
+  bool is_short() const {
+    return !computed_scale && from.is_fixed() && to.is_fixed() && to.fixed() <= kLongAxis;
+  }
+  bool width_varies(const Method& method) const { return method.antialias && !scale; }
+  // Whether a scale of 1 still moves the pixels.
+  bool is_shifted(const Method& method) const {
+    return method.coordinates == "tf_half_pixel_for_nn" || roi_start != 0 || roi_end != 1;
   }
 };
+
+Scalar scale_of(Formula& f, const Stretch& s) {
+  if (s.scale) return f.constant(*s.scale);
+  if (s.computed_scale) return f.input(*s.computed_scale);
+  const Scalar from = f.real(s.from);
+  return f.real(s.to) / from;
+}
 
 // `single` for an output of one element.
 Scalar unless_single(Formula& f, const Stretch& s, Scalar usual, Operand single) {
@@ -50,7 +63,7 @@ Scalar source_coordinate(Formula& f, const Method& method, const Stretch& s) {
   const Scalar last = f.real(s.from - 1);
   const Scalar from = f.real(s.from);
   const Scalar to = f.real(s.to);
-  const Scalar scale = s.scale ? f.constant(*s.scale) : to / from;
+  const Scalar scale = s.scale || s.computed_scale ? scale_of(f, s) : to / from;
   const std::string_view kind = method.coordinates;
   if (kind == "asymmetric") return x / scale;
   if (kind == "tf_half_pixel_for_nn") return (x + 0.5) / scale;
@@ -89,13 +102,22 @@ NodeId coordinates(Builder& b, const Method& method, const Stretch& s) {
   Formula f(b);
   f.span({1, s.to});
   const bool is_exact = method.mode == "nearest" && s.numerator != 0 && !method.crops();
-  return f.map(is_exact ? exact_coordinate(f, method, s) : source_coordinate(f, method, s));
+  const Scalar source = is_exact ? exact_coordinate(f, method, s) : source_coordinate(f, method, s);
+  if (!s.computed_scale || s.is_shifted(method)) return f.map(source);
+  // An axis that turns out to keep its scale is left as it is, whatever the formula would round to.
+  const Scalar own = cast(f.position(1), source.dtype());
+  return f.map(select(equal(scale_of(f, s), 1), own, source));
 }
 
-Scalar nearest(const Method& method, const Stretch& s, Scalar x) {
+Scalar nearest(Formula& f, const Method& method, const Stretch& s, Scalar x) {
   if (method.rounding == "round_prefer_floor") return apply(Fn::kCeil, cast(x, DType::kFloat64) - 0.5);
   if (method.rounding == "round_prefer_ceil") return apply(Fn::kFloor, cast(x, DType::kFloat64) + 0.5);
-  const bool up = method.rounding == "ceil" || (method.rounding == "by direction" && s.fixed_scale() < 1);
+  if (method.rounding == "by direction" && !s.scale) {
+    const Scalar shrinks = scale_of(f, s) < 1;
+    const Scalar above = apply(Fn::kCeil, x);
+    return select(shrinks, above, apply(Fn::kFloor, x));
+  }
+  const bool up = method.rounding == "ceil" || (method.rounding == "by direction" && s.scale < 1.0F);
   return apply(up ? Fn::kCeil : Fn::kFloor, x);
 }
 
@@ -108,34 +130,58 @@ Scalar filter(const Method& method, Scalar distance) {
   return select(d <= 1, near, far);
 }
 
+// Antialiasing widens the filter by the factor that the axis shrinks by.
+double narrowing_of(const Method& method, const Stretch& s) {
+  return method.antialias ? std::min(s.scale.value_or(1), 1.0F) : 1;
+}
+
+// The taps on either side of a coordinate. Where that varies, there may be a few to spare.
+Extent radius_of(const Method& method, const Stretch& s) {
+  const int64_t support = method.mode == "linear" ? 1 : 2;
+  if (!s.width_varies(method))
+    return static_cast<int64_t>(
+        std::min(std::ceil(static_cast<double>(support) / narrowing_of(method, s)), 1e12));
+  const auto [to, from] = s.numerator != 0 ? std::pair(s.numerator, s.denominator) : std::pair(s.to, s.from);
+  return max(ceil_div(support * from, max(to, 1)), support);
+}
+
 // The sources as [taps, extent], and unless there is one tap, the weights.
 std::vector<NodeId> make_tables(Builder& b, const Method& method, const Stretch& s) {
-  // Antialiasing widens the filter by the factor that the axis shrinks by.
-  const double narrowing = method.antialias ? std::min(s.fixed_scale(), 1.0F) : 1;
-  const double radius = std::ceil((method.mode == "linear" ? 1 : 2) / narrowing);
-  const Extents shape =
-      b.checked({method.mode == "nearest" ? 1 : static_cast<int64_t>(std::min(2 * radius, 1e12)), s.to});
+  const Extent radius = radius_of(method, s);
+  const Extents shape = b.checked({method.mode == "nearest" ? 1 : 2 * radius, s.to});
   const NodeId places = coordinates(b, method, s);
   const DType real = s.is_short() ? DType::kFloat64 : DType::kFloat32;
   const auto offset = [&](Formula& f) {
-    return cast(cast(f.position(0), DType::kInt32), real) + (1 - radius);
+    const Scalar tap = cast(cast(f.position(0), DType::kInt32), real);
+    return tap + f.real(1 - radius, real);
   };
   const auto index = [&](Formula& f) {
     f.span(shape);
-    if (method.mode == "nearest") return nearest(method, s, f.input(places));
+    if (method.mode == "nearest") return nearest(f, method, s, f.input(places));
     const Scalar whole = cast(apply(Fn::kFloor, f.input(places)), real);
     return whole + offset(f);
   };
+  const auto weight_of = [&](Formula& f) {
+    const Scalar x = cast(f.input(places), real);
+    const Scalar below = apply(Fn::kFloor, x) - x;
+    const Scalar distance = below + offset(f);
+    return filter(method, s.width_varies(method) ? distance * min(1, scale_of(f, s))
+                                                 : distance * narrowing_of(method, s));
+  };
   Formula g(b);
-  const Scalar source = max(0, cast(index(g), DType::kInt32));
+  Scalar tap = index(g);
+  if (method.mode != "nearest" && (s.computed_scale || s.width_varies(method))) {
+    // A spare tap reads a pixel that counts anyway, so that it brings in no NaN from another row or channel.
+    const Scalar is_spare = equal(weight_of(g), 0);
+    tap = select(is_spare, cast(apply(Fn::kFloor, g.input(places)), real), tap);
+  }
+  const Scalar source = max(0, cast(tap, DType::kInt32));
   const NodeId sources = g.map(min(cast(g.integer(s.from - 1), DType::kInt32), source));
   if (method.mode == "nearest") return {sources};
 
   Formula f(b, {0});
   f.span(shape);
-  const Scalar x = cast(f.input(places), real);
-  const Scalar below = apply(Fn::kFloor, x) - x;
-  Scalar weight = filter(method, (below + offset(f)) * narrowing);
+  Scalar weight = weight_of(f);
   if (method.exclude_outside) {
     const Scalar at = index(f);
     const Scalar is_inside = 0 <= at;
@@ -158,6 +204,16 @@ op::AxisTaps make_taps(Builder& b, const Method& method, const Stretch& s) {
   read(tables[0], taps.sources);
   if (tables.size() > 1) read(tables[1], taps.weights);
   return taps;
+}
+
+// A Resample has a fixed number of taps. This gathers them, however many there are, and adds them up.
+NodeId weigh_gathered_taps(Builder& b, const Method& method, const Stretch& s, NodeId x) {
+  const std::vector<NodeId> tables = make_tables(b, method, s);
+  Extents shape = b.shape(tables[1]);
+  shape.resize(b.rank(x) - s.axis + 1, 1);
+  Formula f(b, {s.axis});
+  const Scalar taps = f.input(b.gather(x, tables[0], s.axis));
+  return f.reduce(f.sum(taps * f.input(b.reshape(tables[1], shape))), false);
 }
 
 // Outside the input, a crop gives the extrapolation value.
@@ -190,8 +246,7 @@ NodeId resample(OperatorUse& use, const Method& method, std::vector<Stretch> str
   }
   NodeId x = method.mode == "nearest" ? use.tensor(0) : use.float_tensor(0);
   std::erase_if(stretches, [&](const Stretch& s) {
-    const bool shifted = method.coordinates == "tf_half_pixel_for_nn" || s.roi_start != 0 || s.roi_end != 1;
-    return s.from == s.to && s.scale.value_or(1) == 1 && !shifted;
+    return s.from == s.to && s.scale.value_or(1) == 1 && !s.is_shifted(method);
   });
   std::ranges::sort(stretches, {}, &Stretch::axis);
   Extents result = b.shape(x);
@@ -207,15 +262,21 @@ NodeId resample(OperatorUse& use, const Method& method, std::vector<Stretch> str
   std::vector<NodeId> inputs = {x};
   Extents shape = b.shape(x);
   for (const Stretch& s : stretches) {
+    shape[s.axis] = s.to;
+    if (s.width_varies(method)) {
+      inputs = {x = weigh_gathered_taps(b, method, s, x)};
+      continue;
+    }
     if (is_short) {
       pending.axes.push_back(make_taps(b, method, s));
     } else {
       std::ranges::copy(make_tables(b, method, s), std::back_inserter(inputs));
       pending.axes.push_back({s.axis, static_cast<int>(b.shape(inputs.back())[0].fixed())});
     }
-    shape[s.axis] = s.to;
     const bool full = pending.axes.back().is_weighted() && pending.axes.size() == 3;
-    if (separate || full || &s == &stretches.back())
+    // The batch and the channels most likely stay as they are, so their spare taps multiply no others.
+    const bool is_doubtful = s.computed_scale && s.axis < 2 && pending.axes.back().is_weighted();
+    if (separate || full || is_doubtful || &s == &stretches.back())
       inputs = {x = b.add(std::exchange(pending, {}), inputs, {dtype, shape})};
   }
   for (const Stretch& s : stretches) {
@@ -241,12 +302,73 @@ Stretch scaled(Builder& b, int axis, const Extent& from, float scale, bool round
   return s;
 }
 
-std::vector<Stretch> by_scales(Builder& b, const Extents& shape, const std::vector<int>& axes,
-                               const std::vector<float>& scales) {
+float quotient(int64_t to, int64_t from) {
+  return from == 0 ? 1 : static_cast<float>(to) / static_cast<float>(from);
+}
+
+// `scale` is one float that the run computes.
+Stretch scaled_by_node(Builder& b, int axis, const Extent& from, NodeId scale,
+                       bool round_to_nearest = false) {
+  if (from == 0) return scaled(b, axis, from, 1);
+  Formula f(b);
+  const Scalar factor = f.input(scale);
+  const Scalar exact = min(0x1p40, f.real(from) * factor);
+  const Scalar size = round_to_nearest ? apply(Fn::kFloor, cast(exact, DType::kFloat64) + 0.5) : exact;
+  const Scalar is_positive = 0 < factor;
+  const Scalar is_valid = is_positive & (factor < 0x1p31);
+  const Extent to = b.integers_of(f.map(cast(select(is_valid, size, -1), DType::kInt64)), from.typical())[0];
+  require(b, to >= 0, "the scale of axis {} is out of range", axis);
+  return {.axis = axis, .from = from, .to = max(to, 0), .is_rounded = true, .computed_scale = scale};
+}
+
+// Before opset 9 the scales are an attribute, and then this input.
+std::vector<Stretch> by_scales(const OperatorUse& use, size_t input, const std::vector<int>& axes) {
+  Builder& b = use.builder;
+  const Extents& shape = b.shape(use.tensor(0));
+  std::vector<std::optional<float>> scales;
+  if (use.opset < 9) {
+    std::ranges::copy(use.reals("scales"), std::back_inserter(scales));
+  } else {
+    const ValueType& type = b.type(use.tensor(input));
+    if (type.dtype != DType::kFloat32) reject("\"scales\" is {}, not float32", to_string(type.dtype));
+    if (type.elements().fixed() > kMaxRank)
+      reject("it has {} scales for {} axes", type.elements(), axes.size());
+    scales = known_reals(b, use.tensor(input));
+  }
   if (scales.size() != axes.size()) reject("it has {} scales for {} axes", scales.size(), axes.size());
   std::vector<Stretch> stretches;
-  for (size_t i = 0; i < axes.size(); ++i) stretches.push_back(scaled(b, axes[i], shape[axes[i]], scales[i]));
+  for (int i = 0; i < std::ssize(axes); ++i) {
+    if (const std::optional<float>& scale = scales[i]) {
+      stretches.push_back(scaled(b, axes[i], shape[axes[i]], *scale));
+      continue;
+    }
+    const NodeId list = b.reshape(use.tensor(input), {std::ssize(axes)});
+    stretches.push_back(scaled_by_node(b, axes[i], shape[axes[i]], b.slice_axis(list, 0, i, 1)));
+  }
   return stretches;
+}
+
+// Gives every axis the least of their scales, or the greatest.
+void keep_aspect_ratio(Builder& b, bool least, std::vector<Stretch>& stretches) {
+  Extent numerator = stretches[0].numerator;
+  Extent denominator = stretches[0].denominator;
+  for (const Stretch& s : stretches) {
+    const Extent excess = s.numerator * denominator - numerator * s.denominator;
+    const Condition is_better = least ? excess < 0 : excess > 0;
+    numerator = select(is_better, s.numerator, numerator);
+    denominator = select(is_better, s.denominator, denominator);
+  }
+  const auto rescaled = [&](const Stretch& s) {
+    if (numerator.is_fixed() && denominator.is_fixed() && s.from.is_fixed())
+      return scaled(b, s.axis, s.from, quotient(numerator.fixed(), denominator.fixed()), true);
+    Formula f(b);
+    const Scalar dividend = f.real(numerator);
+    return scaled_by_node(b, s.axis, s.from, f.map(dividend / f.real(denominator)), true);
+  };
+  for (Stretch& s : stretches) {
+    s = rescaled(s);
+    std::tie(s.numerator, s.denominator) = std::pair(numerator, denominator);
+  }
 }
 
 std::vector<Stretch> by_sizes(const OperatorUse& use, const Extents& shape, const std::vector<int>& axes) {
@@ -256,27 +378,20 @@ std::vector<Stretch> by_sizes(const OperatorUse& use, const Extents& shape, cons
   for (size_t i = 0; i < axes.size(); ++i) {
     Stretch& s = stretches.emplace_back(
         Stretch{axes[i], shape[axes[i]], sizes[i], {}, false, sizes[i], shape[axes[i]]});
-    if (s.from.is_fixed() && s.to.is_fixed()) s.scale = s.from == 0 ? 1 : s.fixed_scale();
+    if (s.from.is_fixed() && s.to.is_fixed()) s.scale = quotient(s.to.fixed(), s.from.fixed());
   }
   const std::string_view policy =
       use.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  if (policy == "stretch" || stretches.empty()) return stretches;
-  const auto [least, most] = std::ranges::minmax(stretches, {}, &Stretch::fixed_scale);
-  const Stretch& common = policy == "not_larger" ? least : most;
-  for (Stretch& s : stretches) {
-    s = scaled(use.builder, s.axis, s.from.fixed(), common.fixed_scale(), true);
-    std::tie(s.numerator, s.denominator) = std::pair(common.numerator, common.denominator);
-  }
+  if (policy != "stretch" && !stretches.empty())
+    keep_aspect_ratio(use.builder, policy == "not_larger", stretches);
   return stretches;
 }
 
 // Also Resize before opset 11.
 Results upsample(OperatorUse& use) {
-  const Extents& shape = use.builder.shape(use.tensor(0));
   const std::string_view mode = use.choice("mode", {"nearest", "linear", "bilinear"});
-  const std::vector<float> scales = use.opset < 9 ? use.reals("scales") : use.constant_reals(1, "scales");
-  return {resample(use, {.mode = mode == "nearest" ? "nearest" : "linear"},
-                   by_scales(use.builder, shape, axis_range(0, static_cast<int>(shape.size())), scales))};
+  const std::vector<int> axes = axis_range(0, use.builder.rank(use.tensor(0)));
+  return {resample(use, {.mode = mode == "nearest" ? "nearest" : "linear"}, by_scales(use, 1, axes))};
 }
 
 Method read_method(const OperatorUse& use) {
@@ -307,9 +422,7 @@ Results resize(OperatorUse& use) {
   // Opset 11 has an empty tensor where later ones leave an input out.
   const auto given = [&](size_t input) { return use.has(input) && !b.type(use.tensor(input)).is_empty(); };
   if (given(2) == given(3)) reject("it needs either \"scales\" or \"sizes\"");
-  std::vector<Stretch> stretches = given(2)
-                                       ? by_scales(use.builder, shape, axes, use.constant_reals(2, "scales"))
-                                       : by_sizes(use, shape, axes);
+  std::vector<Stretch> stretches = given(2) ? by_scales(use, 2, axes) : by_sizes(use, shape, axes);
 
   if (method.crops() && given(1)) {
     const std::vector<float> roi = use.constant_reals(1, "roi");
@@ -325,14 +438,14 @@ Results resize(OperatorUse& use) {
 }
 
 constexpr Operator kOperators[] = {
-    {"AffineGrid", 2, "align_corners", lower_affine_grid, "constant size"},
+    {"AffineGrid", 2, "align_corners", lower_affine_grid},
     {"GridSample", 2, "align_corners mode padding_mode", lower_grid_sample, "1-D to 3-D, float32"},
     {"Pad", 4, "mode pads value", lower_pad, "constant axes"},
     {"Resize", 4,
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
      "keep_aspect_ratio_policy mode nearest_mode",
-     resize, "constant region and scales; float32 unless the mode is `nearest`"},
-    {"Upsample", 2, "mode scales", upsample, "constant scales"},
+     resize, "constant region; float32 unless the mode is `nearest`"},
+    {"Upsample", 2, "mode scales", upsample},
 };
 
 }  // namespace
