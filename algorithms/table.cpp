@@ -9,8 +9,7 @@
   LINE(depthwise)                \
   LINE(map)                      \
   LINE(lookup)                   \
-  LINE(plain)                    \
-  LINE(strassen)
+  LINE(plain)
 
 namespace graph_tune {
 

@@ -50,7 +50,7 @@ Machine machine_from(const Arguments& arguments) {
 
 Flags network_flags() {
   return join({{{"--config", "FILE", "The best-config file; without one, schedules are chosen by estimate"},
-                {"--no-winograd", "", "Leave Winograd, Strassen and pairs out, for the tightest rounding"}},
+                {"--no-winograd", "", "Leave Winograd and paired products out, for the tightest rounding"}},
                machine_flags()});
 }
 

@@ -62,7 +62,7 @@ Flags search_flags() {
         {"--tuner", "NAME", "guided (the default; also called xgb), ga, random or gridsearch"},
         {"--seed", "N", "Of the search and of random inputs"},
         {"--desired-layout", "LAYOUT", "Hold every node that can take it to NCHW, NHWC, NCHW8c, ..."},
-        {"--no-winograd", "", "Leave Winograd, Strassen and pairs out, for the tightest rounding"}},
+        {"--no-winograd", "", "Leave Winograd and paired products out, for the tightest rounding"}},
        machine_flags(),
        {{"--number", "N", "Runs that are averaged into one sample; default: chosen by the kernel's time"},
         {"--repeat", "N", "Samples of a candidate; default: likewise"},

@@ -93,11 +93,11 @@ Builder::Builder(llvm::Module& module, const std::string& symbol, Target target,
       ir_(module.getContext()),
       parameters_(parameters) {
   ir_.SetInsertPoint(new_block());
-  status_ = variable(ir_.getFalse());
+  status_ = variable(ir_.getInt32(0));
 }
 
 void Builder::finish() {
-  ir_.CreateRet(ir_.CreateZExt(status_.get(), ir_.getInt32Ty()));
+  ir_.CreateRet(status_.get());
   llvm::DominatorTree dominators(*function_);
   llvm::PromoteMemToReg(variables_, dominators);
 }
@@ -115,7 +115,10 @@ Index Builder::integer(const Extent& argument, Index later) {
   return argument_at(later + argument.symbol()->number);
 }
 
-void Builder::fail_if(Value condition) { status_.set(ir_.CreateOr(status_.get(), condition)); }
+void Builder::fail_if(Value condition) {
+  static_assert(runtime::kIndexOutOfRange == 1);
+  status_.set(ir_.CreateOr(status_.get(), ir_.CreateZExt(condition, ir_.getInt32Ty())));
+}
 
 llvm::Type* Builder::memory_type(DType dtype) {
   if (dtype == DType::kFloat64) return ir_.getDoubleTy();

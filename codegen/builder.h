@@ -107,6 +107,8 @@ class Builder {
 
   // Makes the kernel return kIndexOutOfRange if the condition ever holds.
   void fail_if(Value condition);
+  // Makes it return another of the values of runtime/kernel.h. Not for a kernel that may fail.
+  void set_status(int32_t status) { status_.set(ir_.getInt32(status)); }
 
   Index index(const Extent& extent) { return Index{&ir_}.constant(extent); }
   Index index(Value value) { return {&ir_, value}; }

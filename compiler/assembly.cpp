@@ -9,14 +9,13 @@
 
 #include "algorithms/algorithms.h"
 #include "compiler/coming_weights.h"
-#include "compiler/guards.h"
+#include "compiler/denormals.h"
 #include "compiler/memory_plan.h"
 
 namespace graph_tune {
 namespace {
 
 using runtime::Instruction;
-using runtime::Role;
 
 // A step under one of its schedules.
 struct LoweredStep {
@@ -31,10 +30,7 @@ struct LoweredStep {
   StepTraffic traffic;
 };
 
-struct Phase {
-  std::vector<LoweredStep> usual;
-  std::vector<LoweredStep> detour;
-};
+using Phase = std::vector<LoweredStep>;
 
 // Lowers the steps, and numbers their kernels and constants.
 class Lowerer {
@@ -46,17 +42,10 @@ class Lowerer {
     const std::vector<int>& first_steps = out_.first_steps;
     std::vector<Phase> phases(first_steps.size() - 1);
     for (size_t phase = 0; phase < phases.size(); ++phase)
-      phases[phase].usual =
+      phases[phase] =
           lower_phase({&plan_.steps[first_steps[phase]], plan_.steps.data() + first_steps[phase + 1]});
     add_coming_weights(phases);
-    for (Phase& phase : phases) number_usual_kernels(phase.usual);
-    out_.usual_kernels = out_.kernels.size();
-    out_.usual_constants = out_.constants.size();
-    // A kernel is alone in its phase.
-    for (size_t phase = 0; phase < phases.size(); ++phase) {
-      const Step& step = plan_.steps[first_steps[phase]];
-      if (step.detour) number_kernels(phases[phase].detour.emplace_back(lower(step, *step.detour)));
-    }
+    for (Phase& phase : phases) number_kernels(phase);
     return phases;
   }
 
@@ -83,7 +72,7 @@ class Lowerer {
   }
 
  private:
-  std::vector<LoweredStep> lower_phase(std::span<const Step> steps) {
+  Phase lower_phase(std::span<const Step> steps) {
     // Each thread gets the same strip of every step. The threads meet anyway, so a step too small to be worth
     // splitting alone is split too: one thread would fetch the others' strips, and share cache lines with
     // them.
@@ -110,7 +99,7 @@ class Lowerer {
     std::vector<LoweredStep*> steps;
     std::vector<StepTraffic> traffic;
     for (Phase& phase : phases) {
-      for (LoweredStep& step : phase.usual) traffic.push_back(steps.emplace_back(&step)->traffic);
+      for (LoweredStep& step : phase) traffic.push_back(steps.emplace_back(&step)->traffic);
     }
     std::vector<ComingWeights> coming = coming_weights(traffic);
     for (size_t i = 0; i < steps.size(); ++i) {
@@ -121,20 +110,15 @@ class Lowerer {
     }
   }
 
-  void number_kernels(LoweredStep& lowered) {
-    for (const Kernel& kernel : lowered.code) {
-      const auto [entry, is_new] = kernel_numbers_.emplace(kernel.symbol, out_.kernels.size());
-      if (is_new) out_.kernels.push_back(kernel);
-      lowered.kernels.push_back(entry->second);
-    }
-  }
-
-  void number_usual_kernels(std::vector<LoweredStep>& steps) {
+  void number_kernels(Phase& phase) {
     out_.step_kernels.resize(plan_.steps.size());
-    for (LoweredStep& lowered : steps) {
-      number_kernels(lowered);
-      std::ranges::copy(lowered.kernels,
-                        std::back_inserter(out_.step_kernels[lowered.step - plan_.steps.data()]));
+    for (LoweredStep& lowered : phase) {
+      for (const Kernel& kernel : lowered.code) {
+        const auto [entry, is_new] = kernel_numbers_.emplace(kernel.symbol, out_.kernels.size());
+        if (is_new) out_.kernels.push_back(kernel);
+        lowered.kernels.push_back(entry->second);
+        out_.step_kernels[lowered.step - plan_.steps.data()].push_back(entry->second);
+      }
     }
   }
 
@@ -261,20 +245,13 @@ class Assembler {
   void write_segment(int end_step) {
     const size_t first = written_;
     std::vector<Extent> scratch;
-    if (!std::exchange(has_scanned_inputs_, true)) write_scans(-1, 0);
-    for (; out_.first_steps[written_] < end_step; ++written_) {
-      const auto& [usual, detour] = phases_[written_];
-      write_phase(usual, detour.empty() ? Role::kAlways : Role::kInexact, scratch);
-      write_phase(detour, Role::kDetour, scratch);
-      write_scans(out_.first_steps[written_], out_.first_steps[written_ + 1]);
-    }
+    for (; out_.first_steps[written_] < end_step; ++written_) write_phase(phases_[written_], scratch);
     if (first == written_) return;
     writer_.reserve(Instruction::kScratch, 0, scratch);
     find_memory(static_cast<int>(first), end_step);
   }
 
-  void write_phase(const std::vector<LoweredStep>& steps, Role role, std::vector<Extent>& scratch) {
-    if (steps.empty()) return;
+  void write_phase(const Phase& steps, std::vector<Extent>& scratch) {
     // By their position within their step, from 0 to 1.
     std::map<double, std::vector<std::pair<const LoweredStep*, const Task*>>> tasks;
     for (const LoweredStep& step : steps) {
@@ -290,25 +267,7 @@ class Assembler {
       }
       writer_.end_task();
     }
-    writer_.end_phase(role, written_);
-  }
-
-  // Of what these steps write.
-  void write_scans(int first, int end) {
-    constexpr std::array<uint32_t, 1> kNoKernel{};
-    for (const auto& [buffer, writer, type] : suspects_) {
-      if (writer < first || writer >= end) continue;
-      const runtime::Reference origin = lowerer_.origin_of(buffer);
-      const int64_t size = type == runtime::Scan::kFloat64 || type == runtime::Scan::kInt64 ? 8 : 4;
-      const Extent elements = plan_.buffers[buffer].bytes / size;
-      Task task;
-      task.items.emplace_back(KernelCall{
-          0,
-          {Extent(origin.base), Extent(origin.bytes), Extent(type), elements, Extent(writer < 0 ? 1 : 0)}});
-      writer_.add_calls(task, std::array{elements > 0}, kNoKernel, {});
-      writer_.end_task();
-      writer_.end_phase(Role::kScan, 0);
-    }
+    writer_.end_phase(written_);
   }
 
   // For the results of the steps from that phase on.
@@ -341,10 +300,8 @@ class Assembler {
   MemoryPlan memory_;
   Lowerer lowerer_{plan_, memory_, out_};
   ScriptWriter writer_{plan_.inputs};
-  std::vector<Suspect> suspects_ = suspects_of(plan_);
   std::vector<Phase> phases_;
-  size_t written_ = 0;  // phases
-  bool has_scanned_inputs_ = false;
+  size_t written_ = 0;     // phases
   std::set<int> outputs_;  // that have their memory
 };
 

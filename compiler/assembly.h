@@ -31,10 +31,6 @@ struct Assembly {
   std::vector<std::vector<uint32_t>> step_kernels;  // the numbers of those that each step calls
   ArenaPlan arena;
   std::vector<int> first_steps;  // phase p runs the steps first_steps[p] to first_steps[p + 1]
-
-  // The kernels and the constants from these numbers on serve only the detours.
-  size_t usual_kernels = 0;
-  size_t usual_constants = 0;
 };
 
 Assembly assemble(const Plan& plan, const Target& target);

@@ -47,17 +47,10 @@ struct Executable::State {
     size_t bytes = 0;
   };
 
-  // Finds the kernels up to `end` that are still missing.
-  void link(size_t end, LoadedCode loaded) {
-    for (size_t i = code.empty() ? 0 : assembly.usual_kernels; i < end; ++i)
-      kernels[i] = address_of(assembly.kernels[i], loaded);
-    code.push_back(std::move(loaded));
-  }
-
-  void pack_usual(const ExecutableOptions& options) {
+  void pack(const ExecutableOptions& options) {
     std::vector<Constant> wanted;
     std::vector<uint32_t> numbers;
-    for (uint32_t i = 0; i < assembly.usual_constants; ++i) {
+    for (uint32_t i = 0; i < assembly.constants.size(); ++i) {
       const Packing& packing = assembly.constants[i].packing;
       if (packing.is_weights) {
         weights.push_back({i, weights_bytes, packing.bytes});
@@ -68,28 +61,10 @@ struct Executable::State {
       numbers.push_back(i);
     }
     constant_bytes = constant_offsets(wanted).back();
-    const auto packed = pack(wanted, usable_cores());
+    const auto packed = (options.pack ? options.pack : pack_constants)(wanted, usable_cores());
     constants.resize(assembly.constants.size());
     for (size_t i = 0; i < numbers.size(); ++i) constants[numbers[i]] = packed[i];
-    assembly.constants.erase(assembly.constants.begin(),
-                             assembly.constants.begin() + static_cast<ptrdiff_t>(assembly.usual_constants));
-  }
-
-  // Other contexts may be reading the addresses, so those that include the detours' are a second array.
-  const void* const* prepare_detours() {
-    const ForkGuard guard;
-    const std::scoped_lock lock(detours_mutex);
-    if (code.size() > 1) return addresses_with_detours.data();
-    const std::vector<PackedData> packed = pack(assembly.constants, usable_cores());
-    const std::span missing = std::span(assembly.kernels).subspan(assembly.usual_kernels);
-    link(kernels.size(), load_objects(shared_object_cache().get(missing, assembly.target, usable_cores())));
-    addresses_with_detours = addresses;
-    for (size_t i = 0; i < packed.size(); ++i) {
-      constants[assembly.usual_constants + i] = packed[i];
-      addresses_with_detours[assembly.usual_constants + i] = packed[i].get();
-    }
     assembly.constants.clear();
-    return addresses_with_detours.data();
   }
 
   std::unique_ptr<runtime::Context> new_context() const {
@@ -153,7 +128,6 @@ struct Executable::State {
 
   void run(runtime::Request request, Run& run) {
     request.user = &run;
-    request.before_detours = [](void* user) { return static_cast<Run*>(user)->state.prepare_detours(); };
     request.threads = {share_threads, this, pool->threads()};
     Lease lease(*this);
     runtime::Context& context = lease.context();
@@ -210,8 +184,7 @@ struct Executable::State {
   Assembly assembly;
   std::vector<PortType> inputs;
   std::vector<PortType> outputs;
-  decltype(ExecutableOptions::pack) pack;
-  std::vector<LoadedCode> code;  // of the usual kernels, and then of the detours
+  LoadedCode code;
   std::vector<std::string> step_names;
   std::vector<double> step_bytes;
   std::vector<runtime::Kernel> kernels;
@@ -221,8 +194,6 @@ struct Executable::State {
   size_t weights_bytes = 0;
   std::shared_ptr<runtime::ThreadPool> pool;
   std::vector<const void*> addresses;  // of the constants
-  std::vector<const void*> addresses_with_detours;
-  std::mutex detours_mutex;
 
   std::atomic<int> runs = 0;
   std::unique_ptr<runtime::Context> first;
@@ -232,16 +203,14 @@ struct Executable::State {
 };
 
 Executable::Executable(const Plan& plan, Assembly assembly, LoadedCode code, const ExecutableOptions& options)
-    : state_(new State{std::move(assembly), plan.inputs, plan.outputs,
-                       options.pack ? options.pack : pack_constants}) {
+    : state_(new State{std::move(assembly), plan.inputs, plan.outputs, std::move(code)}) {
   State& state = *state_;
   for (const Step& step : plan.steps) {
     state.step_names.push_back(step.name);
     state.step_bytes.push_back(static_cast<double>(step.workload.type().bytes() + 1));
   }
-  state.kernels.resize(state.assembly.kernels.size());
-  state.link(state.assembly.usual_kernels, std::move(code));
-  state.pack_usual(options);
+  for (const Kernel& kernel : state.assembly.kernels) state.kernels.push_back(address_of(kernel, state.code));
+  state.pack(options);
   state.pool = options.pool ? options.pool : std::make_shared<runtime::ThreadPool>(options.threads);
   for (const PackedData& constant : state.constants) state.addresses.push_back(constant.get());
   state.first = state.new_context();
@@ -299,8 +268,7 @@ size_t Executable::constant_bytes() const { return state_->constant_bytes; }
 
 Executable compile_plan(const Plan& plan, const Target& target, const ExecutableOptions& options) {
   Assembly assembly = assemble(plan, target);
-  const std::span usual = std::span(assembly.kernels).first(assembly.usual_kernels);
-  LoadedCode code = load_objects(shared_object_cache().get(usual, target, usable_cores()));
+  LoadedCode code = load_objects(shared_object_cache().get(assembly.kernels, target, usable_cores()));
   return {plan, std::move(assembly), std::move(code), options};
 }
 

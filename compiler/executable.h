@@ -19,7 +19,7 @@ struct ExecutableOptions {
   int threads = 1;
   // Takes the place of `threads`.
   std::shared_ptr<runtime::ThreadPool> pool;
-  // Stands in for pack_constants(), as PackingCache::pack does. It may be called during any run.
+  // Stands in for pack_constants(), as PackingCache::pack does.
   std::function<std::vector<PackedData>(std::span<const Constant>, int threads)> pack;
   // Leaves the is_weights packings out: rebase_weights() must then come before the first run.
   bool skip_weights = false;
@@ -33,8 +33,8 @@ struct RunOptions {
   std::function<Tensor(size_t output, TensorType type)> allocate;
 };
 
-// Holds on to neither the plan nor its unpacked weights, but for those of the detours, which are compiled and
-// packed when a run first takes them. Any number of threads may run it at once, each in memory of its own.
+// Holds on to neither the plan nor its unpacked weights. Any number of threads may run it at once, each in
+// memory of its own.
 class Executable {
  public:
   Executable(const Plan& plan, Assembly assembly, LoadedCode code, const ExecutableOptions& options);

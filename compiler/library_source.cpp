@@ -113,7 +113,7 @@ LibrarySource library_source(const Plan& plan, const Assembly& assembly, const L
                             sizes.arena_bytes, sizes.is_fixed, sizes.keeps_denormals)},
       {"ports_vary", "false"},
       {"constants", std::to_string(assembly.constants.size())},
-      {"constant_bytes", std::to_string(constant_offsets(assembly.constants)[assembly.usual_constants])},
+      {"constant_bytes", std::to_string(constant_offsets(assembly.constants).back())},
       {"arena_bytes", std::to_string(assembly.arena.bytes)},
       {"live_bytes", std::to_string(assembly.arena.live_bytes)},
 

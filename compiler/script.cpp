@@ -157,11 +157,6 @@ void ScriptWriter::add_calls(const Task& task, std::span<const Condition> condit
   for (const size_t test : tests) land(calls_, test);
 }
 
-void ScriptWriter::end_phase(runtime::Role role, size_t number) {
-  calls_.push_back(
-      {.kind = Kind::kEndPhase, .a = static_cast<uint32_t>(role), .value = static_cast<int64_t>(number)});
-}
-
 void ScriptWriter::reserve(Kind kind, uint32_t block, std::span<const Extent> sizes) {
   int64_t fixed = 0;
   std::set<uint32_t> varying;

@@ -44,7 +44,9 @@ class ScriptWriter {
   void add_calls(const Task& task, std::span<const Condition> conditions, std::span<const uint32_t> kernels,
                  const OriginOf& origin_of);
   void end_task() { calls_.push_back({.kind = Kind::kEndTask}); }
-  void end_phase(runtime::Role role, size_t number);
+  void end_phase(size_t number) {
+    calls_.push_back({.kind = Kind::kEndPhase, .value = static_cast<int64_t>(number)});
+  }
   // Asks for the largest of the sizes, with kReserve, kExtend or kScratch.
   void reserve(Kind kind, uint32_t block, std::span<const Extent> sizes);
   void add_output(int port, const ValueType& type);

@@ -68,7 +68,7 @@ class PlanNetwork : public Network::Impl {
     if (error) throw InputError(fmt::format("cannot create {}: {}", folder.string(), error.message()));
     const Assembly& assembly = executable_.assembly();
     const bool is_ir = format == "ll";
-    parallel_for(assembly.usual_kernels, usable_cores(), [&](size_t i) {
+    parallel_for(assembly.kernels.size(), usable_cores(), [&](size_t i) {
       const Kernel& kernel = assembly.kernels[i];
       if (!kernel.spec) return;
       write_file(folder / (kernel.symbol + (is_ir ? ".ll" : ".s")),

@@ -28,22 +28,6 @@ void warn_of_differences(const Config& config, const Target& target, const std::
   options.warn(fmt::format("{}: {}{}", name, replaced[0], more));
 }
 
-bool may_spill(const Step& step) {
-  for (size_t i = 0; i < step.schedule.stages.size(); ++i) {
-    if (!is_exact({{step.schedule.stages[i]}}) && !has_integer_data(step.workload.stages[i].op)) return true;
-  }
-  return false;
-}
-
-// A request that an inexact algorithm would spoil runs on these. Integers hold nothing huge.
-void add_detours(Plan& plan, SpaceOptions space) {
-  space.max_inexactness = 0;
-  parallel_for(plan.steps.size(), usable_cores(), [&](size_t i) {
-    Step& step = plan.steps[i];
-    if (may_spill(step)) step.detour = default_schedule(step.workload, space).value();
-  });
-}
-
 // Of a prompt and an answer, with the weights packed for whichever gains more by it.
 Price price_for_decoding(const Workload& prompt, const Schedule& for_prompt, const SymbolValues& decoding,
                          const SpaceOptions& space) {
@@ -148,7 +132,6 @@ PlannedNetwork plan_network(const Model& written, const NetworkOptions& options,
   }
   warn_of_differences(config, target, replaced, options);
   add_sizes(traced.plan, space);
-  add_detours(traced.plan, space);
   return {std::move(traced), space.threads, model};
 }
 

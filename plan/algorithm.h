@@ -58,8 +58,7 @@ struct Algorithm {
   bool (*computes)(const WorkloadStage&) = nullptr;
   std::string (*why_illegal)(const WorkloadStage&, const StageSchedule&, const Target&) = nullptr;
   // Null if each sum is made of its own products. Otherwise from 1 to kAnyInexactness, growing with the
-  // rounding error. Such an algorithm may also spread a huge or non-finite input to outputs that do not
-  // depend on it.
+  // rounding error.
   int (*inexactness)(const Op&, const StageSchedule&) = nullptr;
 
   // The space. There is a seed for each variant and register tile that suits a stage, and the other knobs are

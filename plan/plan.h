@@ -36,9 +36,6 @@ struct Step {
   // operand in a kConstant buffer is read through its placement.
   std::vector<Location> operands;
   Location result;
-  // Of a step whose schedule is inexact, where one huge or non-finite input spoils all the outputs of its
-  // tile: an exact schedule, for requests that may hold such a value.
-  std::optional<Schedule> detour;
 
   // Where extents vary, these take the place of `schedule`, which is one of them. They share their packed
   // weights.

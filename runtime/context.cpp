@@ -1,11 +1,9 @@
 #include "runtime/context.h"
 
 #include <algorithm>
-#include <cstring>
 #include <memory>
 
 #include "runtime/cpu.h"
-#include "runtime/scan.h"
 
 namespace graph_tune::runtime {
 
@@ -52,7 +50,6 @@ void Context::find_constants(const void* const* addresses) {
 Status Context::run(const Request& request) {
   for (uint32_t i = 0; i < program_.inputs; ++i) set_base(kFirstPortBase + i, request.inputs[i]);
   registers_.as<int64_t>()[kRunRegister] = request.number;
-  takes_detours_ = false;
   return interpret(&request);
 }
 
@@ -71,7 +68,7 @@ bool Context::Segment::bind(const Instruction& instruction) {
   if (instruction.kind == Instruction::kEndTask)
     return task_starts[tasks] == calls.size() || task_starts.append(calls.size());
   return tasks == (phases.size() > 0 ? phases[phases.size() - 1].task_end : 0) ||
-         phases.append({static_cast<uint32_t>(instruction.value), static_cast<Role>(instruction.a), tasks});
+         phases.append({static_cast<uint32_t>(instruction.value), tasks});
 }
 
 Status Context::interpret(const Request* request) {
@@ -188,22 +185,15 @@ void Context::run_task(void* context, uint32_t task, int thread) {
   const Segment& segment = *self.running_;
   const DenormalMode mode(!self.program_.keeps_denormals);
   char* const* bases = self.bases_of(thread);
-  for (uint32_t i = segment.task_starts[task]; i < segment.task_starts[task + 1]; ++i) {
-    const Call& call = segment.calls[i];
-    if (self.program_.kernels[call.kernel](bases, segment.arguments.begin() + call.first_argument) != 0)
-      self.has_failed_.store(true, std::memory_order_relaxed);
+  uint32_t repeated = segment.task_starts[task];
+  for (uint32_t next = repeated; next < segment.task_starts[task + 1];) {
+    const Call& call = segment.calls[next++];
+    const int32_t status =
+        self.program_.kernels[call.kernel](bases, segment.arguments.begin() + call.first_argument);
+    if (status == kIndexOutOfRange) self.has_failed_.store(true, std::memory_order_relaxed);
+    if (status == kRepeatFromNext) repeated = next;
+    if (status == kRepeat) next = repeated;
   }
-}
-
-void Context::scan(const int64_t* arguments, const Request& request) {
-  Scan scan{};
-  std::memcpy(&scan, arguments, sizeof scan);
-  const char* data = scan.data.in<char>(bases_of(0));
-  const auto type = static_cast<Scan::Type>(scan.type);
-  takes_detours_ = scan.is_input != 0 ? has_outlier(data, type, scan.elements, request.threads)
-                                      : !is_finite(data, type, scan.elements, request.threads);
-  if (!takes_detours_ || request.before_detours == nullptr) return;
-  find_constants(request.before_detours(request.user));
 }
 
 Status Context::run_segment(const Segment& segment, const Request& request) {
@@ -214,12 +204,6 @@ Status Context::run_segment(const Segment& segment, const Request& request) {
   for (const Phase& phase : segment.phases) {
     const uint32_t first = task_end;
     task_end = phase.task_end;
-    if (phase.role == Role::kScan) {
-      if (!takes_detours_)
-        scan(segment.arguments.begin() + segment.calls[segment.task_starts[first]].first_argument, request);
-      continue;
-    }
-    if (phase.role == (takes_detours_ ? Role::kInexact : Role::kDetour)) continue;
     request.threads(run_task, this, first, task_end - first);
     if (has_failed_.load(std::memory_order_relaxed)) {
       has_failed_ = false;

@@ -22,9 +22,6 @@ struct Request {
   void* (*allocate)(void* user, uint32_t output, const int64_t* shape, size_t bytes) = nullptr;
   // Asked now and then inside loops.
   bool (*cancelled)(void* user) = nullptr;
-  // So that the detours' kernels and constants can be made on first need. Returns the addresses of all
-  // constants.
-  const void* const* (*before_detours)(void* user) = nullptr;
   void* user = nullptr;
 
   ParallelFor threads;
@@ -61,7 +58,6 @@ class Context {
   };
   struct Phase {
     uint32_t number;
-    Role role;
     uint32_t task_end;
   };
   // Each phase's tasks follow those of the one before. Task t has the calls task_starts[t] to task_starts[t +
@@ -79,7 +75,6 @@ class Context {
   Status interpret(const Request* request);
   Status find_memory(const Instruction& instruction, const Request* request);
   Status run_segment(const Segment& segment, const Request& request);
-  void scan(const int64_t* arguments, const Request& request);
   static void run_task(void* context, uint32_t task, int thread);
   char** bases_of(int thread) const { return bases_.as<char*>() + thread * bases_stride_; }
   void set_base(uint32_t base, const void* data);
@@ -96,7 +91,6 @@ class Context {
   Pages segments_;  // of Segment
   const Segment* running_ = nullptr;
   bool ready_ = false;
-  bool takes_detours_ = false;
   uint32_t culprit_ = 0;
   std::atomic<bool> has_failed_{false};
 };

@@ -6,7 +6,7 @@
 namespace graph_tune::runtime {
 
 // `arguments` holds a word for each integer, and a Reference for each pointer. So calls are constant data
-// that all contexts and threads share; only `bases` differs. Returns 0, or kIndexOutOfRange.
+// that all contexts and threads share; only `bases` differs. Returns 0, or one of the values below.
 using Kernel = int32_t (*)(char* const* bases, const int64_t* arguments);
 
 struct Reference {
@@ -20,5 +20,9 @@ struct Reference {
 };
 
 constexpr int32_t kIndexOutOfRange = 1;
+// These two make a loop of some calls of a task, for work whose amount depends on the data. After kRepeat,
+// the task goes back to the call that follows the last one to return kRepeatFromNext.
+constexpr int32_t kRepeatFromNext = 2;
+constexpr int32_t kRepeat = 3;
 
 }  // namespace graph_tune::runtime

@@ -57,7 +57,7 @@ struct Instruction {
     kCall,      // starts a call of kernel number `value`
     kArgument,  // gives that call the argument a + value
     kEndTask,   // its calls run in order
-    kEndPhase,  // its tasks are independent; `a` is its Role, and `value` its number
+    kEndPhase,  // its tasks are independent; `value` is its number
     kRun,       // runs segment `value`
 
     kReserve,  // block number `value` gets room for a bytes
@@ -73,9 +73,5 @@ struct Instruction {
   int64_t value;
 };
 constexpr uint32_t kMaxRegisters = 1 << 24;
-
-// An inexact algorithm spreads the error of a huge input, or a NaN, over a whole tile. Once a scan has found
-// such a value, the rest of the run takes the detours. The calls of a scan have a Scan as their arguments.
-enum class Role : uint8_t { kAlways, kInexact, kDetour, kScan };
 
 }  // namespace graph_tune::runtime

@@ -68,10 +68,7 @@ int64_t packed_group_size(const ContractSpec& spec, size_t taps, int lanes) {
 }
 
 Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec, StepBuilder& step) {
-  return step.add_packing(packed_weights(source, spec, step.lanes()), spec.weights.dtype);
-}
-
-Packing packed_weights(const WeightSource& source, const ContractSpec& spec, int lanes) {
+  const int lanes = step.lanes();
   const DType dtype = spec.weights.dtype;
   const int64_t factors = spec.paired ? round_up(spec.depth.fixed(), lanes) : 0;
   const auto fill = [=](std::span<const Tensor> operands, std::byte* packed) {
@@ -96,7 +93,7 @@ Packing packed_weights(const WeightSource& source, const ContractSpec& spec, int
   const std::string key = fmt::format("{} panels {}x{} spread {} dot {} {} flips {} paired {} taps {}",
                                       source.operand, spec.vectors, lanes, spec.spread, spec.dot,
                                       to_string(dtype), spec.flips, spec.paired, fmt::join(source.taps, ","));
-  return {bytes, fill, true, key};
+  return step.add_packing({bytes, fill, true, key}, spec.weights.dtype);
 }
 
 Contraction::Contraction(ContractSpec spec, const Tiling& tiling, int64_t groups,

@@ -25,7 +25,6 @@ struct WeightSource {
 // Elements that one group of packed weights takes.
 int64_t packed_group_size(const ContractSpec& spec, size_t taps, int lanes);
 // Paired weights are one matrix, which follows the factors of its input channels.
-Packing packed_weights(const WeightSource& source, const ContractSpec& spec, int lanes);
 Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec, StepBuilder& step);
 
 // The part of the output channels that one call computes.

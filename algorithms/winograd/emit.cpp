@@ -1,42 +1,17 @@
 // Winograd's input and output transforms. Each works on one tile and one vector of channels at a time, along
 // one axis into a small array on the stack, and from there along the other.
+#include "algorithms/winograd/bands.h"
 #include "algorithms/winograd/linear_map.h"
-#include "algorithms/winograd/transforms.h"
+#include "algorithms/winograd/tile_code.h"
 #include "algorithms/winograd/winograd.h"
 #include "codegen/finish.h"
 #include "codegen/integers.h"
-#include "codegen/sliding.h"
 #include "codegen/vectors.h"
 
 namespace graph_tune::winograd {
 namespace {
 
 using namespace emit;
-
-int64_t rows_of(const Matrix& matrix) { return static_cast<int64_t>(matrix.size()); }
-int64_t columns_of(const Matrix& matrix) { return static_cast<int64_t>(matrix[0].size()); }
-
-struct TilePlace {
-  Index row;     // of the result
-  Index column;  // in tiles
-  Address scratch;
-};
-
-void for_each_tile(Builder& k, const Tiles& tiles, const Arguments& arguments, Address scratch,
-                   llvm::function_ref<void(const TilePlace&)> body) {
-  const Extent across = ceil_div(tiles.slide.width, tiles.tile_w);
-  const Index first = k.index(arguments.tiles.begin);
-  k.loop(first, k.index(arguments.tiles.end), [&](Index tile) {
-    body({k.index(arguments.slide.rows.begin) + tile / across * tiles.tile_h, tile % across,
-          scratch + (tile - first) * arguments.tile_step});
-  });
-}
-
-void for_each_vector(Builder& k, const Tiles& tiles, const Arguments& arguments,
-                     llvm::function_ref<void(Index, int)> body) {
-  for_each_block(k, arguments.vectors, tiles.channels, k.lanes(),
-                 [&](Index vector, int lanes) { body(vector * k.lanes(), lanes); });
-}
 
 // Runs the code for a tile's column: body(range), with the range that `range_of` gives for it. Columns with
 // equal ranges share their code.
@@ -47,13 +22,6 @@ void by_column(Builder& k, Index column, int64_t first, int64_t end,
   while (next < end && range_of(next) == range) ++next;
   if (next == end) return body(range);
   k.when(column < next, [&] { body(range); }, [&] { by_column(k, column, next, end, range_of, body); });
-}
-
-void transform_to(Builder& k, const Matrix& matrix, const Values& values, Address to, Index step) {
-  apply_matrix(k, matrix, values, [&](Value value) {
-    store(k, value, to);
-    to = to + step;
-  });
 }
 
 void transform_to_words(Builder& k, const Matrix& matrix, const Values& values, float scale, Address to,
@@ -68,8 +36,13 @@ void transform_to_words(Builder& k, const Matrix& matrix, const Values& values, 
   }
 }
 
-Values load_line(Builder& k, Address address, int64_t step, int64_t count) {
-  return load_pixels(k, address, {1}, k.lanes(), {step}, static_cast<int>(count));
+// Adds the squares of the values, of which null ones are zeros.
+void add_squares(Builder& k, const Values& values, const Variable& total) {
+  Value sum = nullptr;
+  for (const Value value : values) {
+    if (value != nullptr) sum = sum != nullptr ? k.fma(value, value, sum) : k.ir().CreateFMul(value, value);
+  }
+  if (sum != nullptr) total.set(k.ir().CreateFAdd(total.get(), sum));
 }
 
 }  // namespace
@@ -77,7 +50,6 @@ Values load_line(Builder& k, Address address, int64_t step, int64_t count) {
 void InputSpec::emit(Builder& k) const {
   const Slide& slide = tiles.slide;
   const auto arguments = k.arguments(Arguments{.images = {Pointer{}}});
-  const Address image = k.address(arguments.images[0], input.dtype);
   const Address scratch = k.address(arguments.scratch, transformed);
   const int64_t patch_rows = columns_of(tiles.vertical);
   const int64_t patch_columns = columns_of(tiles.horizontal);
@@ -85,33 +57,28 @@ void InputSpec::emit(Builder& k) const {
   const int64_t line = across * k.lanes();
   const int64_t tile_stride = tiles.tile_w * slide.columns.stride;
   const Address half_done = k.stack_floats(patch_rows * line);  // [row of the patch][position across]
-  const Index position_step = k.index(arguments.position_step);
-  const Index row_step = position_step * across;
+  const bool has_bands = tiles.band_ratio > 0;
   const auto inside = [&](int64_t column) {
     return steps_inside(column * tile_stride - slide.columns.pad, 1, patch_columns,
                         slide.input_width.fixed());
   };
 
   for_each_tile(k, tiles, arguments, scratch, [&](const TilePlace& tile) {
-    // Rows that only outputs past the call's end would read count as padding: a chain has not made them yet.
-    const Index top = tile.row * slide.rows.stride - slide.rows.pad;
-    const Index needed =
-        (k.index(arguments.slide.rows.end) - 1) * slide.rows.stride + (slide.rows.size - slide.rows.pad);
-    const Index zero = top.constant(0);
-    const Index begin = min(max(zero - top, zero), k.index(patch_rows));
-    const Index end = max(begin, min(min(needed, k.index(slide.input_height)) - top, k.index(patch_rows)));
+    const Patch patch(k, tiles, arguments, input, tile);
     const auto clear = [&](Index row) {
       store_pixels(k, Values(across, k.splat(0)), half_done + row * line, {1}, k.lanes(), k.lanes());
     };
-    k.loop(zero, begin, clear);
-    k.loop(end, k.index(patch_rows), clear);
-    const Address corner = image + (tile.column * tile_stride - slide.columns.pad) * input.pixel;
+    k.loop(k.zero(), patch.rows.begin, clear);
+    k.loop(patch.rows.end, k.index(patch_rows), clear);
+    const Variable energy = k.variable(k.splat(0));
 
     for_each_vector(k, tiles, arguments, [&](Index channel, int lanes) {
-      const Address patch = corner + offset_of(input.channel, channel);
+      const Index channel_offset = offset_of(input.channel, channel);
+      const Variable squares = k.variable(k.splat(0));
       const auto for_each_row = [&](llvm::function_ref<Values(Address)> load_row) {
-        k.loop(begin, end, [&](Index row) {
-          const Values values = load_row(patch + ring_row(arguments.slide, top + row) * input.row);
+        k.loop(patch.rows.begin, patch.rows.end, [&](Index row) {
+          const Values values = load_row(patch.at(row) + channel_offset);
+          if (has_bands) add_squares(k, values, squares);
           transform_to(k, tiles.horizontal, values, half_done + row * line, k.index(k.lanes()));
         });
       };
@@ -128,13 +95,13 @@ void InputSpec::emit(Builder& k) const {
           return values;
         });
       };
-      const Index left = tile.column * tile_stride - slide.columns.pad;
+      const Index left = patch.columns.start;
       // Each column that lies outside reads the nearest one inside, and is then cleared.
       const auto read_at_border = [&] {
         for_each_row([&](Address start) {
           Values values;
           for (int64_t column = 0; column < patch_columns; ++column) {
-            const Index nearest = min(max(left + column, zero), k.index(slide.input_width - 1)) - left;
+            const Index nearest = min(max(left + column, k.zero()), k.index(slide.input_width - 1)) - left;
             const Value value = convert(k, load(k, start + nearest * input.pixel, input.channel, lanes),
                                         input.dtype, kComputed);
             values.push_back(k.ir().CreateSelect(nearest.equals(column), value, k.splat(0)));
@@ -148,17 +115,28 @@ void InputSpec::emit(Builder& k) const {
         k.when(min(left, k.index(slide.input_width - patch_columns) - left) < 0, read_at_border,
                [&] { read({0, patch_columns}); });
       }
-      k.repeat(across, [&](Index position) {
-        const Values values = load_line(k, half_done + position * k.lanes(), line, patch_rows);
-        const Address to = tile.scratch + channel + position * position_step;
-        if (transformed == kComputed) return transform_to(k, tiles.vertical, values, to, row_step);
-        transform_to_words(k, tiles.vertical, values, scale, to, row_step);
-      });
+      if (has_bands) {
+        const Value factor = load(k, k.address(arguments.channel_factors, kComputed) + channel);
+        const Value counted = k.ir().CreateSelect(lane_mask(k, lanes), squares.get(), k.splat(0));
+        energy.set(k.fma(counted, k.ir().CreateFMul(factor, factor), energy.get()));
+      }
+      for_each_position(k, tiles, arguments, half_done, tile.scratch + channel,
+                        [&](const Values& values, Address to, Index step) {
+                          if (transformed == kComputed)
+                            return transform_to(k, tiles.vertical, values, to, step);
+                          transform_to_words(k, tiles.vertical, values, scale, to, step);
+                        });
     });
+    if (!has_bands) return;
+    const Value suspect = is_suspect(k, tiles, arguments, patch, energy.get());
+    store_word(k, k.ir().CreateSelect(suspect, k.ir().getInt32(kSuspect), k.ir().getInt32(kOrdinary)),
+               tile.state);
   });
+  if (has_bands) k.set_status(runtime::kRepeatFromNext);
 }
 
 void OutputSpec::emit(Builder& k) const {
+  llvm::IRBuilder<>& ir = k.ir();
   const auto arguments = k.arguments(Arguments{.images = std::vector<Pointer>(finish.operands.size())});
   const Address scratch = k.address(arguments.scratch, kComputed);
   const Finisher out(k, finish, arguments.images, false);
@@ -171,7 +149,7 @@ void OutputSpec::emit(Builder& k) const {
     return steps_inside(column * tiles.tile_w, 1, tiles.tile_w, tiles.slide.width.fixed());
   };
 
-  for_each_tile(k, tiles, arguments, scratch, [&](const TilePlace& tile) {
+  const auto write_tile = [&](const TilePlace& tile, Value is_ordinary) {
     const Index rows = min(k.index(arguments.slide.rows.end) - tile.row, k.index(tiles.tile_h));
     const Finisher corner = out.at_row(tile.row).at_pixel(tile.column * tiles.tile_w);
     for_each_vector(k, tiles, arguments, [&](Index channel, int lanes) {
@@ -184,35 +162,53 @@ void OutputSpec::emit(Builder& k) const {
       });
       const Finisher patch = corner.at_channel(channel);
       const auto for_each_row = [&](int64_t columns,
-                                    llvm::function_ref<void(const Finisher&, const Values&)> write_row) {
+                                    llvm::function_ref<void(Index, const Values&)> write_row) {
         k.loop(rows.constant(0), rows, [&](Index row) {
           Values values;
           apply_matrix(k, {tiles.horizontal.begin(), tiles.horizontal.begin() + columns},
                        load_line(k, half_done + row * line, k.lanes(), across),
                        [&](Value value) { values.push_back(value); });
-          write_row(patch.at_row(row), values);
+          write_row(row, values);
         });
       };
       const auto write = [&](Range columns) {
-        for_each_row(columns.size(), [&](const Finisher& line_out, const Values& values) {
+        for_each_row(columns.size(), [&](Index row, const Values& values) {
+          const Finisher line_out = patch.at_row(row);
           line_out.store(values, lanes);
           line_out.look_ahead(tiles.tile_w, tiles.tile_w);
         });
       };
-      if (tiles.slide.width.is_fixed())
-        return by_column(k, tile.column, 0, ceil_div(tiles.slide.width.fixed(), tiles.tile_w), inside, write);
-      const Index room = k.index(tiles.slide.width) - tile.column * tiles.tile_w;
-      const auto write_at_border = [&] {
+      const Index room = min(k.index(tiles.slide.width) - tile.column * tiles.tile_w, k.index(tiles.tile_w));
+      // For a band's outputs, and for the end of a row whose width varies.
+      const auto write_singly = [&] {
         const Address parked = k.stack_floats(int64_t{tiles.tile_w} * k.lanes());
-        for_each_row(tiles.tile_w, [&](const Finisher& line_out, const Values& values) {
+        for_each_row(tiles.tile_w, [&](Index row, const Values& values) {
           store_pixels(k, values, parked, {1}, k.lanes(), k.lanes());
           k.loop(k.zero(), room, [&](Index x) {
-            line_out.at_pixel(x).store(Values{load(k, parked + x * k.lanes())}, lanes);
+            const Variable factor = k.variable(llvm::ConstantFP::get(ir.getFloatTy(), 1));
+            k.when(ir.CreateNot(is_ordinary),
+                   [&] { factor.set(load_word(k, tile.record + kFactorWords + (row * tiles.tile_w + x))); });
+            k.when(ir.CreateFCmpUGE(factor.get(), llvm::ConstantFP::get(ir.getFloatTy(), 0)), [&] {
+              // Adding 0 turns a sum of -0 into 0.
+              const Value sum = k.fma(load(k, parked + x * k.lanes()),
+                                      ir.CreateVectorSplat(k.lanes(), factor.get()), k.splat(0));
+              patch.at_row(row).at_pixel(x).store(Values{sum}, lanes);
+            });
           });
         });
       };
-      k.when(room < tiles.tile_w, write_at_border, [&] { write({0, tiles.tile_w}); });
+      if (!tiles.slide.width.is_fixed())
+        return k.when(
+            ir.CreateAnd(is_ordinary, room.equals(tiles.tile_w)), [&] { write({0, tiles.tile_w}); },
+            write_singly);
+      const int64_t columns = ceil_div(tiles.slide.width.fixed(), tiles.tile_w);
+      k.when(is_ordinary, [&] { by_column(k, tile.column, 0, columns, inside, write); }, write_singly);
     });
+  };
+  for_each_tile(k, tiles, arguments, scratch, [&](const TilePlace& tile) {
+    const Value state = tiles.band_ratio > 0 ? load_word(k, tile.state) : ir.getInt32(kOrdinary);
+    k.when(ir.CreateICmpNE(state, ir.getInt32(kFinished)),
+           [&] { write_tile(tile, ir.CreateICmpEQ(state, ir.getInt32(kOrdinary))); });
   });
 }
 

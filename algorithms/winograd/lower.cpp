@@ -4,6 +4,7 @@
 
 #include "algorithms/shared/contraction.h"
 #include "algorithms/shared/images.h"
+#include "algorithms/winograd/bands.h"
 #include "algorithms/winograd/matrices.h"
 #include "algorithms/winograd/transforms.h"
 #include "algorithms/winograd/weights.h"
@@ -26,7 +27,7 @@ int64_t tile_step(int64_t channels, int lanes, DType dtype) {
 
 class WinogradCode : public StageCode {
  public:
-  WinogradCode(const BoundStage& stage, StepBuilder& step, const ArrangeWeights& arrange)
+  WinogradCode(const BoundStage& stage, StepBuilder& step, const std::optional<Folding>& folding)
       : step_(step),
         tiling_(stage.schedule),
         tile_h_(stage.schedule[kTileHeight]),
@@ -45,7 +46,20 @@ class WinogradCode : public StageCode {
     const int64_t channels = stage.result.type.shape[1];
     positions_ = static_cast<int64_t>(down.input.size() * across.input.size());
 
-    Tiles tiles{sliding_.slide(), tile_h_, tile_w_, down.input, across.input, depth_};
+    Tiles tiles{sliding_.slide(),
+                tile_h_,
+                tile_w_,
+                down.input,
+                across.input,
+                depth_,
+                folding ? folding->rows : Taps{sliding_.window[1].size},
+                folding ? folding->columns : Taps{sliding_.window[2].size},
+                has_bands() ? band_ratio(down, across) : 0};
+    record_words_ = record_words(tiles);
+    if (has_bands()) {
+      band_kernel_ = step.add_kernel(make_kernel(BandSpec{tiles, sliding_.input.access}));
+      repeat_kernel_ = step.add_kernel(make_kernel(RepeatSpec{}));
+    }
     std::optional<WordScales> words;
     if (tiling_.dot > 0) words = word_scales(*limits_of(stage.op), depth_, down, across);
     input_kernel_ = step.add_kernel(make_kernel(
@@ -57,13 +71,24 @@ class WinogradCode : public StageCode {
         make_kernel(OutputSpec{tiles, sliding_.finish_spec(std::get<op::Conv>(stage.op).epilogue)}));
 
     const int operand = stage.inputs[1].buffer.index;
-    const WeightTransform transform{
-        operand,   arrange, down.weights, across.weights,         depth_, channels,
-        channels_, panel_,  block_,       products_.spec().run(), words,  tiling_.paired ? step.lanes() : 0};
+    const WeightTransform transform{operand,      folding ? folding->arrange : ArrangeWeights(),
+                                    down.weights, across.weights,
+                                    depth_,       channels,
+                                    channels_,    panel_,
+                                    block_,       products_.spec().run(),
+                                    words,        tiling_.paired ? step.lanes() : 0};
     const std::string key =
         fmt::format("{} winograd {}x{} panels {} blocks {} of {} spread {} dot {} paired {} limit {}",
                     operand, tile_h_, tile_w_, panel_, block_, channels_, tiling_.spread, tiling_.dot,
                     tiling_.paired, limits_of(stage.op)->data);
+    if (has_bands()) {
+      const auto fill = [transform](std::span<const Tensor> operands, std::byte* packed) {
+        write_channel_factors(transform.arranged(operands), reinterpret_cast<float*>(packed));
+      };
+      const size_t bytes = round_up(depth_, step.lanes()) * sizeof(float);
+      channel_factors_ =
+          step.add_packing({bytes, fill, false, fmt::format("{} channel factors", operand)}, kComputed);
+    }
     input_factors_ = step.add_packing({transform.bytes(), transform, true, key}, factors_);
     weights_ = input_factors_ + transform.input_factors();
     rows_ = transform.rows();
@@ -79,6 +104,7 @@ class WinogradCode : public StageCode {
     }
     transformed_ = step.add_scratch(positions_ * odd_lines(most_tiles_ * input_step_, factors_), factors_);
     multiplied_ = step.add_scratch(positions_ * odd_lines(most_tiles_ * product_step_, kComputed), kComputed);
+    records_ = step.add_scratch(has_bands() ? most_tiles_ * record_words_ : 0, kComputed);
   }
 
   void add_share(Share pixels, Share channels, Task& task) override {
@@ -99,6 +125,8 @@ class WinogradCode : public StageCode {
   void finish() override { products_.finish(); }
 
  private:
+  bool has_bands() const { return factors_ == kComputed; }
+
   ContractSpec product_spec() const {
     ContractSpec spec = tiled_spec(tiling_, factors_, factors_, step_.target());
     spec.depth = depth_;
@@ -118,7 +146,10 @@ class WinogradCode : public StageCode {
   void add(const Strip& strip, const Interval& tiles, Range blocks, Task& task) {
     if (blocks.empty()) return;
     task.for_each_piece(tiles, int64_t{tiling_.pixel_block} * tiling_.pixels, [&](const Interval& piece) {
-      add_transforms(true, strip, piece, {0, round_up(depth_, step_.lanes())}, task);
+      const Range inputs{0, round_up(depth_, step_.lanes())};
+      add_transforms(input_kernel_, strip, piece, inputs, task);
+      // The calls from here to the end of the piece run again while any of its tiles has another band.
+      if (has_bands()) add_transforms(band_kernel_, strip, piece, inputs, task);
       if (tiling_.paired) {
         task.call(packing_kernel_,
                   PackPixelsArguments{transformed_, input_factors_, transformed_, piece.size(), positions_,
@@ -135,14 +166,15 @@ class WinogradCode : public StageCode {
       for (int64_t block = blocks.begin; block < blocks.end; ++block) {
         const Range channels{block * block_, std::min(channels_, (block + 1) * block_)};
         add_products(piece.size(), channels, share_of(ahead, {block - blocks.begin, blocks.size()}), task);
-        add_transforms(false, strip, piece, channels, task);
+        add_transforms(output_kernel_, strip, piece, channels, task);
       }
+      if (has_bands()) task.call(repeat_kernel_, RepeatArguments{records_, record_words_, piece.size()});
     });
   }
 
   // Visits the image, rows and columns of the result that each row of these tiles covers.
-  void for_each_band(const Strip& strip, Range tiles,
-                     const std::function<void(const Extent&, Range, Range)>& visit) const {
+  void for_each_tile_row(const Strip& strip, Range tiles,
+                         const std::function<void(const Extent&, Range, Range)>& visit) const {
     const int64_t across = ceil_div(width_.fixed(), tile_w_);
     const int64_t down = ceil_div(strip.rows.fixed().size(), tile_h_);
     for_each_line(tiles, across, [&](int64_t line, Range part) {
@@ -154,7 +186,7 @@ class WinogradCode : public StageCode {
 
   Regions result_regions(const Strip& strip, Range tiles) const {
     Regions regions;
-    for_each_band(strip, tiles, [&](const Extent& image, Range rows, Range columns) {
+    for_each_tile_row(strip, tiles, [&](const Extent& image, Range rows, Range columns) {
       for (const Images& images : sliding_.finish) {
         if (images.access.pixel != 0) append(regions, images.regions(image, rows, columns, channels_));
       }
@@ -170,7 +202,7 @@ class WinogradCode : public StageCode {
                    std::min(extent, range.end * w.stride + lead)};
     };
     Regions regions;
-    for_each_band(strip, tiles, [&](const Extent& image, Range rows, Range columns) {
+    for_each_tile_row(strip, tiles, [&](const Extent& image, Range rows, Range columns) {
       append(regions, sliding_.input.regions(
                           image, fresh(rows, sliding_.window[1], sliding_.input_extents[1].most()),
                           fresh(columns, sliding_.window[2], sliding_.input_extents[2].most()), depth_));
@@ -178,7 +210,8 @@ class WinogradCode : public StageCode {
     return regions;
   }
 
-  void add_transforms(bool of_input, Strip strip, const Interval& tiles, Range channels, Task& task) const {
+  void add_transforms(int kernel, Strip strip, const Interval& tiles, Range channels, Task& task) const {
+    const bool of_input = kernel != output_kernel_;
     const int64_t step = of_input ? input_step_ : product_step_;
     const Extent first_image = strip.image;
     const Pointer scratch = (of_input ? transformed_ : multiplied_) + -channels.begin;
@@ -186,15 +219,17 @@ class WinogradCode : public StageCode {
     task.for_each_line(tiles, per_image, [&](const Extent& image, const Interval& part) {
       strip.image = first_image + image;
       const SlideStart start = slide_start(sliding_, strip);
-      task.call(
-          of_input ? input_kernel_ : output_kernel_,
-          Arguments{.scratch = scratch + (image * per_image + part.begin - tiles.begin) * step,
-                    .images = of_input ? std::vector{start.input} : start.finish,
-                    .slide = start.arguments,
-                    .tiles = part,
-                    .position_step = odd_lines(tiles.size() * step, scratch.dtype),
-                    .tile_step = step,
-                    .vectors = {channels.begin / step_.lanes(), ceil_div(channels.end, step_.lanes())}});
+      const Extent before = image * per_image + part.begin - tiles.begin;
+      task.call(kernel,
+                Arguments{.scratch = scratch + before * step,
+                          .images = of_input ? std::vector{start.input} : start.finish,
+                          .slide = start.arguments,
+                          .tiles = part,
+                          .position_step = odd_lines(tiles.size() * step, scratch.dtype),
+                          .tile_step = step,
+                          .vectors = {channels.begin / step_.lanes(), ceil_div(channels.end, step_.lanes())},
+                          .records = records_ + before * record_words_,
+                          .channel_factors = channel_factors_});
     });
   }
 
@@ -242,13 +277,18 @@ class WinogradCode : public StageCode {
   Pointer scales_;  // of int16 products
   Pointer transformed_;
   Pointer multiplied_;
+  int band_kernel_ = 0;  // the rest is for bands
+  int repeat_kernel_ = 0;
+  int64_t record_words_ = 0;
+  Pointer records_;
+  Pointer channel_factors_{Pointer::Space::kScratch};
 };
 
 }  // namespace
 
 std::unique_ptr<StageCode> lower_tiles(const BoundStage& stage, StepBuilder& step,
-                                       const ArrangeWeights& arrange) {
-  return std::make_unique<WinogradCode>(stage, step, arrange);
+                                       const std::optional<Folding>& folding) {
+  return std::make_unique<WinogradCode>(stage, step, folding);
 }
 
 }  // namespace graph_tune::winograd

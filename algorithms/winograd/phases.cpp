@@ -14,6 +14,8 @@ constexpr int64_t kFewChannels = 8;
 // The taps of weight zero that go before the window, so that it starts at phase 0.
 int64_t leading_taps(const WindowAxis& axis) { return round_up(axis.pad, axis.stride) - axis.pad; }
 
+Taps taps_of(const WindowAxis& axis) { return {axis.size, leading_taps(axis), axis.stride}; }
+
 Tensor folded_weights(const Tensor& weights, const WindowAxis& rows, const WindowAxis& columns) {
   const int64_t depth = weights.shape()[1];
   const Shape shape = {weights.shape()[0], depth * rows.stride * columns.stride, folded_axis(rows).size,
@@ -63,9 +65,10 @@ class FoldedCode : public StageCode {
     if (inner.schedule[kPixelBlock] == 0)
       inner.schedule[kPixelBlock] =
           static_cast<int>(ceil_div(piece_ / tile_h_ * across, stage.schedule[kPixels]));
-    tiles_ = lower_tiles(inner, step, [rows = rows_, columns](const Tensor& weights) {
+    const auto arrange = [rows = rows_, columns](const Tensor& weights) {
       return folded_weights(weights, rows, columns);
-    });
+    };
+    tiles_ = lower_tiles(inner, step, Folding{arrange, taps_of(rows_), taps_of(columns)});
   }
 
   // Threads that split the channels would each fold the same rows, so they split the rows further.
@@ -138,7 +141,8 @@ bool folds_phases(const Window3& window, const Shape& input) {
   if (input.size() != 4 || input[1] >= kFewChannels || window[1].stride * window[2].stride == 1) return false;
   const auto folds = [](const WindowAxis& axis, int64_t extent) {
     return axis.pad >= 0 && axis.stride <= axis.size && extent > 0 && extent % axis.stride == 0 &&
-           leading_taps(axis) + axis.size <= round_up(axis.size, axis.stride);
+           leading_taps(axis) + axis.size <= round_up(axis.size, axis.stride) &&
+           !taps_of(axis).whole().empty();
   };
   return folds(window[1], input[2]) && folds(window[2], input[3]);
 }

@@ -8,7 +8,19 @@
 
 namespace graph_tune::winograd {
 
-// What the two share.
+// The pixels along one axis that an output depends on. Where `phases` pixels are folded into the channels of
+// one, they are counted as before the folding, and the window's other taps have weights of zero.
+struct Taps {
+  int64_t size = 1;
+  int64_t first = 0;
+  int64_t phases = 1;
+
+  // The folded pixels that lie wholly among them.
+  Range whole() const { return {ceil_div(first, phases), (first + size) / phases}; }
+  auto fields() { return std::tie(size, first, phases); }
+};
+
+// What the kernels share.
 struct Tiles {
   Slide slide;
   int tile_h = 1;
@@ -16,8 +28,13 @@ struct Tiles {
   Matrix vertical;
   Matrix horizontal;
   int64_t channels = 0;
+  Taps row_taps;
+  Taps column_taps;
+  float band_ratio = 0;  // see bands.h; 0 for int16 products, whose error does not grow with their values
 
-  auto fields() { return std::tie(slide, tile_h, tile_w, vertical, horizontal, channels); }
+  auto fields() {
+    return std::tie(slide, tile_h, tile_w, vertical, horizontal, channels, row_taps, column_taps, band_ratio);
+  }
 };
 
 struct InputSpec {
@@ -51,8 +68,13 @@ struct Arguments {
   Extent position_step;
   Extent tile_step;
   Interval vectors;
+  Pointer records;  // of the call's tiles; these two are described in bands.h
+  Pointer channel_factors;
 
-  auto fields() { return std::tie(scratch, images, slide, tiles, position_step, tile_step, vectors); }
+  auto fields() {
+    return std::tie(scratch, images, slide, tiles, position_step, tile_step, vectors, records,
+                    channel_factors);
+  }
 };
 
 }  // namespace graph_tune::winograd

@@ -89,9 +89,13 @@ size_t WeightTransform::bytes() const {
                : (input_factors() + elements()) * sizeof(float);
 }
 
-void WeightTransform::operator()(std::span<const Tensor> operands, std::byte* packed) const {
+Tensor WeightTransform::arranged(std::span<const Tensor> operands) const {
   const Tensor reals = converted(operands[operand], DType::kFloat32);
-  const Tensor weights = arrange ? arrange(reals) : reals;
+  return arrange ? arrange(reals) : reals;
+}
+
+void WeightTransform::operator()(std::span<const Tensor> operands, std::byte* packed) const {
+  const Tensor weights = arranged(operands);
   const float* from = weights.values<float>().data();
   std::vector<float> unrounded(words ? positions() * depth * panel : 0);
   std::vector<std::vector<PairedPanel>> to_pair(paired_lanes > 0 ? positions() : 0);

@@ -33,6 +33,8 @@ struct WeightTransform {
   int64_t positions() const { return static_cast<int64_t>(vertical.size() * horizontal.size()); }
   int64_t elements() const { return positions() * rows() * padded_channels; }
   size_t bytes() const;
+  // As floats, before the transform.
+  Tensor arranged(std::span<const Tensor> operands) const;
   void operator()(std::span<const Tensor> operands, std::byte* packed) const;
 };
 

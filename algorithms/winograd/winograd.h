@@ -2,9 +2,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "algorithms/shared/stage_code.h"
 #include "algorithms/shared/tiling.h"
+#include "algorithms/winograd/transforms.h"
 
 namespace graph_tune::winograd {
 
@@ -21,9 +23,16 @@ double cycles(const TaskShare& task);
 // Gives the stage's weights from the operand's, where the two differ.
 using ArrangeWeights = std::function<Tensor(const Tensor&)>;
 
+// What became of a window whose phases were folded into the channels.
+struct Folding {
+  ArrangeWeights arrange;
+  Taps rows;
+  Taps columns;
+};
+
 // The usual form, in which each phase of a strided window has positions of its own.
 std::unique_ptr<StageCode> lower_tiles(const BoundStage& stage, StepBuilder& step,
-                                       const ArrangeWeights& arrange = {});
+                                       const std::optional<Folding>& folding = {});
 
 // Whether the phases become input channels instead. A first layer has too few channels for the products to
 // outweigh the transforms: 3 channels under a 7x7 window with stride 2 become 12 under a 4x4 window.

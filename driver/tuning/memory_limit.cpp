@@ -56,7 +56,7 @@ std::vector<Option> options_of(const KernelTask& task, const TaskTable& tasks, c
 
 size_t memory_of(const NetworkTasks& network, const Config& config) {
   const Assembly assembly = assemble(network.plan_of(config), network.platform().target);
-  return assembly.arena.bytes + constant_offsets(assembly.constants)[assembly.usual_constants];
+  return assembly.arena.bytes + constant_offsets(assembly.constants).back();
 }
 
 Solution solve_within(const NetworkTasks& network, SolverKind solver, size_t max_bytes) {

@@ -5,14 +5,12 @@
 #include <cmath>
 #include <numeric>
 
-#include "algorithms/algorithms.h"
 #include "codegen/targets.h"
 #include "driver/model.h"
 #include "driver/tuning/cost_table.h"
 #include "driver/tuning/measure.h"
 #include "driver/tuning/memory_limit.h"
 #include "graph/dtype.h"
-#include "runtime/scan.h"
 #include "support/cores.h"
 #include "support/hash.h"
 
@@ -38,7 +36,6 @@ class Phases {
         measurer_(network, monitor, std::move(settled)) {}
 
   TuneResult run() && {
-    heed_outliers();
     prepare_testbed();  // inputs that the model refuses are found out before the measuring
     const double finishing_s = 3 + static_cast<double>(network_.weights_bytes()) / 20e6;
     const bool searched = measurer_.search(std::min(finishing_s, 0.3 * options_.budget_s.value_or(INFINITY)));
@@ -62,25 +59,6 @@ class Phases {
   }
 
  private:
-  // Requests like the user's inputs would not run on an inexact algorithm, so none is worth tuning for.
-  void heed_outliers() {
-    const auto may_be_inexact = [&](const KernelTask& task) {
-      return limits_of(task.workload.stages[0].op) != nullptr &&
-             !std::ranges::all_of(schedule_space(task.workload, network_.tasks().space_options()), is_exact);
-    };
-    runtime::ThreadPool pool(1);
-    for (const auto& [name, tensor] : options_.inputs) {
-      if (tensor.dtype() != DType::kFloat32 ||
-          !runtime::has_outlier(tensor.data(), runtime::Scan::kFloat32, tensor.type().elements(),
-                                pool.parallel_for()))
-        continue;
-      if (std::ranges::none_of(network_.tasks(), may_be_inexact)) return;
-      monitor_.warn(fmt::format(
-          "input \"{}\" has huge or non-finite values, so tuning goes on as with --no-winograd", name));
-      return network_.tasks().set_max_inexactness(0);
-    }
-  }
-
   // Random integers may be indices out of range, as into a table of one row; zeros never are.
   void prepare_testbed() {
     if (const Target& target = network_.platform().target; !host_can_run(target)) {

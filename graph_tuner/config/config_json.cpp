@@ -58,9 +58,20 @@ std::string node_text(const NodeConfig& node) {
 
 Layout layout_from(const Json& json) { return parse_layout(text_of(json)); }
 
+// Release 0.2 wrote configs with Strassen's algorithm, whose knobs are `levels` and those of the direct one.
+Schedule stored_schedule(const Json& json) {
+  std::string text = text_of(json);
+  constexpr std::string_view kStrassen = "strassen";
+  if (!text.starts_with(kStrassen)) return parse_schedule(text);
+  text.replace(0, kStrassen.size(), "direct");
+  if (const size_t at = text.find(" levels="); at != std::string::npos)
+    text.erase(at, text.find_first_of(" ;", at + 1) - at);
+  return parse_schedule(text);
+}
+
 std::optional<Schedule> schedule_from(const Json& json) {
   if (json.is_null()) return std::nullopt;
-  return parse_schedule(text_of(json));
+  return stored_schedule(json);
 }
 
 DType dtype_from(const Json& json) {
@@ -83,7 +94,7 @@ TransformConfig transform_from(const Json& json) {
 
 SizedSchedule size_from(const Json& json) {
   const Fields fields(json, {"from", "schedule"});
-  return {fields.get("from", integer_in(0, kUnbounded)), parse_schedule(fields.get("schedule", text_of))};
+  return {fields.get("from", integer_in(0, kUnbounded)), fields.get("schedule", stored_schedule)};
 }
 
 // A list with the shape of each input.

@@ -131,7 +131,7 @@ Tensor LoadedStep::run(const Workload& workload, std::span<const Tensor> operand
     ScriptWriter writer(std::array{PortType{"", {DType::kUint8, variables}}});
     writer.add_calls(task, {}, kernels, origin_of);
     writer.end_task();
-    writer.end_phase(runtime::Role::kAlways, 0);
+    writer.end_phase(0);
     writer.end_segment();
     const Script script = std::move(writer).finish();
     const runtime::ProgramSizes sizes{.instructions = static_cast<uint32_t>(script.instructions.size()),

@@ -327,18 +327,6 @@ TEST(Pairs, OfWinogradsProductsMatchTheReference) {
       runs_in_pairs("winograd"));
 }
 
-TEST(Pairs, OfStrassensProductsMatchTheReference) {
-  check_cases(
-      6,
-      [](Dice& dice) {
-        Sketch sketch(dice, {dice.between(1, 2), 384, dice.between(6, 9), dice.between(6, 9)},
-                      blocked_layout(4, 16), channels_last_layout(4));
-        sketch.conv(Window(2), 352);
-        return sketch.workload;
-      },
-      runs_in_pairs("strassen"));
-}
-
 TEST(Pairs, RunInAChainWithStrides) {
   for (const int stride : {1, 2}) {
     Dice dice(stride);

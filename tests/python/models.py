@@ -1,11 +1,12 @@
 """Tiny models, and ONNX Runtime's answers for them."""
 
+import json
 import subprocess
 import sys
 
 import numpy as np
 import onnxruntime
-from graph_tune import InferenceSession
+from graph_tune import InferenceSession, tune
 from onnx import TensorProto, helper, numpy_helper, parser
 
 COMMAND = [sys.executable, "-m", "graph_tune"]
@@ -53,6 +54,16 @@ def open_model(inputs, nodes, outputs=("y",), **weights):
 def compute(nodes, feed, opset=20, **weights):
     """The output y."""
     return InferenceSession(model_for(nodes, feed, opset=opset, **weights)).run(None, feed)[0]
+
+
+def with_schedule(model, schedule, **options):
+    """A session whose convolutions and matmuls all have this schedule."""
+    config = json.loads(tune(model, budget=0, threads=2, **options).config)
+    for node in config["nodes"]:
+        if node.get("computation", "").startswith(("conv", "matmul")):
+            node["schedule"] = schedule
+            node.pop("sizes", None)
+    return InferenceSession(model, json.dumps(config))
 
 
 def deep_convnet(side=32, channels=32, layers=4):

@@ -254,7 +254,7 @@ def test_a_no_data_pixel_spoils_only_the_outputs_that_see_it(value):
         (0, 0.1, np.s_[..., 13], -999),
     ],
 )
-def test_scattered_no_data_values_take_the_direct_algorithm(offset, spread, where, value):
+def test_scattered_no_data_values_spoil_no_other_output(offset, spread, where, value):
     x = offset + spread * noise(1, 32, 32, 32)
     x[where] = value
     (direct,) = InferenceSession(deep_convnet(), winograd=False).run(None, {"x": x})

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from graph_tune import InferenceSession, InputError
-from models import assert_right, command, deep_convnet, noise, open_model
+from models import assert_right, command, deep_convnet, noise, open_model, with_schedule
 
 
 def steps_of(folder, model, *flags):
@@ -85,17 +85,7 @@ def test_steps_have_the_names_that_users_know(tmp_path):
     assert steps[0]["bytes"] == 2 * 5 * 16 * 4 + 5 * 8
 
 
-STRASSEN = "strassen pixels=6 vectors=2 unroll=4 levels=1"
 PAIRS = "direct pixels=5 vectors=2 unroll=4 paired=1"
-
-
-def with_schedule(model, schedule, **options):
-    config = json.loads(graph_tune.tune(model, budget=0, threads=2, **options).config)
-    for node in config["nodes"]:
-        if node.get("computation", "").startswith(("conv", "matmul")):
-            node["schedule"] = schedule
-            node.pop("sizes", None)
-    return InferenceSession(model, json.dumps(config))
 
 
 @pytest.mark.filterwarnings("error")
@@ -103,16 +93,11 @@ def with_schedule(model, schedule, **options):
 @pytest.mark.parametrize(
     "schedule",
     [
-        f"{STRASSEN}; pixel_splits=2",
-        "strassen pixels=4 vectors=3 unroll=4 lookahead=3 pixel_block=2 levels=1; channel_splits=3",
-        "strassen pixels=5 vectors=1 unroll=4 pixel_block=1 levels=0; pixel_splits=2 channel_splits=2",
-        "strassen pixels=5 vectors=2 unroll=4 pixel_block=2 levels=1 paired=1; pixel_splits=2",
-        "strassen pixels=5 vectors=2 unroll=8 levels=0 paired=1; channel_splits=2",
         f"{PAIRS} pixel_block=2 lookahead=7; pixel_splits=2",
         f"{PAIRS}; channel_splits=3",
     ],
 )
-def test_fewer_multiplications_give_a_convolution_at_any_size(layout, schedule):
+def test_pairs_give_a_convolution_at_any_size(layout, schedule):
     weights = {"w": noise(160, 128, 1, 1) / 11, "bias": noise(160)}
     inputs = "float[n, 128, h, w] x, float[n, 160, h, 1] rows"
     model = open_model(inputs, "a = Conv(x, w, bias) b = Add(a, rows) y = Tanh(b)", **weights)
@@ -138,11 +123,10 @@ def test_pairs_give_a_convolution_with_a_window_at_any_size(side, stride, schedu
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("schedule", [STRASSEN, PAIRS])
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])
-def test_a_wild_value_stays_in_its_own_row(value, schedule):
+def test_a_wild_value_stays_in_its_own_row(value):
     model = open_model("float[2, 33, 128] x", "y = MatMul(x, w)", w=noise(128, 192) / 11)
-    session, x = with_schedule(model, schedule), noise(2, 33, 128)
+    session, x = with_schedule(model, PAIRS), noise(2, 33, 128)
     assert_right(session, model, {"x": x})
     clean = session.run(None, {"x": x})[0]
     x[0, 5, 7] = value
@@ -150,9 +134,9 @@ def test_a_wild_value_stays_in_its_own_row(value, schedule):
     np.testing.assert_allclose(session.run(None, {"x": x})[0][others], clean[others], atol=1e-4)
 
 
-@pytest.mark.parametrize(("schedule", "size"), [(STRASSEN, 256), (PAIRS, 40)])
+@pytest.mark.parametrize("size", [40, 256])
 @pytest.mark.parametrize("product", ["MatMul", "Conv"])
-def test_zeros_ahead_of_a_comparison_stay_zeros(product, schedule, size):
+def test_zeros_ahead_of_a_comparison_stay_zeros(product, size):
     x, w = noise(1, size, 16, size), noise(size, size)
     x[..., ::2, :] = 0
     w = w[..., None, None] if product == "Conv" else w
@@ -161,4 +145,4 @@ def test_zeros_ahead_of_a_comparison_stay_zeros(product, schedule, size):
     )
     assert InferenceSession(model).run(None, {"x": x})[0][..., ::2, :].all()
     with pytest.warns(graph_tune.GraphTuneWarning, match="default schedule"):
-        with_schedule(model, schedule)
+        with_schedule(model, PAIRS)

@@ -52,7 +52,6 @@ def test_memory_is_flat_over_ten_thousand_shapes():
 def test_threads_run_different_shapes_side_by_side():
     session = InferenceSession(windows(), threads=2)
     feeds = [{"x": noise(1 + i % 2, 3, 5 + i, 40 - i, seed=i)} for i in range(24)]
-    feeds[5]["x"][0, 0, 0, 0] = 1e30  # its run compiles the detours meanwhile
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(lambda feed: session.run(None, feed)[0], feeds * 4))
     for feed, result in zip(feeds * 4, together, strict=True):

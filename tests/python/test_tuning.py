@@ -9,7 +9,7 @@ from itertools import count
 import graph_tune
 import pytest
 from graph_tune import InferenceSession, InputError, Record, Records, tune
-from models import assert_right, convnet, image, model_for, noise
+from models import assert_right, convnet, image
 
 
 def link(object_path, library_path):
@@ -169,13 +169,3 @@ def test_a_library_is_built_by_a_python_callable(tuned, tmp_path):
     assert (tmp_path / "was called").exists()
     assert "net_create" in header.read_text()
     assert ctypes.CDLL(str(tmp_path / "libnet.so")).net_create
-
-
-def test_no_data_values_rule_pairs_out_too():
-    x = noise(64, 96)
-    model = model_for("y = MatMul(x, w)", {"x": x}, w=noise(96, 96))
-    x[3, 5] = -3e38
-    with pytest.warns(graph_tune.GraphTuneWarning) as caught:
-        result = graph_tune.tune(model, budget=0, inputs={"x": x}, target="llvm -mcpu=znver3")
-    assert any("huge or non-finite" in str(warning.message) for warning in caught)
-    assert json.loads(result.config)["rounding_limit"] == 0
