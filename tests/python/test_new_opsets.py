@@ -36,6 +36,7 @@ def test_a_floored_remainder_of_floats_has_the_sign_of_the_divisor(dtype):
     [
         "y = SwiGLU <alpha = 0.7> (k, v)",
         "d = Cast <to = 11> (q)  y = Celu <alpha = 2.0> (d)",
+        'y = SpaceToDepth <blocksize = 2, mode = "CRD"> (q)',
         "y = Attention <left_window_size = 1, right_window_size = 2> (q, k, v)",
         "y = Attention <left_window_size = 0> (q, k, v)",
         "y = Attention <left_window_size = 2, is_causal = 1> (q, k, v, , k, v)",

@@ -220,7 +220,9 @@ Results space_to_depth(OperatorUse& use) {
   const int64_t k = block_size(use);
   const NodeId x = use.tensor(0);
   const Extents& s = b.shape(x);
-  const NodeId moved = b.transpose(b.reshape(x, {s[0], s[1], s[2] / k, k, s[3] / k, k}), {0, 3, 5, 1, 2, 4});
+  const NodeId blocks = b.reshape(x, {s[0], s[1], s[2] / k, k, s[3] / k, k});
+  const NodeId moved = use.choice("mode", {"DCR", "CRD"}) == "DCR" ? b.transpose(blocks, {0, 3, 5, 1, 2, 4})
+                                                                   : b.transpose(blocks, {0, 1, 3, 5, 2, 4});
   return {b.reshape(moved, {s[0], s[1] * k * k, s[2] / k, s[3] / k})};
 }
 
@@ -232,7 +234,7 @@ constexpr Operator kOperators[] = {
     {"Identity", 1, "", identity, "", Foreign::kMoved},
     {"Reshape", 2, "allowzero", reshape, "", Foreign::kMoved},
     {"Slice", 5, "axes ends starts", slice, "", Foreign::kMoved},
-    {"SpaceToDepth", 1, "blocksize", space_to_depth, "", Foreign::kMoved},
+    {"SpaceToDepth", 1, "blocksize mode", space_to_depth, "", Foreign::kMoved},
     {"Squeeze", 2, "axes", squeeze, "constant axes", Foreign::kMoved},
     {"Tile", 2, "", tile, "", Foreign::kMoved},
     {"Transpose", 1, "perm", transpose, "", Foreign::kMoved},
