@@ -16,6 +16,7 @@
 #include "support/files.h"
 #include "support/hash.h"
 #include "support/interrupts.h"
+#include "support/memory.h"
 #include "support/process.h"
 
 namespace graph_tune {
@@ -117,7 +118,7 @@ PlannedNetwork plan_library(const Model& written, const NetworkOptions& options,
 }  // namespace
 
 fs::path compile_library(const Model& model, const fs::path& library, const NetworkOptions& network,
-                         const CompileOptions& options) {
+                         const CompileOptions& options) try {
   if (fs::is_directory(library) || !library.has_filename()) {
     throw InputError(fmt::format("\"{}\" is a folder; name a file such as libnet.so", library.string()));
   }
@@ -148,6 +149,8 @@ fs::path compile_library(const Model& model, const fs::path& library, const Netw
   fs::rename(built, library);
   fs::rename(parts.header, header);
   return header;
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
 bool is_library(const fs::path& path) {
