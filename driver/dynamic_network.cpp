@@ -17,7 +17,9 @@
 #include "driver/planning.h"
 #include "driver/specialisation.h"
 #include "frontends/onnx.h"
+#include "runtime/run_numbers.h"
 #include "support/fork_guard.h"
+#include "support/memory.h"
 
 namespace graph_tune {
 namespace {
@@ -118,7 +120,7 @@ class DynamicNetwork::State {
     NamedTensors results;
     {
       std::optional<ForkGuard> guard(std::in_place);
-      RunOptions options{.number = runs_++};
+      RunOptions options{.number = runs_.next()};
       if (host.allocate) {
         options.allocate = [&](size_t output, TensorType type) {
           auto* data = static_cast<std::byte*>(host.allocate(output, type.shape));
@@ -340,27 +342,33 @@ class DynamicNetwork::State {
   Target target_ = target_of({});
   std::shared_ptr<runtime::ThreadPool> pool_;
   ConstantPool constants_;
-  std::atomic<int64_t> runs_ = 0;
+  runtime::RunNumbers runs_;
   std::mutex compiling_;  // runs of the cached forms do not wait for it
   bool has_compiled_ = false;
   std::mutex cache_mutex_;
   std::list<std::shared_ptr<Form>> cache_;  // the latest first
 };
 
-DynamicNetwork DynamicNetwork::load(const std::filesystem::path& path, const DynamicOptions& options) {
+DynamicNetwork DynamicNetwork::load(const std::filesystem::path& path, const DynamicOptions& options) try {
   return DynamicNetwork(std::make_shared<State>(guarded([&] { return OnnxSource::read(path); }), options));
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
-DynamicNetwork DynamicNetwork::from_bytes(std::string_view onnx, const DynamicOptions& options) {
+DynamicNetwork DynamicNetwork::from_bytes(std::string_view onnx, const DynamicOptions& options) try {
   return DynamicNetwork(
       std::make_shared<State>(guarded([&] { return OnnxSource::parse(onnx, "model"); }), options));
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
 const std::vector<DeclaredTensor>& DynamicNetwork::inputs() const { return state_->inputs; }
 const std::vector<DeclaredTensor>& DynamicNetwork::outputs() const { return state_->outputs; }
 const ModelMetadata& DynamicNetwork::metadata() const { return state_->metadata; }
-NamedTensors DynamicNetwork::run(const NamedTensors& inputs, const Host& host) {
+NamedTensors DynamicNetwork::run(const NamedTensors& inputs, const Host& host) try {
   return state_->run(inputs, host);
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 std::vector<NamedShapes> DynamicNetwork::cached_shapes() const { return state_->cached_shapes(); }
 size_t DynamicNetwork::weights_bytes() const { return state_->weights_bytes(); }

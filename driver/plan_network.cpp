@@ -8,6 +8,7 @@
 #include "driver/network.h"
 #include "driver/step_title.h"
 #include "plan/algorithm.h"
+#include "runtime/run_numbers.h"
 #include "support/cores.h"
 #include "support/files.h"
 #include "support/parallel.h"
@@ -32,11 +33,11 @@ class PlanNetwork : public Network::Impl {
   }
 
   void run(std::span<const void* const> from, std::span<void* const> to) override {
-    executable_.run(from, to, shapes_, runs_++);
+    executable_.run(from, to, shapes_, runs_.next());
   }
 
   std::vector<Tensor> evaluate(std::span<const Tensor> tensors) override {
-    return executable_.evaluate(tensors, {.number = runs_++});
+    return executable_.evaluate(tensors, {.number = runs_.next()});
   }
 
   MemoryUse memory() const override {
@@ -91,7 +92,7 @@ class PlanNetwork : public Network::Impl {
   std::vector<Step> steps_;
   std::vector<PortType> ports_;         // the inputs
   std::vector<const int64_t*> shapes_;  // of `inputs`
-  std::atomic<int64_t> runs_ = 0;
+  runtime::RunNumbers runs_;
 };
 
 }  // namespace

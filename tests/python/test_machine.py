@@ -1,11 +1,13 @@
-"""What the package takes from the machine: memory and a private cache."""
+"""What the package takes from the machine: memory, a private cache, and entropy."""
 
 import os
 import subprocess
 import sys
 
+import numpy as np
 import onnx
 import pytest
+from graph_tune import InferenceSession, tune
 from models import command, model_for, noise, open_model
 
 WITH_LITTLE_MEMORY = """
@@ -88,3 +90,18 @@ def test_a_folder_of_others_is_left_alone(owner, use_cache, tmp_path):
     (tmp_path / "cache/graph_tune").symlink_to(theirs)
     use_cache()
     assert (list(theirs.iterdir()), theirs.stat().st_mode) == ([], mode)
+
+
+def test_only_seeded_noise_repeats_in_a_new_session_or_library_context(tmp_path):
+    nodes = "a = MatMul(x, x)  n = RandomNormalLike(a)  y = Add(a, n)  z = RandomUniformLike <seed = 3.0> (a)"
+    model = model_for(nodes, feed := {"x": noise(8, 8)}, ("y", "z"))
+    onnx.save(model, tmp_path / "m.onnx")
+    np.savez(tmp_path / "in.npz", **feed)
+    config = tune(model, trials=2, threads=1).config
+    runs = [InferenceSession(model, given).run(None, feed) for given in (None, None, config, config)]
+    command(tmp_path, "compile", "m.onnx", "-o", "libnet.so")
+    for network in ["m.onnx", "libnet.so"] * 2:
+        command(tmp_path, "run", network, "--inputs", "in.npz", "--outputs", "out.npz")
+        runs.append([np.load(tmp_path / "out.npz")[name] for name in "yz"])
+    assert len({unseeded.tobytes() for unseeded, _ in runs}) == len(runs)
+    assert len({seeded.tobytes() for _, seeded in runs}) == 1

@@ -1,10 +1,11 @@
 // Random tensors. Each element is a hash of the node's seed, the run's number, the turns of the loops around
-// it, and its own position. So it is the same on every CPU and with any number of threads.
+// it, and its own position. So it does not depend on the CPU or on the number of threads.
 #include <bit>
 #include <numbers>
 
 #include "frontends/onnx/formula.h"
 #include "frontends/onnx/operators.h"
+#include "runtime/run_numbers.h"
 
 namespace graph_tune::onnx_import {
 namespace {
@@ -24,13 +25,16 @@ Scalar next_state(Formula& f, Scalar state, Scalar steps) {
   return folded(twice * word(0x94d049bb133111eb), 31);
 }
 
-// Without a seed, the node's place in the graph tells it from the others.
+// Without a seed, the node's place in the graph tells it from the others, and the run's whole number tells
+// the sessions apart.
 NodeId random_words(const OperatorUse& use, const Extents& shape) {
   Builder& b = use.builder;
-  const int64_t seed =
-      use.find("seed") != nullptr ? std::bit_cast<uint32_t>(use.real("seed")) : -use.number - 1;
+  const bool has_seed = use.find("seed") != nullptr;
+  const Extent run(Symbol{Symbol::kRunNumber, "run", 0});
+  const int64_t seed = has_seed ? std::bit_cast<uint32_t>(use.real("seed")) : -use.number - 1;
   Formula g(b);
-  Scalar key = next_state(g, g.integer(seed), g.integer(Extent(Symbol{Symbol::kRunNumber, "run", 0})));
+  Scalar key =
+      next_state(g, g.integer(seed), g.integer(has_seed ? run % runtime::RunNumbers::kCountedRuns : run));
   for (const Extent& counter : b.counters()) key = next_state(g, key, g.integer(counter));
   Formula f(b);
   const Scalar state = f.input(g.map(key));
