@@ -32,7 +32,8 @@ int64_t extent_product(const Shape& shape, int first, int last) {
 
 const Tensor* Builder::value(NodeId id) const {
   const auto* constant = nodes_[id].as<op::Constant>();
-  return constant != nullptr ? &constant->value : nullptr;
+  // An empty tensor is a constant even if its other extents vary, and then holds only their typical values.
+  return constant != nullptr && type(id).is_fixed() ? &constant->value : nullptr;
 }
 
 void Builder::name_after(std::string stem, std::string_view origin) {

@@ -6,7 +6,8 @@ namespace graph_tune::passes {
 
 const Tensor* Rewriter::constant(NodeId id) const {
   const auto* constant = target_[id].as<op::Constant>();
-  return constant != nullptr ? &constant->value : nullptr;
+  // The shape of an empty constant's tensor is only a typical one, if some extents vary.
+  return constant != nullptr && target_[id].type.is_fixed() ? &constant->value : nullptr;
 }
 
 NodeId Rewriter::add(Node node) {

@@ -39,6 +39,13 @@ def test_a_transposed_slice_is_right_after_a_small_first_request(first):
     assert serve(model, [(n, 2, 3) for n in (first, 3, 7)]) == 1
 
 
+def test_an_empty_tensor_keeps_its_other_extents_open():
+    nodes = """none = Slice(x, zero, zero, one) half = Cast <to = 10> (none)
+               rows = Transpose <perm = [0, 2, 1]> (half) s = MatMul(rows, half) y = Cast <to = 1> (s)"""
+    model = open_model("float[n, 4, t] x", nodes, zero=[0], one=[1])
+    assert serve(model, [(1, 4, 1), (3, 4, 5), (0, 4, 2)]) == 1
+
+
 COPIED = [((2, 3), (3, 2)), ((2, 3), (0, 3)), ((4, 5), (0, 0)), ((0, 5), (0, 7)), ((6, 1), (2, 3))]
 
 

@@ -299,7 +299,8 @@ NodeId tap_coordinates(Builder& b, const Geometry& geometry, int axis, const Ext
   const Scalar is_before_end = coordinate < f.integer(extent);
   const NodeId table = f.map(select(is_before_end, max(first, coordinate), first));
   const Tensor* known = b.value(table);
-  if (known != nullptr && (std::ranges::max(known->values<int64_t>()) >= extent).always())
+  const auto is_outside = [&](int64_t place) { return (place >= extent).always(); };
+  if (known != nullptr && std::ranges::any_of(known->values<int64_t>(), is_outside))
     refuse("a window that lies wholly in the padding");
   return b.reshape(table, shape);
 }
