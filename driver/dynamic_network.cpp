@@ -11,6 +11,7 @@
 
 #include "driver/borrowing.h"
 #include "driver/config_fit.h"
+#include "driver/host_outputs.h"
 #include "driver/machine.h"
 #include "driver/model.h"
 #include "driver/network.h"
@@ -121,12 +122,8 @@ class DynamicNetwork::State {
     {
       std::optional<ForkGuard> guard(std::in_place);
       RunOptions options{.number = runs_.next()};
-      if (host.allocate) {
-        options.allocate = [&](size_t output, TensorType type) {
-          auto* data = static_cast<std::byte*>(host.allocate(output, type.shape));
-          return Tensor(std::move(type), {std::shared_ptr<void>(), data});
-        };
-      }
+      HostOutputs given(host, tensors);
+      if (host.allocate) options.allocate = std::bind_front(&HostOutputs::allocate, &given);
       if (options_.cancelled) {
         options.cancelled = [&] {
           guard.reset();
@@ -139,6 +136,7 @@ class DynamicNetwork::State {
       const std::vector<Tensor> ordered = in_order(form->inputs, tensors);
       std::vector<Tensor> values;
       on_lent_threads(host, [&] { values = form->executable.evaluate(ordered, options); });
+      given.deliver(values);
       for (size_t i = 0; i < values.size(); ++i) results[outputs[i].name] = std::move(values[i]);
     }
     deliver(warnings);

@@ -29,7 +29,8 @@ struct DynamicOptions {
 struct Host {
   // Calls `work` `count` times, on as many threads as are free, and returns when all calls have.
   std::function<void(int count, const std::function<void()>& work)> lend_threads;
-  // Memory for the output with this number. It may be called on a thread that was lent.
+  // Memory for the output with this number, or null to leave that to the network. It may be an input's,
+  // at the cost of a copy. It may be called on a thread that was lent.
   std::function<void*(size_t output, const Shape& shape)> allocate;
 };
 
