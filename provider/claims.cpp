@@ -1,5 +1,7 @@
 #include "provider/claims.h"
 
+#include <boost/graph/adjacency_list.hpp>
+#include <boost/graph/strong_components.hpp>
 #include <cmath>
 #include <map>
 #include <set>
@@ -14,15 +16,29 @@ namespace {
 // border a transform, and a fusion of ONNX Runtime's that is lost.
 constexpr double kFlopsOfACall = 1e5;
 constexpr double kFlopsOfABorder = 24;
+constexpr double kWorthOfAnIntegerFlop = 0.5;  // ONNX Runtime's take half the time at most
 constexpr size_t kNodesWorthFusing = 3;
+// How often a layer is taken to use each weight, where the shape of its data is unknown.
+constexpr double kUsualRows = 64;
+constexpr double kUsualPixels = 1024;
 
 struct Candidate {
   Ort::ConstNode node;
+  std::string op;
   SurveyedNode survey;
   std::vector<size_t> producers;
-  bool has_plain_values = true;  // each is a tensor that could cross a border
-  int turn = 0;                  // even for ours and odd for ONNX Runtime's, and no less than any producer's
+  std::vector<size_t> readers;
+  std::vector<size_t> float16_producers;
+  double weights = 0;       // the elements that it reads of weights, and of what follows from them alone
+  bool is_constant = true;  // it reads nothing else
+  bool is_output = false;   // of the graph
+  bool has_plain_weights = true;  // of types that graph_tune has
+  bool has_plain_values = true;   // each is a tensor that could cross a border
+  int turn = 0;                   // even for ours and odd for ONNX Runtime's, and no less than any producer's
 };
+
+using Candidates = std::vector<Candidate>;
+using Group = std::vector<size_t>;
 
 // By an earlier provider, or by this one in a body.
 bool is_taken(Ort::ConstNode node) {
@@ -32,72 +48,145 @@ bool is_taken(Ort::ConstNode node) {
          });
 }
 
+void add_operand(Candidates& all, Ort::ConstValueInfo value, const std::map<std::string, size_t>& producers) {
+  Candidate& reader = all.back();
+  reader.has_plain_values &= dtype_of(value).has_value();
+  const auto found = producers.find(value.GetName());
+  if (found == producers.end()) {
+    reader.is_constant &= is_weight(value);
+    if (!is_weight(value)) return;
+    reader.weights +=
+        static_cast<double>(initializer_of(value).GetTensorTypeAndShapeInfo().GetElementCount());
+    reader.has_plain_weights &= dtype_of(value).has_value();
+    return;
+  }
+  Candidate& producer = all[found->second];
+  producer.readers.push_back(all.size() - 1);
+  reader.producers.push_back(found->second);
+  if (dtype_of(value) == DType::kFloat16) reader.float16_producers.push_back(found->second);
+  reader.is_constant &= producer.is_constant;
+  if (producer.is_constant) reader.weights += producer.weights;
+}
+
 // ONNX Runtime lists the nodes in an order in which they can run.
-std::vector<Candidate> candidates_of(Ort::ConstGraph graph, const std::string& onnx) {
+Candidates candidates_of(Ort::ConstGraph graph) {
   std::map<std::string, SurveyedNode> surveys;
+  const std::string onnx = bytes_of(to_onnx(graph, graph.GetOutputs()));
   for (const SurveyedNode& node : survey(onnx)) {
     for (const std::string& output : node.outputs) surveys[output] = node;
   }
   std::map<std::string, size_t> producers;
-  std::vector<Candidate> all;
+  Candidates all;
   for (const Ort::ConstNode& node : graph.GetNodes()) {
-    Candidate candidate{node, {.is_supported = false}};
-    for (const Ort::ConstValueInfo& value : operands_of(node)) {
-      if (const auto found = producers.find(value.GetName()); found != producers.end())
-        candidate.producers.push_back(found->second);
-      candidate.has_plain_values &= dtype_of(value).has_value();
-    }
+    Candidate& candidate = all.emplace_back(Candidate{node, node.GetOperatorType(), {.is_supported = false}});
+    for (const Ort::ConstValueInfo& value : operands_of(node)) add_operand(all, value, producers);
     for (const Ort::ConstValueInfo& value : node.GetOutputs()) {
       if (value == nullptr) continue;
-      producers[value.GetName()] = all.size();
+      producers[value.GetName()] = all.size() - 1;
       candidate.survey = surveys.at(value.GetName());
+      candidate.is_output |= value.IsGraphOutput();
       candidate.has_plain_values &= dtype_of(value).has_value();
     }
-    candidate.survey.is_supported &= !is_taken(node);
-    all.push_back(std::move(candidate));
+    candidate.survey.is_supported &= candidate.has_plain_weights && !is_taken(node);
   }
   return all;
 }
 
-bool should_win(const std::vector<Candidate>& all, int turn) {
-  double flops = 0;
-  std::set<size_t> border;
-  for (const Candidate& candidate : all) {
-    if (candidate.turn == turn && candidate.survey.multiplies)
-      flops += candidate.survey.flops.value_or(INFINITY);
-    for (const size_t producer : candidate.producers) {
-      if ((candidate.turn == turn) != (all[producer].turn == turn)) border.insert(producer);
-    }
-  }
-  double cost = kFlopsOfACall;
-  for (const size_t producer : border) cost += kFlopsOfABorder * all[producer].survey.elements;
-  return flops > cost;
+// Whether a border between the two would cost speed or digits. ONNX Runtime runs a layer in integers only if
+// it has the DequantizeLinear nodes before it and the QuantizeLinear after it. And it keeps a float16 value
+// in float32 between its own nodes, as graph_tune does, but a border would round it or make it infinite.
+bool is_bound_to(const Candidates& all, const Candidate& reader, size_t number) {
+  const Candidate& producer = all[number];
+  const auto quantises = [&](size_t other) { return all[other].op == "QuantizeLinear"; };
+  const bool is_activation = reader.op == "Relu" || reader.op == "Clip";
+  return producer.op == "DequantizeLinear" || reader.op == "QuantizeLinear" ||
+         (is_activation && std::ranges::any_of(reader.readers, quantises)) ||
+         (producer.is_constant && producer.readers.size() == 1) ||
+         std::ranges::count(reader.float16_producers, number) > 0;
 }
 
-// A fused node is given only what its nodes read themselves. So one with bodies can be taken only where all
-// that those read is in its partition anyway.
-bool lacks_operands(const std::vector<Candidate>& all, const Candidate& one) {
+// Every node leads to its producers, and a producer back to the readers that `joins` picks. Gives the strong
+// components of that graph, each after those that it reads from.
+std::vector<Group> groups_of(const Candidates& all,
+                             const std::function<bool(const Candidate&, size_t)>& joins) {
+  boost::adjacency_list<> edges(all.size());
+  for (size_t reader = 0; reader < all.size(); ++reader) {
+    for (const size_t producer : all[reader].producers) {
+      boost::add_edge(reader, producer, edges);
+      if (joins(all[reader], producer)) boost::add_edge(producer, reader, edges);
+    }
+  }
+  std::vector<size_t> numbers(all.size());
+  std::vector<Group> groups(boost::strong_components(edges, numbers.data()));
+  for (size_t i = 0; i < all.size(); ++i) groups[numbers[i]].push_back(i);
+  return groups;
+}
+
+double flops_of(const Candidates& all, const Candidate& one) {
+  if (!one.survey.multiplies) return 0;
+  const double uses = one.op.find("Conv") != std::string::npos ? kUsualPixels : kUsualRows;
+  const double flops = one.survey.flops.value_or(one.weights > 0 ? 2 * uses * one.weights : INFINITY);
+  const auto dequantises = [&](size_t producer) { return all[producer].op == "DequantizeLinear"; };
+  const bool is_integer = one.op.starts_with("QLinear") || one.op.ends_with("Integer") ||
+                          std::ranges::count_if(one.producers, dequantises) > 1;
+  return is_integer ? kWorthOfAnIntegerFlop * flops : flops;
+}
+
+// What the products of a connected part have left once they have paid for its borders.
+double gain_of(const Candidates& all, const Group& part) {
+  const auto is_outside = [&](size_t other) { return all[other].turn != all[part[0]].turn; };
+  double gain = 0;
+  std::set<size_t> border;
+  for (const size_t member : part) {
+    gain += flops_of(all, all[member]);
+    std::ranges::copy_if(all[member].producers, std::inserter(border, border.end()), is_outside);
+    if (std::ranges::any_of(all[member].readers, is_outside)) border.insert(member);
+  }
+  for (const size_t producer : border) gain -= kFlopsOfABorder * all[producer].survey.elements;
+  return gain;
+}
+
+bool is_read(const Candidates& all, const Group& part) {
+  const auto is_outside = [&](size_t other) { return all[other].turn != all[part[0]].turn; };
+  return std::ranges::any_of(part, [&](size_t member) {
+    return all[member].is_output || std::ranges::any_of(all[member].readers, is_outside);
+  });
+}
+
+// Older versions give a fused node only what its nodes read themselves, and not what their bodies do.
+bool passes_implicit_inputs() {
+  constexpr int kKnownToFrom = 32;
+  return runtime_version >= kKnownToFrom;
+}
+
+// Under those, a node with bodies can be taken only where all that they read is in its partition anyway.
+bool lacks_operands(const Candidates& all, const Candidate& one) {
   const std::vector<Ort::ConstValueInfo> wanted = one.node.GetImplicitInputs();
-  if (wanted.empty()) return false;
+  if (wanted.empty() || passes_implicit_inputs()) return false;
   std::set<const OrtValueInfo*> at_hand;
   for (const Candidate& other : all) {
     if (other.turn != one.turn) continue;
     for (const auto& values : {other.node.GetInputs(), other.node.GetOutputs()})
       at_hand.insert(values.begin(), values.end());
   }
-  return std::ranges::any_of(wanted, [&](Ort::ConstValueInfo value) {
-    return !value.IsConstantInitializer() && !at_hand.contains(value);
-  });
+  return std::ranges::any_of(wanted, [&](Ort::ConstValueInfo value) { return !at_hand.contains(value); });
 }
 
-void take_turns(std::vector<Candidate>& all) {
+// Nodes that are bound to each other, and all that lie between them, have one turn.
+void take_turns(Candidates& all) {
+  const std::vector<Group> groups = groups_of(
+      all, [&](const Candidate& reader, size_t producer) { return is_bound_to(all, reader, producer); });
   for (bool is_settled = false; !is_settled;) {
-    for (Candidate& candidate : all) {
-      candidate.turn = 0;
-      for (const size_t producer : candidate.producers)
-        candidate.turn = std::max(candidate.turn, all[producer].turn);
-      if ((candidate.turn % 2 == 0) != (candidate.survey.is_supported && candidate.has_plain_values))
-        ++candidate.turn;
+    for (Candidate& candidate : all) candidate.turn = 0;
+    for (const Group& group : groups) {
+      int turn = 0;
+      bool is_ours = true;
+      for (const size_t member : group) {
+        for (const size_t producer : all[member].producers) turn = std::max(turn, all[producer].turn);
+        is_ours &= all[member].survey.is_supported && all[member].has_plain_values;
+      }
+      if ((turn % 2 == 0) != is_ours) ++turn;
+      for (const size_t member : group) all[member].turn = turn;
     }
     is_settled = true;
     for (Candidate& candidate : all) {
@@ -115,29 +204,38 @@ bool has_plain_ports(Ort::ConstGraph graph) {
 
 }  // namespace
 
-std::vector<std::vector<Ort::ConstNode>> claim_partitions(Ort::ConstGraph graph) {
-  const std::optional<std::string> onnx = to_onnx(graph, graph.GetOutputs());
-  if (!onnx) return {};
-  std::vector<Candidate> all = candidates_of(graph, *onnx);
+std::vector<std::vector<Ort::ConstNode>> claim_partitions(Ort::ConstGraph graph, bool forbids_cpu) {
+  const bool is_in_body = graph.GetParentNode() != nullptr;
+  // A node whose body has a partition would have to run on the CPU provider.
+  if (is_in_body && forbids_cpu) return {};
+  Candidates all = candidates_of(graph);
   // A whole model has no borders, and may hold sequences.
   const auto can_run = [&](const Candidate& one) {
     return one.survey.is_supported && !lacks_operands(all, one);
   };
-  if (graph.GetParentNode() == nullptr && has_plain_ports(graph) && std::ranges::all_of(all, can_run)) {
-    if (all.size() < kNodesWorthFusing &&
-        std::ranges::none_of(all, &SurveyedNode::multiplies, &Candidate::survey))
-      return {};
+  if (!is_in_body && has_plain_ports(graph) && std::ranges::all_of(all, can_run)) {
+    const bool is_worthwhile = forbids_cpu || all.size() >= kNodesWorthFusing ||
+                               std::ranges::any_of(all, &SurveyedNode::multiplies, &Candidate::survey);
+    if (!is_worthwhile || std::ranges::none_of(all, &Candidate::is_output)) return {};
     return {graph.GetNodes()};
   }
 
   take_turns(all);
-  std::map<int, std::vector<Ort::ConstNode>> turns;
-  for (const Candidate& candidate : all) {
-    if (candidate.turn % 2 == 0) turns[candidate.turn].push_back(candidate.node);
+  // The connected parts of one turn share a call.
+  std::map<int, std::pair<double, std::vector<Ort::ConstNode>>> turns;
+  const auto shares_turn = [&](const Candidate& reader, size_t producer) {
+    return reader.turn == all[producer].turn;
+  };
+  for (const Group& part : groups_of(all, shares_turn)) {
+    const int turn = all[part[0]].turn;
+    const double gain = forbids_cpu ? INFINITY : gain_of(all, part);
+    if (turn % 2 != 0 || gain <= 0 || !is_read(all, part)) continue;
+    turns[turn].first += gain;
+    for (const size_t member : part) turns[turn].second.push_back(all[member].node);
   }
   std::vector<std::vector<Ort::ConstNode>> partitions;
-  for (auto& [turn, nodes] : turns) {
-    if (should_win(all, turn)) partitions.push_back(std::move(nodes));
+  for (auto& [turn, claim] : turns) {
+    if (claim.first > kFlopsOfACall) partitions.push_back(std::move(claim.second));
   }
   return partitions;
 }

@@ -1,9 +1,6 @@
 #include "provider/onnx_writer.h"
 
-#include <onnx/onnx_pb.h>
-
 #include <climits>
-#include <random>
 #include <set>
 
 namespace graph_tune::provider {
@@ -14,23 +11,6 @@ bool is_tensor(Ort::ConstValueInfo value) {
   const OrtTypeInfo* type = nullptr;
   return Ort::Status(Ort::GetApi().GetValueInfoTypeInfo(value, &type)).IsOK() && type != nullptr &&
          Ort::ConstTypeInfo(type).GetONNXType() == ONNX_TYPE_TENSOR;
-}
-
-void write_value(Ort::ConstValueInfo value, onnx::ValueInfoProto& proto) {
-  proto.set_name(value.GetName());
-  if (!is_tensor(value)) return;
-  const auto type = value.TypeInfo().GetTensorTypeAndShapeInfo();
-  auto& tensor = *proto.mutable_type()->mutable_tensor_type();
-  tensor.set_elem_type(type.GetElementType());
-  if (!type.HasShape()) return;
-  const std::vector<int64_t> extents = type.GetShape();
-  const std::vector<const char*> names = type.GetSymbolicDimensions();
-  auto& shape = *tensor.mutable_shape();
-  for (size_t axis = 0; axis < extents.size(); ++axis) {
-    auto& dimension = *shape.add_dim();
-    if (extents[axis] >= 0) dimension.set_dim_value(extents[axis]);
-    if (extents[axis] < 0 && *names[axis] != 0) dimension.set_dim_param(names[axis]);
-  }
 }
 
 void write_tensor(Ort::ConstValue value, onnx::TensorProto& proto) {
@@ -90,25 +70,6 @@ void write_attribute(Ort::ConstOpAttr attribute, onnx::AttributeProto& proto) {
 
 std::string name_of(Ort::ConstValueInfo value) { return value != nullptr ? value.GetName() : ""; }
 
-void write_initializer(Ort::ConstValueInfo value, onnx::GraphProto& proto) {
-  Ort::ConstValue tensor;
-  Ort::ThrowOnError(value.GetInitializer(tensor).release());
-  onnx::TensorProto& initializer = *proto.add_initializer();
-  initializer.set_name(value.GetName());
-  write_tensor(tensor, initializer);
-}
-
-// Without one, graph_tune would draw the same numbers in every session and partition, as ONNX Runtime does
-// not.
-void add_seed(onnx::NodeProto& node) {
-  const bool is_random = node.op_type().starts_with("Random") || node.op_type() == "Bernoulli";
-  if (!is_random || std::ranges::count(node.attribute(), "seed", &onnx::AttributeProto::name) > 0) return;
-  onnx::AttributeProto& seed = *node.add_attribute();
-  seed.set_name("seed");
-  seed.set_type(onnx::AttributeProto::FLOAT);
-  seed.set_f(static_cast<float>(std::random_device()() >> 8));
-}
-
 void write_body(Ort::ConstGraph graph, onnx::GraphProto& proto);
 
 void write_nodes(Ort::ConstGraph graph, onnx::GraphProto& proto) {
@@ -123,7 +84,6 @@ void write_nodes(Ort::ConstGraph graph, onnx::GraphProto& proto) {
     for (const Ort::ConstOpAttr& attribute : node.GetAttributes()) {
       if (attribute.GetType() != ORT_OP_ATTR_GRAPH) write_attribute(attribute, *written.add_attribute());
     }
-    add_seed(written);
     for (const auto& [name, body] : node.GetSubgraphs()) {
       onnx::AttributeProto& attribute = *written.add_attribute();
       attribute.set_name(name);
@@ -137,14 +97,15 @@ void write_body(Ort::ConstGraph graph, onnx::GraphProto& proto) {
   for (const Ort::ConstValueInfo& value : graph.GetInputs()) write_value(value, *proto.add_input());
   for (const Ort::ConstValueInfo& value : graph.GetOutputs()) write_value(value, *proto.add_output());
   for (const Ort::ConstValueInfo& value : graph.GetInitializers()) {
-    if (!value.IsFromOuterScope()) write_initializer(value, proto);
+    if (!value.IsFromOuterScope()) write_initializer(value.GetName(), initializer_of(value), proto);
   }
   write_nodes(graph, proto);
 }
 
 }  // namespace
 
-std::optional<std::string> to_onnx(Ort::ConstGraph graph, const std::vector<Ort::ConstValueInfo>& outputs) {
+onnx::ModelProto to_onnx(Ort::ConstGraph graph, const std::vector<Ort::ConstValueInfo>& outputs,
+                         const std::vector<Ort::ConstValueInfo>& left_out) {
   constexpr int64_t kWithoutInitializersAsInputs = 4;
   onnx::ModelProto model;
   model.set_ir_version(std::max(graph.GetOnnxIRVersion(), kWithoutInitializersAsInputs));
@@ -155,6 +116,7 @@ std::optional<std::string> to_onnx(Ort::ConstGraph graph, const std::vector<Ort:
   }
   onnx::GraphProto& proto = *model.mutable_graph();
   std::set<std::string> known;
+  for (const Ort::ConstValueInfo& value : left_out) known.insert(value.GetName());
   for (const Ort::ConstNode& node : graph.GetNodes()) {
     for (const Ort::ConstValueInfo& value : node.GetOutputs()) {
       if (value == nullptr) continue;
@@ -165,16 +127,59 @@ std::optional<std::string> to_onnx(Ort::ConstGraph graph, const std::vector<Ort:
   for (const Ort::ConstNode& node : graph.GetNodes()) {
     for (const Ort::ConstValueInfo& value : operands_of(node)) {
       if (!known.insert(value.GetName()).second) continue;
-      value.IsConstantInitializer() ? write_initializer(value, proto)
-                                    : write_value(value, *proto.add_input());
+      is_weight(value) ? write_initializer(value.GetName(), initializer_of(value), proto)
+                       : write_value(value, *proto.add_input());
     }
   }
   for (const Ort::ConstValueInfo& value : outputs) {
     if (known.contains(value.GetName())) write_value(value, *proto.add_output());
   }
   write_nodes(graph, proto);
-  if (model.ByteSizeLong() >= INT_MAX) return std::nullopt;
+  return model;
+}
+
+std::string bytes_of(const onnx::ModelProto& model) {
+  if (model.ByteSizeLong() >= INT_MAX) throw UnsupportedError("the graph has over 2 GiB of weights");
   return model.SerializeAsString();
+}
+
+void write_value(Ort::ConstValueInfo value, onnx::ValueInfoProto& proto) {
+  proto.set_name(value.GetName());
+  if (!is_tensor(value)) return;
+  const auto type = value.TypeInfo().GetTensorTypeAndShapeInfo();
+  auto& tensor = *proto.mutable_type()->mutable_tensor_type();
+  tensor.set_elem_type(type.GetElementType());
+  if (!type.HasShape()) return;
+  const std::vector<int64_t> extents = type.GetShape();
+  const std::vector<const char*> names = type.GetSymbolicDimensions();
+  auto& shape = *tensor.mutable_shape();
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    auto& dimension = *shape.add_dim();
+    if (extents[axis] >= 0) dimension.set_dim_value(extents[axis]);
+    if (extents[axis] < 0 && *names[axis] != 0) dimension.set_dim_param(names[axis]);
+  }
+}
+
+void write_initializer(const std::string& name, Ort::ConstValue value, onnx::GraphProto& proto) {
+  onnx::TensorProto& initializer = *proto.add_initializer();
+  initializer.set_name(name);
+  write_tensor(value, initializer);
+}
+
+// A default that lies in an external file is mapped anew after partitioning. Its address then does not tell
+// it from a value that was fed, and every run would have to read all of it.
+bool is_weight(Ort::ConstValueInfo value) {
+  if (value.IsConstantInitializer()) return true;
+  if (!value.IsOptionalGraphInput()) return false;
+  Ort::ExternalInitializerInfo external{nullptr};
+  Ort::ThrowOnError(value.GetExternalInitializerInfo(external).release());
+  return external == nullptr;
+}
+
+Ort::ConstValue initializer_of(Ort::ConstValueInfo value) {
+  Ort::ConstValue tensor;
+  Ort::ThrowOnError(value.GetInitializer(tensor).release());
+  return tensor;
 }
 
 std::vector<Ort::ConstValueInfo> operands_of(Ort::ConstNode node) {

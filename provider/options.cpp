@@ -27,14 +27,15 @@ T number(const std::string& key, const std::string& text, T least, T most) {
 void set(Options& options, const std::string& key, const std::string& value) {
   if (key == "config") {
     std::istringstream paths(value);
-    for (std::string path; std::getline(paths, path);)
-      options.network.configs.push_back(ConfigFile::read(path));
+    for (std::string path; std::getline(paths, path);) options.configs.push_back(ConfigFile::read(path));
   } else if (key == "threads") {
     options.network.threads = number(key, value, 0, 1024);
   } else if (key == "cache_size") {
     options.network.cache_size = number(key, value, 1, 1'000'000);
   } else if (key == "winograd") {
     options.network.winograd = number(key, value, 0, 1) == 1;
+  } else if (key == "random_stream") {
+    options.random_stream = number<uint32_t>(key, value, 0, UINT32_MAX);
   } else if (key == "budget") {
     options.budget_s = number(key, value, 0.0, 1e9);
   } else if (key == "model" || key == "records" || key == "library") {
@@ -42,26 +43,27 @@ void set(Options& options, const std::string& key, const std::string& value) {
   } else {
     throw InputError(
         fmt::format("{} has no option \"{}\"; it has config, model, threads, cache_size, winograd, records, "
-                    "library and budget",
+                    "library, budget and random_stream",
                     kName, key));
   }
 }
 
 }  // namespace
 
-Options options_of(const OrtSessionOptions& session, const OrtLogger& logger) {
+Options options_of(const OrtSessionOptions& session, Log& log) {
   Options options;
   options.network.borrows_threads = true;
-  options.network.warn = [&logger](const std::string& message) {
-    const Ort::Status ignored(Ort::GetApi().Logger_LogMessage(&logger, ORT_LOGGING_LEVEL_WARNING,
-                                                              message.c_str(), "graph_tune", 0, kName));
-  };
+  options.network.warn = [&log](const std::string& message) { log.warn(message); };
   OrtKeyValuePairs* entries = nullptr;
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(&session, &entries));
   for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
     if (key.starts_with(kPrefix)) set(options, key.substr(kPrefix.size()), value);
+    if (key == "ep.context_enable") options.writes_compiled_model = value == "1";
+    if (key == "session.disable_cpu_ep_fallback") options.forbids_cpu = value == "1";
+    if (key.starts_with("optimization.") || key.starts_with("session.disable_"))
+      options.optimiser_settings[key] = value;
   }
-  if (options.tunes() && !options.network.configs.empty())
+  if (options.tunes() && !options.configs.empty())
     throw InputError(
         "give the provider either a config, or records, a library and a budget to make one from");
   return options;

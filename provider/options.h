@@ -1,22 +1,28 @@
-// The provider's options. docs/provider.md lists them.
+// The provider's options, which docs/provider.md lists, and those of the session that bear on it.
 #pragma once
 
 #include "graph_tune/dynamic_network.h"
-#include "provider/ort.h"
+#include "provider/log.h"
 
 namespace graph_tune::provider {
 
 struct Options {
-  DynamicOptions network;
-  std::string model;  // the file that the configs are for, where the session was not made from it
+  DynamicOptions network;           // without configs
+  std::vector<ConfigFile> configs;  // of any models
+  std::string model;                // the file that the session's bytes came from
   std::string records;
   std::string library;
   std::optional<double> budget_s;
+  uint32_t random_stream = 0;
+
+  bool writes_compiled_model = false;  // ep.context_enable
+  bool forbids_cpu = false;            // session.disable_cpu_ep_fallback
+  std::map<std::string, std::string> optimiser_settings;
 
   bool tunes() const { return !records.empty() || !library.empty() || budget_s; }
 };
 
-// Throws InputError on an unknown key or a bad value. Warnings go to the logger.
-Options options_of(const OrtSessionOptions& session, const OrtLogger& logger);
+// Throws InputError on an unknown key or a bad value. Warnings go to the log.
+Options options_of(const OrtSessionOptions& session, Log& log);
 
 }  // namespace graph_tune::provider

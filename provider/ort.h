@@ -10,6 +10,9 @@ namespace graph_tune::provider {
 
 constexpr const char* kName = "GraphTuneExecutionProvider";
 
+// Of the ONNX Runtime that has loaded the plugin: 26 for 1.26.
+inline int runtime_version = ORT_API_VERSION;
+
 // No exception may cross the C boundary.
 template <class Work>
 OrtStatus* status_of(const Work& work) noexcept {

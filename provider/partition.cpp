@@ -2,168 +2,257 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
+#include <algorithm>
 
 #include "graph_tune/error.h"
 #include "graph_tune/tune.h"
 #include "provider/onnx_writer.h"
+#include "provider/seeds.h"
 
 namespace graph_tune::provider {
 namespace {
 
-constexpr size_t kWorthDropping = size_t{64} << 20;
+// Each new one has cost a vain import.
+constexpr size_t kMostRefusedShapes = 8;
 
-std::vector<std::string> names_of(const std::vector<Ort::ConstValueInfo>& values) {
-  std::vector<std::string> names(values.size());
-  std::ranges::transform(values, names.begin(), [](Ort::ConstValueInfo value) { return value.GetName(); });
-  return names;
+// What tuning refuses is a mistake in the options, which no fallback should hide.
+struct TuningError : InputError {
+  using InputError::InputError;
+};
+
+// The fused node's own do not tell which of them are initializers.
+std::vector<Ort::ConstValueInfo> inputs_of(Ort::ConstGraph graph, Ort::ConstNode fused) {
+  std::map<std::string, Ort::ConstValueInfo> read;
+  for (const Ort::ConstNode& node : graph.GetNodes()) {
+    for (const Ort::ConstValueInfo& value : operands_of(node)) read[value.GetName()] = value;
+  }
+  std::vector<Ort::ConstValueInfo> inputs = fused.GetInputs();
+  for (Ort::ConstValueInfo& input : inputs) input = read.at(input.GetName());
+  return inputs;
 }
 
-std::vector<const char*> c_strings(const std::vector<std::string>& names) {
-  std::vector<const char*> strings(names.size());
-  std::ranges::transform(names, strings.begin(), &std::string::c_str);
-  return strings;
+NamedTensors variables_of(const std::vector<Operand>& operands, std::span<const Ort::ConstValue> values) {
+  NamedTensors tensors;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].is_weight()) continue;
+    const auto type = values[i].GetTensorTypeAndShapeInfo();
+    auto* data = static_cast<std::byte*>(const_cast<void*>(values[i].GetTensorRawData()));
+    tensors[operands[i].name()] = {{dtype_of(type.GetElementType()).value(), type.GetShape()},
+                                   {std::shared_ptr<void>(), data}};
+  }
+  return tensors;
 }
 
-Tensor borrowed(Ort::ConstValue value) {
-  const auto type = value.GetTensorTypeAndShapeInfo();
-  auto* data = static_cast<std::byte*>(const_cast<void*>(value.GetTensorRawData()));
-  return {{dtype_of(type.GetElementType()).value(), type.GetShape()}, {std::shared_ptr<void>(), data}};
+std::vector<Shape> shapes_of(const std::vector<Ort::ConstValue>& values) {
+  std::vector<Shape> shapes;
+  for (const Ort::ConstValue& value : values) shapes.push_back(value.GetTensorTypeAndShapeInfo().GetShape());
+  return shapes;
+}
+
+// The operands that `is_fixed` picks become initializers, and the others inputs.
+onnx::ModelProto with_operands(onnx::ModelProto model, const std::vector<Operand>& operands,
+                               std::span<const Ort::ConstValue> values, bool (Operand::*is_fixed)() const) {
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if ((operands[i].*is_fixed)()) {
+      write_initializer(operands[i].name(), values[i], *model.mutable_graph());
+    } else {
+      *model.mutable_graph()->add_input() = operands[i].port();
+    }
+  }
+  return model;
+}
+
+// ONNX Runtime enforces the shapes of a model's inputs, and folds operators by the others.
+onnx::ModelProto without_shapes(onnx::ModelProto model) {
+  onnx::GraphProto& graph = *model.mutable_graph();
+  graph.clear_value_info();
+  for (auto* ports : {graph.mutable_input(), graph.mutable_output()}) {
+    for (onnx::ValueInfoProto& port : *ports) port.mutable_type()->mutable_tensor_type()->clear_shape();
+  }
+  return model;
 }
 
 // For the shapes of a first request, from which all others borrow.
 ConfigFile tuned_config(const std::string& onnx, const NamedTensors& inputs, const Options& options) {
   LoadOptions load;
   for (const auto& [name, tensor] : inputs) load.given_shapes[name] = tensor.shape();
+  const Model model = Model::from_bytes(onnx, load);
   const Warn& warn = options.network.warn;
   const double budget_s = options.budget_s.value_or(0);
-  Records records = options.records.empty() ? Records()
-                    : budget_s > 0          ? Records::open(options.records, warn)
-                                            : Records::read(options.records, warn);
-  const TuneOptions tuning{.machine = {.threads = options.network.threads},
-                           .budget_s = budget_s,
-                           .winograd = options.network.winograd,
-                           .library = options.library,
-                           .inputs = inputs,
-                           .warn = warn};
-  return {tune(Model::from_bytes(onnx, load), records, tuning).config};
+  try {
+    Records records = options.records.empty() ? Records()
+                      : budget_s > 0          ? Records::open(options.records, warn)
+                                              : Records::read(options.records, warn);
+    const TuneOptions tuning{.machine = {.threads = options.network.threads},
+                             .budget_s = budget_s,
+                             .winograd = options.network.winograd,
+                             .library = options.library,
+                             .inputs = inputs,
+                             .warn = warn};
+    return {tune(model, records, tuning).config};
+  } catch (const InputError& error) {
+    throw TuningError(error.what());
+  }
 }
 
 }  // namespace
 
-Partition::Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options& options, bool is_in_body)
+Partition::Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options& options, Log& log)
     : OrtNodeComputeInfo{},
       options_(options),
-      inputs_(names_of(fused.GetInputs())),
-      outputs_(names_of(fused.GetOutputs())) {
+      log_(log),
+      nodes_(to_onnx(graph, fused.GetOutputs(), fused.GetInputs())) {
   ort_version_supported = ORT_API_VERSION;
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) noexcept -> OrtStatus* {
     *state = nullptr;
     return nullptr;
   };
   ReleaseState = [](OrtNodeComputeInfo*, void*) noexcept {};
-  Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) noexcept {
-    return status_of([&] { static_cast<Partition*>(self)->compute(Ort::KernelContext(context)); });
+  Compute = [](OrtNodeComputeInfo* info, void*, OrtKernelContext* context) noexcept {
+    auto& self = *static_cast<Partition*>(info);
+    OrtStatus* status = status_of([&] { self.compute(Ort::KernelContext(context)); });
+    const Ort::Status ignored(status_of([&] { self.log_.flush(Ort::KernelContext(context)); }));
+    return status;
   };
-  if (options.network.configs.empty()) {
-    onnx_ = to_onnx(graph, fused.GetOutputs()).value();
-    // A branch may first be taken long after the first request, which it must not hold up then.
-    if (options.tunes() || !is_in_body) return;
-    try {
-      load({}, true);
-    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): its first run falls back
-    }
-    return;
-  }
-  // A config names the nodes of the file, which ONNX Runtime has rewritten by now.
-  file_ = options.model.empty() ? graph.GetModelPath() : options.model;
-  if (file_.empty()) throw InputError("a config needs the model's file; name it with the option \"model\"");
-  load({});
+  for (const Ort::ConstValueInfo& value : inputs_of(graph, fused)) operands_.emplace_back(value);
+  add_seeds(*nodes_.mutable_graph(), options.random_stream);
 }
 
-void Partition::load(const NamedTensors& inputs, bool ahead) {
+void Partition::compile_ahead(Ort::ConstGraph graph, Ort::ConstNode fused) {
+  Values weights;
+  for (const Ort::ConstValueInfo& value : inputs_of(graph, fused))
+    weights.push_back(is_weight(value) ? initializer_of(value) : Ort::ConstValue());
+  try {
+    code_ = compiled(weights, true);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its first run tries again
+  }
+}
+
+void Partition::take_file(const ModelFile& file) {
+  DynamicOptions options = options_.network;
+  options.configs = file.configs;
+  code_ = wired(DynamicNetwork::load(file.path, options));
+  code_->is_file = true;
+  // ONNX Runtime has found that no more of these is read than the extents that it knows.
+  for (const auto& [name, type] : file.inputs) {
+    if (std::ranges::count(operands_, name, &Operand::name) == 0) code_->unread[name] = Tensor(type);
+  }
+}
+
+Partition::Code Partition::compiled(const Values& values, bool ahead) const {
+  const std::string onnx = bytes_of(with_operands(nodes_, operands_, values, &Operand::is_weight));
   DynamicOptions options = options_.network;
   options.compiles_ahead = ahead;
-  if (options_.tunes()) options.configs = {tuned_config(onnx_, inputs, options_)};
-  DynamicNetwork network =
-      file_.empty() ? DynamicNetwork::from_bytes(onnx_, options) : DynamicNetwork::load(file_, options);
-  const auto require = [&](const std::vector<std::string>& names, const std::string& name) {
-    const auto found = std::ranges::find(names, name);
-    if (found != names.end()) return static_cast<size_t>(found - names.begin());
-    throw InputError(
-        fmt::format("the provider's part of the session lacks \"{}\" of {}, so it cannot take a config; give "
-                    "it the records",
-                    name, file_));
-  };
-  for (const DeclaredTensor& input : network.inputs()) require(inputs_, input.name);
-  output_numbers_.clear();
-  for (const DeclaredTensor& output : network.outputs())
-    output_numbers_.push_back(require(outputs_, output.name));
-  if (output_numbers_.size() != outputs_.size())
-    throw InputError(file_ + " has fewer outputs than the session's model");
-  network_ = std::move(network);
+  if (options_.tunes()) options.configs = {tuned_config(onnx, variables_of(operands_, values), options_)};
+  return wired(DynamicNetwork::from_bytes(onnx, options));
 }
 
-void Partition::run(const NamedTensors& inputs, Ort::KernelContext context) {
-  const auto lend_threads = [&](int count, const std::function<void()>& work) {
-    const auto call = [](void* data, size_t) { (*static_cast<const std::function<void()>*>(data))(); };
-    context.ParallelFor(call, count, 0, const_cast<std::function<void()>*>(&work));
+// A file's output is none of the fused node's if it is constant, or an input.
+Partition::Code Partition::wired(DynamicNetwork network) const {
+  Code code{std::move(network)};
+  const auto& ports = nodes_.graph().output();
+  for (const DeclaredTensor& output : code.network.outputs()) {
+    const auto port = std::ranges::find(ports, output.name, &onnx::ValueInfoProto::name);
+    code.outputs.push_back(port != ports.end() ? std::optional<size_t>(port - ports.begin()) : std::nullopt);
+  }
+  return code;
+}
+
+void Partition::revise(const Values& values) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    Operand& operand = operands_[i];
+    if (!operand.revise(values[i]) || !code_) continue;
+    // A file lists the initializers that may be overridden, so its network takes them as they come.
+    if (code_->is_file && !operand.is_constant()) continue;
+    if (code_->is_file)
+      log_.warn(fmt::format(R"(the model runs without a config: the session replaces "{}")", operand.name()));
+    code_.reset();
+  }
+}
+
+std::shared_ptr<const Partition::Snapshot> Partition::snapshot_for(const Values& values) {
+  const auto publish = [&](std::shared_ptr<const Snapshot> snapshot) {
+    const std::scoped_lock lock(mutex_);
+    snapshot_.swap(snapshot);
   };
-  const auto allocate = [&](size_t output, const Shape& shape) {
-    return context.GetOutput(output_numbers_[output], shape).GetTensorMutableRawData();
-  };
-  network_.value().run(inputs, {lend_threads, allocate});
+  std::shared_ptr<const Snapshot> snapshot;
+  {
+    const std::scoped_lock lock(mutex_);
+    snapshot = snapshot_;
+  }
+  if (snapshot && std::ranges::equal(snapshot->operands, values, &Operand::admits)) return snapshot;
+
+  const std::scoped_lock lock(compiling_);
+  publish(snapshot = nullptr);
+  revise(values);
+  if (!code_) {
+    const ScopedAffinity affinity(affinity_);
+    code_ = compiled(values, false);
+  }
+  publish(snapshot = std::make_shared<const Snapshot>(Snapshot{*code_, operands_}));
+  return snapshot;
 }
 
 void Partition::compute(Ort::KernelContext context) {
-  if (falls_back_) return fall_back(context);
-  NamedTensors inputs;
-  for (size_t i = 0; i < inputs_.size(); ++i) inputs[inputs_[i]] = borrowed(context.GetInput(i));
-  const auto hand_over = [&](const std::exception& error) {
-    if (!open_fallback()) return false;
-    fall_back(context);  // which fails too, if the request is at fault
-    if (!falls_back_.exchange(true))
-      options_.network.warn(fmt::format("ONNX Runtime takes a part of the model back: {}", error.what()));
-    return true;
-  };
+  Values values(context.GetInputCount());
+  for (size_t i = 0; i < values.size(); ++i) values[i] = context.GetInput(i);
+  if (is_refused(values)) return fall_back(values, context);
   try {
-    if (has_run_) return run(inputs, context);
-    if (const std::scoped_lock lock(mutex_); !network_) load(inputs);
-    run(inputs, context);
-    const std::scoped_lock lock(mutex_);
-    if (onnx_.size() > kWorthDropping && !fallback_) std::string().swap(onnx_);
-    has_run_ = true;
-  } catch (const UnsupportedError& error) {
-    if (!hand_over(error)) throw;
-  } catch (const InputError& error) {
-    // What tuning refuses is a mistake in the options.
-    if ((options_.tunes() && !network_) || !hand_over(error)) throw;
+    const std::shared_ptr<const Snapshot> snapshot = snapshot_for(values);
+    const Code& code = snapshot->code;
+    const auto lend_threads = [&](int count, const std::function<void()>& work) {
+      const auto call = [](void* data, size_t) { (*static_cast<const std::function<void()>*>(data))(); };
+      context.ParallelFor(call, count, 0, const_cast<std::function<void()>*>(&work));
+    };
+    const auto allocate = [&](size_t output, const Shape& shape) -> void* {
+      const std::optional<size_t>& number = code.outputs[output];
+      return number ? context.GetOutput(*number, shape).GetTensorMutableRawData() : nullptr;
+    };
+    NamedTensors inputs = variables_of(snapshot->operands, values);
+    inputs.insert(code.unread.begin(), code.unread.end());
+    DynamicNetwork(code.network).run(inputs, {lend_threads, allocate});
+  } catch (const TuningError&) {
+    throw;
+  } catch (const std::exception& error) {
+    fall_back(values, context);  // which fails too, if the request is at fault
+    refuse(values, error.what());
   }
 }
 
-bool Partition::open_fallback() {
+bool Partition::is_refused(const Values& values) {
   const std::scoped_lock lock(mutex_);
-  if (!fallback_ && !onnx_.empty()) {
-    Ort::SessionOptions options;
-    options.SetIntraOpNumThreads(options_.network.threads);
-    options.AddConfigEntry("session.intra_op.allow_spinning", "0");
-    options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
-    fallback_.emplace(environment_.emplace(), onnx_.data(), onnx_.size(), options);
-  }
-  return fallback_.has_value();
+  return refuses_all_ || (!refused_shapes_.empty() && refused_shapes_.contains(shapes_of(values)));
 }
 
-void Partition::fall_back(Ort::KernelContext context) {
-  std::vector<const OrtValue*> inputs(inputs_.size());
-  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = context.GetInput(i);
-  std::vector<Ort::Value> results(outputs_.size());
-  Ort::ThrowOnError(Ort::GetApi().Run(fallback_.value(), nullptr, c_strings(inputs_).data(), inputs.data(),
-                                      inputs.size(), c_strings(outputs_).data(), results.size(),
-                                      reinterpret_cast<OrtValue**>(results.data())));
+// One odd request, such as an empty one, must not cost all others their speed.
+void Partition::refuse(const Values& values, const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  if (refused_shapes_.empty())
+    log_.warn(fmt::format("ONNX Runtime takes a part of the model back: {}", reason));
+  refused_shapes_.insert(shapes_of(values));
+  refuses_all_ = refuses_all_ || !snapshot_ || refused_shapes_.size() == kMostRefusedShapes;
+}
+
+void Partition::fall_back(const Values& values, Ort::KernelContext context) {
+  std::vector<const OrtValue*> inputs;
+  {
+    const std::scoped_lock lock(compiling_);
+    if (!fallback_) {
+      const ScopedAffinity affinity(affinity_);
+      fallback_.emplace(
+          bytes_of(without_shapes(with_operands(nodes_, operands_, values, &Operand::is_constant))),
+          options_.network.threads);
+    }
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (!operands_[i].is_constant()) inputs.push_back(values[i]);
+    }
+  }
+  const std::vector<Ort::Value> results = fallback_->run(inputs);
   for (size_t i = 0; i < results.size(); ++i) {
     void* data =
         context.GetOutput(i, results[i].GetTensorTypeAndShapeInfo().GetShape()).GetTensorMutableRawData();
-    std::memcpy(data, results[i].GetTensorRawData(), results[i].GetTensorSizeInBytes());
+    std::copy_n(static_cast<const char*>(results[i].GetTensorRawData()), results[i].GetTensorSizeInBytes(),
+                static_cast<char*>(data));
   }
 }
 

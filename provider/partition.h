@@ -1,39 +1,68 @@
 // Runs the nodes that ONNX Runtime has fused into one for the provider.
 #pragma once
 
-#include <atomic>
 #include <mutex>
+#include <set>
 
-#include "provider/options.h"
+#include "provider/affinity.h"
+#include "provider/inner_session.h"
+#include "provider/model_file.h"
+#include "provider/operand.h"
 
 namespace graph_tune::provider {
 
-// Some refusals show only with a request's shapes, long after the nodes were claimed. The partition then runs
-// in an ONNX Runtime session of its own.
+// It is compiled at its first run, and again if a run belies what it assumes of an operand. A request that
+// graph_tune refuses runs in an ONNX Runtime session of the partition's own. Both take the weights from the
+// run's inputs, so the partition keeps no copy of them for later.
 class Partition : public OrtNodeComputeInfo {
  public:
-  Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options& options, bool is_in_body);
+  Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options& options, Log& log);
+
+  // Either may follow the constructor, while ONNX Runtime's graph is at hand.
+  void compile_ahead(Ort::ConstGraph graph, Ort::ConstNode fused);
+  // For a whole model: runs the file with its configs. Throws as DynamicNetwork::load() does.
+  void take_file(const ModelFile& file);
 
  private:
+  using Values = std::vector<Ort::ConstValue>;  // one for each operand
+
+  // A network, and how it is wired to the fused node.
+  struct Code {
+    DynamicNetwork network;
+    std::vector<std::optional<size_t>> outputs;  // for each of the network's, its number in the fused node
+    bool is_file = false;
+    NamedTensors unread;  // stand-ins for the file's inputs that the fused node lacks
+  };
+  // What one run needs. It never changes, so runs share it without a lock.
+  struct Snapshot {
+    Code code;
+    std::vector<Operand> operands;
+  };
+
   void compute(Ort::KernelContext context);
-  void load(const NamedTensors& inputs, bool ahead = false);
-  void run(const NamedTensors& inputs, Ort::KernelContext context);
-  bool open_fallback();
-  void fall_back(Ort::KernelContext context);
+  std::shared_ptr<const Snapshot> snapshot_for(const Values& values);
+  void revise(const Values& values);
+  Code compiled(const Values& values, bool ahead) const;
+  Code wired(DynamicNetwork network) const;
+
+  bool is_refused(const Values& values);
+  void refuse(const Values& values, const std::string& reason);
+  void fall_back(const Values& values, Ort::KernelContext context);
 
   const Options& options_;
-  std::vector<std::string> inputs_;  // of the fused node
-  std::vector<std::string> outputs_;
-  std::string file_;  // that stands for the partition, if there are configs
+  Log& log_;
+  Affinity affinity_;       // of the thread that made the session
+  onnx::ModelProto nodes_;  // the partition without its operands
 
-  std::mutex mutex_;  // guards the changes to the rest
-  std::string onnx_;  // a large one is dropped once it has run
-  std::optional<DynamicNetwork> network_;
-  std::vector<size_t> output_numbers_;  // in the fused node, of each of the network's
-  std::optional<Ort::Env> environment_;
-  std::optional<Ort::Session> fallback_;
-  std::atomic<bool> has_run_ = false;
-  std::atomic<bool> falls_back_ = false;
+  std::mutex compiling_;  // guards these three
+  std::vector<Operand> operands_;
+  std::optional<Code> code_;
+  std::optional<InnerSession> fallback_;
+
+  std::mutex mutex_;  // guards the rest, and is never held for long
+  std::shared_ptr<const Snapshot> snapshot_;
+  std::set<std::vector<Shape>> refused_shapes_;
+  bool refuses_all_ = false;
 };
 
 }  // namespace graph_tune::provider

@@ -1,6 +1,8 @@
 // The entry points of the plugin, its factory, and the provider that each session gets.
 #include <fmt/format.h>
 
+#include <charconv>
+
 #include "graph_tune/error.h"
 #include "provider/claims.h"
 #include "provider/partition.h"
@@ -10,7 +12,8 @@ namespace {
 
 class Provider : public OrtEp {
  public:
-  explicit Provider(Options options) : OrtEp{}, options_(std::move(options)) {
+  Provider(const OrtSessionOptions& session, const OrtLogger& logger)
+      : OrtEp{}, logger_(&logger), options_(options_of(session, log_)) {
     ort_version_supported = ORT_API_VERSION;
     GetName = [](const OrtEp*) noexcept { return kName; };
     GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
@@ -36,22 +39,23 @@ class Provider : public OrtEp {
   }
 
  private:
+  // ONNX Runtime may offer a graph more than once, such as before and after it expands functions.
   void claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) {
-    is_in_body_ = graph.GetParentNode() != nullptr;
+    if (options_.writes_compiled_model) return;
     std::vector<std::vector<Ort::ConstNode>> partitions;
     try {
-      partitions = claim_partitions(graph);
+      partitions = claim_partitions(graph, options_.forbids_cpu);
     } catch (const std::exception& error) {
-      options_.network.warn(fmt::format("graph_tune leaves a graph to ONNX Runtime: {}", error.what()));
+      write_to(logger_, ORT_LOGGING_LEVEL_INFO,
+               fmt::format("graph_tune leaves a graph to ONNX Runtime: {}", error.what()));
     }
-    const bool is_whole =
-        !is_in_body_ && partitions.size() == 1 && partitions[0].size() == graph.GetNodes().size();
-    if (!partitions.empty() && !is_whole && !options_.network.configs.empty()) {
-      options_.network.warn(
-          "the model runs in parts, which a config does not describe; give the provider its records");
-      options_.network.configs.clear();
-    }
-    const OrtNodeFusionOptions fusion{ORT_API_VERSION, true};
+    is_in_body_ = graph.GetParentNode() != nullptr;
+    whole_.reset();
+    if (!is_in_body_ && partitions.size() == 1 && partitions[0].size() == graph.GetNodes().size())
+      whole_ = session_inputs(graph);
+    // The weights stay inputs of the fused node, since only a run shows those that the session has replaced.
+    const OrtNodeFusionOptions fusion{.ort_version_supported = ORT_API_VERSION,
+                                      .drop_constant_initializers = false};
     for (const auto& partition : partitions) {
       const std::vector<const OrtNode*> nodes(partition.begin(), partition.end());
       Ort::ThrowOnError(
@@ -59,12 +63,31 @@ class Provider : public OrtEp {
     }
   }
 
-  std::unique_ptr<Partition> compile(Ort::ConstGraph graph, Ort::ConstNode fused) const {
-    return std::make_unique<Partition>(graph, fused, options_, is_in_body_);
+  std::unique_ptr<Partition> compile(Ort::ConstGraph graph, Ort::ConstNode fused) {
+    end_if_probing(graph);
+    auto partition = std::make_unique<Partition>(graph, fused, options_, log_);
+    // A branch may first be taken long after the first request, which it must not hold up then.
+    if (is_in_body_ && !options_.tunes()) partition->compile_ahead(graph, fused);
+    if (!has_sought_configs_) seek_configs(graph, *partition);
+    return partition;
   }
 
+  void seek_configs(Ort::ConstGraph graph, Partition& partition) {
+    has_sought_configs_ = true;
+    try {
+      if (const auto file = find_model_file(graph, whole_, options_)) partition.take_file(*file);
+    } catch (const std::exception& error) {
+      log_.warn(fmt::format("the model runs without a config: {}", error.what()));
+    }
+  }
+
+  Ort::Logger logger_;
+  Log log_;
   Options options_;
-  bool is_in_body_ = false;  // of the graph that was offered last, whose partitions are compiled next
+  bool has_sought_configs_ = false;
+  // Of the graph that was offered last, whose partitions are compiled next.
+  bool is_in_body_ = false;
+  std::optional<SessionInputs> whole_;  // if it is the main graph, and one partition
 };
 
 // It runs on the CPU's own memory, so it has no allocator, transfer or stream.
@@ -87,8 +110,7 @@ struct Factory : OrtEpFactory {
     };
     CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, size_t,
                   const OrtSessionOptions* session, const OrtLogger* logger, OrtEp** provider) noexcept {
-      return status_of(
-          [&] { *provider = std::make_unique<Provider>(options_of(*session, *logger)).release(); });
+      return status_of([&] { *provider = std::make_unique<Provider>(*session, *logger).release(); });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<Provider*>(provider); };
     CreateAllocator = [](OrtEpFactory*, const OrtMemoryInfo*, const OrtKeyValuePairs*,
@@ -121,6 +143,9 @@ extern "C" OrtStatus* CreateEpFactories(const char* /*name*/, const OrtApiBase* 
     return base->GetApi(1)->CreateStatus(ORT_FAIL, message.data());
   }
   Ort::InitApi(api);
+  if (const std::string_view version = base->GetVersionString(); version.starts_with("1."))
+    std::from_chars(version.data() + 2, version.data() + version.size(),
+                    graph_tune::provider::runtime_version);
   *count = std::min<size_t>(room, 1);
   return graph_tune::provider::status_of([&] {
     if (room > 0) factories[0] = std::make_unique<graph_tune::provider::Factory>().release();

@@ -28,7 +28,7 @@ if(SKBUILD)
 endif()
 
 file(MAKE_DIRECTORY ${staged})
-file(GLOB package_files CONFIGURE_DEPENDS graph_tune/*.py graph_tune/*.pyi)
+file(GLOB package_files CONFIGURE_DEPENDS graph_tune/*.py graph_tune/*.pyi graph_tune/_startup)
 foreach(file IN LISTS package_files provider_file ITEMS ${PROJECT_BINARY_DIR}/graph_tune_worker)
   cmake_path(GET file FILENAME name)
   file(CREATE_LINK ${file} ${staged}/${name} SYMBOLIC)

@@ -1,15 +1,16 @@
 """graph_tune as an execution provider of ONNX Runtime, which runs whatever graph_tune leaves.
 
-python -m graph_tune.provider SCRIPT [ARGUMENT...] runs a script after enable().
+python -m graph_tune.provider SCRIPT [ARGUMENT...] runs a script after enable(), and -m MODULE a module.
 """
 
 import functools
+import itertools
 import os
 import runpy
 import sys
 import threading
-import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,15 @@ from graph_tune.errors import InputError, MachineError
 NAME = "GraphTuneExecutionProvider"
 _CPU = "CPUExecutionProvider"
 _OLDEST = (1, 26)
-_OPTIONS = ("config", "model", "threads", "cache_size", "winograd", "records", "library", "budget")
+_PATHS = ("config", "model", "records", "library")
+_OPTIONS = (*_PATHS, "threads", "cache_size", "winograd", "budget", "random_stream")
+_STARTUP = str(Path(__file__).with_name("_startup"))
 
 _lock = threading.Lock()
-_original: Callable[..., None] | None = None
+# ONNX Runtime's own functions, while enable() stands in for them.
+_originals: tuple[Callable[..., None], Callable[[int], None]] | None = None
+# Each session draws other random numbers, until the program sets a seed.
+_random_streams: Iterator[int] = itertools.count()
 
 
 def get_library_path() -> str:
@@ -56,63 +62,139 @@ def _text(value: object) -> str:
     return "\n".join(map(_text, value)) if isinstance(value, list | tuple) else str(value)
 
 
-def _named(providers: Sequence[Any] | None, options: Sequence[Any] | None) -> dict[str, Mapping[str, Any]]:
-    if options is not None:
-        return dict(zip(providers or (), options, strict=False))
-    return dict(entry if isinstance(entry, tuple) else (entry, {}) for entry in providers or ())
+def _absolute(paths: Any) -> str:
+    """Sessions may be made after a change of folder."""
+    return "\n".join(os.path.abspath(path) for path in _text(paths).splitlines() if path)
+
+
+def _named(providers: Any, options: Any) -> dict[str, dict[Any, Any]] | None:
+    """Each provider's options. None for arguments that ONNX Runtime should report as malformed."""
+    entries = [] if providers is None else providers
+    if not isinstance(entries, Sequence):
+        return None
+    if options is not None and entries:
+        if not isinstance(options, Sequence) or len(options) != len(entries):
+            return None
+        entries = list(zip(entries, options, strict=True))
+    named: dict[str, dict[Any, Any]] = {}
+    for entry in entries:
+        match entry:
+            case str(name):
+                named.setdefault(name, {})
+            case [str(name), dict(own)]:
+                named.setdefault(name, own)
+            case _:
+                return None
+    return named
+
+
+def _forbids_cpu(session_options: Any) -> bool:
+    try:
+        return bool(session_options.get_session_config_entry("session.disable_cpu_ep_fallback") == "1")
+    except RuntimeError:
+        return False
+
+
+@contextmanager
+def _model_option(session: Any, settings: dict[str, str]) -> Iterator[dict[str, str]]:
+    """A config needs the model's file, so a model that came as bytes gets one in memory while it loads."""
+    if not settings.get("config") or settings.get("model") or session._model_path:
+        yield {}
+        return
+    with open(os.memfd_create("model"), "wb") as file:
+        file.write(session._model_bytes)
+        file.flush()
+        yield {"model": f"/proc/self/fd/{file.fileno()}"}
+
+
+def _with_provider(create: Callable[..., None], options: dict[str, object]) -> Callable[..., None]:
+    ort = _onnxruntime()
+    accelerators = set(ort.get_available_providers()) - {NAME, _CPU, "AzureExecutionProvider"}
+
+    @functools.wraps(create)
+    def create_with_provider(
+        session: Any, providers: Any, provider_options: Any, *rest: Any, **keywords: Any
+    ) -> None:
+        named = _named(providers, provider_options)
+        given = session._sess_options or ort.SessionOptions()
+        # ONNX Runtime has reported that a provider failed, and now tries its own CPU.
+        is_retry = providers is not None and providers is getattr(session, "_fallback_providers", None)
+        is_spared = is_retry or given.has_providers() or given.optimized_model_filepath
+        if named is None or is_spared or accelerators & named.keys():
+            create(session, providers, provider_options, *rest, **keywords)
+            return
+        defaults = {"threads": given.intra_op_num_threads, "random_stream": next(_random_streams)}
+        settings = {key: _text(value) for key, value in (defaults | options | named.pop(NAME, {})).items()}
+        if not _forbids_cpu(given):
+            named.setdefault(_CPU, {})
+        with _model_option(session, settings) as model:
+            create(session, [(NAME, settings | model), *named.items()], None, *rest, **keywords)
+
+    return create_with_provider
+
+
+def _set_seed(seed: int) -> None:
+    """Stands in for onnxruntime.set_seed(). The plugin finds the seed, but cannot tell that it was chosen."""
+    global _random_streams
+    _onnxruntime().capi._pybind_state.set_seed(seed)
+    _random_streams = itertools.repeat(0)
 
 
 def enable(**options: PathLike | float | Sequence[PathLike]) -> None:
     """Puts the provider first in every onnxruntime.InferenceSession that is made from now on.
 
-    The keywords are the provider's options. A session is left alone if it asks for an accelerator that this
-    ONNX Runtime has, or saves its optimised model.
+    The keywords are the provider's options. `config` may be a list, and each session takes the configs that
+    are for its model. A session is left alone if it asks for an accelerator that this ONNX Runtime has, or
+    saves its optimised model.
     """
-    global _original
+    global _originals
     if unknown := sorted(options.keys() - set(_OPTIONS)):
         raise InputError(f"the provider has no option {unknown[0]}; it has {', '.join(_OPTIONS)}")
+    settings: dict[str, object] = {
+        key: _absolute(value) if key in _PATHS else value for key, value in options.items()
+    }
     ort = _onnxruntime()
     with _lock:
         if not any(device.ep_name == NAME for device in ort.get_ep_devices()):
             ort.register_execution_provider_library(NAME, get_library_path())
-        create = _original = _original or ort.InferenceSession._create_inference_session
-    others = set(ort.get_available_providers()) - {NAME, _CPU, "AzureExecutionProvider"}
-    failed: weakref.WeakSet[Any] = weakref.WeakSet()  # ONNX Runtime reports those, and tries its own CPU
+        _originals = _originals or (ort.InferenceSession._create_inference_session, ort.set_seed)
+        ort.InferenceSession._create_inference_session = _with_provider(_originals[0], settings)
+        ort.set_seed = _set_seed
 
-    @functools.wraps(create)
-    def create_with_provider(session: Any, providers: Any, provider_options: Any, *rest: Any) -> None:
-        named = _named(providers, provider_options)
-        given = session._sess_options or ort.SessionOptions()
-        has_its_own = others & named.keys() or given.has_providers()
-        if has_its_own or given.optimized_model_filepath or session in failed:
-            create(session, providers, provider_options, *rest)
-            return
-        settings = {"threads": given.intra_op_num_threads, **options, **named.pop(NAME, {})}
-        ours = {key: _text(value) for key, value in settings.items()}
-        failed.add(session)
-        create(session, list(({NAME: ours} | named | {_CPU: named.get(_CPU, {})}).items()), None, *rest)
-        failed.discard(session)
 
-    ort.InferenceSession._create_inference_session = create_with_provider
+def _enable_in_children(is_enabled: bool) -> None:
+    folders = os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
+    if is_enabled and _STARTUP not in folders:
+        os.environ["PYTHONPATH"] = os.pathsep.join([_STARTUP, *folders])
+    elif not is_enabled and _STARTUP in folders:
+        os.environ["PYTHONPATH"] = os.pathsep.join(folder for folder in folders if folder != _STARTUP)
 
 
 def disable() -> None:
-    """Undoes enable(). Sessions that have the provider keep it."""
-    global _original
+    """Undoes enable(), also for child processes that start later. Sessions that have the provider keep it."""
+    global _originals
     with _lock:
-        if _original is not None:
-            _onnxruntime().InferenceSession._create_inference_session, _original = _original, None
+        _enable_in_children(False)
+        if _originals is not None:
+            ort = _onnxruntime()
+            ort.InferenceSession._create_inference_session, ort.set_seed = _originals
+            _originals = None
 
 
 def main() -> None:
-    if len(sys.argv) < 2:
-        sys.exit("usage: python -m graph_tune.provider SCRIPT [ARGUMENT...]")
+    is_module = sys.argv[1:2] == ["-m"]
+    del sys.argv[: 2 if is_module else 1]
+    if not sys.argv:
+        sys.exit("usage: python -m graph_tune.provider {SCRIPT | -m MODULE} [ARGUMENT...]")
     from graph_tune import provider  # not this copy, so that the script can call disable()
 
     provider.enable()
-    del sys.argv[0]
-    sys.path[0] = str(Path(sys.argv[0]).resolve().parent)
-    runpy.run_path(sys.argv[0], run_name="__main__")
+    _enable_in_children(True)
+    if is_module:
+        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    else:
+        sys.path[0] = str(Path(sys.argv[0]).resolve().parent)
+        runpy.run_path(sys.argv[0], run_name="__main__")
 
 
 if __name__ == "__main__":

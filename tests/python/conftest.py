@@ -6,6 +6,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import graph_tune
 import onnx
 import pytest
+from graph_tune import provider
 from models import convnet
 
 
@@ -18,6 +19,16 @@ def private_folders(tmp_path_factory):
         patch.setenv("PYTHONPATH", os.path.dirname(os.path.dirname(os.path.abspath(graph_tune.__file__))))
         patch.delenv("GRAPH_TUNE_LIBRARY", raising=False)
         yield
+
+
+@pytest.fixture
+def with_provider(tmp_path, monkeypatch):
+    """For a test that enables the provider, and writes into the current folder."""
+    if not os.environ.get("ONNXRUNTIME_INCLUDE_DIR"):
+        pytest.skip("built without ONNX Runtime's headers")
+    monkeypatch.chdir(tmp_path)
+    yield
+    provider.disable()
 
 
 @pytest.fixture

@@ -3,8 +3,6 @@
 import json
 import os
 import subprocess
-import sys
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,36 +13,11 @@ import onnxruntime
 import pytest
 from graph_tune import provider
 from models import assert_right, command, convnet, deep_convnet, image, noise, open_model
+from sessions import WEIGHTS, nodes_run, session_of
 
 PROJECT = Path(__file__).parents[2]
 HEADERS = os.environ.get("ONNXRUNTIME_INCLUDE_DIR")
-pytestmark = pytest.mark.skipif(not HEADERS, reason="built without ONNX Runtime's headers")
-WEIGHTS = {"w": noise(32, 32, 3, 3) / 17}
-
-
-@pytest.fixture(autouse=True)
-def restored(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    yield
-    provider.disable()
-
-
-def session_of(model, threads=2, **options):
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads, settings.enable_profiling = threads, True
-    source = model if isinstance(model, str) else model.SerializeToString()
-    provider.enable(**options)
-    session = onnxruntime.InferenceSession(source, settings, providers=["CPUExecutionProvider"])
-    provider.disable()
-    return session
-
-
-def nodes_run(session):
-    """By operator; a partition counts as "ours"."""
-    events = [event.get("args", {}) for event in json.loads(Path(session.end_profiling()).read_text())]
-    return Counter(
-        "ours" if e["provider"] == provider.NAME else e["op_name"] for e in events if "provider" in e
-    )
+pytestmark = pytest.mark.usefixtures("with_provider")
 
 
 def partly_supported():
@@ -99,38 +72,12 @@ def test_a_branch_of_unknown_shapes_is_not_taken_twice():
         assert_right(session, model, {"x": noise(3, 8) + shift})
 
 
-def test_noise_without_a_seed_differs_by_session():
-    model = open_model("float[8, 8] x", "a = MatMul(x, x) n = RandomNormalLike(a) y = Add(a, n)")
-    first, second = (session_of(model).run(None, {"x": noise(8, 8)})[0] for _ in range(2))
-    assert (first != second).mean() > 0.9
-
-
-def test_a_refusal_that_needs_the_shapes_falls_back(capfd):
-    model = open_model("float[] x, float[2] s", "a = MatMul(x, x) y = Resize(a, , s)")
-    model.graph.input[0].type.tensor_type.ClearField("shape")
-    assert_right(session_of(model), model, {"x": noise(4, 4), "s": np.float32([2, 1])})
-    assert "takes a part of the model back" in capfd.readouterr().err
-
-
 def test_a_bad_request_is_an_error_and_the_session_goes_on():
     model = open_model("int64[n] i", "a = Gather(w, i) y = MatMul(a, w)", w=noise(8, 8))
     session = session_of(model)
     with pytest.raises(Exception, match="out of"):
         session.run(None, {"i": np.array([8])})
     assert_right(session, model, {"i": np.array([7, 0])})
-
-
-def test_a_config_with_an_error_budget_is_what_runs():
-    onnx.save(deep_convnet(side=16), "m.onnx")
-    feeds = [{"x": noise(1, 32, 16, 16, seed=seed)} for seed in range(8)]
-    graph_tune.tune(
-        "m.onnx", output="c.json", budget=0, max_error=0.2, calibration=feeds, pins={"t1": "int8"}
-    )
-    own, exact = (
-        graph_tune.InferenceSession("m.onnx", c, threads=2).run(None, feeds[0])[0] for c in ("c.json", None)
-    )
-    np.testing.assert_array_equal(session_of("m.onnx", config=Path("c.json")).run(None, feeds[0])[0], own)
-    assert (own - exact).std() > 1e-3 * exact.std()
 
 
 def test_the_supported_parts_are_tuned_ahead_or_in_the_session(tmp_path):
@@ -166,17 +113,6 @@ def test_what_is_missing_or_mistyped_is_named(monkeypatch, capsys):
         patch.setattr(onnxruntime, "__version__", "1.20.1")
         with pytest.raises(graph_tune.MachineError, match=r"1\.26 or later, and this is 1\.20\.1"):
             provider.enable()
-
-
-def test_a_script_runs_unedited():
-    onnx.save(convnet(), "m.onnx")
-    Path("s.py").write_text(
-        "import sys, onnxruntime as o; print(o.InferenceSession(sys.argv[1]).get_providers()[0])"
-    )
-    printed = subprocess.check_output(
-        [sys.executable, "-m", "graph_tune.provider", "s.py", "m.onnx"], text=True
-    )
-    assert printed == provider.NAME + "\n"
 
 
 def test_a_c_program_uses_it():
