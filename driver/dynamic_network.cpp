@@ -121,7 +121,7 @@ class DynamicNetwork::State {
     NamedTensors results;
     {
       std::optional<ForkGuard> guard(std::in_place);
-      RunOptions options{.number = runs_.next()};
+      RunOptions options{.number = next_run_number()};
       HostOutputs given(host, tensors);
       if (host.allocate) options.allocate = std::bind_front(&HostOutputs::allocate, &given);
       if (options_.cancelled) {
@@ -164,6 +164,14 @@ class DynamicNetwork::State {
   const ModelMetadata metadata;
 
  private:
+  // A seed takes the place of the bits that differ between sessions.
+  int64_t next_run_number() {
+    constexpr int64_t kRuns = runtime::RunNumbers::kCountedRuns;
+    constexpr int64_t kSeeds = int64_t{1} << 30;  // so that a number is within the bounds of an extent
+    const int64_t number = runs_.next();
+    return options_.seed ? *options_.seed % kSeeds * kRuns + number % kRuns : number;
+  }
+
   void on_lent_threads(const Host& host, const std::function<void()>& job) {
     if (!host.lend_threads || !options_.borrows_threads || !pool_->begin_loan()) return job();
     std::packaged_task<void()> task([&] {

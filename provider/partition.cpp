@@ -7,7 +7,7 @@
 #include "graph_tune/error.h"
 #include "graph_tune/tune.h"
 #include "provider/onnx_writer.h"
-#include "provider/seeds.h"
+#include "provider/seed.h"
 
 namespace graph_tune::provider {
 namespace {
@@ -115,7 +115,14 @@ Partition::Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options&
     return status;
   };
   for (const Ort::ConstValueInfo& value : inputs_of(graph, fused)) operands_.emplace_back(value);
-  add_seeds(*nodes_.mutable_graph(), options.random_stream);
+  seed_ = seed_for(nodes_.graph(), options.random_stream);
+}
+
+// A network that is compiled again must not repeat the random numbers of the one before.
+DynamicOptions Partition::next_options() {
+  DynamicOptions options = options_.network;
+  if (seed_) options.seed = ++*seed_;
+  return options;
 }
 
 void Partition::compile_ahead(Ort::ConstGraph graph, Ort::ConstNode fused) {
@@ -129,7 +136,7 @@ void Partition::compile_ahead(Ort::ConstGraph graph, Ort::ConstNode fused) {
 }
 
 void Partition::take_file(const ModelFile& file) {
-  DynamicOptions options = options_.network;
+  DynamicOptions options = next_options();
   options.configs = file.configs;
   code_ = wired(DynamicNetwork::load(file.path, options));
   code_->is_file = true;
@@ -139,9 +146,9 @@ void Partition::take_file(const ModelFile& file) {
   }
 }
 
-Partition::Code Partition::compiled(const Values& values, bool ahead) const {
+Partition::Code Partition::compiled(const Values& values, bool ahead) {
   const std::string onnx = bytes_of(with_operands(nodes_, operands_, values, &Operand::is_weight));
-  DynamicOptions options = options_.network;
+  DynamicOptions options = next_options();
   options.compiles_ahead = ahead;
   if (options_.tunes()) options.configs = {tuned_config(onnx, variables_of(operands_, values), options_)};
   return wired(DynamicNetwork::from_bytes(onnx, options));

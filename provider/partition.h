@@ -42,7 +42,8 @@ class Partition : public OrtNodeComputeInfo {
   void compute(Ort::KernelContext context);
   std::shared_ptr<const Snapshot> snapshot_for(const Values& values);
   void revise(const Values& values);
-  Code compiled(const Values& values, bool ahead) const;
+  DynamicOptions next_options();
+  Code compiled(const Values& values, bool ahead);
   Code wired(DynamicNetwork network) const;
 
   bool is_refused(const Values& values);
@@ -54,8 +55,9 @@ class Partition : public OrtNodeComputeInfo {
   Affinity affinity_;       // of the thread that made the session
   onnx::ModelProto nodes_;  // the partition without its operands
 
-  std::mutex compiling_;  // guards these three
+  std::mutex compiling_;  // guards these four
   std::vector<Operand> operands_;
+  std::optional<uint32_t> seed_;
   std::optional<Code> code_;
   std::optional<InnerSession> fallback_;
 

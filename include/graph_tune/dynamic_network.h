@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -23,6 +24,8 @@ struct DynamicOptions {
   std::function<bool()> cancelled;
   bool borrows_threads = false;  // it starts none, and has only those that a Host lends
   bool compiles_ahead = false;   // for usual extents where it can, rather than for those of the first run
+  // For the random operators that have none. Without it, each network draws other numbers.
+  std::optional<uint32_t> seed;
 };
 
 // What a program that has threads and memory of its own lends to one run. Either may be empty.

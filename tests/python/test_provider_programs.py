@@ -30,7 +30,7 @@ def python(*words):
     return subprocess.check_output([sys.executable, *words], text=True)
 
 
-@pytest.mark.parametrize("way", ["enabled", "by hand"])
+@pytest.mark.parametrize("way", ["enabled", "by hand", "with a config"])
 def test_noise_follows_the_seed_of_onnx_runtime(way):
     onnx.save(noisy_model(), "m.onnx")
     graph_tune.tune("m.onnx", output="c.json", budget=0)

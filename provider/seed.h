@@ -5,11 +5,12 @@
 #include <onnx/onnx_pb.h>
 
 #include <cstdint>
+#include <optional>
 
 namespace graph_tune::provider {
 
-// Gives a seed to each random node that has none, in bodies too. It follows from ONNX Runtime's present seed,
-// from `stream`, and from the node's name and place.
-void add_seeds(onnx::GraphProto& graph, uint32_t stream);
+// It follows from ONNX Runtime's present seed, from `stream`, and from the names of the graph's random
+// nodes. Nothing if it has none, in its bodies either.
+std::optional<uint32_t> seed_for(const onnx::GraphProto& graph, uint32_t stream);
 
 }  // namespace graph_tune::provider
