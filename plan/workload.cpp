@@ -112,11 +112,13 @@ Layout inner_layout(const Workload& chain, const TensorType& type) {
   return chain_axes(chain).of_images ? channels_last_layout(type.rank()) : plain_layout(type.rank());
 }
 
-// A size that depends on data is made up, and an empty axis is taken as 1, each on its own. So a result may
-// no longer have the length that its primitive ties to an operand.
-void fit_result(Stage& stage, const std::vector<Operand>& operands) {
+// A size that depends on data is made up, and one that is 0 is taken as 1, each on its own. So they may break
+// what the primitive needs of its operands and its result.
+void make_possible(Stage& stage, std::vector<Operand>& operands) {
   Shape& shape = stage.type.shape;
-  const auto input = [&](int i) -> const TensorType& { return operands[stage.inputs[i]].type; };
+  const auto input = [&](int i) -> TensorType& { return operands[stage.inputs[i]].type; };
+  if (const auto* gather = std::get_if<op::Gather>(&stage.op))
+    input(0).shape[gather->axis] = std::max<int64_t>(input(0).shape[gather->axis], 1);
   if (const auto* top = std::get_if<op::TopK>(&stage.op))
     shape[top->axis] = std::min(shape[top->axis], input(0).shape[top->axis]);
   if (std::holds_alternative<op::Find>(stage.op)) shape = {input(0).elements() + 1};
@@ -159,7 +161,7 @@ Workload sampled(Workload workload, Substitution& value_of) {
   for (Stage& stage : workload.stages) {
     sample(stage);
     stage.op = substituted(std::move(stage.op), value_of);
-    fit_result(stage, workload.operands);
+    make_possible(stage, workload.operands);
   }
   return workload;
 }

@@ -59,7 +59,6 @@ class Phases {
   }
 
  private:
-  // Random integers may be indices out of range, as into a table of one row; zeros never are.
   void prepare_testbed() {
     if (const Target& target = network_.platform().target; !host_can_run(target)) {
       why_no_testbed_ = "this machine cannot run the target's code";

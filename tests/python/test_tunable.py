@@ -79,6 +79,11 @@ def test_what_a_session_runs_is_tuned_and_checked_without_a_failure(example):
     assert_right(InferenceSession(model, result), model, feed)
 
 
+def test_a_lookup_in_an_empty_tensor_is_measured_without_a_failure():
+    model = open_model("float[2, 0] x, int64[1] k", "y, places = TopK(x, k)")
+    assert tune(model, trials=20, threads=1).failures == 0
+
+
 def test_a_model_that_refuses_made_up_inputs_is_tuned_unchecked():
     model = open_model("float[4, 6] x, int64[2] shape", "r = Reshape <allowzero = 1> (x, shape) y = Relu(r)")
     feed = {"x": noise(4, 6), "shape": np.array([3, 8])}
