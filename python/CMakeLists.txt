@@ -37,10 +37,13 @@ endforeach()
 if(GRAPH_TUNE_TESTS)
   add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR} TIMEOUT 1200)
+  set(routes command session range)
   if(TARGET graph_tune_provider)
+    list(APPEND routes provider)
     set_property(TEST python APPEND PROPERTY ENVIRONMENT ONNXRUNTIME_INCLUDE_DIR=${ONNXRUNTIME_INCLUDE_DIR})
   endif()
   add_test(NAME random_graphs
-           COMMAND ${Python_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/tests/fuzz/random_graphs.py --count 40
+           COMMAND ${Python_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/tests/fuzz/random_graphs.py --count 60 --routes ${routes}
                    --tuner $<TARGET_FILE:graph_tune> --folder ${PROJECT_BINARY_DIR}/random_graphs)
+  set_tests_properties(random_graphs PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
 endif()

@@ -2,8 +2,6 @@
 
 import json
 import subprocess
-import sys
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,8 +13,6 @@ from graph_tune import InferenceSession, InputError
 from models import assert_right, command, encoder, noise, open_model, tokens
 
 PROJECT = Path(__file__).parents[2]
-sys.path.append(str(PROJECT / "tests/fuzz"))
-import random_shapes  # noqa: E402
 
 
 def resident_bytes():
@@ -28,13 +24,6 @@ def windows():
                d = Conv <pads = [1, 1, 1, 1]> (c, w2) y = Add(c, d)"""
     weights = {"w1": noise(32, 3, 3, 3, seed=1) / 5, "w2": noise(32, 32, 3, 3, seed=2) / 17}
     return open_model("float[n, 3, h, w] x", nodes, **weights)
-
-
-def test_random_graphs_at_random_shapes():
-    counts = Counter()
-    assert [seed for seed in range(60) if random_shapes.check(seed, counts)] == []
-    assert counts["forms"] <= 1.1 * counts["graphs"]
-    assert min(counts[0], counts[1]) >= 5
 
 
 def test_memory_is_flat_over_ten_thousand_shapes():
