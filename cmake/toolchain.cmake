@@ -12,17 +12,6 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
 
-if(GRAPH_TUNE_SANITIZE OR GRAPH_TUNE_FUZZ)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1)
-  # That check reads a signature in front of each function that is called, and generated kernels have none.
-  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
-  add_compile_definitions(_GLIBCXX_ASSERTIONS GRAPH_TUNE_SANITIZED)
-  add_link_options(-fsanitize=address,undefined)
-endif()
-if(GRAPH_TUNE_FUZZ)
-  add_compile_options(-fsanitize=fuzzer-no-link)
-endif()
-
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1

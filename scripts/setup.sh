@@ -2,6 +2,7 @@
 # shellcheck shell=bash disable=SC2034
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+PRESET=default BUILD=$ROOT/build
 TOOL_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/graph_tune_dev
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config llvm-19-dev libonnx-dev libprotobuf-dev
@@ -74,10 +75,10 @@ use_python_tools() {
   export PATH=$venv/bin:$PATH ORT_DISABLE_TELEMETRY=1
 }
 
-# configure [CMAKE_FLAG...] prepares build/, and speaks only if that fails.
+# configure [CMAKE_FLAG...] prepares $BUILD, the folder of $PRESET, and speaks only if that fails.
 configure() {
   local output
-  output=$(cmake -S "$ROOT" --preset default "$@" 2>&1) || die "cmake failed:"$'\n'"$output"
+  output=$(cmake -S "$ROOT" --preset "$PRESET" "$@" 2>&1) || die "cmake failed:"$'\n'"$output"
 }
 
 # Lets CMake find ONNX Runtime's headers, after use_python_tools. Without them only the provider is left out.
@@ -93,4 +94,4 @@ configure_for_tests() {
 }
 
 # build [TARGET...]
-build() { ninja -C "$ROOT/build" -j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "$@" >&2; }
+build() { ninja -C "$BUILD" -j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "$@" >&2; }
