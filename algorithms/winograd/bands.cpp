@@ -38,19 +38,18 @@ void write_channel_factors(const Tensor& weights, float* factors) {
   // Even a channel without weights counts a little, since a huge value in it overflows the transform.
   constexpr float kLeastFactor = 0x1p-32F;
   const int64_t depth = weights.shape()[1];
-  const int64_t row = weights.type().elements() / weights.shape()[0];
+  const int64_t taps = weights.type().elements() / weights.shape()[0] / depth;
   const std::span<const float> values = weights.values<float>();
-  std::vector<float> largest(row);
-  for (size_t first = 0; first < values.size(); first += row) {
-    for (int64_t i = 0; i < row; ++i) {
-      const float size = std::abs(values[first + i]);
-      largest[i] = std::max(largest[i], std::isfinite(size) ? size : 0);
+  std::fill_n(factors, depth, kLeastFactor);
+  std::vector<float> largest(depth);  // in one filter
+  for (const float* next = values.data(); next < values.data() + values.size();) {
+    for (float& own : largest) {
+      own = 0;
+      for (const float* end = next + taps; next < end; ++next)
+        own = std::max(own, std::isfinite(*next) ? std::abs(*next) : 0);
     }
-  }
-  const float top = std::ranges::max(largest);
-  for (int64_t c = 0; c < depth; ++c) {
-    const float own = std::ranges::max(std::span(largest).subspan(c * row / depth, row / depth));
-    factors[c] = own == top ? 1 : std::max(kLeastFactor, own / top);
+    const float top = std::ranges::max(largest);
+    for (int64_t c = 0; top > 0 && c < depth; ++c) factors[c] = std::max(factors[c], largest[c] / top);
   }
 }
 

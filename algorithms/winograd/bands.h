@@ -29,8 +29,8 @@ enum TileState : int32_t {
 // The greatest ratio between the pixels of one band. Larger tiles round more loosely, and so get less.
 float band_ratio(const WinogradMatrices& down, const WinogradMatrices& across);
 
-// Writes the factor by which each input channel's values count when pixels are compared: its largest weight,
-// relative to that of all channels.
+// Writes the factor by which each input channel's values count when pixels are compared. It is 1 if the
+// channel has the largest weight of some filter, and as much smaller as its weights are in all of them.
 void write_channel_factors(const Tensor& weights, float* factors);
 
 // The kernel that chooses the next band of each tile that has one, and transforms the tile for it. It takes

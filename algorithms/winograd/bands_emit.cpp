@@ -2,6 +2,7 @@
 // its channels, each times its factor, and infinite if one is NaN. A window's level is its largest pixel's.
 #include <bit>
 #include <cmath>
+#include <limits>
 
 #include "algorithms/winograd/bands.h"
 #include "algorithms/winograd/tile_code.h"
@@ -51,6 +52,23 @@ struct Probes {
   int64_t stride;
   int64_t count;
 };
+
+// Whether any value of the patch is not zero.
+Value has_values(Builder& k, const Tiles& tiles, const Arguments& arguments, const Patch& patch) {
+  llvm::IRBuilder<>& ir = k.ir();
+  const Value none = k.zeros(DType::kInt32);
+  const Variable bits = k.variable(none);
+  k.loop(patch.rows.begin, patch.rows.end, [&](Index row) {
+    for_each_vector(k, tiles, arguments, [&](Index channel, int lanes) {
+      k.loop(patch.columns.begin, patch.columns.end, [&](Index column) {
+        const Value own =
+            ir.CreateBitCast(patch.load(patch.at(row, column), channel, lanes), none->getType());
+        bits.set(ir.CreateOr(bits.get(), ir.CreateSelect(lane_mask(k, lanes), own, none)));
+      });
+    });
+  });
+  return ir.CreateIsNotNull(ir.CreateAnd(ir.CreateOrReduce(bits.get()), INT32_MAX));
+}
 
 // Where phases are folded into the channels, it works on the pixels of the image as it was before that.
 class BandCode {
@@ -229,11 +247,14 @@ Value is_suspect(Builder& k, const Tiles& tiles, const Arguments& arguments, con
   const Probes down(patch.rows, tiles.row_taps, tiles.slide.rows.stride, tiles.tile_h);
   const Probes across(patch.columns, tiles.column_taps, tiles.slide.columns.stride, tiles.tile_w);
   const auto pixels = static_cast<float>(columns_of(tiles.vertical) * columns_of(tiles.horizontal));
-  const float allowed_ratio = tiles.band_ratio / 2;
+  const float allowed_ratio = tiles.band_ratio / 4;
   const Value least =
       ir.CreateFMul(sum_of_lanes(k, energy), number(k, 1 / (pixels * allowed_ratio * allowed_ratio)));
   const Address factors = k.address(arguments.channel_factors, kComputed);
   const Variable suspect = k.variable(ir.CreateOr(down.miss_a_window(), across.miss_a_window()));
+  // The squares of very small values vanish, and then say nothing.
+  k.when(ir.CreateFCmpOLT(least, number(k, std::numeric_limits<float>::min())),
+         [&] { suspect.set(ir.CreateOr(suspect.get(), has_values(k, tiles, arguments, patch))); });
   k.when(ir.CreateNot(suspect.get()), [&] {
     k.repeat(down.count, [&](Index row) {
       std::vector<std::pair<Address, Variable>> probes;

@@ -68,7 +68,8 @@ void for_each_position(emit::Builder& k, const Tiles& tiles, const Arguments& ar
                        emit::Address half_done, emit::Address to,
                        llvm::function_ref<void(const emit::Values&, emit::Address, emit::Index)> write);
 
-// A quick test that is true for each tile whose outputs need more than one band, and for a few others.
+// A quick test of whether a tile may need bands. It passes only tiles whose root mean square is within a
+// quarter of the band ratio of every window's largest pixel.
 // `energy` has in each lane the sum of the patch's squares, each times the square of its channel's factor.
 emit::Value is_suspect(emit::Builder& k, const Tiles& tiles, const Arguments& arguments, const Patch& patch,
                        emit::Value energy);

@@ -93,8 +93,9 @@ void ReferenceOutputs::excuse_sensitive(std::span<const Tensor> outputs, double 
     const std::vector<Tensor> perturbed = evaluate(perturbation, INFINITY);
     for (size_t i = 0; i < outputs.size(); ++i) {
       const double moved = difference(perturbed[i], expected_.value()[i]);
-      // Where a tipped tie changes the shape, several may happen to keep it.
-      const bool is_reshaped = outputs[i].type() != expected_.value()[i].type();
+      // Where a tipped tie changes the shape, several may happen to keep it. A fixed shape has no excuse.
+      const bool is_reshaped =
+          outputs[i].type() != expected_.value()[i].type() && has_control_flow(imported_);
       const double error = is_reshaped ? kLeastJump : difference(outputs[i], expected_.value()[i]);
       const bool explains = perturbation == kRounding && !is_reshaped
                                 ? kRoundingsOfAKernel * moved >= error

@@ -7,6 +7,7 @@ from models import model_for, noise, open_model, reference_session, with_schedul
 
 pytestmark = pytest.mark.filterwarnings("error")
 
+LARGE_TILES = "winograd pixels=5 vectors=2 unroll=4 tile_h=6 tile_w=6"
 LOWEST = np.finfo(np.float32).min
 WILD = [np.nan, np.inf, -np.inf, LOWEST, 1e30, -1e9, 65535, -9999, 300]
 
@@ -86,7 +87,22 @@ def test_a_channel_of_large_values_and_small_weights_hides_no_other():
     x[:, 0], w[:, 0] = 1e6, 1e-6 * w[:, 0]
     x[0, 5, 10, 13] = -999999
     model = model_for("y = Conv(x, w)", {"x": x}, w=w)
-    session = with_schedule(model, "winograd pixels=5 vectors=2 unroll=4 tile_h=6 tile_w=6")
+    session = with_schedule(model, LARGE_TILES)
+    assert_only_its_window_counts(session.run(None, {"x": x})[0], x, w, 1, (0, 0))
+
+
+def test_one_filter_of_large_weights_hides_no_value_from_the_others():
+    x, w = noise(1, 64, 24, 24), noise(32, 64, 3, 3, seed=1)
+    w[0, 0] *= 1e4
+    x[0, 5, 10, 13] = -32768
+    session = with_schedule(model_for("y = Conv(x, w)", {"x": x}, w=w), LARGE_TILES)
+    assert_only_its_window_counts(session.run(None, {"x": x})[0][:, 1:], x, w[1:], 1, (0, 0))
+
+
+def test_zeros_beside_tiny_values_stay_zeros():
+    x, w = 1e-20 * noise(1, 16, 24, 24), noise(32, 16, 3, 3, seed=1)
+    x[..., 13:] = 0
+    session = with_schedule(model_for("y = Conv(x, w)", {"x": x}, w=w), LARGE_TILES)
     assert_only_its_window_counts(session.run(None, {"x": x})[0], x, w, 1, (0, 0))
 
 

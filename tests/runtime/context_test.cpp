@@ -118,5 +118,24 @@ TEST(Builtins, CumSumRunsBackwardsWithoutItsOwnElement) {
   EXPECT_THAT(sums, ElementsAre(5, 50, 3, 30, 0, 0));
 }
 
+TEST(Context, AKernelCanRepeatTheCallsAfterAMark) {
+  // Logs its argument. Number 1 sets the mark, and number 3 asks twice for a repeat.
+  const Kernel log = [](char* const* bases, const int64_t* arguments) {
+    auto& calls = *reinterpret_cast<std::vector<int64_t>*>(bases[kFirstPortBase]);
+    calls.push_back(arguments[0]);
+    return arguments[0] == 1 ? kRepeatFromNext : arguments[0] == 3 && calls.size() < 7 ? kRepeat : 0;
+  };
+  std::vector<Instruction> script = {{Instruction::kBind}};
+  for (int64_t number = 0; number < 5; ++number)
+    script.insert(script.end(), {{Instruction::kCall}, {.kind = Instruction::kArgument, .value = number}});
+  script.insert(script.end(), {{Instruction::kEndTask}, {Instruction::kEndPhase}, {Instruction::kRun}});
+  Context context({{static_cast<uint32_t>(script.size()), 2, 1, 1}, script.data(), &log}, 1);
+  ThreadPool pool(1);
+  std::vector<int64_t> calls;
+  const void* input = &calls;
+  EXPECT_EQ(context.run({.inputs = &input, .threads = pool.parallel_for()}), Status::kDone);
+  EXPECT_THAT(calls, ElementsAre(0, 1, 2, 3, 2, 3, 2, 3, 4));
+}
+
 }  // namespace
 }  // namespace graph_tune::runtime

@@ -63,7 +63,7 @@ Scalar source_coordinate(Formula& f, const Method& method, const Stretch& s) {
   const Scalar last = f.real(s.from - 1);
   const Scalar from = f.real(s.from);
   const Scalar to = f.real(s.to);
-  const Scalar scale = s.scale || s.computed_scale ? scale_of(f, s) : to / from;
+  const Scalar scale = scale_of(f, s);
   const std::string_view kind = method.coordinates;
   if (kind == "asymmetric") return x / scale;
   if (kind == "tf_half_pixel_for_nn") return (x + 0.5) / scale;
