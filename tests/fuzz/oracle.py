@@ -55,9 +55,16 @@ def evaluate_in_float64(node, operands):
     return [np.asarray(a, np.float32) if a.dtype == np.float64 else np.asarray(a) for a in results]
 
 
+def can_join(arrays, axis):
+    """ONNX Runtime does not check the shapes of empty ones, and leaves their part of the result unwritten."""
+    return len({(a.ndim, a.shape[:axis], a.shape[axis:][1:]) for a in arrays}) == 1
+
+
 def evaluate(node, tensors):
     """The node's results, from those of `tensors` that it reads. Raises UnfitError if it has none."""
     operands = {name: tensors[name] for name in sorted(names_read([node]))}
+    if node.op_type == "Concat" and not can_join(operands.values(), node.attribute[0].i):
+        raise UnfitError
     options = quiet_options()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     model = model_around(node, operands).SerializeToString()

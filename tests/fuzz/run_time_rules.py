@@ -61,7 +61,9 @@ def loop(m, x):
         if not stacks and m.chance(0.3):  # it grows, as a cache does
             y = m.op("Concat", y, x, axis=m.axis(x))
         goes_on = m.op("Less", turn, np.int64(1)) if m.chance(0.3) else m.op("Identity", going)
-        results = [goes_on, y, *([m.op("Neg", y)] if stacks else [])]
+        results = [goes_on, y]
+        if stacks:  # of one shape in every turn, which y need not have
+            results.append(m.op("Add", x, m.op("CastLike", turn, x)))
     inputs = [
         port(turn.name, np.int64, []),
         port(going.name, np.bool_, []),
