@@ -107,7 +107,7 @@ class Case:
                 return f"{place} is {actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}"
             wide = [a.astype(np.float64) for a in (actual, expected)]
             wrong = ~np.isclose(*wide, rtol=0, atol=self.tolerance(value, request), equal_nan=True)
-            if request.meets_empty_tensor:  # ONNX gives the mean of nothing no value
+            if request.meets_empty_tensor:  # a body may take the mean of nothing
                 wrong &= ~np.isnan(actual)
             if wrong.any():
                 first = f"{np.argwhere(wrong)[0].tolist()} is {actual[wrong][0]}, not {expected[wrong][0]}"

@@ -72,6 +72,8 @@ def evaluate(node, tensors):
         results = onnxruntime.InferenceSession(model, options, enable_fallback=False).run(None, operands)
     except Exception as error:  # its errors share no narrower base
         raise UnfitError from error
+    if node.op_type == "ReduceMean" and operands[node.input[0]].size < results[0].size:
+        raise UnfitError  # ONNX gives the mean of nothing no value
     sums = node.op_type.startswith(("Reduce", "InstanceNorm", "LayerNorm")) and results[0].dtype == np.float32
     is_long = any(a.size > LONG_SUM for a in operands.values())
     return evaluate_in_float64(node, operands) if sums and is_long else results
