@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "graph/compare.h"
+#include "graph/symbols.h"
 #include "support/cores.h"
 
 namespace graph_tune {
