@@ -25,11 +25,18 @@ int64_t tile_step(int64_t channels, int lanes, DType dtype) {
   return elements % (16 * in_a_line(dtype)) == 0 ? elements + in_a_line(dtype) : elements;
 }
 
+// A tile with a second band repeats the products of its whole block, so a block must not be a whole image.
+Tiling in_blocks(Tiling tiling) {
+  constexpr int kMostRegisterTiles = 32;
+  if (tiling.pixel_block == 0) tiling.pixel_block = kMostRegisterTiles;
+  return tiling;
+}
+
 class WinogradCode : public StageCode {
  public:
   WinogradCode(const BoundStage& stage, StepBuilder& step, const std::optional<Folding>& folding)
       : step_(step),
-        tiling_(stage.schedule),
+        tiling_(in_blocks(Tiling(stage.schedule))),
         tile_h_(stage.schedule[kTileHeight]),
         tile_w_(stage.schedule[kTileWidth]),
         sliding_(bind_sliding(stage, std::get<op::Conv>(stage.op).window, step)),
@@ -98,10 +105,7 @@ class WinogradCode : public StageCode {
     scales_ = weights_ + transform.elements();
     scales_.dtype = kComputed;
 
-    most_tiles_ = batch_ * tiles_in(height_);
-    if (tiling_.pixel_block > 0) {
-      most_tiles_ = min(most_tiles_, int64_t{tiling_.pixel_block} * tiling_.pixels);
-    }
+    most_tiles_ = min(batch_ * tiles_in(height_), int64_t{tiling_.pixel_block} * tiling_.pixels);
     transformed_ = step.add_scratch(positions_ * odd_lines(most_tiles_ * input_step_, factors_), factors_);
     multiplied_ = step.add_scratch(positions_ * odd_lines(most_tiles_ * product_step_, kComputed), kComputed);
     records_ = step.add_scratch(has_bands() ? most_tiles_ * record_words_ : 0, kComputed);
@@ -112,7 +116,7 @@ class WinogradCode : public StageCode {
     const Extent tiles = tiles_in(height_);
     // Where only the batch varies, large images go one by one, so that their pieces are fixed.
     const int64_t piece = int64_t{tiling_.pixel_block} * tiling_.pixels;
-    if (batch_.is_fixed() || !tiles.is_fixed() || piece == 0 || tiles.fixed() < pixels.parts * piece)
+    if (batch_.is_fixed() || !tiles.is_fixed() || tiles.fixed() < pixels.parts * piece)
       return add({0, {0, height_}}, pixels.of(batch_ * tiles), blocks, task);
     task.loop({0, batch_},
               [&](const Extent& image) { add({image, {0, height_}}, pixels.of(tiles), blocks, task); });
