@@ -101,6 +101,32 @@ MODELS = {
         n1 = Cast <to = 1> (j)  n2 = Floor(n1)  n3 = Ceil(n2)  n = Round(n3) }""",
         {"w": [4, 4, 3, 3]},
     ),
+    # So large a product that release 0.2 chooses Strassen's algorithm.
+    "product": (
+        """(float[1,256,1024] x) => (float[1,256,1024] y) {
+        times = Constant <value = int64[2] {32, 32}> ()
+        w = Tile(corner, times)  sum = MatMul(x, w)  y = Relu(sum) }""",
+        {"corner": [32, 32]},
+    ),
+    "range": (
+        """(float[batch,16,height,20] x) => (float[batch,16,height,20] y) {
+        a = Conv <pads = [1, 1, 1, 1]> (x, w1, b1)  first = Relu(a)
+        b = Conv(first, w2)  y = Add(b, x) }""",
+        {"w1": [24, 16, 3, 3], "b1": [24], "w2": [16, 24, 1, 1]},
+    ),
+    "precision": (
+        """(float[1,4,24,24] x) => (float[1,4,24,24] y) {
+        a = Conv(x, w1)  first = Relu(a)
+        b = Conv <pads = [1, 1, 1, 1]> (first, w2)  second = Relu(b)
+        c = Conv(second, w3)  third = Relu(c)
+        y = Conv(third, w4) }""",
+        {"w1": [32, 4, 1, 1], "w2": [64, 32, 3, 3], "w3": [64, 64, 1, 1], "w4": [4, 64, 1, 1]},
+    ),
+}
+FLAGS = {
+    "product": ["--trials", "120"],
+    "range": ["--dim", "height=4:32", "--trials", "40"],
+    "precision": ["--max-error", "0.05", "--calibration", "samples.npz", "--trials", "40"],
 }
 
 
@@ -120,14 +146,25 @@ def main():
     def run(*words):
         return subprocess.run([program, *words], cwd=folder, check=True, stdout=subprocess.PIPE).stdout
 
+    samples = np.random.default_rng(0).standard_normal((9, 1, 4, 24, 24), np.float32)
+    np.savez(folder / "samples.npz", x=samples[1:])
+    np.savez(folder / "precision.in.npz", x=samples[0])
     for name, (text, shapes) in MODELS.items():
         model, config, records = f"{name}.onnx", f"{name}.json", f"{name}.jsonl"
         onnx.save(model_of(text, shapes), folder / model)
-        machine = ["--mcpu", "haswell", "--threads", "2"]
-        run(model, "--records", records, "-o", config, "--library", "library.db", "--trials", "40", *machine)
+        flags = ["--mcpu", "haswell", "--threads", "2", *FLAGS.get(name, ["--trials", "40"])]
+        run(model, "--records", records, "-o", config, "--library", "library.db", *flags)
         steps = run("explain", model, "--config", config, "--records", records, "--json")
         (folder / f"{name}.steps.json").write_bytes(steps)
+    # Tuning for the machine's own CPU, and then anew, leaves records of every kind.
+    for again in ([], ["--remeasure"]):
+        run("chain.onnx", "--records", "native.jsonl", "-o", "native.json", "--library", "library.db", "--trials", "20", *again)
+    (folder / "native.json").unlink()
     run("compile", "shuffle.onnx", "--config", "shuffle.json", "--mcpu", "x86-64", "-o", "libnet.so")
+    run("compile", "range.onnx", "--config", "range.json", "--mcpu", "x86-64", "-o", "libshaped.so")
+    files = ["-i", "precision.in.npz", "-o", "precision.out.npz"]
+    run("run", "precision.onnx", "--config", "precision.json", *files)
+    (folder / "samples.npz").unlink()
 
 
 if __name__ == "__main__":
