@@ -12,6 +12,7 @@
 #include "cli/tuning.h"
 #include "graph_tune/output.h"
 #include "report/tuning_text.h"
+#include "support/byte_sizes.h"
 
 namespace graph_tune::cli {
 namespace {
@@ -69,14 +70,9 @@ double max_error_from(const Arguments& arguments) {
 
 size_t max_memory_from(const Arguments& arguments) {
   const std::string text = arguments.text("--max-memory");
-  const std::map<std::string_view, double> units = {
-      {"K", 0x1p10}, {"KiB", 0x1p10}, {"KB", 1e3},     {"M", 0x1p20}, {"MiB", 0x1p20},
-      {"MB", 1e6},   {"G", 0x1p30},   {"GiB", 0x1p30}, {"GB", 1e9},   {"", 1}};
-  double value = 0;
-  const auto unit = units.find(std::from_chars(text.data(), text.data() + text.size(), value).ptr);
-  if (unit == units.end() || !(value > 0 && value * unit->second < 0x1p62))
-    throw InputError("--max-memory is \"" + text + "\"; use a size such as 60M or 1.5G");
-  return static_cast<size_t>(value * unit->second);
+  const size_t bytes = parse_bytes(text).value_or(0);
+  if (bytes == 0) throw InputError("--max-memory is \"" + text + "\"; use a size such as 60M or 1.5G");
+  return bytes;
 }
 
 // Several feeds keep open what they differ in, and the typical one is then `checked`.

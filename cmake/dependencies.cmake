@@ -30,6 +30,7 @@ require_module(libzip-dev zip libzip)
 require_module(libhwloc-dev hwloc hwloc)
 require_module(libglib2.0-dev glib glib-2.0>=2.66)
 require_module(libxxhash-dev xxhash libxxhash>=0.8)
+require_module(libzstd-dev zstd_for_llvm libzstd)
 if(missing)
   list(JOIN missing " " missing)
   message(FATAL_ERROR "Building graph_tune needs libraries that are missing or too old. On Debian 12:\n"
@@ -38,12 +39,12 @@ endif()
 
 add_library(llvm INTERFACE IMPORTED)
 target_include_directories(llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
-if(NOT GRAPH_TUNE_STATIC_LLVM)
-  target_link_libraries(llvm INTERFACE LLVM)
-  return()
-endif()
 llvm_map_components_to_libnames(components OrcJIT Passes X86CodeGen X86Desc X86Info AArch64CodeGen AArch64Desc
                                 AArch64Info)
-target_link_libraries(llvm INTERFACE ${components})
+# A module, which another program loads, always gets LLVM statically. Loading the whole shared library would take
+# more memory than many a network does.
+set(is_static $<OR:$<BOOL:${GRAPH_TUNE_STATIC_LLVM}>,$<STREQUAL:$<TARGET_PROPERTY:TYPE>,MODULE_LIBRARY>>)
+list(TRANSFORM components REPLACE "(.+)" "$<${is_static}:\\1>")
+target_link_libraries(llvm INTERFACE ${components} $<$<NOT:${is_static}>:LLVM>)
 # Debian's LLVM names libraries, such as Z3, that these components never call.
-add_link_options(LINKER:--as-needed LINKER:--gc-sections LINKER:--exclude-libs=ALL)
+add_link_options("$<${is_static}:LINKER:--as-needed,--gc-sections,--exclude-libs=ALL>")

@@ -1,13 +1,19 @@
 # Sources that the build writes.
 
-file(GLOB_RECURSE generator_sources CONFIGURE_DEPENDS algorithms/* codegen/* plan/kernel_spec.*)
-add_custom_command(
-  OUTPUT generated/source_hash.cpp
-  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${generator_sources}" -DSALT=${LLVM_PACKAGE_VERSION}
-          -DOUTPUT=generated/source_hash.cpp -P ${CMAKE_CURRENT_LIST_DIR}/hash_sources.cmake
-  DEPENDS ${generator_sources} ${CMAKE_CURRENT_LIST_DIR}/hash_sources.cmake
-  VERBATIM)
-target_sources(gt_codegen PRIVATE ${PROJECT_BINARY_DIR}/generated/source_hash.cpp)
+# hash_sources(TARGET HEADER FUNCTION patterns...) makes the function give a hash of the files and LLVM's version.
+function(hash_sources target header name)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${ARGN})
+  add_custom_command(
+    OUTPUT generated/${name}.cpp
+    COMMAND ${CMAKE_COMMAND} "-DSOURCES=${files}" -DSALT=${LLVM_PACKAGE_VERSION} -DHEADER=${header} -DFUNCTION=${name}
+            -DOUTPUT=generated/${name}.cpp -P ${CMAKE_CURRENT_LIST_DIR}/hash_sources.cmake
+    DEPENDS ${files} ${CMAKE_CURRENT_LIST_DIR}/hash_sources.cmake
+    VERBATIM)
+  target_sources(${target} PRIVATE ${PROJECT_BINARY_DIR}/generated/${name}.cpp)
+endfunction()
+hash_sources(gt_codegen codegen/source_hash.h codegen_source_hash algorithms/* codegen/* plan/kernel_spec.*)
+hash_sources(gt_driver driver/cache/engine_hash.h engine_hash runtime/* support/* graph/* frontends/* plan/* codegen/*
+             algorithms/* graph_tuner/* compiler/* kernel_tuner/* driver/* provider/* include/*)
 
 # embed_files(TARGET HEADER patterns...) compiles the text of the files into the function that HEADER declares.
 function(embed_files target header)

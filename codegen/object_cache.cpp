@@ -44,29 +44,11 @@ std::optional<std::string> read_entry(const fs::path& path, const std::string& k
   return object;
 }
 
-// Removes the files that were used longest ago.
-void trim(const fs::path& folder, size_t max_bytes) {
-  std::vector<std::tuple<fs::file_time_type, size_t, fs::path>> files;
-  std::error_code error;
-  for (fs::directory_iterator file(folder, error); !error && file != fs::directory_iterator();
-       file.increment(error)) {
-    std::error_code vanished;
-    const size_t bytes = file->file_size(vanished);
-    if (!vanished) files.emplace_back(file->last_write_time(vanished), bytes, file->path());
-  }
-  std::ranges::sort(files, std::greater<>());
-  size_t kept = 0;
-  for (const auto& [time, bytes, path] : files) {
-    kept += bytes;
-    if (kept > max_bytes) fs::remove(path, error);
-  }
-}
-
 // Whether the entries in a subfolder can be trusted. Those that others could have put there are removed.
 bool secure(const fs::path& subfolder) {
   if (make_private_folder(subfolder.parent_path()) == Privacy::kUnusable) return false;
   const Privacy privacy = make_private_folder(subfolder);
-  if (privacy == Privacy::kWasExposed) trim(subfolder, 0);
+  if (privacy == Privacy::kWasExposed) trim_folder(subfolder, 0);
   return privacy != Privacy::kUnusable;
 }
 
@@ -99,7 +81,7 @@ struct ObjectCache::State {
     if (auto object = read_entry(path, key)) return std::move(*object);
     std::string object = generate(kernel, target);
     write_private_file(path, object + digest(key + object));
-    trim(path.parent_path(), limits.disk_bytes / kSubfolders);
+    trim_folder(path.parent_path(), limits.disk_bytes / kSubfolders);
     return object;
   }
 

@@ -11,6 +11,8 @@
 #include "compiler/coming_weights.h"
 #include "compiler/denormals.h"
 #include "compiler/memory_plan.h"
+#include "compiler/script.h"
+#include "graph/symbols.h"
 
 namespace graph_tune {
 namespace {
@@ -39,7 +41,7 @@ class Lowerer {
       : plan_(plan), memory_(memory), out_(out) {}
 
   std::vector<Phase> lower_phases() {
-    const std::vector<int>& first_steps = out_.first_steps;
+    const std::vector<int>& first_steps = out_.program.first_steps;
     std::vector<Phase> phases(first_steps.size() - 1);
     for (size_t phase = 0; phase < phases.size(); ++phase)
       phases[phase] =
@@ -51,7 +53,7 @@ class Lowerer {
 
   runtime::Reference origin_of(const LoweredStep& lowered, const Pointer& pointer) {
     if (pointer.space == Pointer::Space::kScratch) return {runtime::kScratchBase};
-    if (pointer.space == Pointer::Space::kConstant) return {out_.sizes.constant_base(pointer.index)};
+    if (pointer.space == Pointer::Space::kConstant) return {out_.program.sizes.constant_base(pointer.index)};
     if (pointer.space == Pointer::Space::kPacked) return {lowered.packings[pointer.index]};
     return origin_of(pointer.space == Pointer::Space::kResult ? lowered.step->result.buffer
                                                               : lowered.step->operands[pointer.index].buffer);
@@ -60,14 +62,14 @@ class Lowerer {
   runtime::Reference origin_of(int index) {
     const Buffer& buffer = plan_.buffers[index];
     if (buffer.kind == Buffer::Kind::kInput) return {runtime::kFirstPortBase + buffer.port};
-    if (buffer.kind == Buffer::Kind::kOutput) return {out_.sizes.output_base(buffer.port)};
+    if (buffer.kind == Buffer::Kind::kOutput) return {out_.program.sizes.output_base(buffer.port)};
     if (buffer.kind == Buffer::Kind::kConstant) {
       const auto [entry, is_new] = unpacked_bases_.try_emplace(index);
       if (is_new) entry->second = base_of(unpacked(buffer.value));
       return {entry->second};
     }
     const int block = memory_.block_of[index];
-    return {block == MemoryPlan::kNoBlock ? runtime::kArenaBase : out_.sizes.block_base(block),
+    return {block == MemoryPlan::kNoBlock ? runtime::kArenaBase : out_.program.sizes.block_base(block),
             static_cast<int64_t>(memory_.arena.offsets[index])};
   }
 
@@ -177,7 +179,7 @@ class Lowerer {
   int64_t base_of(Constant constant) {
     const auto [entry, is_new] = constant_numbers_.emplace(constant.identity, out_.constants.size());
     if (is_new) out_.constants.push_back(std::move(constant));
-    return out_.sizes.constant_base(entry->second);
+    return out_.program.sizes.constant_base(entry->second);
   }
 
   const Plan& plan_;
@@ -193,13 +195,13 @@ class Assembler {
  public:
   Assembler(const Plan& plan, const Target& target)
       : plan_(plan),
-        out_{.target = target, .first_steps = group_into_phases(plan)},
-        memory_(plan_memory(plan, out_.first_steps)) {
-    out_.sizes = {.inputs = static_cast<uint32_t>(plan.inputs.size()),
-                  .outputs = static_cast<uint32_t>(plan.outputs.size()),
-                  .blocks = memory_.blocks,
-                  .arena_bytes = memory_.arena.bytes,
-                  .keeps_denormals = has_denormal_guard(plan)};
+        out_{target, {.first_steps = group_into_phases(plan)}},
+        memory_(plan_memory(plan, out_.program.first_steps)) {
+    out_.program.sizes = {.inputs = static_cast<uint32_t>(plan.inputs.size()),
+                          .outputs = static_cast<uint32_t>(plan.outputs.size()),
+                          .blocks = memory_.blocks,
+                          .arena_bytes = memory_.arena.bytes,
+                          .keeps_denormals = has_denormal_guard(plan)};
   }
 
   Assembly assemble() && {
@@ -210,7 +212,7 @@ class Assembler {
         writer_.require(control.condition, control.message);
         continue;
       }
-      for (int step = out_.first_steps[written_]; step < before; ++step) {
+      for (int step = out_.program.first_steps[written_]; step < before; ++step) {
         const Buffer& buffer = plan_.buffers[plan_.steps[step].result.buffer];
         if (buffer.kind == Buffer::Kind::kNextTurn)
           next_turns.back().insert(memory_.variables.at(buffer.port));
@@ -223,29 +225,40 @@ class Assembler {
         next_turns.pop_back();
       }
       const bool reads = control.kind == op::Control::Kind::kBind;
-      writer_.follow(control, reads ? out_.sizes.block_base(memory_.variables.at(control.variable)) : 0);
+      writer_.follow(control,
+                     reads ? out_.program.sizes.block_base(memory_.variables.at(control.variable)) : 0);
     }
     write_segment(static_cast<int>(plan_.steps.size()));
     for (int port = 0; port < std::ssize(plan_.outputs); ++port) add_output(port);
     writer_.end_segment();
 
     Script script = std::move(writer_).finish();
-    out_.sizes.instructions = static_cast<uint32_t>(script.instructions.size());
-    out_.sizes.registers = script.registers;
-    out_.sizes.segments = script.segments;
-    out_.sizes.is_fixed = script.is_fixed;
-    out_.sizes.constants = static_cast<uint32_t>(out_.constants.size());
-    out_.script = std::move(script.instructions);
-    out_.requirements = std::move(script.requirements);
-    out_.arena = std::move(memory_.arena);
+    out_.program.sizes.instructions = static_cast<uint32_t>(script.instructions.size());
+    out_.program.sizes.registers = script.registers;
+    out_.program.sizes.segments = script.segments;
+    out_.program.sizes.is_fixed = script.is_fixed;
+    out_.program.sizes.constants = static_cast<uint32_t>(out_.constants.size());
+    out_.program.script = std::move(script.instructions);
+    out_.program.requirements = std::move(script.requirements);
+    describe(out_.program);
     return std::move(out_);
   }
 
  private:
+  void describe(Program& program) const {
+    for (const auto& [name, type] : plan_.inputs) program.inputs.push_back({name, open_type(type)});
+    for (const auto& [name, type] : plan_.outputs) program.outputs.push_back({name, open_type(type)});
+    for (const Step& step : plan_.steps) {
+      program.step_names.push_back(step.name);
+      program.step_bytes.push_back(static_cast<int64_t>(step.workload.type().bytes()));
+    }
+    program.live_bytes = memory_.arena.live_bytes;
+  }
+
   void write_segment(int end_step) {
     const size_t first = written_;
     std::vector<Extent> scratch;
-    for (; out_.first_steps[written_] < end_step; ++written_) write_phase(phases_[written_], scratch);
+    for (; out_.program.first_steps[written_] < end_step; ++written_) write_phase(phases_[written_], scratch);
     if (first == written_) return;
     writer_.reserve(Instruction::kScratch, 0, scratch);
     find_memory(static_cast<int>(first), end_step);
@@ -274,7 +287,7 @@ class Assembler {
   void find_memory(int first_phase, int end_step) {
     std::map<int, std::vector<Extent>> sizes;  // by block
     std::set<int> kept;
-    for (int step = out_.first_steps[first_phase]; step < end_step; ++step) {
+    for (int step = out_.program.first_steps[first_phase]; step < end_step; ++step) {
       const int index = plan_.steps[step].result.buffer;
       const Buffer& buffer = plan_.buffers[index];
       if (buffer.kind == Buffer::Kind::kOutput) add_output(buffer.port);

@@ -5,12 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "compiler/arena_plan.h"
-#include "compiler/script.h"
+#include "compiler/program.h"
 #include "plan/plan.h"
 #include "plan/step_code.h"
 #include "plan/target.h"
-#include "runtime/program.h"
 
 namespace graph_tune {
 
@@ -23,14 +21,10 @@ struct Constant {
 
 struct Assembly {
   Target target;
-  runtime::ProgramSizes sizes;
-  std::vector<runtime::Instruction> script;
-  std::vector<Requirement> requirements;
+  Program program;                                  // still without its kernels and constants
   std::vector<Kernel> kernels;                      // distinct
   std::vector<Constant> constants;                  // in the order of their first use
   std::vector<std::vector<uint32_t>> step_kernels;  // the numbers of those that each step calls
-  ArenaPlan arena;
-  std::vector<int> first_steps;  // phase p runs the steps first_steps[p] to first_steps[p + 1]
 };
 
 Assembly assemble(const Plan& plan, const Target& target);

@@ -4,23 +4,65 @@
 #include <cstring>
 #include <new>
 #include <numeric>
-#include <string_view>
 
 #include "runtime/pages.h"
-#include "support/hash.h"
+#include "support/archive.h"
+#include "support/cores.h"
 #include "support/parallel.h"
 
 namespace graph_tune {
+namespace {
 
-std::vector<size_t> constant_offsets(std::span<const Constant> constants) {
+size_t aligned(size_t bytes) { return runtime::round_up(bytes, runtime::kCacheLine); }
+
+std::shared_ptr<runtime::Pages> new_pages(size_t bytes) {
+  auto pages = std::make_shared<runtime::Pages>();
+  if (!pages->allocate(bytes)) throw std::bad_alloc();
+  return pages;
+}
+
+PackedData pack_into(const Constant& constant, const std::shared_ptr<runtime::Pages>& pages, size_t offset) {
+  std::byte* data = pages->as<std::byte>() + offset;
+  constant.packing.fill(constant.operands, data);
+  return {pages, data};
+}
+
+}  // namespace
+
+std::vector<size_t> constant_offsets(std::span<const PackedConstant> constants) {
   std::vector<size_t> offsets = {0};
-  for (const Constant& constant : constants) {
-    offsets.push_back(offsets.back() + runtime::round_up(constant.packing.bytes, runtime::kCacheLine));
-  }
+  for (const PackedConstant& constant : constants)
+    offsets.push_back(offsets.back() + aligned(constant.bytes));
   return offsets;
 }
 
-std::vector<PackedData> pack_constants(std::span<const Constant> constants, int threads) {
+size_t packed_bytes(std::span<const Constant> constants) {
+  size_t bytes = 0;
+  for (const Constant& constant : constants) bytes += aligned(constant.packing.bytes);
+  return bytes;
+}
+
+std::vector<PackedData> pack_each(std::vector<Constant> constants,
+                                  const std::function<PackedData(size_t, const Constant&)>& pack) {
+  // The largest go first, so that the threads finish together.
+  std::vector<size_t> order(constants.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater<>(), [&](size_t i) { return constants[i].packing.bytes; });
+  std::vector<PackedData> packed(constants.size());
+  parallel_for(order.size(), usable_cores(), [&](size_t turn) {
+    const size_t i = order[turn];
+    packed[i] = pack(i, std::exchange(constants[i], {}));
+  });
+  return packed;
+}
+
+PackedData pack_alone(const Constant& constant) {
+  if (!constant.packing.verbatim) return pack_into(constant, new_pages(constant.packing.bytes), 0);
+  const auto tensor = std::make_shared<const Tensor>(constant.operands[*constant.packing.verbatim]);
+  return {tensor, tensor->data()};
+}
+
+std::vector<PackedData> pack_constants(std::vector<Constant> constants) {
   if (constants.empty()) return {};
   constexpr size_t kWorthSharing = size_t{1} << 20;
   const auto stays = [](const Constant& constant) {
@@ -28,43 +70,29 @@ std::vector<PackedData> pack_constants(std::span<const Constant> constants, int 
   };
   std::vector<size_t> offsets = {0};
   for (const Constant& constant : constants)
-    offsets.push_back(offsets.back() +
-                      (stays(constant) ? 0 : runtime::round_up(constant.packing.bytes, runtime::kCacheLine)));
-  const auto pages = std::make_shared<runtime::Pages>();
-  if (!pages->allocate(offsets.back())) throw std::bad_alloc();
-
-  // The largest go first, so that the threads finish together.
-  std::vector<size_t> order(constants.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, std::greater<>(), [&](size_t i) { return constants[i].packing.bytes; });
-  std::vector<PackedData> packed(constants.size());
-  parallel_for(order.size(), threads, [&](size_t turn) {
-    const size_t i = order[turn];
-    if (stays(constants[i])) {
-      const auto tensor =
-          std::make_shared<const Tensor>(constants[i].operands[constants[i].packing.verbatim.value()]);
-      packed[i] = PackedData(tensor, tensor->data());
-      return;
-    }
-    std::byte* data = pages->as<std::byte>() + offsets[i];
-    constants[i].packing.fill(constants[i].operands, data);
-    packed[i] = PackedData(pages, data);
+    offsets.push_back(offsets.back() + (stays(constant) ? 0 : aligned(constant.packing.bytes)));
+  const auto pages = new_pages(offsets.back());
+  return pack_each(std::move(constants), [&](size_t i, const Constant& constant) {
+    return stays(constant) ? pack_alone(constant) : pack_into(constant, pages, offsets[i]);
   });
-  return packed;
 }
 
-std::vector<PackedData> PackingCache::pack(std::span<const Constant> constants, int threads) {
+std::vector<PackedData> PackingCache::pack(const std::vector<Constant>& constants, bool skips_weights) {
   if (bytes_ > max_bytes_) clear();
+  const auto is_skipped = [&](const Constant& constant) {
+    return skips_weights && constant.packing.is_weights;
+  };
   std::vector<Constant> missing;
   for (const Constant& constant : constants) {
-    if (!packed_.contains(constant.identity)) missing.push_back(constant);
+    if (!is_skipped(constant) && !packed_.contains(constant.identity)) missing.push_back(constant);
   }
-  const std::vector<PackedData> fresh = pack_constants(missing, threads);
+  const std::vector<PackedData> fresh = pack_constants(missing);
   for (size_t i = 0; i < missing.size(); ++i) packed_[missing[i].identity] = {fresh[i], missing[i].operands};
-  bytes_ += constant_offsets(missing).back();
+  bytes_ += packed_bytes(missing);
 
   std::vector<PackedData> packed;
-  for (const Constant& constant : constants) packed.push_back(packed_[constant.identity].first);
+  for (const Constant& constant : constants)
+    packed.push_back(is_skipped(constant) ? nullptr : packed_[constant.identity].first);
   return packed;
 }
 
@@ -73,31 +101,34 @@ void PackingCache::clear() {
   bytes_ = 0;
 }
 
-std::vector<PackedData> ConstantPool::pack(std::span<const Constant> constants, int threads) {
-  std::vector<PackedData> packed = pack_constants(constants, threads);
+void ConstantPool::share(std::vector<PackedConstant>& constants) {
+  // Those that come without digests lie in one block of memory, and not in a file.
+  const bool is_block = !constants.empty() && constants[0].digest.empty();
+  parallel_for(is_block ? constants.size() : 0, usable_cores(), [&](size_t i) {
+    constants[i].digest =
+        blob_digest({reinterpret_cast<const char*>(constants[i].data.get()), constants[i].bytes});
+  });
   const std::scoped_lock lock(mutex_);
   std::erase_if(known_, [](const auto& entry) { return entry.second.expired(); });
-
-  std::vector<std::pair<size_t, size_t>> keys;
-  std::vector<size_t> missing;
-  std::vector<Constant> copies;
-  for (size_t i = 0; i < constants.size(); ++i) {
-    const size_t bytes = constants[i].packing.bytes;
-    const std::byte* data = packed[i].get();
-    keys.emplace_back(bytes, short_digest({reinterpret_cast<const char*>(data), bytes}));
-    if (const PackedData twin = known_[keys[i]].lock(); twin && std::memcmp(twin.get(), data, bytes) == 0) {
-      packed[i] = twin;
-      continue;
-    }
-    missing.push_back(i);
-    const auto copy = [=](std::span<const Tensor>, std::byte* to) { std::memcpy(to, data, bytes); };
-    copies.push_back({{bytes, copy}});
+  std::vector<PackedConstant*> missing;
+  for (PackedConstant& constant : constants) {
+    const PackedData twin = known_[{constant.bytes, constant.digest}].lock();
+    if (twin) constant.data = twin;
+    if (!twin) missing.push_back(&constant);
   }
   // The block that held everything gives way to one with only what is new.
-  const std::vector<PackedData> kept =
-      missing.size() == constants.size() ? packed : pack_constants(copies, threads);
-  for (size_t i = 0; i < missing.size(); ++i) known_[keys[missing[i]]] = packed[missing[i]] = kept[i];
-  return packed;
+  if (is_block && missing.size() < constants.size()) {
+    std::vector<Constant> copies;
+    for (const PackedConstant* own : missing) {
+      const auto copy = [own](std::span<const Tensor>, std::byte* to) {
+        std::memcpy(to, own->data.get(), own->bytes);
+      };
+      copies.push_back({{own->bytes, copy}});
+    }
+    const std::vector<PackedData> kept = pack_constants(std::move(copies));
+    for (size_t i = 0; i < missing.size(); ++i) missing[i]->data = kept[i];
+  }
+  for (const PackedConstant* constant : missing) known_[{constant->bytes, constant->digest}] = constant->data;
 }
 
 size_t ConstantPool::live_bytes() {

@@ -9,18 +9,27 @@
 #include <new>
 
 #include "graph_tune/error.h"
+#include "runtime/builtins.h"
 #include "runtime/context.h"
-#include "support/cores.h"
 #include "support/fork_guard.h"
 
 namespace graph_tune {
 namespace {
 
-runtime::Kernel address_of(const Kernel& kernel, const LoadedCode& code) {
-  if (kernel.builtin != nullptr) return kernel.builtin;
+runtime::Kernel address_of(const ObjectCode& kernel, const LoadedCode& code) {
+  static const std::map<std::string, runtime::Kernel> kBuiltins = {
+      {"gt_integers", runtime::gt_integers}, {"gt_find", runtime::gt_find},
+      {"gt_suppress", runtime::gt_suppress}, {"gt_top_k", runtime::gt_top_k},
+      {"gt_scatter", runtime::gt_scatter},   {"gt_cum_sum", runtime::gt_cum_sum}};
+  if (!kernel.bytes) return kBuiltins.at(kernel.symbol);
   void* address = code(kernel.symbol);
   if (address == nullptr) throw std::runtime_error("the loaded code lacks the kernel " + kernel.symbol);
   return reinterpret_cast<runtime::Kernel>(address);
+}
+
+LoadedCode load_kernels(std::vector<ObjectCode> kernels) {
+  std::erase_if(kernels, [](const ObjectCode& kernel) { return !kernel.bytes; });
+  return load_objects(kernels);
 }
 
 // Unlike Tensor's own, its memory is not cleared.
@@ -30,46 +39,20 @@ Tensor uninitialised(TensorType type) {
   return {std::move(type), {data, [](std::byte* own) { ::operator delete(own, kAlignment); }}};
 }
 
-void check_type(const PortType& port, const TensorType& given) {
-  const auto fits = [](const Extent& extent, int64_t own) { return !extent.is_fixed() || extent == own; };
+}  // namespace
+
+void check_type(const TensorInfo& port, const TensorType& given) {
+  const auto fits = [](int64_t extent, int64_t own) { return extent < 0 || extent == own; };
   if (given.dtype == port.type.dtype && std::ranges::equal(port.type.shape, given.shape, fits)) return;
   throw InputError(fmt::format("input \"{}\" has the wrong {}: it is {}, but the model takes {}", port.name,
                                given.dtype == port.type.dtype ? "shape" : "type", to_string(given),
                                to_string(port.type)));
 }
 
-}  // namespace
-
 struct Executable::State {
-  struct Weights {
-    uint32_t constant = 0;
-    size_t offset = 0;
-    size_t bytes = 0;
-  };
-
-  void pack(const ExecutableOptions& options) {
-    std::vector<Constant> wanted;
-    std::vector<uint32_t> numbers;
-    for (uint32_t i = 0; i < assembly.constants.size(); ++i) {
-      const Packing& packing = assembly.constants[i].packing;
-      if (packing.is_weights) {
-        weights.push_back({i, weights_bytes, packing.bytes});
-        weights_bytes += runtime::round_up(packing.bytes, runtime::kCacheLine);
-        if (options.skip_weights) continue;
-      }
-      wanted.push_back(std::move(assembly.constants[i]));
-      numbers.push_back(i);
-    }
-    constant_bytes = constant_offsets(wanted).back();
-    const auto packed = (options.pack ? options.pack : pack_constants)(wanted, usable_cores());
-    constants.resize(assembly.constants.size());
-    for (size_t i = 0; i < numbers.size(); ++i) constants[numbers[i]] = packed[i];
-    assembly.constants.clear();
-  }
-
   std::unique_ptr<runtime::Context> new_context() const {
     auto context = std::make_unique<runtime::Context>(
-        runtime::Program{assembly.sizes, assembly.script.data(), kernels.data(), addresses.data()},
+        runtime::Program{program.sizes, program.script.data(), kernels.data(), addresses.data()},
         pool->threads());
     if (!context->is_ready()) throw std::bad_alloc();
     return context;
@@ -137,6 +120,7 @@ struct Executable::State {
 
   std::vector<Tensor> evaluate(std::span<const Tensor> tensors, const RunOptions& options,
                                int64_t* phase_ns) {
+    const std::vector<TensorInfo>& inputs = program.inputs;
     if (tensors.size() != inputs.size())
       throw InputError(fmt::format("the network takes {} inputs, not {}", inputs.size(), tensors.size()));
     std::vector<const void*> data(tensors.size());
@@ -148,14 +132,14 @@ struct Executable::State {
     }
     const auto allocate = [](void* user, uint32_t output, const int64_t* shape, size_t) -> void* {
       auto& [state, given, results] = *static_cast<Run*>(user);
-      const ValueType& declared = state.outputs[output].type;
+      const TensorType& declared = state.program.outputs[output].type;
       TensorType type{declared.dtype, {shape, shape + declared.rank()}};
       return (results[output] =
                   given->allocate ? given->allocate(output, std::move(type)) : uninitialised(std::move(type)))
           .data();
     };
     const auto cancelled = [](void* user) { return static_cast<Run*>(user)->options->cancelled(); };
-    Run own{*this, &options, std::vector<Tensor>(outputs.size())};
+    Run own{*this, &options, std::vector<Tensor>(program.outputs.size())};
     run({.inputs = data.data(),
          .shapes = shapes.data(),
          .allocate = allocate,
@@ -172,27 +156,19 @@ struct Executable::State {
     if (status == runtime::Status::kOverflow) throw InputError("a size overflows 64 bits; check the inputs");
     if (status == runtime::Status::kIndexOutOfRange) {
       throw InputError(fmt::format("an index is out of range where \"{}\" is computed; check the inputs",
-                                   step_names[assembly.first_steps[context.culprit()]]));
+                                   program.step_names[program.first_steps[context.culprit()]]));
     }
-    const auto& [message, symbols] = assembly.requirements[context.culprit()];
+    const auto& [message, symbols] = program.requirements[context.culprit()];
     std::vector<std::string> values;
     for (const auto& [name, number] : symbols)
       values.push_back(fmt::format("{} is {}", name, context.value_of(number)));
     throw InputError(values.empty() ? message : fmt::format("{} ({})", message, fmt::join(values, ", ")));
   }
 
-  Assembly assembly;
-  std::vector<PortType> inputs;
-  std::vector<PortType> outputs;
-  LoadedCode code;
-  std::vector<std::string> step_names;
-  std::vector<double> step_bytes;
-  std::vector<runtime::Kernel> kernels;
-  std::vector<PackedData> constants;
-  size_t constant_bytes = 0;
-  std::vector<Weights> weights;
-  size_t weights_bytes = 0;
+  Program program;
   std::shared_ptr<runtime::ThreadPool> pool;
+  LoadedCode code;
+  std::vector<runtime::Kernel> kernels;
   std::vector<const void*> addresses;  // of the constants
 
   std::atomic<int> runs = 0;
@@ -202,17 +178,14 @@ struct Executable::State {
   std::vector<std::unique_ptr<runtime::Context>> spares;
 };
 
-Executable::Executable(const Plan& plan, Assembly assembly, LoadedCode code, const ExecutableOptions& options)
-    : state_(new State{std::move(assembly), plan.inputs, plan.outputs, std::move(code)}) {
+Executable::Executable(Program program, std::shared_ptr<runtime::ThreadPool> pool, LoadedCode code)
+    : state_(new State{std::move(program), std::move(pool), std::move(code)}) {
   State& state = *state_;
-  for (const Step& step : plan.steps) {
-    state.step_names.push_back(step.name);
-    state.step_bytes.push_back(static_cast<double>(step.workload.type().bytes() + 1));
-  }
-  for (const Kernel& kernel : state.assembly.kernels) state.kernels.push_back(address_of(kernel, state.code));
-  state.pack(options);
-  state.pool = options.pool ? options.pool : std::make_shared<runtime::ThreadPool>(options.threads);
-  for (const PackedData& constant : state.constants) state.addresses.push_back(constant.get());
+  if (!state.code) state.code = load_kernels(state.program.kernels);
+  for (const ObjectCode& kernel : state.program.kernels)
+    state.kernels.push_back(address_of(kernel, state.code));
+  for (const PackedConstant& constant : state.program.constants)
+    state.addresses.push_back(constant.data.get());
   state.first = state.new_context();
 }
 
@@ -232,13 +205,14 @@ std::vector<Tensor> Executable::evaluate(std::span<const Tensor> inputs, const R
 }
 
 std::vector<double> Executable::profile(std::span<const Tensor> inputs, int repeat) {
-  const std::vector<int>& first_steps = state_->assembly.first_steps;
+  const std::vector<int>& first_steps = state_->program.first_steps;
   const size_t phases = first_steps.size() - 1;
   const std::vector<Tensor> outputs = evaluate(inputs);
   const RunOptions same_memory{.allocate = [&](size_t output, const TensorType&) { return outputs[output]; }};
   std::vector<std::vector<int64_t>> runs(std::max(repeat, 1), std::vector<int64_t>(phases));
   for (std::vector<int64_t>& phase_ns : runs) state_->evaluate(inputs, same_memory, phase_ns.data());
-  std::vector<double> step_ns = state_->step_bytes;
+  std::vector<double> step_ns;
+  for (const int64_t bytes : state_->program.step_bytes) step_ns.push_back(static_cast<double>(bytes + 1));
   const auto median = runs.begin() + std::ssize(runs) / 2;
   for (size_t phase = 0; phase < phases; ++phase) {
     std::ranges::nth_element(runs, median, {}, [&](const std::vector<int64_t>& ns) { return ns[phase]; });
@@ -250,11 +224,20 @@ std::vector<double> Executable::profile(std::span<const Tensor> inputs, int repe
   return step_ns;
 }
 
-size_t Executable::weights_bytes() const { return state_->weights_bytes; }
+size_t Executable::weights_bytes() const {
+  size_t bytes = 0;
+  for (const PackedConstant& constant : state_->program.constants)
+    bytes += constant.is_weights ? runtime::round_up(constant.bytes, runtime::kCacheLine) : 0;
+  return bytes;
+}
 
 void Executable::rebase_weights(const std::byte* memory) {
-  for (const auto& [constant, offset, bytes] : state_->weights)
-    state_->addresses[constant] = memory != nullptr ? memory + offset : state_->constants[constant].get();
+  for (size_t i = 0; i < state_->addresses.size(); ++i) {
+    const PackedConstant& constant = state_->program.constants[i];
+    if (constant.is_weights)
+      state_->addresses[i] =
+          std::exchange(memory, memory + runtime::round_up(constant.bytes, runtime::kCacheLine));
+  }
   state_->first->find_constants(state_->addresses.data());
 }
 
@@ -262,14 +245,6 @@ size_t Executable::working_bytes() const { return state_->first->bytes(); }
 
 int Executable::threads() const { return state_->pool->threads(); }
 runtime::ThreadPool& Executable::pool() { return *state_->pool; }
-const Assembly& Executable::assembly() const { return state_->assembly; }
-const ArenaPlan& Executable::arena() const { return state_->assembly.arena; }
-size_t Executable::constant_bytes() const { return state_->constant_bytes; }
-
-Executable compile_plan(const Plan& plan, const Target& target, const ExecutableOptions& options) {
-  Assembly assembly = assemble(plan, target);
-  LoadedCode code = load_objects(shared_object_cache().get(assembly.kernels, target, usable_cores()));
-  return {plan, std::move(assembly), std::move(code), options};
-}
+const Program& Executable::program() const { return state_->program; }
 
 }  // namespace graph_tune

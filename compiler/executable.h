@@ -1,5 +1,4 @@
-// A plan, ready to run in this process. compile_plan() is the usual way to one; a runner that is sent its
-// objects takes the stages one by one: assemble(), load_objects() or load_libraries(), then the constructor.
+// A program, linked into this process and ready to run.
 #pragma once
 
 #include <functional>
@@ -8,22 +7,13 @@
 #include <vector>
 
 #include "codegen/loader.h"
-#include "compiler/assembly.h"
-#include "compiler/constants.h"
-#include "runtime/context.h"
+#include "compiler/make_program.h"
 #include "runtime/thread_pool.h"
 
 namespace graph_tune {
 
-struct ExecutableOptions {
-  int threads = 1;
-  // Takes the place of `threads`.
-  std::shared_ptr<runtime::ThreadPool> pool;
-  // Stands in for pack_constants(), as PackingCache::pack does.
-  std::function<std::vector<PackedData>(std::span<const Constant>, int threads)> pack;
-  // Leaves the is_weights packings out: rebase_weights() must then come before the first run.
-  bool skip_weights = false;
-};
+// Throws InputError unless the tensor can be that input.
+void check_type(const TensorInfo& port, const TensorType& given);
 
 struct RunOptions {
   int64_t number = 0;  // seeds the random operators
@@ -33,11 +23,12 @@ struct RunOptions {
   std::function<Tensor(size_t output, TensorType type)> allocate;
 };
 
-// Holds on to neither the plan nor its unpacked weights. Any number of threads may run it at once, each in
-// memory of its own.
+// Any number of threads may run it at once, each in memory of its own.
 class Executable {
  public:
-  Executable(const Plan& plan, Assembly assembly, LoadedCode code, const ExecutableOptions& options);
+  // The host must be able to run the code. Without `code`, it loads the program's objects. Where the
+  // program's weights are null, rebase_weights() must come before the first run.
+  Executable(Program program, std::shared_ptr<runtime::ThreadPool> pool, LoadedCode code = {});
   Executable(Executable&&) noexcept;
   Executable& operator=(Executable&&) noexcept;
   ~Executable();
@@ -54,16 +45,14 @@ class Executable {
   std::vector<double> profile(std::span<const Tensor> inputs, int repeat);
 
   // The is_weights packings laid end to end: their size, and a move to other memory of that
-  // size, aligned to 64 bytes. Null moves them back. Not during a run.
+  // size, aligned to 64 bytes. Not during a run.
   size_t weights_bytes() const;
 
   void rebase_weights(const std::byte* memory);
 
   int threads() const;
   runtime::ThreadPool& pool();
-  const Assembly& assembly() const;  // without its constants
-  const ArenaPlan& arena() const;
-  size_t constant_bytes() const;
+  const Program& program() const;
   // Of one run, as far as the shapes so far have made it grow.
   size_t working_bytes() const;
 
@@ -72,7 +61,10 @@ class Executable {
   std::unique_ptr<State> state_;
 };
 
-// Generates what shared_object_cache() lacks, on all cores. The host must be able to run the target's code.
-Executable compile_plan(const Plan& plan, const Target& target, const ExecutableOptions& options = {});
+// All the way from a plan.
+inline Executable compile_plan(const Plan& plan, const Target& target,
+                               std::shared_ptr<runtime::ThreadPool> pool, const Pack& pack = {}) {
+  return {make_program(assemble(plan, target), pack), std::move(pool)};
+}
 
 }  // namespace graph_tune

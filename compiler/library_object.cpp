@@ -2,12 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "codegen/object_cache.h"
 #include "compiler/constants.h"
 #include "compiler/embedded_files.h"
 #include "compiler/library_source.h"
+#include "compiler/make_program.h"
 #include "graph_tune/error.h"
-#include "support/cores.h"
 #include "support/files.h"
 #include "support/process.h"
 
@@ -25,11 +24,11 @@ std::string_view bytes_in(const std::vector<T>& values) {
 }
 
 // The assembler takes large arrays as they are, where a compiler would have to parse them.
-fs::path write_data(const Assembly& assembly, const std::string& name, const fs::path& folder) {
-  const std::vector<size_t> offsets = constant_offsets(assembly.constants);
-  const std::vector<PackedData> packed = pack_constants(assembly.constants, usable_cores());
-  const char* constants = packed.empty() ? "" : reinterpret_cast<const char*>(packed[0].get());
-  const std::pair<std::string, std::string_view> arrays[] = {{"script", bytes_in(assembly.script)},
+fs::path write_data(const Program& program, const std::string& name, const fs::path& folder) {
+  const std::vector<size_t> offsets = constant_offsets(program.constants);
+  const char* constants =
+      program.constants.empty() ? "" : reinterpret_cast<const char*>(program.constants[0].data.get());
+  const std::pair<std::string, std::string_view> arrays[] = {{"script", bytes_in(program.script)},
                                                              {"constant_offsets", bytes_in(offsets)},
                                                              {"constants", {constants, offsets.back()}}};
   std::string text = ".section .note.GNU-stack,\"\",%progbits\n.section .rodata\n";
@@ -46,7 +45,7 @@ fs::path write_data(const Assembly& assembly, const std::string& name, const fs:
 
 LibraryParts build_library_parts(const Plan& plan, const LibraryJob& job, const fs::path& folder) {
   Assembly assembly = assemble(plan, job.target);
-  const size_t constant_bytes = constant_offsets(assembly.constants).back();
+  const size_t constant_bytes = packed_bytes(assembly.constants);
   if (constant_bytes > kMaxConstantBytes) {
     throw UnsupportedError(fmt::format("the packed weights take {} MiB, and a library holds at most {} MiB",
                                        constant_bytes >> 20, kMaxConstantBytes >> 20));
@@ -57,9 +56,11 @@ LibraryParts build_library_parts(const Plan& plan, const LibraryJob& job, const 
     if (kernel.spec) kernel.symbol = job.name + "_" + kernel.symbol;
   }
 
+  job.checkpoint();
+  const Program program = make_program(std::move(assembly));
   const LibraryParts parts{folder / "network.o", folder / "interface.h"};
 
-  const LibrarySource source = library_source(plan, assembly, job);
+  const LibrarySource source = library_source(plan, program, job);
   write_file(parts.header, source.header);
   write_file(folder / "library.cpp", source.source);
   for (const auto& [path, text] : embedded_files()) {
@@ -70,10 +71,9 @@ LibraryParts build_library_parts(const Plan& plan, const LibraryJob& job, const 
   std::vector<std::string> command = job.compiler;
   command.insert(command.end(), {"-std=c++20", "-O2", "-pipe", "-fPIC", "-fno-exceptions", "-fno-rtti",
                                  "-fvisibility=hidden", "-r", "-nostdlib", "-I", folder, "-o", parts.object,
-                                 folder / "library.cpp", write_data(assembly, job.name, folder)});
-  job.checkpoint();
-  for (const auto& [symbol, bytes] :
-       shared_object_cache().get(assembly.kernels, job.target, usable_cores())) {
+                                 folder / "library.cpp", write_data(program, job.name, folder)});
+  for (const auto& [symbol, bytes] : program.kernels) {
+    if (!bytes) continue;
     command.push_back(folder / fmt::format("kernel{}.o", command.size()));
     write_file(command.back(), *bytes);
   }

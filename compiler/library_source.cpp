@@ -83,11 +83,11 @@ std::string string_literal(std::string_view text) {
   return literal + "\"";
 }
 
-LibrarySource library_source(const Plan& plan, const Assembly& assembly, const LibraryJob& job) {
+LibrarySource library_source(const Plan& plan, const Program& program, const LibraryJob& job) {
   const std::string& name = job.name;
   const int threads = job.threads;
-  const runtime::ProgramSizes& sizes = assembly.sizes;
-  const Target& target = assembly.target;
+  const runtime::ProgramSizes& sizes = program.sizes;
+  const Target& target = job.target;
   const nlohmann::json description = {{"version", GRAPH_TUNE_VERSION},
                                       {"name", name},
                                       {"cpu", target.cpu},
@@ -112,10 +112,10 @@ LibrarySource library_source(const Plan& plan, const Assembly& assembly, const L
                             sizes.segments, sizes.inputs, sizes.outputs, sizes.blocks, sizes.constants,
                             sizes.arena_bytes, sizes.is_fixed, sizes.keeps_denormals)},
       {"ports_vary", "false"},
-      {"constants", std::to_string(assembly.constants.size())},
-      {"constant_bytes", std::to_string(constant_offsets(assembly.constants).back())},
-      {"arena_bytes", std::to_string(assembly.arena.bytes)},
-      {"live_bytes", std::to_string(assembly.arena.live_bytes)},
+      {"constants", std::to_string(program.constants.size())},
+      {"constant_bytes", std::to_string(constant_offsets(program.constants).back())},
+      {"arena_bytes", std::to_string(sizes.arena_bytes)},
+      {"live_bytes", std::to_string(program.live_bytes)},
 
       {"has_builtins", "0"}};
   for (const char* list :
@@ -125,13 +125,13 @@ LibrarySource library_source(const Plan& plan, const Assembly& assembly, const L
   describe_ports(plan.outputs, "output", values);
   values["format"] = values["ports_vary"] == "true" ? "2" : "1";
   for (const Shape& shape : job.sample) values["sample"] += fmt::format(" {}", fmt::join(shape, " "));
-  for (const Requirement& requirement : assembly.requirements)
+  for (const Requirement& requirement : program.requirements)
     values["requirements"] += string_literal(requirement.message) + ",\n";
-  for (const Kernel& kernel : assembly.kernels) {
+  for (const ObjectCode& kernel : program.kernels) {
     values["kernels"] += kernel.symbol + ",\n";
     values["kernel_declarations"] +=
         fmt::format("int32_t {}(char* const*, const int64_t*);\n", kernel.symbol);
-    if (!kernel.spec) values["has_builtins"] = "1";
+    if (!kernel.bytes) values["has_builtins"] = "1";
   }
   const auto files = embedded_files();
   return {expand(files.at("compiler/templates/header.h.in"), values),

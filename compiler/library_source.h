@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/assembly.h"
 #include "compiler/library_object.h"
+#include "compiler/program.h"
 
 namespace graph_tune {
 
@@ -17,7 +17,7 @@ struct LibrarySource {
   std::string source;  // C++; includes the header as "interface.h", and runtime/
 };
 
-LibrarySource library_source(const Plan& plan, const Assembly& assembly, const LibraryJob& job);
+LibrarySource library_source(const Plan& plan, const Program& program, const LibraryJob& job);
 // A string literal for C and for the assembler, which is also safe inside a comment.
 std::string string_literal(std::string_view text);
 

@@ -8,17 +8,12 @@
 #include <unordered_map>
 #include <vector>
 
+#include "compiler/program.h"
 #include "plan/plan.h"
 #include "plan/step_code.h"
 #include "runtime/program.h"
 
 namespace graph_tune {
-
-struct Requirement {
-  std::string message;
-  std::vector<std::pair<std::string, uint32_t>>
-      symbols;  // the names and registers of those that it depends on
-};
 
 struct Script {
   std::vector<runtime::Instruction> instructions;

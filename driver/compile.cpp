@@ -7,11 +7,11 @@
 
 #include "codegen/targets.h"
 #include "compiler/library_object.h"
-#include "driver/config_fit.h"
 #include "driver/machine.h"
 #include "driver/model.h"
-#include "driver/planning.h"
-#include "driver/specialisation.h"
+#include "driver/planning/config_fit.h"
+#include "driver/planning/planning.h"
+#include "driver/planning/specialisation.h"
 #include "graph_tuner/config/config_adapt.h"
 #include "support/files.h"
 #include "support/hash.h"
@@ -84,33 +84,34 @@ void check_replaceable(const fs::path& library, const fs::path& header, const Mo
 }
 
 // What the caller leaves open is the config's, whatever this machine is.
-void settle_machine(NetworkOptions& network, LibraryJob& job) {
-  Machine& machine = network.machine;
-  job.target = target_of(machine);
-  if (network.config.text.empty()) return;
-  const Config config = parse_config_file(network.config);
-  if (machine.cpu.empty() && machine.triple.empty()) job.target = stored_target(config.target);
-  if (machine.threads == 0) machine.threads = config.threads;
+Target settle_machine(const Machine& machine, PlanOptions& options) {
+  if (options.config && options.threads == 0) options.threads = options.config->threads;
+  return options.config && machine.cpu.empty() && machine.triple.empty()
+             ? stored_target(options.config->target)
+             : target_of(machine);
 }
 
 // A library cannot compile again, so it gets the general graph. A config was tuned on the specialised one,
 // and the few steps in which the two differ get default schedules.
-PlannedNetwork plan_library(const Model& written, const NetworkOptions& options, const Target& target) {
-  const Model tuned = model_for(written, options.config);
+PlannedNetwork plan_library(const Model& tuned, const PlanOptions& options, const Target& target) {
   if (tuned.impl().open.samples.empty()) return plan_network(tuned, options, target);
+  const auto warn_of = [&](const std::exception& error) {
+    if (options.warn)
+      options.warn(
+          fmt::format("the library needs dimensions to be equal where its samples' are: {}", error.what()));
+  };
   try {
     Model general = general_model(tuned);
-    NetworkOptions adapted = options;
-    if (!options.config.text.empty()) {
-      const Config config = fitted_config(tuned, options.config, options.warn);
-      if (config.precision) general = with_precision(general, *config.precision);
-      const auto keeps_schedule = [](const std::string&) { return true; };
-      adapted.config.text = to_json(adapt_config(general.impl().graph, config, keeps_schedule).config);
+    PlanOptions adapted = options;
+    if (const std::optional<NamedConfig>& config = options.config) {
+      if (config->precision) general = with_precision(general, *config->precision);
+      adapted.config = {adapt_config(general.impl().graph, *config, true).config, config->name};
     }
     return plan_network(general, adapted, target);
-  } catch (
-      const InputError&) {  // NOLINT(bugprone-empty-catch): a narrowed layer may be fused otherwise there
-  } catch (const UnsupportedError&) {  // NOLINT(bugprone-empty-catch): or an operator need the equal extents
+  } catch (const InputError& error) {  // a narrowed layer may be fused otherwise there
+    warn_of(error);
+  } catch (const UnsupportedError& error) {  // or an operator need the equal extents
+    warn_of(error);
   }
   return plan_network(tuned, options, target);
 }
@@ -124,8 +125,8 @@ fs::path compile_library(const Model& model, const fs::path& library, const Netw
   }
   LibraryJob job{.name = library_name(library, options.name),
                  .weights_digest = weights_digest(model.impl().imported)};
-  NetworkOptions settled = network;
-  settle_machine(settled, job);
+  auto [fitted, settled] = prepare_plan(model, network);
+  job.target = settle_machine(network.machine, settled);
   fs::path header = library.parent_path() / (job.name + ".h");
   check_replaceable(library, header, model);
   job.compiler = compiler_for(job.target, options.compiler);
@@ -135,7 +136,7 @@ fs::path compile_library(const Model& model, const fs::path& library, const Netw
   // Beside the library, so that a rename puts the results in place.
   const TemporaryFolder folder(library.has_parent_path() ? library.parent_path() : ".");
 
-  const PlannedNetwork planned = plan_library(model, settled, job.target);
+  const PlannedNetwork planned = plan_library(fitted, settled, job.target);
   job.threads = planned.threads;
   for (const TensorInfo& input : planned.model.inputs()) job.sample.push_back(input.type.shape);
   const LibraryParts parts = build_library_parts(planned.plan, job, folder.path());

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/executable.h"
 #include "driver/range_samples.h"
 #include "frontends/npz.h"
 #include "frontends/onnx.h"
@@ -177,14 +178,7 @@ std::vector<Tensor> in_order(const std::vector<TensorInfo>& inputs, const NamedT
     if (found == tensors.end()) {
       throw InputError(fmt::format("input \"{}\" is missing; the model takes {}", name, list(inputs)));
     }
-    const auto fits = [](int64_t given, int64_t extent) {
-      return extent == OpenShapes::kOpen || extent == given;
-    };
-    if (found->second.dtype() != type.dtype || !std::ranges::equal(found->second.shape(), type.shape, fits)) {
-      throw InputError(fmt::format("input \"{}\" has the wrong {}: it is {}, but the model takes {}", name,
-                                   found->second.dtype() == type.dtype ? "shape" : "type",
-                                   to_string(found->second.type()), to_string(type)));
-    }
+    check_type({name, type}, found->second.type());
     ordered.push_back(found->second);
   }
   return ordered;

@@ -6,8 +6,12 @@
 #include "frontends/onnx/input_shapes.h"
 #include "frontends/onnx/lowering.h"
 #include "frontends/onnx/open_inputs.h"
+#include "frontends/onnx/operators.h"
+#include "frontends/onnx/stored_tensor.h"
 #include "graph/builder.h"
 #include "graph_tune/error.h"
+#include "support/cores.h"
+#include "support/parallel.h"
 
 namespace graph_tune {
 namespace {
@@ -26,6 +30,17 @@ ModelDef checked(ModelDef model) {
   return model;
 }
 
+bool knows_operators_of(const onnx_import::GraphDef& graph, const ModelDef& model) {
+  const auto knows_body = [&](const onnx_import::Attribute& attribute) {
+    return subgraph(attribute) == nullptr || knows_operators_of(*subgraph(attribute), model);
+  };
+  return std::ranges::all_of(graph.nodes, [&](const onnx_import::NodeDef& node) {
+    const std::string name = full_name(node);
+    return (model.functions.contains(name) || onnx_import::find_operator(name) != nullptr) &&
+           std::ranges::all_of(node.attributes, knows_body);
+  });
+}
+
 // Makes inputs of the initializers that the caller gives another value.
 ModelDef with_given_inputs(ModelDef model, const ImportOptions& options) {
   for (const onnx_import::PortDef& port : model.graph.optional_inputs) {
@@ -42,7 +57,7 @@ ModelDef with_given_inputs(ModelDef model, const ImportOptions& options) {
 onnx_import::Lowered lower_open(const ModelDef& model, const ImportOptions& options,
                                 int64_t max_folded_bytes) {
   constexpr int kMostTurns = 32;
-  onnx_import::OpenInputs inputs(model.graph.inputs, options.open, options.specialises);
+  onnx_import::OpenInputs inputs(model.graph.inputs, options);
   for (int turn = 1;; ++turn) {
     onnx_import::Lowered lowered =
         lower_model(model, inputs.shapes(), max_folded_bytes, inputs.specialisation());
@@ -161,7 +176,30 @@ OnnxSource::OnnxSource(const std::function<ModelDef()>& parse, std::string name)
       fingerprint_(fingerprint_of(*model_)) {}
 
 OnnxSource OnnxSource::read(const std::filesystem::path& path) {
-  return {[&] { return onnx_import::read_model(path); }, path.string()};
+  OnnxSource source([&] { return onnx_import::read_model(path); }, path.string());
+  if (!source.has_only_known_operators()) return source;
+  // At once, since the files may be saved anew while the model is in use.
+  const std::vector<std::function<Tensor()>>& unread = source.model_->files.unread;
+  under_name(source.name_,
+             [&] { parallel_for(unread.size(), usable_cores(), [&](size_t i) { unread[i](); }); });
+  return source;
+}
+
+OnnxSource OnnxSource::parse(const ModelBytes& bytes, const std::string& name) {
+  return {[&] { return onnx_import::parse_model(bytes.at("").view, bytes); }, name};
+}
+
+std::filesystem::path locate_file(const std::string& location, const std::filesystem::path& model) {
+  return location.empty() ? model : onnx_import::locate(location, model);
+}
+
+FileStamps OnnxSource::stamps() const { return model_->files.stamps; }
+
+bool OnnxSource::has_only_known_operators() const {
+  return knows_operators_of(model_->graph, *model_) &&
+         std::ranges::all_of(model_->functions, [&](const auto& entry) {
+           return knows_operators_of(entry.second.body, *model_);
+         });
 }
 
 OnnxSource OnnxSource::parse(std::string_view bytes, const std::string& name) {

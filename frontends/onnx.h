@@ -14,6 +14,7 @@
 #include "graph/symbols.h"
 #include "graph_tune/declared_tensor.h"
 #include "graph_tune/survey.h"
+#include "support/shared_bytes.h"
 
 namespace graph_tune {
 
@@ -39,6 +40,9 @@ struct ImportOptions {
   // Gets the conditions on the open dimensions that the graph needs and the model does not, such as that an
   // axis which a Squeeze keeps is not 1. Shapes that break one need another import. May be empty.
   std::function<void(const Condition&)> assumed;
+  // Whether schedules are chosen for extents that are usual for such inputs, and not for those of the
+  // samples. The sample of a session is only its first request, which may be a warm-up.
+  bool guesses_typical_extents = false;
 };
 
 // The graph is not optimised. Its ports are the model's, in order, without the inputs that are
@@ -48,23 +52,35 @@ Graph import_onnx(const std::filesystem::path& path, const ImportOptions& option
 // `name` stands for the file in messages. Such a model can have no external data.
 Graph import_onnx_bytes(std::string_view bytes, const std::string& name, const ImportOptions& options = {});
 
+// A model's files are known by their locations: "" for its own, and for external data as the model names it.
+using ModelBytes = std::map<std::string, SharedBytes>;
+using FileStamps = std::map<std::string, std::string>;  // each as stamp_of() gives it
+// Throws InputError if it is missing, or does not lie where external data may.
+std::filesystem::path locate_file(const std::string& location, const std::filesystem::path& model);
+
 // A model that is parsed once, and imported under many shapes. Its members throw as import_onnx() does.
 class OnnxSource {
  public:
   static OnnxSource read(const std::filesystem::path& path);
   static OnnxSource parse(std::string_view bytes, const std::string& name);
+  // Weights in external data stay where they are, if they can be read there.
+  static OnnxSource parse(const ModelBytes& bytes, const std::string& name);
 
   std::vector<DeclaredTensor> inputs() const;
   std::vector<DeclaredTensor> optional_inputs() const;  // those with an initializer
   std::vector<DeclaredTensor> outputs() const;
   // All that were read: the model's, and those of its external data.
   std::vector<std::filesystem::path> files() const;
+  // From before they were read.
+  FileStamps stamps() const;
   // Equal for files that differ only in their learned values.
   const std::string& fingerprint() const { return fingerprint_; }
   const std::string& name() const { return name_; }
   const ModelMetadata& metadata() const;
   std::vector<SurveyedNode> survey(const ImportOptions& options) const;
 
+  // A quick test that reads no weight. The external data of a model that fails it is read only on demand.
+  bool has_only_known_operators() const;
   // Finds what is unsupported whatever the shapes.
   void require_support() const;
   Graph import(const ImportOptions& options) const;

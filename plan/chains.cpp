@@ -50,6 +50,9 @@ bool is_product(const Node& node) {
 // memory, or where the result is larger than what it was made from. A product with a window needs more rows
 // at a time than a strip has, to be worth a pass over its weights.
 bool may_pay(const Graph& graph, const Node& writer, const Node& reader) {
+  if (row_window(reader.op).size == 1 && writer.as<op::Conv>() == nullptr &&
+      grows_as_a_square(writer.type.shape))
+    return true;
   if (writer.type.typical().elements() < kSmallestInner ||
       (is_product(reader) && row_window(reader.op).size > 1))
     return false;
@@ -58,6 +61,10 @@ bool may_pay(const Graph& graph, const Node& writer, const Node& reader) {
 }
 
 }  // namespace
+
+bool grows_as_a_square(const Extents& shape) {
+  return shape.size() >= 2 && !shape.back().is_fixed() && !shape.end()[-2].is_fixed();
+}
 
 ChainAxes chain_axes(const Workload& chain) {
   const bool of_images = std::ranges::any_of(chain.stages, [](const Stage& stage) {

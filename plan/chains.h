@@ -27,4 +27,8 @@ bool runs_in_strips(const Workload& chain);
 // The nodes, in order, of each chain that is worth measuring. Chains may overlap.
 std::vector<std::vector<NodeId>> propose_chains(const Graph& graph);
 
+// Whether it is a matrix that varies in both its rows and its columns, as attention's scores do. In memory it
+// grows with the square of a length, however small its typical size is.
+bool grows_as_a_square(const Extents& shape);
+
 }  // namespace graph_tune

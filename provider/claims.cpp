@@ -6,7 +6,6 @@
 #include <map>
 #include <set>
 
-#include "graph_tune/survey.h"
 #include "provider/onnx_writer.h"
 
 namespace graph_tune::provider {
@@ -17,7 +16,6 @@ namespace {
 constexpr double kFlopsOfACall = 1e5;
 constexpr double kFlopsOfABorder = 24;
 constexpr double kWorthOfAnIntegerFlop = 0.5;  // ONNX Runtime's take half the time at most
-constexpr size_t kNodesWorthFusing = 3;
 // How often a layer is taken to use each weight, where the shape of its data is unknown.
 constexpr double kUsualRows = 64;
 constexpr double kUsualPixels = 1024;
@@ -69,10 +67,18 @@ void add_operand(Candidates& all, Ort::ConstValueInfo value, const std::map<std:
 }
 
 // ONNX Runtime lists the nodes in an order in which they can run.
+bool has_weights_in_a_body(Ort::ConstNode node) {
+  return std::ranges::any_of(node.GetSubgraphs(), [](const Ort::AttrNameSubgraph& body) {
+    const auto is_own = [](Ort::ConstValueInfo value) { return !value.IsFromOuterScope(); };
+    return std::ranges::any_of(body.sub_graph.GetInitializers(), is_own) ||
+           std::ranges::any_of(body.sub_graph.GetNodes(), has_weights_in_a_body);
+  });
+}
+
 Candidates candidates_of(Ort::ConstGraph graph) {
   std::map<std::string, SurveyedNode> surveys;
-  const std::string onnx = bytes_of(to_onnx(graph, graph.GetOutputs()));
-  for (const SurveyedNode& node : survey(onnx)) {
+  const ModelBytes onnx = to_onnx(graph, graph.GetOutputs()).bytes();
+  for (const SurveyedNode& node : OnnxSource::parse(onnx, "model").survey({})) {
     for (const std::string& output : node.outputs) surveys[output] = node;
   }
   std::map<std::string, size_t> producers;
@@ -159,7 +165,8 @@ bool passes_implicit_inputs() {
   return runtime_version >= kKnownToFrom;
 }
 
-// Under those, a node with bodies can be taken only where all that they read is in its partition anyway.
+// In older versions of ONNX Runtime, a node with bodies can be taken only where all that they read is in its
+// partition anyway.
 bool lacks_operands(const Candidates& all, const Candidate& one) {
   const std::vector<Ort::ConstValueInfo> wanted = one.node.GetImplicitInputs();
   if (wanted.empty() || passes_implicit_inputs()) return false;
@@ -204,11 +211,15 @@ bool has_plain_ports(Ort::ConstGraph graph) {
 
 }  // namespace
 
-std::vector<std::vector<Ort::ConstNode>> claim_partitions(Ort::ConstGraph graph, bool forbids_cpu) {
+std::vector<std::vector<Ort::ConstNode>> claim_partitions(Ort::ConstGraph graph, const Options& options) {
+  const bool forbids_cpu = options.forbids_cpu;
   const bool is_in_body = graph.GetParentNode() != nullptr;
   // A node whose body has a partition would have to run on the CPU provider.
   if (is_in_body && forbids_cpu) return {};
   Candidates all = candidates_of(graph);
+  // The session may replace those weights, and only a run of the body itself would show that.
+  for (Candidate& one : all)
+    one.survey.is_supported &= options.keeps_weights || forbids_cpu || !has_weights_in_a_body(one.node);
   // A whole model has no borders, and may hold sequences.
   const auto can_run = [&](const Candidate& one) {
     return one.survey.is_supported && !lacks_operands(all, one);

@@ -11,6 +11,22 @@ std::vector<const char*> c_strings(const std::vector<std::string>& names) {
   return strings;
 }
 
+// ONNX Runtime copies the external data while it makes the session.
+Ort::SessionOptions options_for(const ModelBytes& onnx, int threads) {
+  std::vector<std::string> locations;
+  std::vector<char*> starts;
+  std::vector<size_t> sizes;
+  for (const auto& [location, bytes] : onnx) {
+    if (location.empty()) continue;
+    locations.push_back(location);
+    starts.push_back(const_cast<char*>(bytes.view.data()));
+    sizes.push_back(bytes.view.size());
+  }
+  Ort::SessionOptions options = quiet_options(threads);
+  if (!locations.empty()) options.AddExternalInitializersFromFilesInMemory(locations, starts, sizes);
+  return options;
+}
+
 }  // namespace
 
 Ort::SessionOptions quiet_options(int threads) {
@@ -21,15 +37,21 @@ Ort::SessionOptions quiet_options(int threads) {
   return options;
 }
 
-InnerSession::InnerSession(const std::string& onnx, int threads)
-    : session_(environment_, onnx.data(), onnx.size(), quiet_options(threads)),
-      inputs_(session_.GetInputNames()),
-      outputs_(session_.GetOutputNames()) {}
+InnerSession::InnerSession(const ModelBytes& onnx, int threads)
+    : session_(environment_, onnx.at("").view.data(), onnx.at("").view.size(), options_for(onnx, threads)) {}
 
-std::vector<Ort::Value> InnerSession::run(std::span<const OrtValue* const> inputs) {
-  std::vector<Ort::Value> results(outputs_.size());
-  Ort::ThrowOnError(Ort::GetApi().Run(session_, nullptr, c_strings(inputs_).data(), inputs.data(),
-                                      inputs.size(), c_strings(outputs_).data(), results.size(),
+std::vector<Ort::Value> InnerSession::run(const std::map<std::string, const OrtValue*>& inputs,
+                                          const std::vector<std::string>& outputs,
+                                          const OrtRunOptions* options) {
+  std::vector<const char*> names;
+  std::vector<const OrtValue*> values;
+  for (const auto& [name, value] : inputs) {
+    names.push_back(name.c_str());
+    values.push_back(value);
+  }
+  std::vector<Ort::Value> results(outputs.size());
+  Ort::ThrowOnError(Ort::GetApi().Run(session_, options, names.data(), values.data(), values.size(),
+                                      c_strings(outputs).data(), results.size(),
                                       reinterpret_cast<OrtValue**>(results.data())));
   return results;
 }

@@ -1,9 +1,10 @@
 // ONNX Runtime sessions that the provider opens for itself.
 #pragma once
 
-#include <span>
+#include <map>
 #include <string>
 
+#include "frontends/onnx.h"
 #include "provider/ort.h"
 
 namespace graph_tune::provider {
@@ -14,16 +15,16 @@ Ort::SessionOptions quiet_options(int threads);
 // Runs a model on ONNX Runtime's CPU provider. Threads may run it at once.
 class InnerSession {
  public:
-  InnerSession(const std::string& onnx, int threads);
+  InnerSession(const ModelBytes& onnx, int threads);
 
-  // Both are in the model's order.
-  std::vector<Ort::Value> run(std::span<const OrtValue* const> inputs);
+  // The inputs are by name. Gives the outputs with these names.
+  std::vector<Ort::Value> run(const std::map<std::string, const OrtValue*>& inputs,
+                              const std::vector<std::string>& outputs,
+                              const OrtRunOptions* options = nullptr);
 
  private:
   Ort::Env environment_;
   Ort::Session session_;
-  std::vector<std::string> inputs_;
-  std::vector<std::string> outputs_;
 };
 
 }  // namespace graph_tune::provider

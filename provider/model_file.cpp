@@ -4,9 +4,10 @@
 #include <filesystem>
 #include <map>
 
-#include "graph_tune/matching_configs.h"
+#include "driver/running/matching_configs.h"
 #include "provider/inner_session.h"
 #include "provider/onnx_writer.h"
+#include "support/fork_guard.h"
 
 namespace graph_tune::provider {
 namespace {
@@ -19,13 +20,16 @@ thread_local Digests* probed = nullptr;
 // They depend on no inner name, since ONNX Runtime's choice among equal values varies.
 Digests digests_of(Ort::ConstGraph graph) {
   const std::hash<std::string> hash;
-  onnx::ModelProto model = to_onnx(graph, graph.GetOutputs());
+  auto [model, external] = to_onnx(graph, graph.GetOutputs());
   Digests values;
   for (const onnx::ValueInfoProto& input : model.graph().input()) values[input.name()] = hash(input.name());
   for (onnx::TensorProto& weights : *model.mutable_graph()->mutable_initializer()) {
     size_t& digest = values[weights.name()];
     weights.clear_name();
-    digest = hash(weights.SerializeAsString());
+    for (const auto& location : weights.external_data())
+      digest = std::hash<std::string_view>()(external.at(location.value()).view);
+    weights.clear_external_data();
+    boost::hash_combine(digest, weights.SerializeAsString());
   }
   for (const onnx::NodeProto& node : model.graph().node()) {
     size_t digest = hash(node.op_type());
@@ -111,21 +115,23 @@ std::optional<ModelFile> find_model_file(Ort::ConstGraph graph, const std::optio
   const bool has_own_file = std::filesystem::is_regular_file(graph.GetModelPath(), ignored);
   const std::string path = has_own_file ? graph.GetModelPath() : options.model;
   if (path.empty()) throw InputError(R"(a config needs the model's file; name it with the option "model")");
-  MatchingConfigs matching = matching_configs(path, options.configs, options.network.warn);
-  if (matching.configs.empty()) return std::nullopt;
+  const ForkGuard guard;
+  ModelFile file{HeldModel::open(path)};
+  const ModelFacts& facts = file.model.facts();
+  file.configs = matching_configs(file.model, options.configs, options.network.warn);
+  if (file.configs.empty()) return std::nullopt;
   if (!inputs)
     throw InputError("it runs in parts, which a config does not describe; give the provider its records");
-  if (matching.has_external_data || !has_own_file) {
+  if (facts.files.size() > 1 || !has_own_file) {
     Ort::SessionOptions settings = quiet_options(1);
     for (const auto& [key, value] : options.optimiser_settings)
       settings.AddConfigEntry(key.c_str(), value.c_str());
-    override_dimensions(*inputs, matching.inputs, settings);
+    override_dimensions(*inputs, facts.inputs, settings);
     if (!is_made_from(graph, path, settings))
       throw InputError("the session has other weights or nodes than " + path);
   }
-  ModelFile file{path, std::move(matching.configs)};
   NamedShapes tuned = file.configs[0].input_shapes();
-  for (const DeclaredTensor& input : matching.inputs) {
+  for (const DeclaredTensor& input : facts.inputs) {
     const TensorType& type = inputs->at(input.name);
     file.inputs.push_back({input.name, {type.dtype, filled(type.shape, tuned[input.name])}});
   }

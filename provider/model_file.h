@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "driver/running/held_model.h"
 #include "provider/options.h"
 
 namespace graph_tune::provider {
@@ -14,7 +15,7 @@ using SessionInputs = std::map<std::string, TensorType>;
 SessionInputs session_inputs(Ort::ConstGraph graph);
 
 struct ModelFile {
-  std::string path;
+  HeldModel model;
   std::vector<ConfigFile> configs;
   std::vector<TensorInfo> inputs;  // with the extents that the session fixes, and else the first config's
 };

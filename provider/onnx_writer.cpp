@@ -22,6 +22,12 @@ void write_tensor(Ort::ConstValue value, onnx::TensorProto& proto) {
   for (size_t i = 0; i < type.GetElementCount(); ++i) proto.add_string_data(value.GetStringTensorElement(i));
 }
 
+void write_initializer(const std::string& name, Ort::ConstValue value, onnx::GraphProto& proto) {
+  onnx::TensorProto& initializer = *proto.add_initializer();
+  initializer.set_name(name);
+  write_tensor(value, initializer);
+}
+
 template <class T>
 T single(Ort::ConstOpAttr attribute) {
   T value{};
@@ -104,10 +110,11 @@ void write_body(Ort::ConstGraph graph, onnx::GraphProto& proto) {
 
 }  // namespace
 
-onnx::ModelProto to_onnx(Ort::ConstGraph graph, const std::vector<Ort::ConstValueInfo>& outputs,
-                         const std::vector<Ort::ConstValueInfo>& left_out) {
+WrittenModel to_onnx(Ort::ConstGraph graph, const std::vector<Ort::ConstValueInfo>& outputs,
+                     const std::vector<Ort::ConstValueInfo>& left_out) {
   constexpr int64_t kWithoutInitializersAsInputs = 4;
-  onnx::ModelProto model;
+  WrittenModel written;
+  onnx::ModelProto& model = written.proto;
   model.set_ir_version(std::max(graph.GetOnnxIRVersion(), kWithoutInitializersAsInputs));
   for (const auto& [domain, version] : graph.GetOperatorSets()) {
     onnx::OperatorSetIdProto& opset = *model.add_opset_import();
@@ -127,7 +134,7 @@ onnx::ModelProto to_onnx(Ort::ConstGraph graph, const std::vector<Ort::ConstValu
   for (const Ort::ConstNode& node : graph.GetNodes()) {
     for (const Ort::ConstValueInfo& value : operands_of(node)) {
       if (!known.insert(value.GetName()).second) continue;
-      is_weight(value) ? write_initializer(value.GetName(), initializer_of(value), proto)
+      is_weight(value) ? written.add_initializer(value.GetName(), initializer_of(value), false)
                        : write_value(value, *proto.add_input());
     }
   }
@@ -135,18 +142,42 @@ onnx::ModelProto to_onnx(Ort::ConstGraph graph, const std::vector<Ort::ConstValu
     if (known.contains(value.GetName())) write_value(value, *proto.add_output());
   }
   write_nodes(graph, proto);
-  return model;
+  return written;
 }
 
-std::string bytes_of(const onnx::ModelProto& model) {
-  if (model.ByteSizeLong() >= INT_MAX) throw UnsupportedError("the graph has over 2 GiB of weights");
-  return model.SerializeAsString();
+void WrittenModel::add_initializer(const std::string& name, Ort::ConstValue value, bool copies) {
+  // ONNX Runtime infers shapes only from values that lie in the model.
+  constexpr size_t kWorthKeepingApart = 4096;
+  const auto type = value.GetTensorTypeAndShapeInfo();
+  if (type.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING ||
+      value.GetTensorSizeInBytes() < kWorthKeepingApart)
+    return write_initializer(name, value, *proto.mutable_graph());
+  onnx::TensorProto& tensor = *proto.mutable_graph()->add_initializer();
+  tensor.set_name(name);
+  tensor.set_data_type(type.GetElementType());
+  for (const int64_t extent : type.GetShape()) tensor.add_dims(extent);
+  tensor.set_data_location(onnx::TensorProto::EXTERNAL);
+  onnx::StringStringEntryProto& location = *tensor.add_external_data();
+  location.set_key("location");
+  location.set_value("weights" + std::to_string(weights.size()));
+  const std::string_view data(static_cast<const char*>(value.GetTensorRawData()),
+                              value.GetTensorSizeInBytes());
+  weights[location.value()] = copies ? SharedBytes::of(std::string(data)) : SharedBytes{data};
+}
+
+ModelBytes WrittenModel::bytes() const {
+  if (proto.ByteSizeLong() >= INT_MAX) throw UnsupportedError("the graph's nodes and bodies take over 2 GiB");
+  ModelBytes all = weights;
+  all[""] = SharedBytes::of(proto.SerializeAsString());
+  return all;
 }
 
 void write_value(Ort::ConstValueInfo value, onnx::ValueInfoProto& proto) {
   proto.set_name(value.GetName());
-  if (!is_tensor(value)) return;
-  const auto type = value.TypeInfo().GetTensorTypeAndShapeInfo();
+  if (is_tensor(value)) write_type(value.TypeInfo().GetTensorTypeAndShapeInfo(), proto);
+}
+
+void write_type(Ort::ConstTensorTypeAndShapeInfo type, onnx::ValueInfoProto& proto) {
   auto& tensor = *proto.mutable_type()->mutable_tensor_type();
   tensor.set_elem_type(type.GetElementType());
   if (!type.HasShape()) return;
@@ -158,12 +189,6 @@ void write_value(Ort::ConstValueInfo value, onnx::ValueInfoProto& proto) {
     if (extents[axis] >= 0) dimension.set_dim_value(extents[axis]);
     if (extents[axis] < 0 && *names[axis] != 0) dimension.set_dim_param(names[axis]);
   }
-}
-
-void write_initializer(const std::string& name, Ort::ConstValue value, onnx::GraphProto& proto) {
-  onnx::TensorProto& initializer = *proto.add_initializer();
-  initializer.set_name(name);
-  write_tensor(value, initializer);
 }
 
 // A default that lies in an external file is mapped anew after partitioning. Its address then does not tell

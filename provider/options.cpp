@@ -36,6 +36,8 @@ void set(Options& options, const std::string& key, const std::string& value) {
     options.network.winograd = number(key, value, 0, 1) == 1;
   } else if (key == "random_stream") {
     options.random_stream = number<uint32_t>(key, value, 0, UINT32_MAX);
+  } else if (key == "keeps_weights") {
+    options.keeps_weights = number(key, value, 0, 1) == 1;
   } else if (key == "budget") {
     options.budget_s = number(key, value, 0.0, 1e9);
   } else if (key == "model" || key == "records" || key == "library") {
@@ -43,7 +45,7 @@ void set(Options& options, const std::string& key, const std::string& value) {
   } else {
     throw InputError(
         fmt::format("{} has no option \"{}\"; it has config, model, threads, cache_size, winograd, records, "
-                    "library, budget and random_stream",
+                    "library, budget, random_stream and keeps_weights",
                     kName, key));
   }
 }

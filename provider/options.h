@@ -14,6 +14,7 @@ struct Options {
   std::string library;
   std::optional<double> budget_s;
   uint32_t random_stream = 0;
+  bool keeps_weights = false;  // the session replaces none
 
   bool writes_compiled_model = false;  // ep.context_enable
   bool forbids_cpu = false;            // session.disable_cpu_ep_fallback

@@ -4,15 +4,18 @@
 
 #include <algorithm>
 
+#include "driver/running/matching_configs.h"
 #include "graph_tune/error.h"
 #include "graph_tune/tune.h"
 #include "provider/onnx_writer.h"
 #include "provider/seed.h"
+#include "provider/termination.h"
+#include "support/fork_guard.h"
 
 namespace graph_tune::provider {
 namespace {
 
-// Each new one has cost a vain import.
+// Before a set of shapes is refused, the model is imported for it, which takes long.
 constexpr size_t kMostRefusedShapes = 8;
 
 // What tuning refuses is a mistake in the options, which no fallback should hide.
@@ -20,7 +23,7 @@ struct TuningError : InputError {
   using InputError::InputError;
 };
 
-// The fused node's own do not tell which of them are initializers.
+// The fused node's inputs as the graph's nodes have them, since only those tell which are initializers.
 std::vector<Ort::ConstValueInfo> inputs_of(Ort::ConstGraph graph, Ort::ConstNode fused) {
   std::map<std::string, Ort::ConstValueInfo> read;
   for (const Ort::ConstNode& node : graph.GetNodes()) {
@@ -49,22 +52,25 @@ std::vector<Shape> shapes_of(const std::vector<Ort::ConstValue>& values) {
   return shapes;
 }
 
-// The operands that `is_fixed` picks become initializers, and the others inputs.
-onnx::ModelProto with_operands(onnx::ModelProto model, const std::vector<Operand>& operands,
-                               std::span<const Ort::ConstValue> values, bool (Operand::*is_fixed)() const) {
+// The operands that `is_fixed` picks become initializers, and the others inputs. The constants of a run last
+// as long as its session, but those of a graph do not.
+WrittenModel with_operands(const onnx::ModelProto& nodes, const std::vector<Operand>& operands,
+                           std::span<const Ort::ConstValue> values, bool (Operand::*is_fixed)() const,
+                           bool are_of_a_run) {
+  WrittenModel model{nodes};
   for (size_t i = 0; i < operands.size(); ++i) {
     if ((operands[i].*is_fixed)()) {
-      write_initializer(operands[i].name(), values[i], *model.mutable_graph());
+      model.add_initializer(operands[i].name(), values[i], !are_of_a_run || !operands[i].is_constant());
     } else {
-      *model.mutable_graph()->add_input() = operands[i].port();
+      *model.proto.mutable_graph()->add_input() = operands[i].port();
     }
   }
   return model;
 }
 
 // ONNX Runtime enforces the shapes of a model's inputs, and folds operators by the others.
-onnx::ModelProto without_shapes(onnx::ModelProto model) {
-  onnx::GraphProto& graph = *model.mutable_graph();
+WrittenModel without_shapes(WrittenModel model) {
+  onnx::GraphProto& graph = *model.proto.mutable_graph();
   graph.clear_value_info();
   for (auto* ports : {graph.mutable_input(), graph.mutable_output()}) {
     for (onnx::ValueInfoProto& port : *ports) port.mutable_type()->mutable_tensor_type()->clear_shape();
@@ -73,10 +79,8 @@ onnx::ModelProto without_shapes(onnx::ModelProto model) {
 }
 
 // For the shapes of a first request, from which all others borrow.
-ConfigFile tuned_config(const std::string& onnx, const NamedTensors& inputs, const Options& options) {
-  LoadOptions load;
-  for (const auto& [name, tensor] : inputs) load.given_shapes[name] = tensor.shape();
-  const Model model = Model::from_bytes(onnx, load);
+ConfigFile tuned_config(const OnnxSource& source, const NamedTensors& inputs, const Options& options) {
+  const Model model = model_of(source, {.given_shapes = graph_tune::shapes_of(inputs)});
   const Warn& warn = options.network.warn;
   const double budget_s = options.budget_s.value_or(0);
   try {
@@ -101,7 +105,7 @@ Partition::Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options&
     : OrtNodeComputeInfo{},
       options_(options),
       log_(log),
-      nodes_(to_onnx(graph, fused.GetOutputs(), fused.GetInputs())) {
+      nodes_(to_onnx(graph, fused.GetOutputs(), fused.GetInputs()).proto) {
   ort_version_supported = ORT_API_VERSION;
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) noexcept -> OrtStatus* {
     *state = nullptr;
@@ -110,12 +114,13 @@ Partition::Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options&
   ReleaseState = [](OrtNodeComputeInfo*, void*) noexcept {};
   Compute = [](OrtNodeComputeInfo* info, void*, OrtKernelContext* context) noexcept {
     auto& self = *static_cast<Partition*>(info);
+    const ForkGuard guard;  // a child must not inherit a lock that this run holds
     OrtStatus* status = status_of([&] { self.compute(Ort::KernelContext(context)); });
     const Ort::Status ignored(status_of([&] { self.log_.flush(Ort::KernelContext(context)); }));
     return status;
   };
   for (const Ort::ConstValueInfo& value : inputs_of(graph, fused)) operands_.emplace_back(value);
-  seed_ = seed_for(nodes_.graph(), options.random_stream);
+  seed_ = seed_for(random_nodes_of(nodes_), options.random_stream);
 }
 
 // A network that is compiled again must not repeat the random numbers of the one before.
@@ -135,10 +140,10 @@ void Partition::compile_ahead(Ort::ConstGraph graph, Ort::ConstNode fused) {
   }
 }
 
-void Partition::take_file(const ModelFile& file) {
+void Partition::take_file(ModelFile file) {
   DynamicOptions options = next_options();
   options.configs = file.configs;
-  code_ = wired(DynamicNetwork::load(file.path, options));
+  code_ = wired(std::make_shared<Session>(std::move(file.model), options));
   code_->is_file = true;
   // ONNX Runtime has found that no more of these is read than the extents that it knows.
   for (const auto& [name, type] : file.inputs) {
@@ -146,19 +151,31 @@ void Partition::take_file(const ModelFile& file) {
   }
 }
 
+void Partition::take_file(StandIn stand_in) {
+  HeldModel& model = stand_in.model;
+  seed_ = seed_for(stand_in.random_nodes, options_.random_stream);
+  DynamicOptions options = next_options();
+  options.configs = matching_configs(model, options_.configs, options.warn);
+  model.keep_files_open();
+  code_ = wired(std::make_shared<Session>(std::move(model), options));
+  is_stand_in_ = code_->is_file = true;
+}
+
 Partition::Code Partition::compiled(const Values& values, bool ahead) {
-  const std::string onnx = bytes_of(with_operands(nodes_, operands_, values, &Operand::is_weight));
+  const ForkGuard guard;
+  OnnxSource source = OnnxSource::parse(
+      with_operands(nodes_, operands_, values, &Operand::is_weight, !ahead).bytes(), "model");
   DynamicOptions options = next_options();
   options.compiles_ahead = ahead;
-  if (options_.tunes()) options.configs = {tuned_config(onnx, variables_of(operands_, values), options_)};
-  return wired(DynamicNetwork::from_bytes(onnx, options));
+  if (options_.tunes()) options.configs = {tuned_config(source, variables_of(operands_, values), options_)};
+  return wired(std::make_shared<Session>(HeldModel(std::move(source)), options));
 }
 
 // A file's output is none of the fused node's if it is constant, or an input.
-Partition::Code Partition::wired(DynamicNetwork network) const {
-  Code code{std::move(network)};
+Partition::Code Partition::wired(std::shared_ptr<Session> session) const {
+  Code code{std::move(session)};
   const auto& ports = nodes_.graph().output();
-  for (const DeclaredTensor& output : code.network.outputs()) {
+  for (const DeclaredTensor& output : code.session->facts().outputs) {
     const auto port = std::ranges::find(ports, output.name, &onnx::ValueInfoProto::name);
     code.outputs.push_back(port != ports.end() ? std::optional<size_t>(port - ports.begin()) : std::nullopt);
   }
@@ -217,9 +234,13 @@ void Partition::compute(Ort::KernelContext context) {
     };
     NamedTensors inputs = variables_of(snapshot->operands, values);
     inputs.insert(code.unread.begin(), code.unread.end());
-    DynamicNetwork(code.network).run(inputs, {lend_threads, allocate});
+    code.session->run(inputs, {lend_threads, allocate}, termination_test());
   } catch (const TuningError&) {
     throw;
+  } catch (const Interrupted&) {
+    throw Ort::Exception("Exiting due to terminate flag being set to true.", ORT_FAIL);
+  } catch (const MachineError&) {
+    fall_back(values, context);  // it says nothing about later requests
   } catch (const std::exception& error) {
     fall_back(values, context);  // which fails too, if the request is at fault
     refuse(values, error.what());
@@ -241,20 +262,24 @@ void Partition::refuse(const Values& values, const std::string& reason) {
 }
 
 void Partition::fall_back(const Values& values, Ort::KernelContext context) {
-  std::vector<const OrtValue*> inputs;
+  std::map<std::string, const OrtValue*> inputs;
   {
     const std::scoped_lock lock(compiling_);
     if (!fallback_) {
       const ScopedAffinity affinity(affinity_);
       fallback_.emplace(
-          bytes_of(without_shapes(with_operands(nodes_, operands_, values, &Operand::is_constant))),
+          is_stand_in_
+              ? code_->session->model_bytes()
+              : without_shapes(with_operands(nodes_, operands_, values, &Operand::is_constant, true)).bytes(),
           options_.network.threads);
     }
     for (size_t i = 0; i < values.size(); ++i) {
-      if (!operands_[i].is_constant()) inputs.push_back(values[i]);
+      if (!operands_[i].is_constant()) inputs[operands_[i].name()] = values[i];
     }
   }
-  const std::vector<Ort::Value> results = fallback_->run(inputs);
+  std::vector<std::string> outputs;
+  for (const onnx::ValueInfoProto& output : nodes_.graph().output()) outputs.push_back(output.name());
+  const std::vector<Ort::Value> results = fallback_->run(inputs, outputs);
   for (size_t i = 0; i < results.size(); ++i) {
     void* data =
         context.GetOutput(i, results[i].GetTensorTypeAndShapeInfo().GetShape()).GetTensorMutableRawData();

@@ -4,10 +4,12 @@
 #include <mutex>
 #include <set>
 
+#include "driver/running/session.h"
 #include "provider/affinity.h"
 #include "provider/inner_session.h"
 #include "provider/model_file.h"
 #include "provider/operand.h"
+#include "provider/stand_in.h"
 
 namespace graph_tune::provider {
 
@@ -18,20 +20,22 @@ class Partition : public OrtNodeComputeInfo {
  public:
   Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options& options, Log& log);
 
-  // Either may follow the constructor, while ONNX Runtime's graph is at hand.
+  // Any one of these may follow the constructor, while ONNX Runtime's graph is at hand.
   void compile_ahead(Ort::ConstGraph graph, Ort::ConstNode fused);
   // For a whole model: runs the file with its configs. Throws as DynamicNetwork::load() does.
-  void take_file(const ModelFile& file);
+  void take_file(ModelFile file);
+  // Runs the file that the partition stands in for, with its configs if it has any. Throws likewise.
+  void take_file(StandIn stand_in);
 
  private:
   using Values = std::vector<Ort::ConstValue>;  // one for each operand
 
-  // A network, and how it is wired to the fused node.
+  // A session of ours, and how it is wired to the fused node.
   struct Code {
-    DynamicNetwork network;
-    std::vector<std::optional<size_t>> outputs;  // for each of the network's, its number in the fused node
+    std::shared_ptr<Session> session;
+    std::vector<std::optional<size_t>> outputs;  // for each of the session's, its number in the fused node
     bool is_file = false;
-    NamedTensors unread;  // stand-ins for the file's inputs that the fused node lacks
+    NamedTensors unread;  // zeros for the file's inputs that the fused node lacks
   };
   // What one run needs. It never changes, so runs share it without a lock.
   struct Snapshot {
@@ -44,7 +48,7 @@ class Partition : public OrtNodeComputeInfo {
   void revise(const Values& values);
   DynamicOptions next_options();
   Code compiled(const Values& values, bool ahead);
-  Code wired(DynamicNetwork network) const;
+  Code wired(std::shared_ptr<Session> session) const;
 
   bool is_refused(const Values& values);
   void refuse(const Values& values, const std::string& reason);
@@ -52,8 +56,9 @@ class Partition : public OrtNodeComputeInfo {
 
   const Options& options_;
   Log& log_;
-  Affinity affinity_;       // of the thread that made the session
-  onnx::ModelProto nodes_;  // the partition without its operands
+  Affinity affinity_;         // of the thread that made the session
+  onnx::ModelProto nodes_;    // the partition without its operands
+  bool is_stand_in_ = false;  // its fallback runs the file, and not those nodes
 
   std::mutex compiling_;  // guards these four
   std::vector<Operand> operands_;

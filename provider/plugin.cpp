@@ -6,6 +6,7 @@
 #include "graph_tune/error.h"
 #include "provider/claims.h"
 #include "provider/partition.h"
+#include "provider/termination.h"
 
 namespace graph_tune::provider {
 namespace {
@@ -32,6 +33,14 @@ class Provider : public OrtEp {
     ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** infos, size_t count) noexcept {
       for (size_t i = 0; i < count; ++i) delete static_cast<Partition*>(infos[i]);
     };
+    OnRunStart = [](OrtEp*, const OrtRunOptions* options) noexcept -> OrtStatus* {
+      set_run_options(options);
+      return nullptr;
+    };
+    OnRunEnd = [](OrtEp*, const OrtRunOptions*, bool) noexcept -> OrtStatus* {
+      set_run_options(nullptr);
+      return nullptr;
+    };
     GetPreferredDataLayout = [](OrtEp*, OrtEpDataLayout* layout) noexcept -> OrtStatus* {
       *layout = OrtEpDataLayout_NCHW;
       return nullptr;
@@ -44,7 +53,8 @@ class Provider : public OrtEp {
     if (options_.writes_compiled_model) return;
     std::vector<std::vector<Ort::ConstNode>> partitions;
     try {
-      partitions = claim_partitions(graph, options_.forbids_cpu);
+      partitions = is_stand_in(graph) ? std::vector<std::vector<Ort::ConstNode>>{graph.GetNodes()}
+                                      : claim_partitions(graph, options_);
     } catch (const std::exception& error) {
       write_to(logger_, ORT_LOGGING_LEVEL_INFO,
                fmt::format("graph_tune leaves a graph to ONNX Runtime: {}", error.what()));
@@ -66,6 +76,10 @@ class Provider : public OrtEp {
   std::unique_ptr<Partition> compile(Ort::ConstGraph graph, Ort::ConstNode fused) {
     end_if_probing(graph);
     auto partition = std::make_unique<Partition>(graph, fused, options_, log_);
+    if (is_stand_in(graph)) {
+      partition->take_file(take_stand_in());
+      return partition;
+    }
     // A branch may first be taken long after the first request, which it must not hold up then.
     if (is_in_body_ && !options_.tunes()) partition->compile_ahead(graph, fused);
     if (!has_sought_configs_) seek_configs(graph, *partition);
@@ -75,7 +89,7 @@ class Provider : public OrtEp {
   void seek_configs(Ort::ConstGraph graph, Partition& partition) {
     has_sought_configs_ = true;
     try {
-      if (const auto file = find_model_file(graph, whole_, options_)) partition.take_file(*file);
+      if (auto file = find_model_file(graph, whole_, options_)) partition.take_file(*std::move(file));
     } catch (const std::exception& error) {
       log_.warn(fmt::format("the model runs without a config: {}", error.what()));
     }
@@ -154,6 +168,16 @@ extern "C" OrtStatus* CreateEpFactories(const char* /*name*/, const OrtApiBase* 
 
 extern "C" OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) noexcept {
   delete static_cast<graph_tune::provider::Factory*>(factory);
+  return nullptr;
+}
+
+// For the Python package, after the provider is registered. ONNX Runtime will say what is wrong with a file.
+extern "C" const char* GraphTunePrepareStandIn(const char* path, size_t* size) noexcept try {
+  const std::string_view bytes = graph_tune::provider::prepare_stand_in(path);
+  *size = bytes.size();
+  return bytes.data();  // NOLINT(bugprone-suspicious-stringview-data-usage)
+} catch (...) {
+  *size = 0;
   return nullptr;
 }
 // NOLINTEND(readability-identifier-naming)

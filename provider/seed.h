@@ -6,11 +6,21 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+
+#include "frontends/onnx.h"
 
 namespace graph_tune::provider {
 
-// It follows from ONNX Runtime's present seed, from `stream`, and from the names of the graph's random
-// nodes. Nothing if it has none, in its bodies either.
-std::optional<uint32_t> seed_for(const onnx::GraphProto& graph, uint32_t stream);
+// The smallest of models: it has no input, and one output of random numbers.
+constexpr const char* kDrawnNumbers = "numbers";
+ModelBytes model_that_draws_numbers();
+
+// The names of the model's random nodes, in its bodies and functions too.
+std::string random_nodes_of(const onnx::ModelProto& model);
+
+// It follows from ONNX Runtime's present seed, from `stream`, and from those names. Nothing if there are
+// none.
+std::optional<uint32_t> seed_for(const std::string& random_nodes, uint32_t stream);
 
 }  // namespace graph_tune::provider

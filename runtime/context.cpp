@@ -50,7 +50,23 @@ void Context::find_constants(const void* const* addresses) {
 Status Context::run(const Request& request) {
   for (uint32_t i = 0; i < program_.inputs; ++i) set_base(kFirstPortBase + i, request.inputs[i]);
   registers_.as<int64_t>()[kRunRegister] = request.number;
-  return interpret(&request);
+  latest_ = (latest_ + 1) % kRecentRuns;
+  needs_[latest_] = 0;
+  const Status status = interpret(&request);
+  if (!program_.is_fixed) give_back_memory();
+  return status;
+}
+
+// Taking pages again costs time, so requests that recur keep theirs.
+void Context::give_back_memory() {
+  constexpr size_t kWorthGivingBack = size_t{16} << 20;
+  most_needed_ = std::max(most_needed_, needs_[latest_]);
+  if (most_needed_ < kWorthGivingBack ||
+      std::count_if(needs_, needs_ + kRecentRuns, [&](size_t need) { return need > most_needed_ / 2; }) > 1)
+    return;
+  for (uint32_t i = 0; i < program_.blocks; ++i) blocks_.as<Pages>()[i].discard();
+  scratch_.discard();
+  most_needed_ = 0;
 }
 
 // Empty tasks and phases are left out.
@@ -151,6 +167,8 @@ Status Context::find_memory(const Instruction& instruction, const Request* reque
   const auto number = static_cast<uint32_t>(value);
   const auto bytes_in = [&](uint32_t from) { return static_cast<size_t>(std::max<int64_t>(r[from], 0)); };
   auto* blocks = blocks_.as<Pages>();
+  if (kind != Instruction::kOutput && kind != Instruction::kSwap)
+    needs_[latest_] = std::max(needs_[latest_], bytes_in(a));
   if (kind == Instruction::kOutput) {
     if (request == nullptr) return Status::kDone;
     const void* data = request->allocate == nullptr

@@ -45,7 +45,8 @@ class Context {
   // After the program's constants have moved.
   void find_constants(const void* const* addresses);
 
-  // Allocates only for shapes that need more than any before. The context stays usable after a failure.
+  // Allocates only for shapes that need more than any before, and gives back what only one of the recent runs
+  // has needed. The context stays usable after a failure.
   Status run(const Request& request);
   // The phase that met an index out of range, or the requirement that was not met.
   uint32_t culprit() const { return culprit_; }
@@ -75,6 +76,7 @@ class Context {
   Status interpret(const Request* request);
   Status find_memory(const Instruction& instruction, const Request* request);
   Status run_segment(const Segment& segment, const Request& request);
+  void give_back_memory();
   static void run_task(void* context, uint32_t task, int thread);
   char** bases_of(int thread) const { return bases_.as<char*>() + thread * bases_stride_; }
   void set_base(uint32_t base, const void* data);
@@ -89,6 +91,10 @@ class Context {
   Pages registers_;
   Pages blocks_;    // of Pages
   Pages segments_;  // of Segment
+  static constexpr uint32_t kRecentRuns = 16;
+  size_t needs_[kRecentRuns] = {};  // the most that each asked of one block, or of the scratch memory
+  uint32_t latest_ = 0;
+  size_t most_needed_ = 0;  // since memory was last given back
   const Segment* running_ = nullptr;
   bool ready_ = false;
   uint32_t culprit_ = 0;

@@ -16,6 +16,10 @@ void Pages::release() {
   mapped_ = 0;
 }
 
+void Pages::discard() {
+  if (data_ != nullptr) madvise(data_, mapped_, MADV_DONTNEED);
+}
+
 void Pages::swap(Pages& other) noexcept {
   std::swap(data_, other.data_);
   std::swap(mapped_, other.mapped_);

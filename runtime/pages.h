@@ -16,6 +16,8 @@ class Pages {
   bool allocate(size_t bytes);
   // Makes room for that many, at least doubling. What it held is lost, unless `keeps`.
   bool reserve(size_t bytes, bool keeps);
+  // Gives the memory back to the system, but keeps the addresses. They then hold zeros.
+  void discard();
   void swap(Pages& other) noexcept;
   size_t size() const { return mapped_; }
   char* data() const { return data_; }

@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 #include "runtime/cpu.h"
 
@@ -16,8 +17,9 @@ class RunNumbers {
  public:
   static constexpr int64_t kCountedRuns = int64_t{1} << 32;
 
-  RunNumbers() {
-    if (getrandom(&entropy_, sizeof entropy_, GRND_NONBLOCK) != sizeof entropy_)
+  // With a seed, the high bits follow from that alone.
+  explicit RunNumbers(std::optional<uint32_t> seed = {}) : entropy_(seed.value_or(0)), has_seed_(seed.has_value()) {
+    if (!has_seed_ && getrandom(&entropy_, sizeof entropy_, GRND_NONBLOCK) != sizeof entropy_)
       entropy_ = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(this));
   }
 
@@ -25,11 +27,12 @@ class RunNumbers {
   int64_t next() {
     constexpr int64_t kVariants = int64_t{1} << 30;  // so that a number is within the bounds of an extent
     const int64_t count = runs_.fetch_add(1, std::memory_order_relaxed);
-    return (now_ns() + entropy_) % kVariants * kCountedRuns + count % kCountedRuns;
+    return ((has_seed_ ? 0 : now_ns()) + entropy_) % kVariants * kCountedRuns + count % kCountedRuns;
   }
 
  private:
-  uint32_t entropy_ = 0;
+  uint32_t entropy_;
+  bool has_seed_;
   std::atomic<int64_t> runs_ = 0;
 };
 

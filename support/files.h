@@ -40,6 +40,13 @@ void write_file(const std::filesystem::path& path, std::string_view bytes);
 // Neither needs to exist yet.
 bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
 
+// Both paths are canonical. Nothing lies under an empty one.
+bool lies_under(const std::filesystem::path& file, const std::filesystem::path& folder);
+
+// Text that changes whenever the file is written or replaced; empty if there is none. Its last word is the
+// time of the last change to the file's status.
+std::string stamp_of(const std::filesystem::path& path);
+
 // An open file descriptor, which closes on exec. Its number is clear of those that a child is given, and of
 // the standard streams: a program may have closed them, and what it prints must not land in a file of ours.
 class Descriptor {

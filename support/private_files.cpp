@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <span>
 
@@ -43,14 +44,18 @@ Privacy make_private_folder(const fs::path& folder) {
 }
 
 // The open file is checked, not its path, since that might lead to another by the time it is read.
-std::string read_private_file(const fs::path& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+Descriptor open_private_file(const fs::path& path) {
+  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   struct stat status{};
-  if (file.get() < 0 || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode) || !is_own(status) ||
-      (status.st_mode & (S_IRWXG | S_IRWXO)) != 0)
-    return "";
-  std::string bytes(status.st_size, '\0');
-  return read(file.get(), bytes.data(), bytes.size()) == status.st_size ? bytes : "";
+  const bool is_private = fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode) && is_own(status) &&
+                          (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
+  return is_private ? std::move(file) : Descriptor();
+}
+
+std::string read_private_file(const fs::path& path) {
+  const Descriptor file = open_private_file(path);
+  std::string bytes(std::max<off_t>(lseek(file.get(), 0, SEEK_END), 0), '\0');
+  return pread(file.get(), bytes.data(), bytes.size(), 0) == std::ssize(bytes) ? bytes : "";
 }
 
 void write_private_file(const fs::path& path, std::string_view text) {
@@ -60,6 +65,31 @@ void write_private_file(const fs::path& path, std::string_view text) {
   const auto flags =
       static_cast<GFileSetContentsFlags>(G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING);
   g_file_set_contents_full(path.c_str(), bytes.data(), std::ssize(bytes), flags, S_IRUSR | S_IWUSR, nullptr);
+}
+
+std::vector<fs::path> files_in(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator file(folder, error); !error && file != fs::directory_iterator();
+       file.increment(error))
+    paths.push_back(file->path());
+  return paths;
+}
+
+void trim_folder(const fs::path& folder, size_t max_bytes, std::string_view spared) {
+  std::vector<std::tuple<fs::file_time_type, size_t, fs::path>> files;
+  std::error_code vanished;
+  for (const fs::path& path : files_in(folder)) {
+    const size_t bytes = fs::file_size(path, vanished);
+    if (!vanished && (spared.empty() || path.extension() != spared))
+      files.emplace_back(fs::last_write_time(path, vanished), bytes, path);
+  }
+  std::ranges::sort(files, std::greater<>());
+  size_t kept = 0;
+  for (const auto& [time, bytes, path] : files) {
+    kept += bytes;
+    if (kept > max_bytes) fs::remove(path, vanished);
+  }
 }
 
 fs::path user_cache_folder() {

@@ -6,6 +6,9 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "support/files.h"
 
 namespace graph_tune {
 
@@ -19,11 +22,17 @@ enum class Privacy : uint8_t {
 // keeps its mode.
 Privacy make_private_folder(const std::filesystem::path& folder);
 
-// Empty unless it is a regular file of this user's, to which nobody else has access.
+// Both give nothing unless it is a regular file of this user's, to which nobody else has access.
+Descriptor open_private_file(const std::filesystem::path& path);
 std::string read_private_file(const std::filesystem::path& path);
 
 // A reader never sees half of the file.
 void write_private_file(const std::filesystem::path& path, std::string_view bytes);
+
+std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder);
+// Removes the files that were written or marked as used longest ago, until the rest take at most so much.
+// Those with the extension `spared` stay.
+void trim_folder(const std::filesystem::path& folder, size_t max_bytes, std::string_view spared = {});
 
 // Where graph_tune keeps what it can make again: a private folder, or else an empty path.
 std::filesystem::path user_cache_folder();

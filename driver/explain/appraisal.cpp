@@ -3,10 +3,10 @@
 #include <cmath>
 
 #include "codegen/targets.h"
-#include "driver/config_fit.h"
 #include "driver/machine.h"
 #include "driver/model.h"
-#include "driver/planning.h"
+#include "driver/planning/config_fit.h"
+#include "driver/planning/planning.h"
 
 namespace graph_tune {
 namespace {
@@ -46,15 +46,13 @@ const NetworkTasks& with_steps(NetworkTasks& network, Plan& plan, const Config& 
 
 }  // namespace
 
-Appraisal::Appraisal(const Model& written, const ConfigFile& file, Records known, const Warn& warn)
-    : model(model_for(written, file)),
-      config(fitted_config(model, file, warn)),
+Appraisal::Appraisal(const FittedModel& fitted, Records known, const Warn& warn)
+    : model(fitted.model),
+      config(fitted.config),
       records(std::move(known)),
       network(model.impl().graph, records, {}, platform_for(config, records), model.impl().open),
-      traced(plan_network(
-          model,
-          {.config = {to_json(config), file.name}, .machine = {.threads = config.threads}, .warn = warn},
-          network.platform().target)),
+      traced(plan_network(model, {.config = fitted.config, .threads = config.threads, .warn = warn},
+                          network.platform().target)),
       costs(with_steps(network, traced.plan, config)),
       prices(costs.prices()) {}
 

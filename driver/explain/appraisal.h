@@ -1,6 +1,7 @@
 // A config's plan beside the costs that the tuner would have from some records, without measuring.
 #pragma once
 
+#include "driver/planning/config_fit.h"
 #include "driver/tuning/cost_table.h"
 #include "graph_tune/explain.h"
 #include "graph_tune/report.h"
@@ -9,7 +10,9 @@
 namespace graph_tune {
 
 struct Appraisal {
-  Appraisal(const Model& written, const ConfigFile& file, Records known, const Warn& warn);
+  Appraisal(const Model& written, const ConfigFile& file, Records known, const Warn& warn)
+      : Appraisal(fit_config(written, parse_config_file(file), warn), std::move(known), warn) {}
+  Appraisal(const FittedModel& fitted, Records known, const Warn& warn);
 
   Model model;  // in the config's precision
   Config config;

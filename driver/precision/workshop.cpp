@@ -1,7 +1,7 @@
 #include "driver/precision/workshop.h"
 
 #include "codegen/targets.h"
-#include "driver/planning.h"
+#include "driver/planning/planning.h"
 #include "kernel_tuner/probe.h"
 #include "support/cores.h"
 
@@ -27,8 +27,6 @@ Plan Workshop::untuned_plan(const Graph& graph, bool with_chains) const {
               }));
 }
 
-Executable Workshop::compile(const Plan& plan) const {
-  return compile_plan(plan, space_.target, {.pool = pool_});
-}
+Executable Workshop::compile(const Plan& plan) const { return compile_plan(plan, space_.target, pool_); }
 
 }  // namespace graph_tune

@@ -56,7 +56,7 @@ std::vector<Option> options_of(const KernelTask& task, const TaskTable& tasks, c
 
 size_t memory_of(const NetworkTasks& network, const Config& config) {
   const Assembly assembly = assemble(network.plan_of(config), network.platform().target);
-  return assembly.arena.bytes + constant_offsets(assembly.constants).back();
+  return assembly.program.sizes.arena_bytes + packed_bytes(assembly.constants);
 }
 
 Solution solve_within(const NetworkTasks& network, SolverKind solver, size_t max_bytes) {

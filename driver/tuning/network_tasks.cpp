@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "driver/planning.h"
+#include "driver/planning/planning.h"
 #include "driver/range_samples.h"
 #include "kernel_tuner/probe.h"
 #include "kernel_tuner/records/record_text.h"

@@ -64,8 +64,8 @@ CompiledPlan Testbed::compile(const Config& config) {
   monitor_.report();
   Plan plan = network_.plan_of(config);
   if (reference_ && !reference_->is_known() && least_exact_step(plan) != nullptr) compile(exact_only(config));
-  const auto pack = [this](auto constants, int threads) { return packings_.pack(constants, threads); };
-  Executable executable = compile_plan(plan, network_.platform().target, {.pool = pool_, .pack = pack});
+  const auto pack = [this](const std::vector<Constant>& constants) { return packings_.pack(constants); };
+  Executable executable = compile_plan(plan, network_.platform().target, pool_, pack);
   outputs_ = executable.evaluate(inputs_);
   if (reference_ && !reference_->is_known()) reference_->expect(outputs_);
   return {std::move(plan), std::move(executable), reference_ ? reference_->error_of(outputs_) : std::nullopt};

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "compiler/constants.h"
 #include "compiler/executable.h"
 #include "driver/tuning/network_tasks.h"
 #include "driver/tuning/reference_outputs.h"

@@ -14,6 +14,7 @@
 
 #include "graph_tune/declared_tensor.h"
 #include "graph_tune/tensor.h"
+#include "support/shared_bytes.h"
 
 namespace graph_tune::onnx_import {
 
@@ -107,6 +108,10 @@ struct FunctionDef {
 struct ModelFiles {
   std::filesystem::path model;  // empty for a model that was given as bytes
   std::set<std::filesystem::path> data;
+  std::map<std::string, std::string> stamps;     // by location
+  std::map<std::string, SharedBytes> in_memory;  // by location, in place of the files
+  std::vector<std::function<Tensor()>>
+      unread;  // the `load` of each tensor that lies in a file of external data
 };
 
 struct ModelDef {
@@ -129,7 +134,7 @@ GraphDef* subgraph(const Attribute& attribute);
 
 // These throw InputError without the file's name.
 ModelDef read_model(const std::filesystem::path& path);
-ModelDef parse_model(std::string_view bytes);
+ModelDef parse_model(std::string_view bytes, std::map<std::string, SharedBytes> external_data = {});
 // Puts every graph's nodes in an order in which they can run, which is the file's if that will do. Rejects
 // cycles, dangling inputs, names given twice, and a model past the limits above.
 void check_structure(ModelDef& model);

@@ -12,9 +12,30 @@ namespace {
 using NamedShapes = std::map<std::string, Shape>;
 
 constexpr int kSamplesOfARange = 4;
-// A first request may be far smaller than those that follow.
+// A sample may be far smaller than the requests that follow.
 constexpr int64_t kLeastTypicalBatch = 2;
 constexpr int64_t kLeastTypicalLength = 16;
+
+// Of an open axis, by the kind of input alone: token numbers, a signal, or else pictures and rows of
+// features.
+int64_t usual_extent(ElementType type, const std::vector<Dimension>& shape, size_t axis) {
+  constexpr int64_t kTokens = 64;
+  constexpr int64_t kSamplesOfASignal = 4096;
+  constexpr double kElementsOfAnItem = 1 << 19;
+  constexpr int64_t kLongestSide = 512;
+  if (is_batch(shape, axis)) return kLeastTypicalBatch;
+  double fixed = 1;
+  int open = 0;
+  for (size_t other = 0; other < shape.size(); ++other) {
+    fixed *= static_cast<double>(std::max<int64_t>(shape[other].extent.value_or(1), 1));
+    open += shape[other].extent || is_batch(shape, other) ? 0 : 1;
+  }
+  if (type == ElementType::kInt64 || type == ElementType::kInt32 || type == ElementType::kBool)
+    return kTokens;
+  if (fixed == 1 && open == 1) return kSamplesOfASignal;
+  const auto side = static_cast<int64_t>(std::pow(kElementsOfAnItem / fixed, 1.0 / open));
+  return std::clamp(side / kLeastTypicalLength * kLeastTypicalLength, kLeastTypicalLength, kLongestSide);
+}
 
 // Evenly spaced by their ratios.
 int64_t point_in(std::pair<int64_t, int64_t> range, int number) {
@@ -76,8 +97,11 @@ OpenShapes open_shapes_of(const std::vector<PortDef>& inputs, const ImportOption
   return open;
 }
 
-OpenInputs::OpenInputs(const std::vector<PortDef>& inputs, const OpenShapes& open, bool specialises)
-    : samples_(open.samples.size()), typical_(open.typical()), specialises_(specialises) {
+OpenInputs::OpenInputs(const std::vector<PortDef>& inputs, const ImportOptions& options)
+    : samples_(options.open.samples.size()),
+      typical_(options.open.typical()),
+      specialises_(options.specialises) {
+  const OpenShapes& open = options.open;
   std::multimap<std::string, Extent> named;
   for (const PortDef& input : inputs) {
     const auto found = open.shapes.find(input.name);
@@ -110,9 +134,11 @@ OpenInputs::OpenInputs(const std::vector<PortDef>& inputs, const OpenShapes& ope
       int64_t least = is_batch(declared, axis) ? kLeastTypicalBatch : kLeastTypicalLength;
       // A cache is empty at first, and then as long as its namesake.
       if (values[open.typical()] == 0 && first != last) least = std::max(least, first->second.typical());
+      const int64_t typical = options.guesses_typical_extents ? usual_extent(input.type, declared, axis)
+                                                              : std::max(values[open.typical()], least);
       shape[axis] = meanings_[number] =
           Extent({number, printable(name.empty() ? fmt::format("{}[{}]", input.name, axis) : name), 0,
-                  kMaxElements, std::max(values[open.typical()], least), "an extent is negative",
+                  kMaxElements, typical, "an extent is negative",
                   fmt::format("an extent is too large: the limit is {}", kMaxElements)});
       if (!name.empty()) named.emplace(name, shape[axis]);
     }

@@ -17,7 +17,7 @@ OpenShapes open_shapes_of(const std::vector<PortDef>& inputs, const ImportOption
 class OpenInputs {
  public:
   // Throws InputError if the shapes are not those of the inputs.
-  OpenInputs(const std::vector<PortDef>& inputs, const OpenShapes& open, bool specialises);
+  OpenInputs(const std::vector<PortDef>& inputs, const ImportOptions& options);
 
   const std::vector<std::optional<Extents>>& shapes() const { return shapes_; }
   Specialisation specialisation() const;

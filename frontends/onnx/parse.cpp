@@ -8,6 +8,7 @@
 #include "frontends/onnx/model_file.h"
 #include "frontends/onnx/stored_tensor.h"
 #include "graph_tune/error.h"
+#include "support/files.h"
 
 namespace graph_tune::onnx_import {
 namespace {
@@ -177,7 +178,7 @@ struct Reader {
   }
 };
 
-ModelDef convert(onnx::ModelProto& proto, bool parsed, const std::filesystem::path& path) {
+ModelDef convert(onnx::ModelProto& proto, bool parsed, ModelFiles files) {
   if (!parsed) {
     reject(
         "cannot be read as an ONNX model: it is truncated or damaged, or nests graphs past the limit of {}",
@@ -187,7 +188,7 @@ ModelDef convert(onnx::ModelProto& proto, bool parsed, const std::filesystem::pa
   const bool predates_opsets = proto.ir_version() == 1 || proto.ir_version() == 2;
   if (proto.opset_import().empty() && !predates_opsets) reject("names no opset: it is truncated or damaged");
 
-  ModelDef model{.files = {path}};
+  ModelDef model{.files = std::move(files)};
   const Reader reader{model.files, proto.ir_version()};
   model.metadata = {proto.producer_name(), proto.graph().name(),       proto.domain(),
                     proto.doc_string(),    proto.graph().doc_string(), proto.model_version()};
@@ -211,15 +212,17 @@ ModelDef convert(onnx::ModelProto& proto, bool parsed, const std::filesystem::pa
 }  // namespace
 
 ModelDef read_model(const std::filesystem::path& path) {
+  ModelFiles files{.model = path, .stamps = {{"", stamp_of(path)}}};
   std::ifstream file = open_model_file(path);
   onnx::ModelProto proto;
-  return convert(proto, proto.ParseFromIstream(&file), path);
+  return convert(proto, proto.ParseFromIstream(&file), std::move(files));
 }
 
-ModelDef parse_model(std::string_view bytes) {
+ModelDef parse_model(std::string_view bytes, std::map<std::string, SharedBytes> external_data) {
   check_model_start(bytes, bytes.size());
   onnx::ModelProto proto;
-  return convert(proto, proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())), {});
+  return convert(proto, proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
+                 {.in_memory = std::move(external_data)});
 }
 
 }  // namespace graph_tune::onnx_import

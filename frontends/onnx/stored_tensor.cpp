@@ -8,10 +8,12 @@
 #include <cmath>
 #include <cstring>
 #include <fstream>
+#include <mutex>
 
 #include "frontends/errors.h"
 #include "graph/builder.h"
 #include "graph/dtype.h"
+#include "support/files.h"
 
 namespace graph_tune::onnx_import {
 namespace {
@@ -121,10 +123,62 @@ uint64_t parse_size(const std::string& key, const std::string& text) {
   return value;
 }
 
-bool lies_under(const fs::path& file, const fs::path& folder) {
-  return !folder.empty() &&
-         std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
+// The bytes themselves if they can be read as they are, and else a new tensor at each call.
+std::function<Tensor()> from_memory(const Encoding& encoding, const Shape& shape, const SharedBytes& bytes) {
+  if (!encoding.is_verbatim() || reinterpret_cast<uintptr_t>(bytes.view.data()) % encoding.size != 0)
+    return [&encoding, shape, bytes] {
+      return decode(encoding, shape, [&](char* to) { bytes.view.copy(to, bytes.view.size()); });
+    };
+  const Tensor tensor({encoding.widened, shape},
+                      {bytes.owner, reinterpret_cast<std::byte*>(const_cast<char*>(bytes.view.data()))});
+  return [tensor] { return Tensor(tensor); };
 }
+
+// It reads the file at its first call only.
+std::function<Tensor()> from_file(const Encoding& encoding, const Shape& shape, const fs::path& path,
+                                  uint64_t offset, uint64_t bytes) {
+  const Source read = [path, offset, bytes](char* buffer) {
+    std::ifstream file(path, std::ios::binary);
+    if (!file.seekg(static_cast<std::streamoff>(offset)).read(buffer, static_cast<std::streamsize>(bytes))) {
+      reject("cannot read the external data file \"{}\"", path.string());
+    }
+  };
+  return [&encoding, shape, read, held = std::make_shared<std::pair<std::mutex, std::optional<Tensor>>>()] {
+    const std::scoped_lock lock(held->first);
+    if (!held->second) held->second = decode(encoding, shape, read);
+    return *held->second;
+  };
+}
+
+std::function<Tensor()> from_external_data(const onnx::TensorProto& proto, const Encoding& encoding,
+                                           const Shape& shape, uint64_t bytes, ModelFiles& files) {
+  std::string location;
+  uint64_t offset = 0;
+  uint64_t length = 0;  // some writers give 0 for "as many as it needs"
+  for (const auto& entry : proto.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if (entry.key() == "offset") offset = parse_size(entry.key(), entry.value());
+    if (entry.key() == "length") length = parse_size(entry.key(), entry.value());
+  }
+  const auto held = location.empty() ? files.in_memory.end() : files.in_memory.find(location);
+  const bool is_held = held != files.in_memory.end();
+  const fs::path path = is_held ? fs::path(location) : locate(location, files.model);
+  if (length != bytes && length != 0)
+    reject("its external data has {} bytes, but its shape needs {}", length, bytes);
+  std::error_code error;
+  const uint64_t size = is_held ? held->second.view.size() : fs::file_size(path, error);
+  if (error || offset > size || bytes > size - offset) {
+    reject("its external data file \"{}\" is too short: it has {} bytes, and {} are needed from offset {}",
+           path.string(), error ? 0 : size, bytes, offset);
+  }
+  if (is_held)
+    return from_memory(encoding, shape, {held->second.view.substr(offset, bytes), held->second.owner});
+  files.data.insert(path);
+  files.stamps.try_emplace(location, stamp_of(path));
+  return files.unread.emplace_back(from_file(encoding, shape, path, offset, bytes));
+}
+
+}  // namespace
 
 // Symbolic links are followed, but only into the model's folder, or that of the file which the model links
 // to. A Hugging Face cache needs the second: the model and its data are links in one folder to files in
@@ -153,35 +207,6 @@ fs::path locate(const std::string& location, const fs::path& model_path) {
   reject("its external data file \"{}\" is missing", (model_path.parent_path() / relative).string());
 }
 
-Source external_source(const onnx::TensorProto& proto, uint64_t bytes, ModelFiles& files) {
-  std::string location;
-  uint64_t offset = 0;
-  uint64_t length = 0;  // some writers give 0 for "as many as it needs"
-  for (const auto& entry : proto.external_data()) {
-    if (entry.key() == "location") location = entry.value();
-    if (entry.key() == "offset") offset = parse_size(entry.key(), entry.value());
-    if (entry.key() == "length") length = parse_size(entry.key(), entry.value());
-  }
-  const fs::path path = locate(location, files.model);
-  files.data.insert(path);
-  if (length != bytes && length != 0)
-    reject("its external data has {} bytes, but its shape needs {}", length, bytes);
-  std::error_code error;
-  const uint64_t size = fs::file_size(path, error);
-  if (error || offset > size || bytes > size - offset) {
-    reject("its external data file \"{}\" is too short: it has {} bytes, and {} are needed from offset {}",
-           path.string(), error ? 0 : size, bytes, offset);
-  }
-  return [path, offset, bytes](char* buffer) {
-    std::ifstream file(path, std::ios::binary);
-    if (!file.seekg(static_cast<std::streamoff>(offset)).read(buffer, static_cast<std::streamsize>(bytes))) {
-      reject("cannot read the external data file \"{}\"", path.string());
-    }
-  };
-}
-
-}  // namespace
-
 StoredTensor take_tensor(onnx::TensorProto& given, ModelFiles& files) {
   const auto proto = std::make_shared<onnx::TensorProto>();
   proto->Swap(&given);
@@ -193,25 +218,15 @@ StoredTensor take_tensor(onnx::TensorProto& given, ModelFiles& files) {
   if (encoding == std::end(kEncodings)) return {type, shape, {}};
 
   const uint64_t bytes = TensorType{.shape = shape}.elements() * encoding->size;
-  Source source;
-  if (proto->data_location() == onnx::TensorProto::EXTERNAL) {
-    // At once: the file may be saved anew while the model is in use.
-    return {type, shape,
-            [tensor = decode(*encoding, shape, external_source(*proto, bytes, files))] { return tensor; }};
-  }
-  if (!proto->raw_data().empty()) {
-    std::string& raw = *proto->mutable_raw_data();
+  if (proto->data_location() == onnx::TensorProto::EXTERNAL)
+    return {type, shape, from_external_data(*proto, *encoding, shape, bytes, files)};
+  if (const std::string& raw = proto->raw_data(); !raw.empty()) {
     if (raw.size() != bytes) {
       reject("it has {} bytes of data, but its shape {} needs {}", raw.size(), shape_text(shape), bytes);
     }
-    if (encoding->is_verbatim() && reinterpret_cast<uintptr_t>(raw.data()) % encoding->size == 0) {
-      Tensor tensor({encoding->widened, shape}, {proto, reinterpret_cast<std::byte*>(raw.data())});
-      return {type, shape, [tensor] { return tensor; }};
-    }
-    source = [&raw](char* buffer) { raw.copy(buffer, raw.size()); };
-  } else {
-    source = typed_source(*proto, *encoding, shape);
+    return {type, shape, from_memory(*encoding, shape, {raw, proto})};
   }
+  const Source source = typed_source(*proto, *encoding, shape);
   return {type, shape, [proto, encoding, shape, source] { return decode(*encoding, shape, source); }};
 }
 

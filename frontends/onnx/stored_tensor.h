@@ -13,4 +13,7 @@ namespace graph_tune::onnx_import {
 // `files`. Throws InputError.
 StoredTensor take_tensor(onnx::TensorProto& proto, ModelFiles& files);
 
+// The file of external data at that location. Throws InputError.
+std::filesystem::path locate(const std::string& location, const std::filesystem::path& model_path);
+
 }  // namespace graph_tune::onnx_import

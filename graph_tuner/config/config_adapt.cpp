@@ -37,8 +37,8 @@ bool settle_layouts(Workload workload, NodeConfig& entry) {
 
 class Adapter {
  public:
-  Adapter(const Graph& graph, const KeepsSchedule& keeps_schedule)
-      : graph_(graph), keeps_schedule_(keeps_schedule), uses_(tensor_uses(graph)), covered_(graph.size()) {
+  Adapter(const Graph& graph, bool keeps_schedules)
+      : graph_(graph), keeps_schedules_(keeps_schedules), uses_(tensor_uses(graph)), covered_(graph.size()) {
     for (NodeId id = 0; id < graph.size(); ++id) ids_.emplace(graph[id].name, id);
   }
 
@@ -101,9 +101,8 @@ class Adapter {
                                !entry.computation.starts_with(key.substr(0, key.find(' ', layer.size()) + 1));
     const NodeConfig old = entry;
     if (!settle_layouts(workload, entry)) return;
-    mismatch.looks_alike = std::ranges::all_of(names, keeps_schedule_) &&
-                           summary_of(key) == summary_of(old.computation) && entry.inputs == old.inputs &&
-                           entry.layout == old.layout;
+    mismatch.looks_alike = keeps_schedules_ && summary_of(key) == summary_of(old.computation) &&
+                           entry.inputs == old.inputs && entry.layout == old.layout;
     if (!mismatch.looks_alike) {
       entry.schedule.reset();
       entry.sizes.clear();
@@ -147,7 +146,7 @@ class Adapter {
   }
 
   const Graph& graph_;
-  const KeepsSchedule& keeps_schedule_;
+  bool keeps_schedules_;
   std::vector<TensorUse> uses_;
   std::vector<bool> covered_;
   std::map<std::string, NodeId> ids_;
@@ -158,8 +157,8 @@ class Adapter {
 
 }  // namespace
 
-AdaptedConfig adapt_config(const Graph& graph, const Config& config, const KeepsSchedule& keeps_schedule) {
-  return Adapter(graph, keeps_schedule).adapt(config);
+AdaptedConfig adapt_config(const Graph& graph, const Config& config, bool keeps_schedules) {
+  return Adapter(graph, keeps_schedules).adapt(config);
 }
 
 }  // namespace graph_tune

@@ -1,7 +1,6 @@
 // Carries a config over to a graph that differs in some nodes from the one that it was made for.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -22,10 +21,8 @@ struct AdaptedConfig {
   std::vector<Mismatch> mismatches;
 };
 
-using KeepsSchedule = std::function<bool(const std::string&)>;
-
 // Entries that match stay as they are. Other nodes keep their layouts where they can, and get no schedule.
-// A step with the same summary keeps its schedule too, if `keeps_schedule` of its name.
-AdaptedConfig adapt_config(const Graph& graph, const Config& config, const KeepsSchedule& keeps_schedule);
+// A step with the same summary keeps its schedule too, if it `keeps_schedules`.
+AdaptedConfig adapt_config(const Graph& graph, const Config& config, bool keeps_schedules);
 
 }  // namespace graph_tune

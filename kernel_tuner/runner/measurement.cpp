@@ -69,11 +69,12 @@ class Measurement {
     return memories_.emplace_back(workload, fixture);
   }
 
-  ExecutableOptions options_for(const StepMemory& memory, bool skip_weights) const {
-    const auto pack = [&memory](auto constants, int threads) {
-      return memory.fixture().packings.pack(constants, threads);
+  Executable executable_of(Assembly assembly, const LoadedCode& code, const StepMemory& memory,
+                           bool skips_weights) const {
+    const auto pack = [&](const std::vector<Constant>& constants) {
+      return memory.fixture().packings.pack(constants, skips_weights);
     };
-    return {.pool = state_.pool, .pack = pack, .skip_weights = skip_weights};
+    return {make_program(std::move(assembly), pack), state_.pool, code};
   }
 
   LoadedTrial* load(StepMemory& memory, const Schedule& schedule, int number) {
@@ -81,7 +82,7 @@ class Measurement {
     const Plan plan = memory.plan(schedule);
     Assembly assembly = assemble(plan, job_.platform.target);
     const LoadedCode code = builder_.load(assembly.kernels, job_.platform.target);
-    Executable executable(plan, std::move(assembly), code, options_for(memory, true));
+    Executable executable = executable_of(std::move(assembly), code, memory, true);
     state_.weights.reserve(job_.timing.weights_bytes, executable.weights_bytes());
     return &trials_.emplace_back(LoadedTrial{&memory, schedule, number, code, std::move(executable)});
   }
@@ -196,7 +197,7 @@ class Measurement {
       fixture.expected = evaluate(job_.workload, fixture.operands);
     fixture.formulas = std::move(formulas);
     const Plan plan = memory.plan(trial.schedule);
-    Executable executable(plan, assemble(plan, job_.platform.target), trial.code, options_for(memory, false));
+    Executable executable = executable_of(assemble(plan, job_.platform.target), trial.code, memory, false);
     memory.spoil_result();
     state_.activity.set(Activity::kRunning, trial.number);
     executable.run(memory.inputs(), memory.outputs());

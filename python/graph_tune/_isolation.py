@@ -14,10 +14,6 @@ _TELLTALES = (
 
 
 def _load_extension() -> None:
-    # A process gets one C++ library. Found from here it is the interpreter's, which under conda is newer than
-    # the system's, and which packages that are imported later need.
-    ctypes.CDLL("libstdc++.so.6")
-
     flags = os.RTLD_NOW | os.RTLD_LOCAL
     # Only when another copy is global, since deep binding also bypasses a preloaded malloc.
     if any(hasattr(ctypes.CDLL(None), symbol) for symbol in _TELLTALES):

@@ -10,11 +10,11 @@ import runpy
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from graph_tune._arguments import PathLike
+from graph_tune import _stand_ins
 from graph_tune.errors import InputError, MachineError
 
 NAME = "GraphTuneExecutionProvider"
@@ -22,6 +22,7 @@ _CPU = "CPUExecutionProvider"
 _OLDEST = (1, 26)
 _PATHS = ("config", "model", "records", "library")
 _OPTIONS = (*_PATHS, "threads", "cache_size", "winograd", "budget", "random_stream")
+_TUNING = {"records", "library", "budget"}
 _STARTUP = str(Path(__file__).with_name("_startup"))
 
 _lock = threading.Lock()
@@ -123,10 +124,20 @@ def _with_provider(create: Callable[..., None], options: dict[str, object]) -> C
         if named is None or is_spared or accelerators & named.keys():
             create(session, providers, provider_options, *rest, **keywords)
             return
-        defaults = {"threads": given.intra_op_num_threads, "random_stream": next(_random_streams)}
+        defaults = {
+            "threads": given.intra_op_num_threads,
+            "random_stream": next(_random_streams),
+            "keeps_weights": _stand_ins.are_plain(session._sess_options),
+        }
         settings = {key: _text(value) for key, value in (defaults | options | named.pop(NAME, {})).items()}
         if not _forbids_cpu(given):
             named.setdefault(_CPU, {})
+        if not settings.keys() & _TUNING:
+            # If that fails, the model itself either works, or gives the error that the program expects.
+            with suppress(Exception), _stand_ins.standing_in(session, get_library_path()) as has_stand_in:
+                if has_stand_in:
+                    create(session, [(NAME, settings), *named.items()], None, *rest, **keywords)
+                    return
         with _model_option(session, settings) as model:
             create(session, [(NAME, settings | model), *named.items()], None, *rest, **keywords)
 
@@ -140,7 +151,7 @@ def _set_seed(seed: int) -> None:
     _random_streams = itertools.repeat(0)
 
 
-def enable(**options: PathLike | float | Sequence[PathLike]) -> None:
+def enable(**options: str | os.PathLike[str] | float | Sequence[str | os.PathLike[str]] | None) -> None:
     """Puts the provider first in every onnxruntime.InferenceSession that is made from now on.
 
     The keywords are the provider's options. `config` may be a list, and each session takes the configs that
@@ -151,7 +162,9 @@ def enable(**options: PathLike | float | Sequence[PathLike]) -> None:
     if unknown := sorted(options.keys() - set(_OPTIONS)):
         raise InputError(f"the provider has no option {unknown[0]}; it has {', '.join(_OPTIONS)}")
     settings: dict[str, object] = {
-        key: _absolute(value) if key in _PATHS else value for key, value in options.items()
+        key: _absolute(value) if key in _PATHS else value
+        for key, value in options.items()
+        if value is not None
     }
     ort = _onnxruntime()
     with _lock:
@@ -160,6 +173,7 @@ def enable(**options: PathLike | float | Sequence[PathLike]) -> None:
         _originals = _originals or (ort.InferenceSession._create_inference_session, ort.set_seed)
         ort.InferenceSession._create_inference_session = _with_provider(_originals[0], settings)
         ort.set_seed = _set_seed
+        _stand_ins.watch(ort.SessionOptions)
 
 
 def _enable_in_children(is_enabled: bool) -> None:
@@ -179,6 +193,7 @@ def disable() -> None:
             ort = _onnxruntime()
             ort.InferenceSession._create_inference_session, ort.set_seed = _originals
             _originals = None
+            _stand_ins.stop_watching(ort.SessionOptions)
 
 
 def main() -> None:

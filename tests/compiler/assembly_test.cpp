@@ -50,7 +50,7 @@ TEST(Assembly, CopiesThatShareAPhaseAreAllSplitAlike) {
   }
   const Assembly assembly = assemble(plan, {});
   const auto count = [&](runtime::Instruction::Kind kind) {
-    return std::ranges::count_if(assembly.script,
+    return std::ranges::count_if(assembly.program.script,
                                  [&](const auto& instruction) { return instruction.kind == kind; });
   };
   EXPECT_EQ(count(runtime::Instruction::kEndPhase), 1);

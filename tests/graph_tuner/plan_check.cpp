@@ -84,8 +84,8 @@ double interpreted_error(const Graph& graph, const Plan& plan) {
 }
 
 double compiled_error(const Graph& graph, const Plan& plan, int threads) {
-  return worst_error(graph,
-                     compile_plan(plan, host_target(), {.threads = threads}).evaluate(inputs_of(graph)));
+  return worst_error(graph, compile_plan(plan, host_target(), std::make_shared<runtime::ThreadPool>(threads))
+                                .evaluate(inputs_of(graph)));
 }
 
 }  // namespace graph_tune

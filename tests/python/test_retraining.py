@@ -43,7 +43,7 @@ def test_a_config_outlives_a_new_slope(slopes, form, recwarn):
     config = form(tune(with_slope(slopes[0]), budget=0).config)
     retrained = with_slope(slopes[1])
     assert_right(InferenceSession(retrained, config), retrained, FEED)
-    assert not recwarn
+    assert len(recwarn) <= (1 if form is as_version_1 else 0)
 
 
 @pytest.mark.parametrize("form", [str, as_version_1])
@@ -52,7 +52,7 @@ def test_a_config_serves_the_trained_and_the_untrained_network(trained, form, re
     config = form(tune(residual_net(trained), budget=0).config)
     other = residual_net(not trained)
     assert_right(InferenceSession(other, config), other, FEED)
-    assert not recwarn
+    assert len(recwarn) <= (1 if form is as_version_1 else 0)
 
 
 def test_another_activation_is_still_another_model():

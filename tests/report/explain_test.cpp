@@ -5,7 +5,7 @@
 
 #include "codegen/targets.h"
 #include "driver/model.h"
-#include "driver/planning.h"
+#include "driver/planning/planning.h"
 #include "driver/tuning/network_tasks.h"
 #include "graph_tune/report.h"
 #include "graph_tuner/selection.h"

@@ -1,4 +1,4 @@
-#include "driver/network.h"
+#include "driver/running/network.h"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 
 #include "driver/machine.h"
 #include "driver/model.h"
-#include "driver/planning.h"
+#include "driver/planning/planning.h"
 #include "runtime/cpu.h"
 #include "support/memory.h"
 
@@ -16,7 +16,8 @@ namespace {
 
 Network build(const Model& model, const NetworkOptions& options) try {
   const Target target = runnable_target_of(options.machine);
-  return network_of(plan_network(model, options, target), target);
+  const auto [fitted, prepared] = prepare_plan(model, options);
+  return network_of(plan_network(fitted, prepared, target), target);
 } catch (const std::bad_alloc&) {
   throw out_of_memory();
 }

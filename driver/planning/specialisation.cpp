@@ -1,4 +1,4 @@
-#include "driver/specialisation.h"
+#include "driver/planning/specialisation.h"
 
 namespace graph_tune {
 

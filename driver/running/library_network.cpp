@@ -8,7 +8,7 @@
 
 #include "codegen/loader.h"
 #include "codegen/targets.h"
-#include "driver/network.h"
+#include "driver/running/network.h"
 #include "graph/dtype.h"
 #include "graph_tune/compile.h"
 #include "runtime/cpus.h"

@@ -1,7 +1,7 @@
 // From a model and a user's config, or none, to the plan that runs.
 #pragma once
 
-#include "graph_tune/network.h"
+#include "driver/planning/config_fit.h"
 #include "graph_tuner/config/plan_trace.h"
 #include "graph_tuner/selection.h"
 #include "kernel_tuner/space.h"
@@ -21,9 +21,19 @@ Config estimated_config(const Graph& graph, SpaceOptions space, const RevisePric
 void add_sizes(Plan& plan, const SpaceOptions& space);
 
 // The count that was asked for, or else the config's as far as this machine has the CPUs, or else the cores.
-int threads_for(int asked, const ConfigFile& config, const Warn& warn);
+int threads_for(int asked, const std::optional<NamedConfig>& config, const Warn& warn);
+
+struct PlanOptions {
+  std::optional<NamedConfig> config;  // as fit_config() gives it for the model
+  int threads = 0;                    // as threads_for() takes them
+  bool winograd = true;
+  Warn warn;
+};
 
 // Without a config, the graph tuner chooses on estimates.
-PlannedNetwork plan_network(const Model& written, const NetworkOptions& options, const Target& target);
+PlannedNetwork plan_network(const Model& model, const PlanOptions& options, const Target& target);
+
+// A user's model and options, with the config read and fitted.
+std::pair<Model, PlanOptions> prepare_plan(const Model& written, const NetworkOptions& options);
 
 }  // namespace graph_tune

@@ -1,11 +1,11 @@
-#include "driver/borrowing.h"
+#include "driver/planning/borrowing.h"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "algorithms/algorithms.h"
-#include "driver/planning.h"
+#include "driver/planning/planning.h"
 #include "kernel_tuner/probe.h"
 #include "plan/tensor_uses.h"
 

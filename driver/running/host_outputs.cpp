@@ -1,4 +1,4 @@
-#include "driver/host_outputs.h"
+#include "driver/running/host_outputs.h"
 
 #include <algorithm>
 

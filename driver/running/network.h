@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/executable.h"
-#include "driver/planning.h"
+#include "driver/planning/planning.h"
 #include "graph_tune/network.h"
 
 namespace graph_tune {

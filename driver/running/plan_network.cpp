@@ -4,8 +4,9 @@
 #include <algorithm>
 
 #include "codegen/codegen.h"
+#include "compiler/constants.h"
 #include "compiler/roofline.h"
-#include "driver/network.h"
+#include "driver/running/network.h"
 #include "driver/step_title.h"
 #include "plan/algorithm.h"
 #include "runtime/run_numbers.h"
@@ -18,14 +19,17 @@ namespace {
 
 class PlanNetwork : public Network::Impl {
  public:
-  PlanNetwork(const PlannedNetwork& planned, const Target& target)
-      : target_(target),
-        executable_(compile_plan(planned.plan, target, {.threads = planned.threads})),
+  PlanNetwork(const PlannedNetwork& planned, Assembly assembly)
+      : target_(assembly.target),
+        kernels_(assembly.kernels),
+        step_kernels_(assembly.step_kernels),
+        executable_(make_program(std::move(assembly)),
+                    std::make_shared<runtime::ThreadPool>(planned.threads)),
         steps_(planned.plan.steps),
         ports_(planned.plan.inputs) {
     inputs = planned.model.inputs();
     outputs = planned.model.outputs();
-    for (const PortType& port : ports_) open_inputs.push_back({port.name, open_type(port.type)});
+    open_inputs = executable_.program().inputs;
     for (const TensorInfo& input : inputs) shapes_.push_back(input.type.shape.data());
     const auto is_open = [](const PortType& port) { return !port.type.is_fixed(); };
     ports_vary = std::ranges::any_of(ports_, is_open) || std::ranges::any_of(planned.plan.outputs, is_open);
@@ -41,9 +45,10 @@ class PlanNetwork : public Network::Impl {
   }
 
   MemoryUse memory() const override {
-    const size_t blocks = executable_.working_bytes() - executable_.arena().bytes;
-    return {executable_.working_bytes(), executable_.arena().live_bytes + blocks,
-            executable_.constant_bytes()};
+    const Program& program = executable_.program();
+    const size_t blocks = executable_.working_bytes() - program.sizes.arena_bytes;
+    return {executable_.working_bytes(), program.live_bytes + blocks,
+            constant_offsets(program.constants).back()};
   }
 
   Profile profile(std::span<const Tensor> tensors, int repeat) override {
@@ -67,10 +72,9 @@ class PlanNetwork : public Network::Impl {
     std::error_code error;
     std::filesystem::create_directories(folder, error);
     if (error) throw InputError(fmt::format("cannot create {}: {}", folder.string(), error.message()));
-    const Assembly& assembly = executable_.assembly();
     const bool is_ir = format == "ll";
-    parallel_for(assembly.kernels.size(), usable_cores(), [&](size_t i) {
-      const Kernel& kernel = assembly.kernels[i];
+    parallel_for(kernels_.size(), usable_cores(), [&](size_t i) {
+      const Kernel& kernel = kernels_[i];
       if (!kernel.spec) return;
       write_file(folder / (kernel.symbol + (is_ir ? ".ll" : ".s")),
                  generate(kernel, target_, is_ir ? CodeForm::kLlvmIr : CodeForm::kAssembly));
@@ -80,14 +84,15 @@ class PlanNetwork : public Network::Impl {
       const StepProfile step = describe(steps_[i]);
       index +=
           fmt::format("{} {}: {}, {}, {}\n", i, step.name, step.computation, step.layouts, step.schedule);
-      for (const uint32_t kernel : assembly.step_kernels[i])
-        index += "  " + assembly.kernels[kernel].symbol + "\n";
+      for (const uint32_t kernel : step_kernels_[i]) index += "  " + kernels_[kernel].symbol + "\n";
     }
     write_file(folder / "steps.txt", index);
   }
 
  private:
   Target target_;
+  std::vector<Kernel> kernels_;
+  std::vector<std::vector<uint32_t>> step_kernels_;
   Executable executable_;
   std::vector<Step> steps_;
   std::vector<PortType> ports_;         // the inputs
@@ -118,7 +123,7 @@ StepProfile describe(const Step& step) {
 }
 
 Network network_of(const PlannedNetwork& planned, const Target& target) {
-  return Network(std::make_unique<PlanNetwork>(planned, target));
+  return Network(std::make_unique<PlanNetwork>(planned, assemble(planned.plan, target)));
 }
 
 }  // namespace graph_tune

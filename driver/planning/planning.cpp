@@ -1,13 +1,13 @@
-#include "driver/planning.h"
+#include "driver/planning/planning.h"
 
 #include <fmt/format.h>
 
 #include <cmath>
 
-#include "driver/config_fit.h"
 #include "driver/machine.h"
 #include "driver/model.h"
 #include "kernel_tuner/probe.h"
+#include "plan/chains.h"
 #include "runtime/cpus.h"
 #include "support/cores.h"
 #include "support/parallel.h"
@@ -15,17 +15,16 @@
 namespace graph_tune {
 namespace {
 
-void warn_of_differences(const Config& config, const Target& target, const std::vector<std::string>& replaced,
-                         const NetworkOptions& options) {
-  if (!options.warn) return;
-  const std::string& name = options.config.name;
+void warn_of_differences(const NamedConfig& config, const Target& target,
+                         const std::vector<std::string>& replaced, const Warn& warn) {
+  const std::string& name = config.name;
   if (config.target.cpu != target.cpu) {
-    options.warn(fmt::format("{} was tuned for {}, not {}; tune again for full speed", name,
-                             config.target.cpu, target.cpu));
+    warn(fmt::format("{} was tuned for {}, not {}; tune again for full speed", name, config.target.cpu,
+                     target.cpu));
   }
   if (replaced.empty()) return;
   const std::string more = replaced.size() > 1 ? fmt::format(" (and {} more)", replaced.size() - 1) : "";
-  options.warn(fmt::format("{}: {}{}", name, replaced[0], more));
+  warn(fmt::format("{}: {}{}", name, replaced[0], more));
 }
 
 // Of a prompt and an answer, with the weights packed for whichever gains more by it.
@@ -41,6 +40,17 @@ Price price_for_decoding(const Workload& prompt, const Schedule& for_prompt, con
   const Schedule for_token = default_schedule(token, space).value_or(for_prompt);
   return std::ranges::min({price(for_prompt), price(best_packed_like(prompt, for_token, space))}, {},
                           &Price::ns);
+}
+
+// An estimate is for one size. Scores that reach memory would take far more at others, so a chain that avoids
+// that is always worth more.
+Cost price_of_growth(const Workload& workload) {
+  constexpr Cost kSecond = 1'000'000'000;
+  const auto multiplies = [](const Stage& stage) { return std::holds_alternative<op::MatMul>(stage.op); };
+  return std::ranges::any_of(workload.stages, multiplies) &&
+                 grows_as_a_square(workload.stages.back().extents())
+             ? kSecond
+             : 0;
 }
 
 // Nothing checks the rounding of a plan without a config. Tiles of side 10 have put a vocoder off by 1e-3,
@@ -80,6 +90,7 @@ Config estimated_config(const Graph& graph, SpaceOptions space, const RevisePric
       prices[i] = {std::llround(estimate_ns(workload, *schedule, space)), *schedule};
       if (decoding) prices[i] = price_for_decoding(workload, *schedule, *decoding, space);
       if (revise) revise(candidates[i], prices[i]);
+      if (prices[i].ns != kInfinite) prices[i].ns += price_of_growth(workload);
     }
   });
   Config config = selection.solve(prices).config;
@@ -95,26 +106,33 @@ NamedShapes ConfigFile::input_shapes() const {
   return open.samples.empty() ? open.shapes : open.samples[open.typical()];
 }
 
-int threads_for(int asked, const ConfigFile& config, const Warn& warn) {
-  if (asked != 0 || config.text.empty()) return threads_of({.threads = asked});
-  const int tuned = threads_of({.threads = parse_config_file(config).threads});
+int threads_for(int asked, const std::optional<NamedConfig>& config, const Warn& warn) {
+  if (asked != 0 || !config) return threads_of({.threads = asked});
+  const int tuned = threads_of({.threads = config->threads});
   const int usable = runtime::usable_cpus();
   if (tuned > usable && warn) {
     warn(fmt::format("{} was tuned for {} threads, but only {} may run here; tune again for full speed",
-                     config.name, tuned, usable));
+                     config->name, tuned, usable));
   }
   return std::min(tuned, usable);
 }
 
-PlannedNetwork plan_network(const Model& written, const NetworkOptions& options, const Target& target) {
-  const Model model = model_for(written, options.config);
+std::pair<Model, PlanOptions> prepare_plan(const Model& written, const NetworkOptions& options) {
+  PlanOptions prepared{
+      .threads = options.machine.threads, .winograd = options.winograd, .warn = options.warn};
+  if (options.config.text.empty()) return {written, prepared};
+  FittedModel fitted = fit_config(written, parse_config_file(options.config), options.warn);
+  prepared.config = std::move(fitted.config);
+  return {std::move(fitted.model), std::move(prepared)};
+}
+
+PlannedNetwork plan_network(const Model& model, const PlanOptions& options, const Target& target) {
   const Graph& graph = model.impl().graph;
-  const bool has_config = !options.config.text.empty();
-  Config config = has_config ? fitted_config(model, options.config, options.warn) : Config();
-  const SpaceOptions space{target, threads_for(options.machine.threads, options.config, options.warn),
-                           options.winograd ? config.rounding_limit.value_or(unchecked_limit(graph)) : 0,
-                           has_config ? Rates() : machine_rates(target)};
-  if (!has_config) config = estimated_config(graph, space);
+  const int limit = options.config ? options.config->rounding_limit.value() : unchecked_limit(graph);
+  const SpaceOptions space{target, threads_for(options.threads, options.config, options.warn),
+                           options.winograd ? limit : 0, options.config ? Rates() : machine_rates(target)};
+  const NamedConfig config =
+      options.config ? *options.config : NamedConfig{estimated_config(graph, space), "config"};
 
   const auto fallback = [&](const Workload& workload) { return default_schedule(workload, space); };
   std::vector<std::string> replaced;
@@ -122,15 +140,15 @@ PlannedNetwork plan_network(const Model& written, const NetworkOptions& options,
   try {
     traced = trace_plan(graph, config, target, fallback, &replaced);
   } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", options.config.name, error.what()));
+    throw InputError(fmt::format("{}: {}", config.name, error.what()));
   }
   for (const Step& step : traced.plan.steps) {
     if (inexactness(step.schedule, step.workload) > space.max_inexactness) {
-      throw InputError(fmt::format("{}: \"{}\" uses {}; tune again with --no-winograd", options.config.name,
+      throw InputError(fmt::format("{}: \"{}\" uses {}; tune again with --no-winograd", config.name,
                                    step.name, inexact_algorithm(step.schedule)));
     }
   }
-  warn_of_differences(config, target, replaced, options);
+  if (options.warn) warn_of_differences(config, target, replaced, options.warn);
   add_sizes(traced.plan, space);
   return {std::move(traced), space.threads, model};
 }

@@ -1,0 +1,128 @@
+#include "driver/planning/config_fit.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <regex>
+#include <set>
+
+#include "driver/model.h"
+#include "driver/planning/specialisation.h"
+#include "graph/passes/all.h"
+#include "graph_tune/error.h"
+#include "graph_tuner/config/config_adapt.h"
+#include "graph_tuner/config/config_match.h"
+
+namespace graph_tune {
+namespace {
+
+// The convolutions and matmuls, as in "conv o64 k3x3 s1x1", however they are chained.
+std::multiset<std::string> layers_of(const Config& config) {
+  static const std::regex kLayer(R"((conv|matmul)(?: [0-9x]+)?((?: [a-z]\w*)*))");
+  std::multiset<std::string> layers;
+  for (const NodeConfig& entry : config.nodes) {
+    const std::string summary(summary_of(entry.computation).substr(0, 1000));
+    for (std::sregex_iterator match(summary.begin(), summary.end(), kLayer), end; match != end; ++match)
+      layers.insert(match->str(1) + match->str(2));
+  }
+  return layers;
+}
+
+// A mismatch that shows the config to be for another model, if there is one.
+const Mismatch* foreign_mismatch(const Model::Impl& model, const Config& config,
+                                 const AdaptedConfig& adapted) {
+  // Earlier releases computed all the rows of these.
+  std::set<std::string> hoisted;
+  for (NodeId id = 0; id < model.graph.size(); ++id) {
+    if (model.graph[id].origin == passes::kHoisted) hoisted.insert(model.graph[id].name);
+  }
+  const auto is_hoisted = [&](const Mismatch& mismatch) {
+    return std::ranges::any_of(mismatch.names, [&](const auto& name) { return hoisted.contains(name); });
+  };
+  // A factor of a Resize looks like a learned value to the fingerprint, but changes the sizes behind it.
+  const auto resized = std::ranges::find_if(adapted.mismatches, [&](const Mismatch& mismatch) {
+    return mismatch.has_other_sizes && !is_hoisted(mismatch);
+  });
+  if (resized != adapted.mismatches.end()) return &*resized;
+  // A config of version 1 has no fingerprint.
+  const bool is_own = config.model.empty() ? layers_of(config) == layers_of(adapted.config)
+                                           : config.model == model.fingerprint;
+  return is_own || adapted.mismatches.empty() ? nullptr : adapted.mismatches.data();
+}
+
+void warn_of_fallbacks(const AdaptedConfig& adapted, const std::string& file, const Warn& warn) {
+  constexpr size_t kNamed = 5;
+  std::vector<std::string> names;
+  for (const Mismatch& mismatch : adapted.mismatches) {
+    if (!mismatch.looks_alike) names.push_back(fmt::format("\"{}\"", mismatch.names.back()));
+  }
+  if (names.empty() || !warn) return;
+  const size_t more = names.size() - std::min(names.size(), kNamed);
+  names.resize(names.size() - more);
+  warn(fmt::format(
+      "{}: a default schedule is used for {}{}, which the config knows in another form; tune again "
+      "for full speed",
+      file, fmt::join(names, ", "), more > 0 ? fmt::format(" and {} more", more) : ""));
+}
+
+// Its inputs keep the shapes that they have.
+Model opened(const Model& model, const OpenShapes& open) {
+  if (model.impl().open == open) return model;
+  const auto [specialised, served] = specialised_model(model.impl().source.value(), {.open = open});
+  NamedShapes shapes = specialised.impl().shapes;
+  for (const auto& [name, type] : model.inputs()) shapes[name] = type.shape;
+  std::vector<Shape> ordered;
+  for (const Port& port : specialised.impl().graph.inputs) ordered.push_back(shapes[port.name]);
+  const bool is_served = specialised.impl().open.samples.empty() || served.contains(ordered);
+  Model::Impl impl = (is_served ? specialised : general_model(specialised)).impl();
+  impl.shapes = std::move(shapes);
+  impl.dimensions(impl.shapes);
+  return Model(std::make_shared<const Model::Impl>(std::move(impl)));
+}
+
+// Of the config's own schedules.
+int most_inexactness(const Graph& graph, const Config& config) {
+  int most = 0;
+  for (const MatchedNode& node : match_config(graph, tensor_uses(graph), config)) {
+    if (node.config->schedule)
+      most = std::max(most, inexactness(*node.config->schedule, node.kernel.workload));
+  }
+  return most;
+}
+
+Model model_for(const Model& written, const Config& config) {
+  if (written.impl().is_narrowed) return written;
+  Model model = config.samples.empty() ? written : opened(written, config.shapes());
+  if (!config.precision || !config.precision->is_narrow()) return model;
+  check_inputs(model.impl().graph, config);
+  if (config.precision->weights != weights_digest(model.impl().imported))
+    throw InputError(
+        "its scales and its error were found for other weights; calibrate again, by tuning with --max-error");
+  return with_precision(model, *config.precision);
+}
+
+}  // namespace
+
+NamedConfig parse_config_file(const ConfigFile& file) try {
+  return {parse_config(file.text), file.name};
+} catch (const InputError& error) {
+  throw InputError(fmt::format("{}: {}", file.name, error.what()));
+}
+
+FittedModel fit_config(const Model& written, const NamedConfig& config, const Warn& warn) try {
+  Model model = model_for(written, config);
+  const Graph& graph = model.impl().graph;
+  check_inputs(graph, config);
+  AdaptedConfig adapted = adapt_config(graph, config, !config.model.empty());
+  if (const Mismatch* foreign = foreign_mismatch(model.impl(), config, adapted))
+    throw InputError(
+        fmt::format("the config is for another model: {}; tune this model to get its own", foreign->finding));
+  if (!config.rounding_limit) adapted.config.rounding_limit = most_inexactness(graph, adapted.config);
+  warn_of_fallbacks(adapted, config.name, warn);
+  return {std::move(model), {std::move(adapted.config), config.name}};
+} catch (const InputError& error) {
+  throw InputError(fmt::format("{}: {}", config.name, error.what()));
+}
+
+}  // namespace graph_tune

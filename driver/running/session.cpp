@@ -1,0 +1,352 @@
+#include "driver/running/session.h"
+
+#include <fmt/format.h>
+#include <malloc.h>
+
+#include <algorithm>
+#include <future>
+#include <set>
+
+#include "compiler/make_program.h"
+#include "driver/machine.h"
+#include "driver/planning/borrowing.h"
+#include "driver/planning/planning.h"
+#include "driver/running/host_outputs.h"
+#include "driver/running/requests.h"
+#include "support/fork_guard.h"
+#include "support/hash.h"
+#include "support/memory.h"
+
+namespace graph_tune {
+namespace {
+
+// A model that must be compiled for each size would otherwise fill the cache.
+constexpr int kMostStoredForShapes = 4;
+
+bool has_fixed_shape(const DeclaredTensor& tensor) {
+  return tensor.shape &&
+         std::ranges::all_of(*tensor.shape, [](const auto& extent) { return extent.index() == 0; });
+}
+
+const Shape& shape_of(const Shape& shape) { return shape; }
+const Shape& shape_of(const Tensor& tensor) { return tensor.shape(); }
+
+// `given` has shapes or tensors, by name.
+template <class Named>
+bool serves(const Program& program, const ServedShapes& served, const Named& given) {
+  std::vector<Shape> shapes;
+  for (const TensorInfo& input : program.inputs) {
+    const auto found = given.find(input.name);
+    if (found == given.end()) return false;
+    shapes.push_back(shape_of(found->second));
+  }
+  return given.size() == shapes.size() && served.contains(shapes);
+}
+
+}  // namespace
+
+struct Session::Loaded {
+  Executable executable;
+  ServedShapes served;
+  std::optional<size_t> range;  // the number of the config for several shapes that it follows
+};
+
+Session::Session(HeldModel model, DynamicOptions options)
+    : options_(std::move(options)), target_(target_of({})), runs_(options_.seed), model_(std::move(model)) {
+  if (options_.cache_size < 1) throw InputError("the cache must hold at least 1 form");
+  Warnings warnings;
+  try {
+    const ForkGuard guard;
+    load(warnings);
+  } catch (const std::bad_alloc&) {
+    throw out_of_memory();
+  }
+  deliver(warnings);
+}
+
+Session::~Session() {
+  const ForkGuard guard;
+  loaded_.clear();
+}
+
+void Session::load(Warnings& warnings) {
+  const std::vector<ConfigFile>& files = options_.configs;
+  const Warn warn = [&](const std::string& message) { warnings.push_back(message); };
+  pool_ = std::make_shared<runtime::ThreadPool>(
+      threads_for(options_.threads, files.empty() ? std::nullopt : std::optional(parse_config_file(files[0])),
+                  warn),
+      options_.borrows_threads);
+  key_ = fmt::format("{} {} {} {} {} {} {} {}", target_.triple, target_.cpu, target_.features,
+                     target_.dot_products, target_.l1_bytes, target_.l2_bytes, pool_->threads(),
+                     options_.winograd);
+  for (const ConfigFile& file : files) key_ += digest(file.name) + digest(file.text);
+
+  // What is wrong with the model or a config is reported now, and not at some later run.
+  const bool has_fixed_shapes = std::ranges::all_of(facts().inputs, has_fixed_shape);
+  if (files.empty() && !has_fixed_shapes) {
+    model_.remembered("is supported", [&] {
+      model_.source().require_support();
+      return "yes";
+    });
+  }
+  if (!has_fixed_shapes || !facts().optional_inputs.empty()) model_.outlive_files();
+  for (size_t number = 0; number < files.size(); ++number) for_config(number, warnings);
+  if (!files.empty() || (!has_fixed_shapes && !options_.compiles_ahead)) return;
+  const std::optional<NamedShapes> shapes = usual_shapes(facts());
+  if (has_fixed_shapes) return void(for_shapes(shapes.value(), warnings));
+  try {
+    if (shapes) for_shapes(*shapes, warnings);
+  } catch (const InputError&) {        // NOLINT(bugprone-empty-catch): the first run has shapes that it takes
+  } catch (const UnsupportedError&) {  // NOLINT(bugprone-empty-catch): or is told why not
+  }
+}
+
+NamedTensors Session::run(const NamedTensors& tensors, const Host& host,
+                          const std::function<bool()>& cancelled) try {
+  Warnings warnings;
+  NamedTensors results;
+  {
+    std::optional<ForkGuard> guard(std::in_place);
+    RunOptions options{.number = runs_.next()};
+    HostOutputs given(host, tensors);
+    if (host.allocate) options.allocate = std::bind_front(&HostOutputs::allocate, &given);
+    if (cancelled) options.cancelled = cancelled;
+    if (options_.cancelled) {
+      options.cancelled = [&] {
+        guard.reset();
+        const bool is_cancelled = options_.cancelled();
+        guard.emplace();
+        return is_cancelled;
+      };
+    }
+    const std::shared_ptr<Loaded> loaded = loaded_for(tensors, warnings);
+    const Program& program = loaded->executable.program();
+    const std::vector<Tensor> ordered = in_order(program.inputs, tensors);
+    std::vector<Tensor> values;
+    on_lent_threads(host, [&] { values = loaded->executable.evaluate(ordered, options); });
+    given.deliver(values);
+    for (size_t i = 0; i < values.size(); ++i) results[program.outputs[i].name] = std::move(values[i]);
+  }
+  deliver(warnings);
+  return results;
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
+}
+
+// One for exactly these shapes is best, then that of the nearest range, then any other.
+std::shared_ptr<Session::Loaded> Session::find_loaded(const NamedTensors& tensors) {
+  const std::scoped_lock lock(loaded_mutex_);
+  constexpr int kDoesNotFit = 3;
+  const auto misfit = [&](const Loaded& own) {
+    if (!serves(own.executable.program(), own.served, tensors)) return std::pair(kDoesNotFit, 0.0);
+    if (!own.range) return std::pair(std::ranges::all_of(own.served.inputs, &Extents::is_fixed) ? 0 : 2, 0.0);
+    return std::pair(1, configs_.size() > 1 ? distance(configs_[*own.range], shapes_of(tensors)) : 0);
+  };
+  auto best = std::pair(kDoesNotFit, 0.0);
+  for (auto next = loaded_.begin(); next != loaded_.end();) {
+    const auto candidate = next++;
+    if (const auto own = misfit(**candidate); own < best) {
+      best = own;
+      loaded_.splice(loaded_.begin(), loaded_, candidate);
+    }
+  }
+  return best.first == kDoesNotFit ? nullptr : loaded_.front();
+}
+
+std::shared_ptr<Session::Loaded> Session::loaded_for(const NamedTensors& tensors, Warnings& warnings) {
+  if (auto loaded = find_loaded(tensors)) return loaded;
+  const NamedShapes shapes = checked_shapes(facts(), tensors);
+  const std::scoped_lock lock(compiling_);
+  // A tensor that is no input of the model needs no program: the caller's check refuses it.
+  NamedTensors inputs = tensors;
+  std::erase_if(inputs, [&](const auto& input) { return !shapes.contains(input.first); });
+  if (auto loaded = find_loaded(inputs)) return loaded;
+  for (size_t number = 0; number < configs_.size(); ++number) {
+    if (configs_[number].samples.empty() && configs_[number].shapes().shapes == shapes)
+      return for_config(number, warnings);
+  }
+  return for_shapes(shapes, warnings);
+}
+
+std::shared_ptr<Session::Loaded> Session::for_config(size_t number, Warnings& warnings) {
+  const auto plan = [&](const Warn& warn) {
+    const NamedConfig config = parse_config_file(options_.configs[number]);
+    SpecialisedModel imported = import(config.shapes(), false, warn);
+    FittedModel fitted = fit_config(imported.model, config, warn);
+    return Planned{{std::move(fitted.model), std::move(imported.served)}, std::move(fitted.config)};
+  };
+  SpecialisedProgram made =
+      obtain({fmt::format("config {}", number)}, [](const SpecialisedProgram&) { return true; }, plan);
+  if (number == configs_.size()) {
+    configs_.push_back(made.config.value());
+    has_warned_ = false;  // each config has warnings of its own
+  }
+  return add(std::move(made), configs_[number].samples.empty() ? std::nullopt : std::optional(number),
+             warnings);
+}
+
+std::shared_ptr<Session::Loaded> Session::for_shapes(const NamedShapes& shapes, Warnings& warnings) {
+  const auto plan = [&](const Warn& warn) {
+    SpecialisedModel imported = import_open(shapes, warn);
+    std::optional<NamedConfig> config = borrowed_for(imported.model, shapes);
+    return Planned{std::move(imported), std::move(config)};
+  };
+  const auto suits = [&](const SpecialisedProgram& stored) {
+    return serves(stored.program, stored.served, shapes);
+  };
+  std::vector<std::string> names;
+  for (int i = 0; i < kMostStoredForShapes; ++i) names.push_back(fmt::format("shapes {}", i));
+  return add(obtain(names, suits, plan), std::nullopt, warnings);
+}
+
+SpecialisedModel Session::import(const OpenShapes& open, bool is_guess, const Warn& warn) {
+  return specialised_model(model_.source(),
+                           {.given_shapes = open.samples.empty() ? open.shapes : NamedShapes(),
+                            .notice = warn,
+                            .open = open,
+                            .guesses_typical_extents = is_guess});
+}
+
+SpecialisedModel Session::import_open(const NamedShapes& shapes, const Warn& warn) try {
+  SpecialisedModel imported = import(opened_shapes(facts(), shapes), configs_.empty(), warn);
+  const Model::Impl& model = imported.model.impl();
+  check_requirements(model.graph, model.dimensions(shapes));
+  return imported;
+} catch (const InputError& error) {
+  const std::string cause = disagreement(facts(), shapes);
+  if (cause.empty()) throw;
+  throw InputError(fmt::format("{}; {}", cause, error.what()));
+}
+
+std::optional<NamedConfig> Session::borrowed_for(const Model& model, const NamedShapes& shapes) const {
+  if (configs_.empty()) return {};
+  Config nearest =
+      std::ranges::min(configs_, {}, [&](const Config& config) { return distance(config, shapes); });
+  if (!options_.winograd) nearest.rounding_limit = 0;
+  Config config = borrowed_config(model.impl().graph, nearest, target_, pool_->threads());
+  config.samples = model.impl().open.samples;
+  return NamedConfig{std::move(config), "config"};
+}
+
+SpecialisedProgram Session::obtain(const std::vector<std::string>& names,
+                                   const std::function<bool(const SpecialisedProgram&)>& suits,
+                                   const std::function<Planned(const Warn&)>& plan) {
+  const ModelCache* cache = model_.cache();
+  std::string free_name;
+  const auto look_up = [&]() -> std::optional<SpecialisedProgram> {
+    free_name.clear();
+    for (size_t i = 0; cache != nullptr && i < names.size(); ++i) {
+      const std::optional<Archive> archive = cache->open(key_ + names[i]);
+      std::optional<SpecialisedProgram> stored = archive ? read_program(*archive, suits) : std::nullopt;
+      if (stored && suits(*stored)) {
+        model_.release(may_need_another(stored->served));
+        return stored;
+      }
+      if (!stored && free_name.empty()) free_name = key_ + names[i];
+    }
+    return std::nullopt;
+  };
+  if (std::optional<SpecialisedProgram> stored = look_up()) return *std::move(stored);
+  // Of several workers that start together, one compiles, and the others map what it has stored.
+  const Descriptor lock = free_name.empty() ? Descriptor() : cache->lock();
+  if (std::optional<SpecialisedProgram> stored = free_name.empty() ? std::nullopt : look_up())
+    return *std::move(stored);
+
+  SpecialisedProgram made;
+  const Warn warn = [&](const std::string& message) { made.warnings.push_back(message); };
+  Assembly assembly = [&] {
+    const auto [imported, config] = plan(warn);
+    made.served = imported.served;
+    made.config = config;
+    const PlanOptions options{config, pool_->threads(), options_.winograd, warn};
+    return assemble(plan_network(imported.model, options, target_).plan, target_);
+  }();
+  // Now the assembly alone may hold the weights, so that packing frees them one by one. If that fails, a
+  // model that has files can be read again.
+  const bool may_be_needed = may_need_another(made.served);
+  model_.release(may_be_needed || facts().files.empty());
+  malloc_trim(0);
+  if (free_name.empty()) {
+    made.program = make_program(std::move(assembly));
+  } else {
+    make_and_store(made, std::move(assembly), *cache, free_name);
+  }
+  model_.release(may_be_needed);
+  malloc_trim(0);
+  return made;
+}
+
+// Whether a later request could need another specialisation than this one.
+bool Session::may_need_another(const ServedShapes& served) const {
+  const std::vector<DeclaredTensor>& inputs = facts().inputs;
+  if (!facts().optional_inputs.empty()) return true;
+  if (std::ranges::all_of(inputs, has_fixed_shape)) return configs_.size() + 1 < options_.configs.size();
+  if (!options_.configs.empty() || !served.assumptions.empty() || !served.assumptions_if_empty.empty())
+    return true;
+  std::set<int> symbols;
+  const auto is_as_open = [&](const auto& declared, const Extent& extent) {
+    return declared.index() == 0 ||
+           (extent.symbol() != nullptr && symbols.insert(extent.symbol()->number).second);
+  };
+  return !std::ranges::equal(inputs, served.inputs, [&](const DeclaredTensor& input, const Extents& shape) {
+    return input.shape && std::ranges::equal(*input.shape, shape, is_as_open);
+  });
+}
+
+std::shared_ptr<Session::Loaded> Session::add(SpecialisedProgram specialisation, std::optional<size_t> range,
+                                              Warnings& warnings) {
+  // Those of later specialisations would only repeat them.
+  if (!std::exchange(has_warned_, true))
+    std::ranges::copy(specialisation.warnings, std::back_inserter(warnings));
+  constants_.share(specialisation.program.constants);
+  auto loaded = std::make_shared<Loaded>(
+      Loaded{Executable(std::move(specialisation.program), pool_), std::move(specialisation.served), range});
+  const std::scoped_lock lock(loaded_mutex_);
+  loaded_.push_front(loaded);
+  const auto may_go = [](const auto& other) { return !other->range; };
+  if (std::ranges::count_if(loaded_, may_go) > options_.cache_size)
+    loaded_.erase(std::next(std::ranges::find_if(loaded_.rbegin(), loaded_.rend(), may_go)).base());
+  return loaded;
+}
+
+ModelBytes Session::model_bytes() {
+  const ForkGuard guard;
+  const std::scoped_lock lock(compiling_);
+  return model_.bytes();
+}
+
+std::vector<NamedShapes> Session::cached_shapes() {
+  const ForkGuard guard;
+  const std::scoped_lock lock(loaded_mutex_);
+  std::vector<NamedShapes> all;
+  for (const auto& loaded : loaded_) {
+    NamedShapes& shapes = all.emplace_back();
+    for (const auto& [name, type] : loaded->executable.program().inputs) shapes[name] = type.shape;
+  }
+  return all;
+}
+
+size_t Session::weights_bytes() {
+  const ForkGuard guard;
+  return constants_.live_bytes();
+}
+
+void Session::on_lent_threads(const Host& host, const std::function<void()>& job) {
+  if (!host.lend_threads || !options_.borrows_threads || !pool_->begin_loan()) return job();
+  std::packaged_task<void()> task([&] {
+    const ForkGuard::Inherited guard;
+    job();
+  });
+  std::future<void> outcome = task.get_future();
+  const std::unique_ptr<runtime::ThreadPool, void (*)(runtime::ThreadPool*)> loan(
+      pool_.get(), [](runtime::ThreadPool* pool) { pool->end_loan(); });
+  host.lend_threads(pool_->threads(),
+                    [&] { pool_->join([](void* data) { (*static_cast<decltype(task)*>(data))(); }, &task); });
+  outcome.get();
+}
+
+void Session::deliver(const Warnings& warnings) const {
+  if (options_.warn) std::ranges::for_each(warnings, options_.warn);
+}
+
+}  // namespace graph_tune

@@ -1,0 +1,81 @@
+// Runs a model on requests of any shapes. It holds a few specialisations of the model, usually one, each of
+// which it takes from the cache or else compiles when a request first needs it.
+#pragma once
+
+#include <list>
+#include <mutex>
+#include <optional>
+
+#include "compiler/constants.h"
+#include "compiler/executable.h"
+#include "driver/cache/stored_program.h"
+#include "driver/planning/config_fit.h"
+#include "driver/running/held_model.h"
+#include "graph_tune/dynamic_network.h"
+#include "runtime/run_numbers.h"
+
+namespace graph_tune {
+
+// As DynamicNetwork, which is its public face. All work is done under a ForkGuard, so the caller's `warn`,
+// which may wait for a thread that forks, is called afterwards.
+class Session {
+ public:
+  Session(HeldModel model, DynamicOptions options);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  const ModelFacts& facts() const { return model_.facts(); }
+  ModelBytes model_bytes();
+  // `cancelled` is as the options' own, for this run alone. It must not wait for a thread that forks.
+  NamedTensors run(const NamedTensors& tensors, const Host& host,
+                   const std::function<bool()>& cancelled = {});
+  std::vector<NamedShapes> cached_shapes();
+  size_t weights_bytes();
+
+ private:
+  struct Loaded;
+  using Warnings = std::vector<std::string>;
+  struct Planned {
+    SpecialisedModel imported;
+    std::optional<NamedConfig> config;
+  };
+
+  void load(Warnings& warnings);
+  std::shared_ptr<Loaded> loaded_for(const NamedTensors& tensors, Warnings& warnings);
+  std::shared_ptr<Loaded> find_loaded(const NamedTensors& tensors);
+  std::shared_ptr<Loaded> for_config(size_t number, Warnings& warnings);
+  std::shared_ptr<Loaded> for_shapes(const NamedShapes& shapes, Warnings& warnings);
+  SpecialisedModel import(const OpenShapes& open, bool is_guess, const Warn& warn);
+  SpecialisedModel import_open(const NamedShapes& shapes, const Warn& warn);
+  std::optional<NamedConfig> borrowed_for(const Model& model, const NamedShapes& shapes) const;
+
+  // The first of the cache's entries with these names that `suits`. Otherwise it compiles what `plan` gives,
+  // and stores that under the first name that is free.
+  SpecialisedProgram obtain(const std::vector<std::string>& names,
+                            const std::function<bool(const SpecialisedProgram&)>& suits,
+                            const std::function<Planned(const Warn&)>& plan);
+  std::shared_ptr<Loaded> add(SpecialisedProgram specialisation, std::optional<size_t> range,
+                              Warnings& warnings);
+  bool may_need_another(const ServedShapes& served) const;
+
+  void on_lent_threads(const Host& host, const std::function<void()>& job);
+  void deliver(const Warnings& warnings) const;
+
+  DynamicOptions options_;
+  Target target_;
+  std::shared_ptr<runtime::ThreadPool> pool_;
+  std::string key_;              // of all that shapes a program, besides the model and the request
+  std::vector<Config> configs_;  // as they were fitted to the model
+  ConstantPool constants_;
+  runtime::RunNumbers runs_;
+
+  std::mutex compiling_;  // guards these two; runs of what is loaded do not wait for it
+  HeldModel model_;
+  bool has_warned_ = false;
+
+  std::mutex loaded_mutex_;
+  std::list<std::shared_ptr<Loaded>> loaded_;  // the latest to run comes first
+};
+
+}  // namespace graph_tune
