@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "algorithms/algorithms.h"
-#include "algorithms/shared/knobs.h"
-#include "algorithms/shared/task_share.h"
+#include "algorithms/scheduling/knobs.h"
+#include "algorithms/scheduling/task_share.h"
 
 namespace graph_tune {
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "algorithms/algorithms.h"
-#include "algorithms/shared/chain.h"
+#include "algorithms/lowering/chain.h"
 #include "graph_tune/error.h"
 
 namespace graph_tune {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "algorithms/shared/regions.h"
+#include "algorithms/lowering/regions.h"
 
 namespace graph_tune {
 

@@ -11,7 +11,7 @@
 
 namespace graph_tune {
 
-// In algorithms/shared/.
+// In algorithms/lowering/ and algorithms/scheduling/.
 struct BoundStage;
 class StageCode;
 struct StageFacts;

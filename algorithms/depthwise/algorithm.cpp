@@ -1,7 +1,7 @@
 // The descriptor: what it computes, with which schedules, and at what cost.
 #include "algorithms/depthwise/depthwise.h"
-#include "algorithms/shared/knobs.h"
-#include "algorithms/shared/task_share.h"
+#include "algorithms/scheduling/knobs.h"
+#include "algorithms/scheduling/task_share.h"
 
 namespace graph_tune::depthwise {
 

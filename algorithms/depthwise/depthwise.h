@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "algorithms/shared/stage_code.h"
+#include "algorithms/lowering/stage_code.h"
 
 namespace graph_tune::depthwise {
 

@@ -1,7 +1,7 @@
 // Depthwise convolution and pooling. An average is a sum whose epilogue divides by the count.
+#include "algorithms/contraction/contraction.h"
 #include "algorithms/depthwise/depthwise.h"
-#include "algorithms/shared/contraction.h"
-#include "algorithms/shared/images.h"
+#include "algorithms/lowering/images.h"
 #include "graph_tune/error.h"
 
 namespace graph_tune::depthwise {

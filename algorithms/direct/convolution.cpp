@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "algorithms/direct/direct.h"
-#include "algorithms/shared/images.h"
+#include "algorithms/lowering/images.h"
 
 namespace graph_tune::direct {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "algorithms/shared/contraction.h"
+#include "algorithms/contraction/contraction.h"
 
 namespace graph_tune::direct {
 

@@ -2,7 +2,7 @@
 // weights from there, so its pixels may come from several rows of a strided input.
 #include "algorithms/direct/direct.h"
 
-#include "algorithms/shared/paired_products.h"
+#include "algorithms/contraction/paired_products.h"
 
 namespace graph_tune::direct {
 

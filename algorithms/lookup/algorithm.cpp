@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "algorithms/lookup/lookup.h"
-#include "algorithms/shared/knobs.h"
+#include "algorithms/scheduling/knobs.h"
 
 namespace graph_tune::lookup {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "algorithms/shared/nest.h"
+#include "algorithms/lowering/nest.h"
 
 namespace graph_tune::lookup {
 

@@ -1,6 +1,6 @@
 // The descriptor.
 #include "algorithms/map/map.h"
-#include "algorithms/shared/knobs.h"
+#include "algorithms/scheduling/knobs.h"
 
 namespace graph_tune::map {
 

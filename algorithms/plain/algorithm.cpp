@@ -1,8 +1,8 @@
 // The primitives that run as the plain C++ kernels of runtime/builtins.h, on one thread.
 #include <algorithm>
 
-#include "algorithms/shared/stage_code.h"
-#include "algorithms/shared/task_share.h"
+#include "algorithms/lowering/stage_code.h"
+#include "algorithms/scheduling/task_share.h"
 #include "graph/builder.h"
 #include "runtime/builtins.h"
 

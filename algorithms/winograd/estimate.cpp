@@ -1,5 +1,5 @@
 // The cycles of one task: the transforms, the products, and the traffic between them.
-#include "algorithms/shared/contraction_kernel.h"
+#include "algorithms/contraction/kernel.h"
 #include "algorithms/winograd/matrices.h"
 #include "algorithms/winograd/winograd.h"
 

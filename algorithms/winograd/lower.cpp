@@ -2,8 +2,8 @@
 // channels after another, it is multiplied and transformed back. Transformed tiles never leave the cache.
 #include <fmt/format.h>
 
-#include "algorithms/shared/contraction.h"
-#include "algorithms/shared/images.h"
+#include "algorithms/contraction/contraction.h"
+#include "algorithms/lowering/images.h"
 #include "algorithms/winograd/bands.h"
 #include "algorithms/winograd/matrices.h"
 #include "algorithms/winograd/transforms.h"

@@ -2,8 +2,8 @@
 // The folded channels are ordered by column phase, row phase and channel, so each input row is copied evenly.
 #include <bit>
 
+#include "algorithms/lowering/images.h"
 #include "algorithms/map/map.h"
-#include "algorithms/shared/images.h"
 #include "algorithms/winograd/winograd.h"
 
 namespace graph_tune::winograd {

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "algorithms/shared/pairs.h"
+#include "algorithms/contraction/pairs.h"
 #include "algorithms/winograd/matrices.h"
 #include "algorithms/winograd/winograd.h"
 #include "algorithms/winograd/words.h"

@@ -4,8 +4,8 @@
 #include <functional>
 #include <optional>
 
-#include "algorithms/shared/stage_code.h"
-#include "algorithms/shared/tiling.h"
+#include "algorithms/contraction/tiling.h"
+#include "algorithms/lowering/stage_code.h"
 #include "algorithms/winograd/transforms.h"
 
 namespace graph_tune::winograd {

@@ -9,7 +9,7 @@
 #include <sstream>
 #include <utility>
 
-#include "algorithms/shared/knobs.h"
+#include "algorithms/scheduling/knobs.h"
 
 namespace graph_tune {
 namespace {

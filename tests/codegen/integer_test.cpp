@@ -1,7 +1,7 @@
 // Kernels on integers and on narrow weights, with each dot product that the target has.
 #include <gtest/gtest.h>
 
-#include "algorithms/shared/tiling.h"
+#include "algorithms/contraction/tiling.h"
 #include "algorithms/winograd/winograd.h"
 #include "codegen/codegen.h"
 #include "codegen/targets.h"

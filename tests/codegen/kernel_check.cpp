@@ -6,7 +6,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "algorithms/shared/tiling.h"
+#include "algorithms/contraction/tiling.h"
 #include "codegen/codegen.h"
 #include "codegen/loader.h"
 #include "codegen/targets.h"

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "algorithms/shared/regions.h"
+#include "algorithms/lowering/regions.h"
 
 namespace graph_tune {
 namespace {

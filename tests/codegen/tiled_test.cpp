@@ -1,7 +1,7 @@
 // Convolution, pooling, matmul and their chains, with random shapes, layouts and schedules.
 #include <gtest/gtest.h>
 
-#include "algorithms/shared/tiling.h"
+#include "algorithms/contraction/tiling.h"
 #include "algorithms/winograd/winograd.h"
 #include "codegen/codegen.h"
 #include "codegen/targets.h"

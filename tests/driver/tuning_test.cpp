@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <set>
 
-#include "algorithms/shared/knobs.h"
+#include "algorithms/scheduling/knobs.h"
 #include "driver/model.h"
 #include "driver/tuning/phases.h"
 #include "graph/builder.h"

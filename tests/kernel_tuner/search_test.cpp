@@ -2,7 +2,7 @@
 #include <cmath>
 #include <set>
 
-#include "algorithms/shared/tiling.h"
+#include "algorithms/contraction/tiling.h"
 #include "kernel_tuner/probe.h"
 #include "kernel_tuner/search/strategy.h"
 #include "tests/kernel_tuner/support.h"

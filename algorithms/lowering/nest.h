@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "algorithms/shared/stage_code.h"
-#include "algorithms/shared/task_share.h"
+#include "algorithms/lowering/stage_code.h"
+#include "algorithms/scheduling/task_share.h"
 
 namespace graph_tune {
 

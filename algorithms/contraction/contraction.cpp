@@ -1,4 +1,4 @@
-#include "algorithms/shared/contraction.h"
+#include "algorithms/contraction/contraction.h"
 #include "graph/dtype.h"
 
 #include <fmt/format.h>

@@ -1,4 +1,4 @@
-#include "algorithms/shared/task_share.h"
+#include "algorithms/scheduling/task_share.h"
 
 namespace graph_tune {
 

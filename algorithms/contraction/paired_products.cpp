@@ -1,4 +1,4 @@
-#include "algorithms/shared/paired_products.h"
+#include "algorithms/contraction/paired_products.h"
 
 namespace graph_tune {
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "algorithms/shared/regions.h"
+#include "algorithms/lowering/regions.h"
 #include "plan/algorithm.h"
 #include "plan/geometry.h"
 #include "plan/kernel_spec.h"

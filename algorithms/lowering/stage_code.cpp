@@ -1,4 +1,4 @@
-#include "algorithms/shared/stage_code.h"
+#include "algorithms/lowering/stage_code.h"
 
 #include <fmt/format.h>
 

@@ -1,6 +1,6 @@
 // Packs pixels for paired products. One pass over a pixel applies the channels' factors and finds its
 // magnitude; a second scales it and sums the products of its pairs.
-#include "algorithms/shared/pairs.h"
+#include "algorithms/contraction/pairs.h"
 #include "codegen/vectors.h"
 
 namespace graph_tune {

@@ -1,8 +1,8 @@
 // The knobs of the contraction kernel, with their legality, their seeds and their share of an estimate.
 #pragma once
 
-#include "algorithms/shared/knobs.h"
-#include "algorithms/shared/task_share.h"
+#include "algorithms/scheduling/knobs.h"
+#include "algorithms/scheduling/task_share.h"
 
 namespace graph_tune {
 
@@ -23,7 +23,7 @@ inline constexpr Knob kDot{"dot", Knob::Kind::kVariant};
 // At 1, packed weights keep their own type, and are widened each time that they are read.
 inline constexpr Knob kNarrow{"narrow", Knob::Kind::kVariant};
 
-// At 1, half of the input channels are multiplied in pairs, as algorithms/shared/pairs.h describes.
+// At 1, half of the input channels are multiplied in pairs, as algorithms/contraction/pairs.h describes.
 inline constexpr Knob kPaired{
     .name = "paired", .kind = Knob::Kind::kVariant, .inexactness = 4, .needs_timing = true};
 

@@ -1,4 +1,4 @@
-#include "algorithms/shared/knobs.h"
+#include "algorithms/scheduling/knobs.h"
 
 #include <algorithm>
 #include <utility>

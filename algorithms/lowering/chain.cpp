@@ -1,8 +1,8 @@
-#include "algorithms/shared/chain.h"
+#include "algorithms/lowering/chain.h"
 
 #include <bit>
 
-#include "algorithms/shared/knobs.h"
+#include "algorithms/scheduling/knobs.h"
 #include "plan/chains.h"
 
 namespace graph_tune {

@@ -13,7 +13,7 @@
 
 #include <span>
 
-#include "algorithms/shared/stage_code.h"
+#include "algorithms/lowering/stage_code.h"
 
 namespace graph_tune {
 

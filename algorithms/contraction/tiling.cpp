@@ -1,6 +1,6 @@
-#include "algorithms/shared/tiling.h"
-#include "algorithms/shared/contraction_kernel.h"
-#include "algorithms/shared/pairs.h"
+#include "algorithms/contraction/tiling.h"
+#include "algorithms/contraction/kernel.h"
+#include "algorithms/contraction/pairs.h"
 
 #include <fmt/format.h>
 

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "algorithms/shared/stage_code.h"
+#include "algorithms/lowering/stage_code.h"
 
 namespace graph_tune {
 

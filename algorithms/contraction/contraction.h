@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include "algorithms/shared/contraction_kernel.h"
-#include "algorithms/shared/stage_code.h"
-#include "algorithms/shared/tiling.h"
+#include "algorithms/contraction/kernel.h"
+#include "algorithms/contraction/tiling.h"
+#include "algorithms/lowering/stage_code.h"
 
 namespace graph_tune {
 

@@ -2,7 +2,7 @@
 // products.
 #pragma once
 
-#include "algorithms/shared/contraction.h"
+#include "algorithms/contraction/contraction.h"
 
 namespace graph_tune {
 

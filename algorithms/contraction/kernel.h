@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "algorithms/shared/pairs.h"
+#include "algorithms/contraction/pairs.h"
 #include "plan/kernel_spec.h"
 
 namespace graph_tune {
@@ -47,8 +47,8 @@ struct ContractSpec {
   // The instruction takes bytes of the other signedness, so it gets the data less or plus 128. Before the
   // weights of each tap lies an int32 for each channel, which makes up for that.
   bool flips = false;
-  // The input is packed pixels, and the weights are paired, as algorithms/shared/pairs.h has them. There is
-  // no window then.
+  // The input is packed pixels, and the weights are paired, as algorithms/contraction/pairs.h has them. There
+  // is no window then.
   bool paired = false;
   int unroll = 1;
   int prefetch = 0;

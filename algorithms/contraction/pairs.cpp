@@ -1,4 +1,4 @@
-#include "algorithms/shared/pairs.h"
+#include "algorithms/contraction/pairs.h"
 
 #include <algorithm>
 #include <cmath>

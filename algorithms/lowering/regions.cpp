@@ -1,4 +1,4 @@
-#include "algorithms/shared/regions.h"
+#include "algorithms/lowering/regions.h"
 
 namespace graph_tune {
 namespace {

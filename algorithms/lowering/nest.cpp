@@ -1,10 +1,10 @@
-#include "algorithms/shared/nest.h"
+#include "algorithms/lowering/nest.h"
 
 #include <cstdlib>
 #include <limits>
 #include <numeric>
 
-#include "algorithms/shared/knobs.h"
+#include "algorithms/scheduling/knobs.h"
 
 namespace graph_tune {
 namespace {

@@ -1,4 +1,4 @@
-#include "algorithms/shared/stage_facts.h"
+#include "algorithms/scheduling/stage_facts.h"
 
 #include <algorithm>
 

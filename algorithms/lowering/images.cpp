@@ -1,6 +1,6 @@
-#include "algorithms/shared/images.h"
+#include "algorithms/lowering/images.h"
 
-#include "algorithms/shared/knobs.h"
+#include "algorithms/scheduling/knobs.h"
 
 namespace graph_tune {
 

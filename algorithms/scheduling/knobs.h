@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <vector>
 
-#include "algorithms/shared/stage_facts.h"
+#include "algorithms/scheduling/stage_facts.h"
 #include "plan/algorithm.h"
 
 namespace graph_tune {

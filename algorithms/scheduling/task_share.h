@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "algorithms/shared/stage_facts.h"
+#include "algorithms/scheduling/stage_facts.h"
 #include "plan/algorithm.h"
 #include "plan/rates.h"
 

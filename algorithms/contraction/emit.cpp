@@ -2,7 +2,7 @@
 // panel's weights once and broadcasts one input for each pixel, so the input may have any layout.
 #include <llvm/IR/InlineAsm.h>
 
-#include "algorithms/shared/contraction_kernel.h"
+#include "algorithms/contraction/kernel.h"
 #include "codegen/finish.h"
 #include "codegen/integers.h"
 #include "codegen/long_sums.h"

@@ -4,8 +4,8 @@
 #include <array>
 #include <vector>
 
-#include "algorithms/shared/stage_code.h"
-#include "algorithms/shared/stage_facts.h"
+#include "algorithms/lowering/stage_code.h"
+#include "algorithms/scheduling/stage_facts.h"
 
 namespace graph_tune {
 
