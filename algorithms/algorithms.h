@@ -26,8 +26,6 @@ bool is_supported(const Workload& workload);
 // Whether a schedule may have half of the target's lanes: one of a convolution, matmul or pool, all in
 // float32.
 bool takes_half_vectors(const Workload& workload, const Target& target);
-// Whether the core runs an instruction of the target as two of half the width, so that those are as fast.
-inline bool splits_vectors(const Target& target) { return target.lanes == 16 && target.cpu == "znver4"; }
 
 // Why the schedule cannot compute the workload on the target, or "" when it can. Any knobs may be asked
 // about.

@@ -63,7 +63,7 @@ double lone_cycles(const StageFacts& facts, const Schedule& schedule, const Targ
 double estimate_ns(const std::vector<StageFacts>& stages, const Schedule& schedule, const Target& target,
                    const Rates& rates, int threads) {
   if (schedule.lanes > 0 && schedule.lanes != target.lanes) {
-    const double pace = splits_vectors(target) ? 2 : 1;
+    const double pace = target.splits_vectors() ? 2 : 1;
     return estimate_ns(stages, schedule, target.with_lanes(schedule.lanes),
                        {rates.cycles_per_ns * pace, rates.l2 / pace, rates.l3 / pace, rates.memory / pace},
                        threads);

@@ -178,8 +178,7 @@ void Builder::prefetch(Address address) {
   constexpr int kFirstLevel = 3;
   constexpr int kSecondLevel = 2;
   constexpr int kData = 1;
-  // On Zen 5, networks run a little faster with the first level.
-  const int level = target().cpu == "znver5" ? kFirstLevel : kSecondLevel;
+  const int level = target().prefetches_to_first_level() ? kFirstLevel : kSecondLevel;
   ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
                       {address.pointer, ir_.getInt32(kRead), ir_.getInt32(level), ir_.getInt32(kData)});
 }

@@ -221,7 +221,7 @@ std::vector<Schedule> schedule_space(const Workload& workload, const SpaceOption
   std::vector<Schedule> schedules;
   if (!is_supported(workload)) return schedules;
   std::vector<Estimated> all = Space(workload, options).list(true);
-  if (splits_vectors(options.target) && takes_half_vectors(workload, options.target)) {
+  if (options.target.splits_vectors() && takes_half_vectors(workload, options.target)) {
     std::ranges::move(Space(workload, options, options.target.lanes / 2).list(true), std::back_inserter(all));
     std::ranges::sort(all, std::less<>());
   }

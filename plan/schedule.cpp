@@ -30,12 +30,15 @@ const Knob* inexact_knob(const StageSchedule& stage) {
 
 }  // namespace
 
+StageSchedule::StageSchedule(const Algorithm& algorithm)
+    : algorithm_(&algorithm), values_(algorithm.knobs.size()) {}
+
 bool StageSchedule::has(const Knob& knob) const { return std::ranges::count(algorithm_->knobs, &knob) > 0; }
 
 size_t StageSchedule::place_of(const Knob& knob) const {
   const size_t place = std::ranges::find(algorithm_->knobs, &knob) - algorithm_->knobs.begin();
-  if (place >= std::min(algorithm_->knobs.size(), kMostKnobs))
-    throw std::logic_error(fmt::format("{} has no room for the knob {}", algorithm_->name, knob.name));
+  if (place == values_.size())
+    throw std::logic_error(fmt::format("{} has no knob {}", algorithm_->name, knob.name));
   return place;
 }
 

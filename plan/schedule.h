@@ -1,7 +1,6 @@
 // A schedule says how a workload is computed: algorithm, register tile, blocking and thread split.
 #pragma once
 
-#include <array>
 #include <compare>
 #include <cstdint>
 #include <string>
@@ -36,7 +35,7 @@ struct Knob {
 class StageSchedule {
  public:
   // With all of its knobs at 0.
-  explicit StageSchedule(const Algorithm& algorithm) : algorithm_(&algorithm) {}
+  explicit StageSchedule(const Algorithm& algorithm);
 
   const Algorithm& algorithm() const { return *algorithm_; }
   bool has(const Knob& knob) const;
@@ -49,12 +48,10 @@ class StageSchedule {
   std::strong_ordering operator<=>(const StageSchedule& other) const;
 
  private:
-  static constexpr size_t kMostKnobs = 12;
-
   size_t place_of(const Knob& knob) const;
 
   const Algorithm* algorithm_;
-  std::array<int, kMostKnobs> values_{};
+  std::vector<int> values_;  // in the order of the algorithm's knobs
 };
 
 struct Schedule {

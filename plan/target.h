@@ -23,6 +23,14 @@ struct Target {
     return (features + ",").find("+" + feature + ",") != std::string::npos;
   }
 
+  // What no feature says of a core. These alone look at the CPU's name.
+  // Whether it has two adders beside its two multipliers, and can feed all four.
+  bool has_separate_adders() const;
+  // Whether it runs an instruction of these lanes as two of half the width, so that those are as fast.
+  bool splits_vectors() const;
+  // Whether networks run faster with prefetches into the first-level cache than into the second.
+  bool prefetches_to_first_level() const;
+
   // Unless 0, with vectors of so many lanes.
   Target with_lanes(int count) const {
     Target narrower = *this;

@@ -109,9 +109,7 @@ void add_register_tiles(std::vector<StageSchedule>& seeds, StageSchedule seed, i
 }
 
 bool may_pair(int64_t depth, int64_t channels, const Target& target) {
-  // AMD's cores have two adders beside their two multipliers, and from Zen 3 on can feed all four.
-  const bool adds_apart = target.cpu.starts_with("znver") && target.cpu >= "znver3" && target.has("fma");
-  return adds_apart && suits_pairing(depth, channels);
+  return target.has_separate_adders() && suits_pairing(depth, channels);
 }
 
 double packing_cycles(const TaskShare& task, const Tiling& s) {
