@@ -109,7 +109,8 @@ void add_register_tiles(std::vector<StageSchedule>& seeds, StageSchedule seed, i
 }
 
 bool may_pair(int64_t depth, int64_t channels, const Target& target) {
-  return target.has_separate_adders() && suits_pairing(depth, channels);
+  // Fewer channels do not repay the packing of the pixels.
+  return target.has_separate_adders() && depth >= 24 && channels >= 32;
 }
 
 double packing_cycles(const TaskShare& task, const Tiling& s) {

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "algorithms/direct/direct.h"
+#include "graph/exact_sums.h"
 
 namespace graph_tune::direct {
 
@@ -51,7 +52,7 @@ bool takes_pairs(const WorkloadStage& stage) {
   const Shape& shape = weights.type.shape;
   if (!weights.constant || has_integer_data(stage.op())) return false;
   if (const auto* matmul = stage.as<op::MatMul>())
-    return !matmul->limits.exact && suits_pairing(shape.end()[-2], shape.back()) &&
+    return !matmul->limits.exact && !is_always_exact(shape.end()[-2], shape.back()) &&
            weights.type.elements() == shape.end()[-2] * shape.back();
   const op::Conv& conv = *stage.as<op::Conv>();
   const Extents input = stage.operand(0) != nullptr ? stage.operand(0)->extents()
@@ -60,7 +61,7 @@ bool takes_pairs(const WorkloadStage& stage) {
   for (size_t axis = 0; axis < conv.window.size(); ++axis) {
     if (!reads_single_pixels(conv.window[axis], input[axis + 2], result[axis + 2])) return false;
   }
-  return !conv.exact && !conv.transposed && conv.groups == 1 && suits_pairing(shape[1], shape[0]);
+  return !conv.exact && !conv.transposed && conv.groups == 1 && !is_always_exact(shape[1], shape[0]);
 }
 
 std::string why_illegal(const WorkloadStage& stage, const StageSchedule& schedule, const Target& target) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/exact_sums.h"
 #include "graph/passes/all.h"
 #include "graph/passes/formula.h"
 #include "graph/passes/rewriter.h"
@@ -239,7 +240,7 @@ std::optional<NodeId> with_marks(Rewriter& graph, const Node& node, bool sums,
   return changed ? std::optional(graph.add(std::move(marked))) : std::nullopt;
 }
 
-// Whether the sums are marked, and some algorithm would mix them.
+// Whether the sums are marked, and could be mixed without the mark.
 bool keeps_mark(const Rewriter& graph, const Node& node) {
   const auto* conv = node.as<op::Conv>();
   const auto* matmul = node.as<op::MatMul>();
@@ -251,7 +252,8 @@ bool keeps_mark(const Rewriter& graph, const Node& node) {
   const Tensor* weights = graph.constant(node.inputs[1]);
   if (weights == nullptr || has_integer_data(node.op)) return false;
   const Shape& shape = weights->shape();
-  return conv != nullptr ? suits_pairing(shape[1], shape[0]) : suits_pairing(shape.end()[-2], shape.back());
+  return conv != nullptr ? !is_always_exact(shape[1], shape[0])
+                         : !is_always_exact(shape.end()[-2], shape.back());
 }
 
 }  // namespace
