@@ -14,45 +14,9 @@ namespace {
 namespace ids = llvm::Intrinsic;
 
 constexpr ByWidth kRound = {ids::x86_sse2_cvtps2dq, ids::x86_avx_cvt_ps2dq_256};
-constexpr ByWidth kMultiplyWords = {ids::x86_sse2_pmadd_wd, ids::x86_avx2_pmadd_wd,
-                                    ids::x86_avx512_pmaddw_d_512};
-constexpr ByWidth kMultiplyBytes = {ids::x86_ssse3_pmadd_ub_sw_128, ids::x86_avx2_pmadd_ub_sw,
-                                    ids::x86_avx512_pmaddubs_w_512};
-constexpr ByWidth kDotOfWords = {ids::x86_avx512_vpdpwssd_128, ids::x86_avx512_vpdpwssd_256,
-                                 ids::x86_avx512_vpdpwssd_512};
-constexpr ByWidth kDotOfBytes = {ids::x86_avx512_vpdpbusd_128, ids::x86_avx512_vpdpbusd_256,
-                                 ids::x86_avx512_vpdpbusd_512};
 
 llvm::Type* with_elements(Value vector, llvm::Type* element) {
   return vector->getType()->getWithNewType(element);
-}
-
-Value add_on_x86(Builder& k, int depth, Value sums, Value data, Value weights) {
-  llvm::IRBuilder<>& ir = k.ir();
-  if (!k.target().dot_products.empty()) {
-    return x86_call(
-        k, depth == 4 ? kDotOfBytes : kDotOfWords,
-        {sums, ir.CreateBitCast(data, sums->getType()), ir.CreateBitCast(weights, sums->getType())});
-  }
-  if (depth == 4) {
-    data = x86_call(k, kMultiplyBytes, {data, weights});
-    weights = llvm::ConstantInt::get(data->getType(), 1);
-  }
-  return ir.CreateAdd(sums, x86_call(k, kMultiplyWords, {data, weights}));
-}
-
-Value add_on_arm(Builder& k, int depth, Value sums, Value data, Value weights) {
-  llvm::IRBuilder<>& ir = k.ir();
-  if (depth == 4)
-    return ir.CreateIntrinsic(ids::aarch64_neon_sdot, {sums->getType(), data->getType()},
-                              {sums, data, weights});
-  const auto products = [&](int first) {
-    return ir.CreateIntrinsic(ids::aarch64_neon_smull, {sums->getType()},
-                              {slice(k, data, first, 4), slice(k, weights, first, 4)});
-  };
-  const Value low = products(0);
-  return ir.CreateAdd(sums,
-                      ir.CreateIntrinsic(ids::aarch64_neon_addp, {sums->getType()}, {low, products(4)}));
 }
 
 }  // namespace
@@ -109,12 +73,6 @@ Values saturate(Builder& k, const Values& integers, DType dtype) {
       narrow.push_back(slice(k, all, static_cast<int>(i) * k.lanes(), k.lanes()));
   }
   return narrow;
-}
-
-Value add_products(Builder& k, int depth, Value sums, Value data, Value weights) {
-  if (depth == 0) return k.fma(data, weights, sums);
-  if (depth == 1) return k.ir().CreateAdd(sums, k.ir().CreateMul(data, weights));
-  return (k.target().is_x86() ? add_on_x86 : add_on_arm)(k, depth, sums, data, weights);
 }
 
 }  // namespace graph_tune::emit

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -116,6 +117,11 @@ class SpecReader {
   void read(std::vector<T>& values) {
     read(values.size());
     for (T& value : values) read(value);
+  }
+  template <class T>
+  void read(std::optional<T>& value) {
+    read(value.has_value());
+    if (value) read(*value);
   }
   template <class T>
     requires requires(T value) { value.fields(); }

@@ -5,95 +5,82 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
 
 namespace graph_tune {
 
 namespace {
 
-// Packs one tap of `width` channels, and returns where the next goes.
-template <class T>
-T* pack_tap(const WeightSource& source, const ContractSpec& spec, int lanes, const T* from, int64_t width,
-            T* to) {
-  const int run = spec.run();
-  const int64_t depth = spec.depth.fixed();
-  const int64_t row_size = round_up(width, lanes / spec.spread) * run;
-  for (int64_t c = 0; spec.flips && c < width; ++c) {
-    int32_t sum = 0;
-    for (int64_t k = 0; k < depth; ++k)
-      sum += static_cast<int32_t>(from[k * source.depth_step + c * source.channel_step]);
-    sum *= spec.input.dtype == DType::kUint8 ? 128 : -128;
-    std::memcpy(to + c * run, &sum, sizeof sum);
-  }
-  T* const end = to + spec.packed_depth() / run * row_size;
-  to += (spec.flips ? 1 : spec.paired ? kLeadingRows : 0) * row_size;
-  for (int64_t k = 0; k < depth; k += run, to += row_size) {
-    for (int part = 0; part < run; ++part) {
-      const T* row = from + (k + part) * source.depth_step;
-      for (int64_t c = 0; c < width; ++c) to[c * run + part] = row[c * source.channel_step];
-    }
-  }
-  return end;
+int64_t factors_of(const ContractSpec& spec, int lanes) {
+  return spec.dot.has_factors ? round_up(spec.depth.fixed(), lanes) : 0;
 }
 
-void pair_matrix(const ContractSpec& spec, int lanes, float* factors) {
+template <class T>
+void copy_tap(const WeightSource& source, const ContractSpec& spec, const T* from, int64_t channels,
+              const PackedTap& tap) {
+  const int run = spec.run();
   const int64_t depth = spec.depth.fixed();
-  const int64_t channels = round_up(spec.channels.fixed(), lanes);
-  const int64_t panel = int64_t{spec.vectors} * lanes;
-  std::vector<PairedPanel> panels;
-  for (int64_t first = 0; first < channels; first += panel)
-    panels.push_back(
-        {factors + round_up(depth, lanes) + first * spec.packed_depth(), std::min(panel, channels - first)});
-  pair_weights(panels, depth, lanes, factors);
+  T* to = reinterpret_cast<T*>(tap.rows) + spec.dot.header_rows * tap.width;
+  for (int64_t k = 0; k < depth; k += run, to += run * tap.width) {
+    for (int part = 0; part < run; ++part) {
+      const T* row = from + (k + part) * source.depth_step;
+      for (int64_t c = 0; c < channels; ++c) to[c * run + part] = row[c * source.channel_step];
+    }
+  }
 }
 
 }  // namespace
 
-ContractSpec tiled_spec(const Tiling& tiling, DType data, DType weights, const Target& target) {
+std::vector<PackedTap> WeightPacker::copy_taps() const {
+  const Tensor weights = converted(operands[source.operand], spec.weights);
+  const int64_t panel = int64_t{spec.vectors} * lanes / spec.spread;
+  std::vector<PackedTap> taps;
+  with_type(spec.weights, [&]<class T>(T) {
+    std::byte* to = packed + factors_of(spec, lanes) * sizeof(T);
+    for (int64_t group = 0; group < source.groups; ++group) {
+      for (int64_t first = 0; first < spec.channels.fixed(); first += panel) {
+        const T* from = weights.values<T>().data() + group * source.group_step + first * source.channel_step;
+        const int64_t channels = std::min(panel, spec.channels.fixed() - first);
+        for (const int64_t tap : source.taps) {
+          taps.push_back({to, round_up(channels, lanes / spec.spread)});
+          copy_tap(source, spec, from + tap, channels, taps.back());
+          to += spec.packed_rows() * taps.back().width * sizeof(T);
+        }
+      }
+    }
+  });
+  return taps;
+}
+
+ContractSpec tiled_spec(const Tiling& tiling, DType data, DType weights) {
   return {.input = {data},
-          .weights = {tiling.packed_type(weights)},
-          .pixels = tiling.pixels,
+          .weights = tiling.packed_type(weights),
+          .dot = tiling.dot,
           .vectors = tiling.vectors,
           .spread = tiling.spread,
-          .dot = tiling.dot,
-          .flips = flips_sign(tiling.dot, data, target),
-          .paired = tiling.paired,
           .unroll = tiling.unroll,
           .prefetch = tiling.prefetch};
 }
 
 int64_t packed_group_size(const ContractSpec& spec, size_t taps, int lanes) {
-  return static_cast<int64_t>(taps) * spec.packed_depth() *
+  return static_cast<int64_t>(taps) * spec.packed_rows() *
          round_up(spec.channels.fixed(), lanes / spec.spread);
 }
 
 Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec, StepBuilder& step) {
   const int lanes = step.lanes();
-  const DType dtype = spec.weights.dtype;
-  const int64_t factors = spec.paired ? round_up(spec.depth.fixed(), lanes) : 0;
   const auto fill = [=](std::span<const Tensor> operands, std::byte* packed) {
-    const Tensor weights = converted(operands[source.operand], dtype);
-    const int64_t channels = spec.channels.fixed();
-    const int64_t panel = int64_t{spec.vectors} * lanes / spec.spread;
-    with_type(dtype, [&]<class T>(T) {
-      auto* to = reinterpret_cast<T*>(packed) + factors;
-      for (int64_t group = 0; group < source.groups; ++group) {
-        for (int64_t first = 0; first < channels; first += panel) {
-          const T* from =
-              weights.values<T>().data() + group * source.group_step + first * source.channel_step;
-          for (const int64_t tap : source.taps)
-            to = pack_tap(source, spec, lanes, from + tap, std::min(panel, channels - first), to);
-        }
-      }
-    });
-    if (spec.paired) pair_matrix(spec, lanes, reinterpret_cast<float*>(packed));
+    const WeightPacker packer{source, spec, lanes, operands, packed};
+    if (spec.dot.pack != nullptr) return spec.dot.pack(packer);
+    packer.copy_taps();
   };
   const size_t bytes =
-      (factors + source.groups * packed_group_size(spec, source.taps.size(), lanes)) * size_of(dtype);
-  const std::string key = fmt::format("{} panels {}x{} spread {} dot {} {} flips {} paired {} taps {}",
-                                      source.operand, spec.vectors, lanes, spec.spread, spec.dot,
-                                      to_string(dtype), spec.flips, spec.paired, fmt::join(source.taps, ","));
-  return step.add_packing({bytes, fill, true, key}, spec.weights.dtype);
+      (factors_of(spec, lanes) + source.groups * packed_group_size(spec, source.taps.size(), lanes)) *
+      size_of(spec.weights);
+  const std::string key =
+      fmt::format("{} panels {}x{} spread {} dot {} {} header {} paired {} taps {}", source.operand,
+                  spec.vectors, lanes, spec.spread, spec.dot.number, to_string(spec.weights),
+                  spec.dot.header_rows, spec.dot.paired, fmt::join(source.taps, ","));
+  return step.add_packing({bytes, fill, true, key}, spec.weights);
 }
 
 Contraction::Contraction(ContractSpec spec, const Tiling& tiling, int64_t groups,
@@ -120,10 +107,10 @@ Extent Contraction::chunk_of(const Extent& units) const {
 void Contraction::add_line(PerTensor<Pointer> pointers, const Extent& pixels, const Channels& channels,
                            const Regions& ahead, Task& task) {
   // Tiles of two neighbouring widths cover any line exactly, and none is much narrower than the schedule's.
-  const Extent tiles = ceil_div(pixels, spec_.pixels);
+  const Extent tiles = ceil_div(pixels, tiling_.pixels);
   const Extent wide = ceil_div(pixels, tiles);
   const Extent wide_tiles = pixels - tiles * (wide - 1);
-  for (int width = 1; width <= spec_.pixels; ++width) {
+  for (int width = 1; width <= tiling_.pixels; ++width) {
     if (!pixels.is_fixed() || wide == width || (wide == width + 1 && wide_tiles != tiles))
       spec_.widths.push_back(width);
   }
@@ -134,8 +121,9 @@ void Contraction::add_line(PerTensor<Pointer> pointers, const Extent& pixels, co
 void Contraction::add_rows(PerTensor<Pointer> pointers, const SlideArguments& slide,
                            const Extent& first_plane, const Channels& channels, const Regions& ahead,
                            Task& task) {
+  spec_.widths = {tiling_.pixels};
   add_calls({std::move(pointers), slide, first_plane}, slide.rows.size(),
-            ceil_div(spec_.slide.width, spec_.pixels), channels, ahead, task);
+            ceil_div(spec_.window->slide.width, tiling_.pixels), channels, ahead, task);
 }
 
 void Contraction::add_calls(ContractArguments arguments, const Extent& units, const Extent& tiles_per_unit,
@@ -152,8 +140,8 @@ void Contraction::add_calls(ContractArguments arguments, const Extent& units, co
   arguments.group_steps = group_steps_;
   arguments.chunk = chunk_of(units);
   // The tiles of a chunk share the fetching of the next panel, so memory is busy all the time.
-  const int64_t turn_bytes = int64_t{spec_.unroll} * spec_.vectors * step_.lanes() * std::max(spec_.dot, 1) *
-                             weights.element_bytes();
+  const int64_t turn_bytes =
+      int64_t{spec_.unroll} * spec_.vectors * step_.lanes() * spec_.dot.rows * weights.element_bytes();
   arguments.prefetch_step = min(64 * spec_.prefetch, ceil_div(turn_bytes, arguments.chunk * tiles_per_unit));
   task.for_each_piece(channels.panels, tiling_.channel_block, [&](const Interval& panels) {
     arguments.panels = panels;
@@ -168,8 +156,8 @@ void Contraction::add_calls(ContractArguments arguments, const Extent& units, co
 std::vector<Prefetch> Contraction::pace(const Regions& ahead, const Extent& all_tiles) {
   constexpr int64_t kMostLines = 3;
   const int64_t tiles = all_tiles.is_fixed() && spec_.depth.is_fixed() ? all_tiles.fixed() : 0;
-  const int64_t turns = spec_.plane_taps * spec_.slide.rows.size * spec_.slide.columns.size *
-                        std::max<int64_t>(1, spec_.depth.typical() / (int64_t{spec_.unroll} * spec_.run()));
+  const int64_t turns =
+      spec_.taps() * std::max<int64_t>(1, spec_.depth.typical() / (int64_t{spec_.unroll} * spec_.run()));
   Regions regions = tiling_.fetches_next_block ? ahead : Regions();
   append(regions, step_.add_turns(tiles * turns));
   const int64_t bytes = total_bytes(regions);
@@ -188,7 +176,6 @@ std::vector<Prefetch> Contraction::pace(const Regions& ahead, const Extent& all_
 void Contraction::finish() {
   std::ranges::sort(spec_.widths, std::greater<>());
   spec_.widths.erase(std::unique(spec_.widths.begin(), spec_.widths.end()), spec_.widths.end());
-  if (!spec_.windowed) spec_.pixels = 0;  // the widths say it all, so equal code gets one name
   step_.define_kernel(kernel_, make_kernel(std::move(spec_)));
 }
 

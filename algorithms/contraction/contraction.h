@@ -10,7 +10,7 @@
 namespace graph_tune {
 
 // A spec with that register tile, for data and weights of these types; the caller fills in the rest.
-ContractSpec tiled_spec(const Tiling& tiling, DType data, DType weights, const Target& target);
+ContractSpec tiled_spec(const Tiling& tiling, DType data, DType weights);
 
 // Where constant weights lie in their row-major tensor.
 struct WeightSource {
@@ -22,9 +22,26 @@ struct WeightSource {
   std::vector<int64_t> taps = {0};  // offsets, in the order that the kernel meets them
 };
 
+// One tap of one panel of packed weights.
+struct PackedTap {
+  std::byte* rows;  // from the header on
+  int64_t width;    // output channels, in whole vectors
+};
+
+// What a dot product packs weights with. `packed` is all zeros at first.
+struct WeightPacker {
+  // Lays the weights out as the spec describes, and leaves the factors and the header rows as they are.
+  std::vector<PackedTap> copy_taps() const;
+
+  const WeightSource& source;
+  const ContractSpec& spec;
+  int lanes;
+  std::span<const Tensor> operands;
+  std::byte* packed;
+};
+
 // Elements that one group of packed weights takes.
 int64_t packed_group_size(const ContractSpec& spec, size_t taps, int lanes);
-// Paired weights are one matrix, which follows the factors of its input channels.
 Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec, StepBuilder& step);
 
 // The part of the output channels that one call computes.
@@ -42,8 +59,10 @@ class Contraction {
   // Splits groups where there are several, else panels.
   Channels channels(Share share) const;
   void set_group_steps(PerTensor<Extent> steps) { group_steps_ = std::move(steps); }
-  // The tiles, or rows, of `units` that meet all panels before the next ones do.
-  Extent chunk_of(const Extent& units) const;
+  // Of a line, the pixels that meet all panels before the next ones do.
+  Extent chunk_pixels(const Extent& pixels) const {
+    return chunk_of(ceil_div(pixels, tiling_.pixels)) * tiling_.pixels;
+  }
 
   // One call for each block of the tiling's `channel_block` panels. Each prefetches `ahead` meanwhile.
   void add_line(PerTensor<Pointer> pointers, const Extent& pixels, const Channels& channels,
@@ -54,6 +73,7 @@ class Contraction {
   void finish();
 
  private:
+  Extent chunk_of(const Extent& units) const;  // of tiles, or of rows
   void add_calls(ContractArguments arguments, const Extent& units, const Extent& tiles_per_unit,
                  const Channels& channels, const Regions& ahead, Task& task);
   std::vector<Prefetch> pace(const Regions& ahead, const Extent& tiles);

@@ -1,9 +1,7 @@
 // The contraction kernel. A register tile holds pixels x vectors sums. For each input channel it loads the
-// panel's weights once and broadcasts one input for each pixel, so the input may have any layout.
-#include <llvm/IR/InlineAsm.h>
-
-#include "algorithms/contraction/kernel.h"
-#include "codegen/finish.h"
+// panel's weights once and broadcasts one input for each pixel, so the input may have any layout. This
+// file has the loops; the arithmetic inside them is the spec's dot product.
+#include "algorithms/contraction/dot_tile.h"
 #include "codegen/integers.h"
 #include "codegen/long_sums.h"
 #include "codegen/sliding.h"
@@ -33,49 +31,58 @@ struct Panel {
   Variable ahead;  // the next weights to prefetch
 };
 
-// Where a factor dies, LLVM may give its register to the sum, and then moves and spills the sums to get them
-// back. An empty instruction that still reads the factors prevents it.
-Value add_in_place(Builder& k, Value sum, Value a, Value b) {
-  sum = k.fma(a, b, sum);
-  if (!k.target().has(k.lanes() == 16 ? "avx512f" : "avx")) return sum;
-  llvm::Type* vector = sum->getType();
-  auto* type = llvm::FunctionType::get(vector, {vector, vector, vector}, false);
-  llvm::CallInst* call = k.ir().CreateCall(llvm::InlineAsm::get(type, "", "=v,0,v,v", false), {sum, a, b});
-  call->setDoesNotAccessMemory();
-  return call;
+// A turn of floats whose weights lie along the depth. They are transposed in registers, a square at a time.
+void add_squares(const DotTile& tile, const Turn& turn) {
+  Builder& k = tile.k;
+  const Stride& channel = tile.spec.strides->channel;
+  const auto count = static_cast<int>(turn.channels);
+  for (int64_t v = 0; v < std::ssize(tile.sums); ++v) {
+    const Values square =
+        load_pixels(k, turn.weights + channel.at(v * k.lanes()), channel, tile.lanes[v], {1}, count);
+    for (int c = 0; c < count; ++c) {
+      const Value factors = convert(k, square[c], tile.spec.weights, DType::kFloat32);
+      for (int64_t p = turn.pixels.begin; p < turn.pixels.end; ++p) {
+        const Value data = tile.load_data(turn.input + (tile.spec.input.channel.at(c) + p * tile.pixel_step));
+        tile.sums[v][p].set(k.fma(data, factors, tile.sums[v][p].get()));
+      }
+    }
+  }
 }
+
+// Whether the tile adds the epilogue's bias itself, which saves an addition.
+bool adds_bias(const ContractSpec& spec) { return spec.spread == 1 && spec.dot.sums_floats(); }
 
 class Tile {
  public:
   Tile(Builder& k, const ContractSpec& spec, const Panel& panel, const Finisher& out, int pixels)
-      : k_(k), spec_(spec), panel_(panel), pixel_step_(spec.input.pixel * spec.slide.columns.stride) {
+      : k_(k),
+        spec_(spec),
+        panel_(panel),
+        tile_{k, spec, spec.input.pixel * (spec.window ? spec.window->slide.columns.stride : 1),
+              panel.depth_step, panel.lanes} {
     panel.stream.start_tile();
     for (size_t v = 0; v < panel.lanes.size(); ++v) {
-      outs_.push_back(out.at_channel(panel.first_channel, static_cast<int64_t>(v) * k.lanes()));
-      if (v * k.lanes() % 16 == 0 || v + 1 == panel.lanes.size()) outs_.back().look_ahead(0, pixels);
-    }
-    for (int64_t v = 0; v < panel.vectors; ++v) {
-      const Value start = spec.dot > 0                     ? k.zeros(DType::kInt32)
-                          : spec.spread > 1 || spec.paired ? k.splat(0)
-                                                           : outs_[v].bias(panel.lanes[v]);
-      sums_.emplace_back();
-      for (int p = 0; p < pixels; ++p) sums_.back().push_back(k.variable(start));
+      tile_.outs.push_back(out.at_channel(panel.first_channel, static_cast<int64_t>(v) * k.lanes()));
+      if (v * k.lanes() % 16 == 0 || v + 1 == panel.lanes.size()) tile_.outs.back().look_ahead(0, pixels);
     }
     std::vector<Variable> all;
-    for (const std::vector<Variable>& vector : sums_) all.insert(all.end(), vector.begin(), vector.end());
-    const int64_t taps = spec.plane_taps * spec.slide.rows.size * spec.slide.columns.size;
-    long_sums_.emplace(k, all, spec.dot > 0 ? 0 : (taps * min(spec.depth, kMaxElements) / spec.spread).most(),
-                       kLongestSum);
+    for (int64_t v = 0; v < panel.vectors; ++v) {
+      const Value start = adds_bias(spec) && spec.dot.finish == nullptr ? tile_.outs[v].bias(panel.lanes[v])
+                                                                        : k.zeros(spec.dot.sums);
+      for (int p = 0; p < pixels; ++p) all.push_back(k.variable(start));
+      tile_.sums.emplace_back(all.end() - pixels, all.end());
+    }
+    const Extent terms = spec.taps() * min(spec.depth, kMaxElements) / spec.spread;
+    long_sums_.emplace(k, all, spec.dot.sums_floats() ? terms.most() : 0, kLongestSum);
   }
 
   // Adds one tap, over all input channels, to these pixels.
   void add_tap(Address input, Address weights, Range pixels) {
-    if (spec_.flips) {
-      add_corrections({weights.ir, weights.pointer, k_.memory_type(DType::kInt32)}, pixels);
-      weights = weights + spec_.dot * panel_.depth_step;
-    }
+    tile_.tap = {input, weights, 0, pixels};
+    if (spec_.dot.start_tap != nullptr) spec_.dot.start_tap(tile_);
+    if (spec_.dot.header_rows > 0) weights = weights + spec_.dot.header_rows * panel_.depth_step;
     if (spec_.depth.most() <= std::max(spec_.unroll, 4) * spec_.run() && spec_.depth.is_fixed())
-      return add_channels(input, weights, spec_.depth.fixed(), pixels);
+      return add_channels(input, weights, spec_.padded_depth(), pixels);
     const Variable from = k_.variable(input.pointer);
     const Variable by = k_.variable(weights.pointer);
     if (!spec_.depth.is_fixed() || !panel_.depth_step.is_fixed()) {
@@ -94,36 +101,20 @@ class Tile {
     }
     const auto add = [&](int64_t depth) { add_run(from, by, input, weights, depth, pixels); };
     const int block = spec_.input.channel.block;
-    if (block == 0) return add(spec_.depth.fixed());
+    if (block == 0) return add(spec_.padded_depth());
     k_.repeat(spec_.depth / block, [&](Index) {
       if (spec_.input.look_ahead)
-        prefetch_pixels(k_, input.with(from.get()) + pixels.end * pixel_step_, pixel_step_, pixels.size());
+        prefetch_pixels(k_, input.with(from.get()) + pixels.end * tile_.pixel_step, tile_.pixel_step,
+                        pixels.size());
       add(block);
       from.set((input.with(from.get()) + (spec_.input.channel.block_step - block)).pointer);
     });
     add(spec_.depth.fixed() % block);
   }
 
-  // The whole sums, from packed pixels and paired weights.
-  void add_pairs(Address input, Address weights) {
-    const auto pixels = static_cast<int64_t>(sums_[0].size());
-    const int64_t depth = round_up(spec_.depth.fixed(), kPairedStep);
-    numbers_ = input + round_up(depth, k_.lanes());
-    Values corrections;
-    for (int64_t v = 0; v < panel_.vectors; ++v)
-      corrections.push_back(load_weights(weights + kCorrectionsRow * panel_.depth_step, v));
-    for (int64_t p = 0; p < pixels; ++p) {
-      const Value own = broadcast(k_, numbers_ + (p * pixel_step_ + kPixelsCorrection));
-      for (int64_t v = 0; v < panel_.vectors; ++v) sums_[v][p].set(k_.ir().CreateFSub(corrections[v], own));
-    }
-    const Variable from = k_.variable(input.pointer);
-    const Variable by = k_.variable((weights + kLeadingRows * panel_.depth_step).pointer);
-    add_run(from, by, input, weights, depth, {0, pixels});
-  }
-
   // Adds one row of the window. Taps that reach the same pixels share a loop.
   void add_row(Address input, Address weights, const RowTile& tile) {
-    const Extent tap_step = spec_.input.pixel * spec_.slide.columns.dilation;
+    const Extent tap_step = spec_.input.pixel * spec_.window->slide.columns.dilation;
     const auto add = [&](Index tap, Range pixels) {
       add_tap(input + tap * tap_step, weights + tap * panel_.column_step, pixels);
     };
@@ -142,18 +133,18 @@ class Tile {
 
   void finish() const {
     long_sums_->finish();
-    std::vector<Values> results(outs_.size());  // by vector, then pixel
-    for (size_t p = 0; p < sums_[0].size(); ++p) {
+    for (int64_t v = 0; spec_.dot.finish != nullptr && v < panel_.vectors; ++v) spec_.dot.finish(tile_, v);
+    std::vector<Values> results(tile_.outs.size());  // by vector, then pixel
+    for (size_t p = 0; p < tile_.sums[0].size(); ++p) {
       Values sums;
-      for (const std::vector<Variable>& vector : sums_) sums.push_back(vector[p].get());
+      for (const std::vector<Variable>& vector : tile_.sums) sums.push_back(vector[p].get());
       sums = add_neighbours(k_, sums, spec_.spread);
       for (size_t v = 0; v < results.size(); ++v) results[v].push_back(sums[v]);
     }
-    for (size_t v = 0; spec_.paired && v < results.size(); ++v) unscale(v, results[v]);
     std::vector<Sums> held;
     held.reserve(results.size());
-    for (size_t v = 0; v < results.size(); ++v) held.push_back(outs_[v].hold(results[v]));
-    for (size_t v = 0; v < held.size(); ++v) outs_[v].store(held[v], panel_.lanes[v]);
+    for (size_t v = 0; v < results.size(); ++v) held.push_back(tile_.outs[v].hold(results[v]));
+    for (size_t v = 0; v < held.size(); ++v) tile_.outs[v].store(held[v], panel_.lanes[v]);
   }
 
  private:
@@ -165,137 +156,37 @@ class Tile {
                Range pixels) {
     const int64_t turn = std::min(whole_turn(), depth);
     if (depth == 0) return;
-    k_.advance(by, turn * panel_.depth_step.fixed() * weights.element_bytes(), depth / turn, [&] {
-      const Address at = input.with(from.get());
-      add_channels(at, weights.with(by.get()), turn, pixels);
-      from.set((at + turn * spec_.input.channel.step).pointer);
-    });
+    k_.advance(by, spec_.rows_of(turn) * panel_.depth_step.fixed() * weights.element_bytes(), depth / turn,
+               [&] {
+                 const Address at = input.with(from.get());
+                 add_channels(at, weights.with(by.get()), turn, pixels);
+                 from.set((at + turn * spec_.input.channel.step).pointer);
+               });
     add_channels(input.with(from.get()), weights.with(by.get()), depth % turn, pixels);
     from.set((input.with(from.get()) + depth % turn * spec_.input.channel.step).pointer);
-    by.set((weights.with(by.get()) + depth % turn * panel_.depth_step).pointer);
+    by.set((weights.with(by.get()) + spec_.rows_of(depth % turn) * panel_.depth_step).pointer);
   }
 
   // Whether the weights lie along the depth, as the keys of attention do.
   bool reads_across() const {
-    return !spec_.packed && spec_.dot == 0 && panel_.depth_step == 1 && spec_.weights.channel.has_gaps();
-  }
-
-  // Each vector's weights are transposed in registers, a square at a time.
-  void add_squares(Address input, Address weights, int count, Range pixels) {
-    const Stride& channel = spec_.weights.channel;
-    for (int64_t v = 0; std::cmp_less(v, sums_.size()); ++v) {
-      const Values square =
-          load_pixels(k_, weights + channel.at(v * k_.lanes()), channel, panel_.lanes[v], {1}, count);
-      for (int c = 0; c < count; ++c) {
-        const Value factors = convert(k_, square[c], spec_.weights.dtype, DType::kFloat32);
-        for (int64_t p = pixels.begin; p < pixels.end; ++p) {
-          const Value data = load_input(input + (spec_.input.channel.at(c) + p * pixel_step_));
-          sums_[v][p].set(k_.fma(data, factors, sums_[v][p].get()));
-        }
-      }
-    }
-  }
-
-  void add_corrections(Address corrections, Range pixels) {
-    for (size_t v = 0; v < sums_.size(); ++v) {
-      const Value correction = load(k_, corrections + static_cast<int64_t>(v) * k_.lanes());
-      for (int64_t p = pixels.begin; p < pixels.end; ++p)
-        sums_[v][p].set(k_.ir().CreateAdd(sums_[v][p].get(), correction));
-    }
+    return spec_.strides && spec_.dot.sums_floats() && panel_.depth_step == 1 &&
+           spec_.strides->channel.has_gaps();
   }
 
   void add_channels(Address input, Address weights, int64_t count, Range pixels) {
     if (count == whole_turn() && spec_.prefetch > 0)
       prefetch_and_advance(k_, panel_.ahead, spec_.prefetch, prefetch_step_);
     if (count >= whole_turn() || count == spec_.depth) panel_.stream.turn();
-    if (reads_across()) add_squares(input, weights, static_cast<int>(count), pixels);
-    for (int64_t c = 0; !reads_across() && c < count; c += spec_.run()) {
-      const Address data = input + spec_.input.channel.at(c);
-      if (spec_.paired && c % kPairedStep == 0) {
-        add_pair(data, weights + c++ * panel_.depth_step, pixels);
-      } else {
-        add_channel(data, weights + c * panel_.depth_step, pixels);
-      }
-    }
+    (reads_across() ? add_squares : spec_.dot.add_turn)(tile_, {input, weights, count, pixels});
     long_sums_->added(count / spec_.spread);
-  }
-
-  // The shorter side of the tile stays in registers while the longer one streams past it.
-  void add_channel(Address input, Address weights, Range pixels) {
-    const auto vectors = static_cast<int64_t>(sums_.size());
-    Values held_weights(vectors);
-    Values held_inputs(pixels.end);
-    const auto add = [&](int64_t p, int64_t v) {
-      if (held_weights[v] == nullptr) held_weights[v] = load_weights(weights, v);
-      if (held_inputs[p] == nullptr) held_inputs[p] = load_input(input + p * pixel_step_);
-      sums_[v][p].set(add_products(k_, spec_.dot, sums_[v][p].get(), held_inputs[p], held_weights[v]));
-    };
-    for (int64_t i = 0; i < pixels.size() * vectors; ++i) {
-      if (pixels.size() >= vectors) {
-        add(pixels.begin + i / vectors, i % vectors);
-      } else {
-        add(pixels.begin + i % pixels.size(), i / pixels.size());
-      }
-    }
-  }
-
-  void add_pair(Address input, Address weights, Range pixels) {
-    Values firsts;
-    Values seconds;
-    for (int64_t v = 0; v < panel_.vectors; ++v) {
-      firsts.push_back(load_weights(weights, v));
-      seconds.push_back(load_weights(weights + panel_.depth_step, v));
-    }
-    for (int64_t p = pixels.begin; p < pixels.end; ++p) {
-      Value left = load_input(input + p * pixel_step_);
-      Value right = load_input(input + (p * pixel_step_ + 1));
-      for (int64_t v = 0; v < panel_.vectors; ++v) {
-        left = k_.ir().CreateFAdd(left, seconds[v]);
-        right = k_.ir().CreateFAdd(right, firsts[v]);
-        sums_[v][p].set(add_in_place(k_, sums_[v][p].get(), left, right));
-      }
-    }
-  }
-
-  // Undoes the scales of one vector's paired sums, and adds the bias.
-  void unscale(size_t v, Values& sums) const {
-    const Value scales =
-        load(k_, panel_.weights + (kScalesRow * panel_.depth_step + static_cast<int64_t>(v) * k_.lanes()));
-    const Value bias = outs_[v].bias(panel_.lanes[v]);
-    for (int64_t p = 0; p < std::ssize(sums); ++p) {
-      const Value own = broadcast(k_, numbers_ + (p * pixel_step_ + kPixelsScale));
-      sums[p] = k_.fma(sums[p], k_.ir().CreateFMul(scales, own), bias);
-    }
-  }
-
-  Value load_input(Address input) {
-    if (spec_.dot < 2) {
-      return convert(k_, broadcast(k_, input, spec_.input.channel, spec_.spread), spec_.input.dtype,
-                     factor_type(spec_.dot));
-    }
-    const Value run = broadcast_run(k_, input, spec_.input.channel, spec_.dot);
-    if (spec_.dot == 2) return convert(k_, run, spec_.input.dtype, DType::kInt16);
-    return spec_.flips ? k_.ir().CreateXor(run, 0x80) : run;
-  }
-
-  Value load_weights(Address weights, int64_t v) {
-    const Stride& channel = spec_.weights.channel;
-    const int width = k_.lanes() * std::max(spec_.dot, 1);
-    const Value stored = spec_.packed
-                             ? load_whole(k_, weights + v * width, width)
-                             : load(k_, weights + channel.at(v * k_.lanes()), channel, panel_.lanes[v]);
-    return convert(k_, stored, spec_.weights.dtype, factor_type(spec_.dot));
   }
 
   Builder& k_;
   const ContractSpec& spec_;
   const Panel& panel_;
-  Extent pixel_step_;
+  DotTile tile_;
   Index prefetch_step_ = k_.index(panel_.arguments.prefetch_step);
-  std::vector<Finisher> outs_;               // by vector
-  std::vector<std::vector<Variable>> sums_;  // by vector, then pixel
   std::optional<LongSums> long_sums_;
-  Address numbers_;  // that end the first packed pixel
 };
 
 Panel make_panel(Builder& k, const ContractSpec& spec, const ContractArguments& arguments,
@@ -303,34 +194,34 @@ Panel make_panel(Builder& k, const ContractSpec& spec, const ContractArguments& 
   const int64_t channels = count.most;
   Panel panel{arguments, stream, first_channel, in_vectors(k, count)};
   panel.vectors = ceil_div(channels * spec.spread, k.lanes());
-  if (spec.packed) {
-    panel.depth_step = round_up(channels, k.lanes() / spec.spread);
-    panel.column_step = panel.depth_step * spec.packed_depth();
-    panel.row_step = panel.column_step * spec.slide.columns.size;
-    panel.plane_step = panel.row_step * spec.slide.rows.size;
-    const int64_t taps = spec.plane_taps * spec.slide.rows.size * spec.slide.columns.size;
-    panel.weights = weights + panel.first_channel * (taps * spec.packed_depth());
+  const ContractWindow window = spec.window.value_or(ContractWindow());
+  if (spec.strides) {
+    panel.depth_step = spec.strides->depth;
+    panel.column_step = spec.strides->column;
+    panel.row_step = spec.strides->row;
+    panel.plane_step = spec.strides->plane;
+    panel.weights = weights + panel.first_channel * spec.strides->channel.step;
   } else {
-    panel.depth_step = spec.weights_depth;
-    panel.column_step = spec.weights.pixel;
-    panel.row_step = spec.weights.row;
-    panel.plane_step = spec.weights_plane;
-    panel.weights = weights + panel.first_channel * spec.weights.channel.step;
+    panel.depth_step = round_up(channels, k.lanes() / spec.spread);
+    panel.column_step = panel.depth_step * spec.packed_rows();
+    panel.row_step = panel.column_step * window.slide.columns.size;
+    panel.plane_step = panel.row_step * window.slide.rows.size;
+    panel.weights = weights + panel.first_channel * (window.taps() * spec.packed_rows());
   }
-  panel.ahead = k.variable((panel.weights + panel.plane_step * spec.plane_taps).pointer);
-  if (spec.slide.has_planes) panel.weights = panel.weights + arguments.first_plane * panel.plane_step;
+  panel.ahead = k.variable((panel.weights + panel.plane_step * window.planes).pointer);
+  if (window.slide.has_planes) panel.weights = panel.weights + arguments.first_plane * panel.plane_step;
   return panel;
 }
 
 // A first layer reads a few planes that nothing has brought into the cache, in pieces too short for the
 // hardware to follow. This asks for what the tile below will be the first to read.
 void look_down(Builder& k, const ContractSpec& spec, Address corner, Index first_row, int pixels) {
-  const WindowAxis& rows = spec.slide.rows;
+  const WindowAxis& rows = spec.window->slide.rows;
   if (!spec.input.look_ahead || spec.input.pixel != 1 || spec.depth.fixed() > 4 || rows.stride > 4) return;
   const Address below = corner + (first_row + ((rows.size - 1) * rows.dilation + 1)) * spec.input.row;
   for (int64_t c = 0; c < spec.depth.fixed(); ++c) {
     for (int64_t row = 0; row < rows.stride; ++row) {
-      for (int64_t x = 0; x < pixels * spec.slide.columns.stride; x += 64 / corner.element_bytes())
+      for (int64_t x = 0; x < pixels * spec.window->slide.columns.stride; x += 64 / corner.element_bytes())
         k.prefetch(below + (spec.input.channel.at(c) + row * spec.input.row + x));
     }
   }
@@ -338,10 +229,10 @@ void look_down(Builder& k, const ContractSpec& spec, Address corner, Index first
 
 void emit_row(Builder& k, const ContractSpec& spec, const Panel& panel, Address input, const Finisher& out,
               Index row) {
-  const Slide& slide = spec.slide;
+  const Slide& slide = spec.window->slide;
   const RowTaps taps = row_taps(k, slide, row);
   const Finisher row_out = out.at_row(row);
-  for_each_row_tile(k, slide, spec.pixels, [&](const RowTile& place) {
+  for_each_row_tile(k, slide, spec.widths[0], [&](const RowTile& place) {
     const Address corner = input + (place.x * slide.columns.stride - slide.columns.pad) * spec.input.pixel;
     look_down(k, spec, corner, taps.first_row, place.pixels);
     Tile tile(k, spec, panel, row_out.at_pixel(place.x), place.pixels);
@@ -384,9 +275,7 @@ void emit_line(Builder& k, const ContractSpec& spec, const Panel& panel, Address
   for (const Span& span : spans) {
     k.loop(span.begin, span.end, k.index(span.width), [&](Index x) {
       Tile tile(k, spec, panel, out.at_pixel(x), span.width);
-      const Address first = input + x * spec.input.pixel;
-      spec.paired ? tile.add_pairs(first, panel.weights)
-                  : tile.add_tap(first, panel.weights, {0, span.width});
+      tile.add_tap(input + x * spec.input.pixel, panel.weights, {0, span.width});
       tile.finish();
     });
   }
@@ -414,22 +303,23 @@ void emit_contraction(Builder& k, const ContractSpec& spec) {
                                     .group_steps = {.finish = std::vector<Extent>(finished)},
                                     .prefetches = std::vector<Prefetch>(2)});
   const Address input = k.address(arguments.pointers.input, spec.input.dtype);
-  const Address weights = k.address(arguments.pointers.weights, spec.weights.dtype);
-  const Finisher out(k, spec.finish, arguments.pointers.finish, spec.spread == 1 && spec.dot == 0);
+  const Address weights = k.address(arguments.pointers.weights, spec.weights);
+  const Finisher out(k, spec.finish, arguments.pointers.finish, adds_bias(spec));
   const Stream stream(k, arguments.prefetches, spec.stream);
-  const Interval units = spec.windowed ? arguments.slide.rows : Interval{0, arguments.line.tiles};
+  const Interval units = spec.window ? arguments.slide.rows : Interval{0, arguments.line.tiles};
   const Index limit = k.index(units.end);
   const Index chunk = k.index(arguments.chunk);
   k.loop(k.index(units.begin), limit, chunk, [&](Index begin) {
     const Index end = min(begin + chunk, limit);
-    const std::vector<Span> spans = spans_of(k, spec, arguments.line, begin, end);
+    const std::vector<Span> spans =
+        spec.window ? std::vector<Span>() : spans_of(k, spec, arguments.line, begin, end);
     k.repeat(arguments.groups, [&](Index group) {
       const Address group_input = input + group * arguments.group_steps.input;
       const Address group_weights = weights + group * arguments.group_steps.weights;
       const Finisher group_out = out.at_group(group, arguments.group_steps.finish);
       const auto emit_panel = [&](Index first_channel, const LaneCount& channels) {
         const Panel panel = make_panel(k, spec, arguments, stream, group_weights, first_channel, channels);
-        if (!spec.windowed) return emit_line(k, spec, panel, group_input, group_out, spans);
+        if (!spec.window) return emit_line(k, spec, panel, group_input, group_out, spans);
         k.loop(begin, end, [&](Index row) { emit_row(k, spec, panel, group_input, group_out, row); });
       };
       for_each_panel(k, spec, arguments.panels, emit_panel);
@@ -438,6 +328,44 @@ void emit_contraction(Builder& k, const ContractSpec& spec) {
 }
 
 }  // namespace
+
+Value DotTile::load_weights(Address row, int64_t vector) const {
+  const int width = k.lanes() * spec.dot.depth;
+  const Value stored = spec.strides ? load(k, row + spec.strides->channel.at(vector * k.lanes()),
+                                           spec.strides->channel, lanes[vector])
+                                    : load_whole(k, row + vector * width, width);
+  return convert(k, stored, spec.weights, spec.dot.weights);
+}
+
+Value DotTile::load_data(Address input) const {
+  const Value stored = spec.dot.depth > 1 ? broadcast_run(k, input, spec.input.channel, spec.dot.depth)
+                                          : broadcast(k, input, spec.input.channel, spec.spread);
+  return convert(k, stored, spec.input.dtype, spec.dot.data);
+}
+
+// The shorter side of the tile stays in registers while the longer one streams past it.
+void DotTile::multiply(const Turn& turn, llvm::function_ref<Value(Value, Value, Value)> add,
+                       llvm::function_ref<Value(Value)> prepare) const {
+  const int64_t vectors = std::ssize(sums);
+  const int64_t pixels = turn.pixels.size();
+  for (int64_t c = 0; c < turn.channels; c += spec.run()) {
+    const Address input = turn.input + spec.input.channel.at(c);
+    const Address row = turn.weights + spec.rows_of(c) * row_step;
+    Values weights(vectors);
+    Values data(turn.pixels.end);
+    for (int64_t i = 0; i < pixels * vectors; ++i) {
+      const int64_t p = turn.pixels.begin + (pixels >= vectors ? i / vectors : i % pixels);
+      const int64_t v = pixels >= vectors ? i % vectors : i / pixels;
+      if (weights[v] == nullptr) weights[v] = load_weights(row, v);
+      if (data[p] == nullptr) {
+        data[p] = load_data(input + p * pixel_step);
+        if (prepare) data[p] = prepare(data[p]);
+      }
+      sums[v][p].set(add(sums[v][p].get(), data[p], weights[v]));
+    }
+  }
+}
+
 }  // namespace graph_tune::emit
 
 void graph_tune::ContractSpec::emit(emit::Builder& k) const { emit::emit_contraction(k, *this); }

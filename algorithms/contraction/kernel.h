@@ -4,67 +4,65 @@
 
 #include <vector>
 
-#include "algorithms/contraction/pairs.h"
+#include "algorithms/contraction/dot_product.h"
 #include "plan/kernel_spec.h"
 
 namespace graph_tune {
 
-// Of the weights as they are multiplied.
-constexpr DType factor_type(int dot) {
-  return dot == 0 ? DType::kFloat32 : dot == 1 ? DType::kInt32 : dot == 2 ? DType::kInt16 : DType::kInt8;
-}
+// The window of a kernel that walks rows.
+struct ContractWindow {
+  Slide slide;
+  int64_t planes = 1;
+
+  int64_t taps() const { return planes * slide.rows.size * slide.columns.size; }
+  auto fields() { return std::tie(slide, planes); }
+};
+
+// Of weights that are read where they lie.
+struct WeightStrides {
+  Extent row;  // these two and `plane` are between taps
+  Extent column;
+  Stride channel;
+  Extent plane;
+  Extent depth;
+
+  auto fields() { return std::tie(row, column, channel, plane, depth); }
+};
 
 struct ContractSpec {
   static constexpr std::string_view kKind = "contraction";
 
-  // With a window, the kernel walks rows. Without, it walks one line of pixels in tiles of these widths.
-  bool windowed = false;
-  Slide slide;
-  std::vector<int> widths;
-
-  Extent depth;     // input channels of a group
-  Extent channels;  // output channels of a group
+  std::optional<ContractWindow> window;  // without one, the kernel walks one line of pixels
+  Extent depth;                          // input channels of a group
+  Extent channels;                       // output channels of a group
   Access input;
-
-  // Packed weights lie as [panel][plane][row][column][depth][the panel's channels, in whole vectors].
-  bool packed = true;
-  int64_t plane_taps = 1;
-  // Otherwise `weights` has their strides by tap row, tap column and output channel, and the counts may vary.
-  Access weights;
-  Extent weights_plane;
-  Extent weights_depth;
-
+  DType weights = DType::kFloat32;
+  // Without them, the weights are packed, as [panel][tap][row][the panel's channels, in whole vectors]. The
+  // rows of one run() are interleaved, so that each channel has its weights side by side.
+  std::optional<WeightStrides> strides;
   Finish finish;
-  int pixels = 1;
+  DotProduct dot;
+
+  std::vector<int> widths;  // of the register tiles, in pixels. Under a window it is just the widest.
   int vectors = 1;
   // Above 1, each output channel takes this many neighbouring lanes, which sum over different input channels
-  // and are added up at the end. There is one panel then, and the packed weights' last two axes become
-  // [depth / spread][channel][spread].
+  // and are added up at the end. There is one panel then.
   int spread = 1;
-  // The integer products that each lane sums at a time, as emit::add_products has them, or 0 for floats.
-  // Packed weights lie as with such a spread.
-  int dot = 0;
-  // The instruction takes bytes of the other signedness, so it gets the data less or plus 128. Before the
-  // weights of each tap lies an int32 for each channel, which makes up for that.
-  bool flips = false;
-  // The input is packed pixels, and the weights are paired, as algorithms/contraction/pairs.h has them. There
-  // is no window then.
-  bool paired = false;
   int unroll = 1;
   int prefetch = 0;
   int stream = 0;  // cache lines that each turn of the innermost loop takes from the call's prefetches
 
+  int64_t taps() const { return window ? window->taps() : 1; }
   // The input channels that one multiplication covers.
-  int run() const { return std::max(spread, dot); }
-  // Of one tap's packed weights.
-  int64_t packed_depth() const {
-    return paired ? paired_rows(depth.fixed()) : depth.fixed() + (flips ? dot : 0);
-  }
+  int run() const { return spread * dot.depth; }
+  int64_t padded_depth() const { return round_up(depth.fixed(), dot.granule); }
+  // The rows of weights that so many input channels take, and those of a whole packed tap.
+  int64_t rows_of(int64_t count) const { return count / dot.depth * dot.rows; }
+  int64_t packed_rows() const { return dot.header_rows + rows_of(padded_depth()); }
 
   auto fields() {
-    return std::tie(windowed, slide, widths, depth, channels, input, packed, plane_taps, weights,
-                    weights_plane, weights_depth, finish, pixels, vectors, spread, dot, flips, paired, unroll,
-                    prefetch, stream);
+    return std::tie(window, depth, channels, input, weights, strides, finish, dot, widths, vectors, spread,
+                    unroll, prefetch, stream);
   }
   void emit(emit::Builder& k) const;
 };

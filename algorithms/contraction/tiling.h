@@ -1,6 +1,7 @@
 // The knobs of the contraction kernel, with their legality, their seeds and their share of an estimate.
 #pragma once
 
+#include "algorithms/contraction/dot_product.h"
 #include "algorithms/scheduling/knobs.h"
 #include "algorithms/scheduling/task_share.h"
 
@@ -17,8 +18,7 @@ inline constexpr Knob kPixelBlock{"pixel_block", Knob::Kind::kBlock};
 // Register tiles of output channels that meet all pixels before the next do.
 inline constexpr Knob kPanelBlock{"channel_block", Knob::Kind::kBlock};
 
-// For integer data: the products that each lane sums at a time. They are of int32 at 1, of int16 at 2, and of
-// bytes at 4.
+// With kPaired, it selects the dot product. 0 is for floats.
 inline constexpr Knob kDot{"dot", Knob::Kind::kVariant};
 // At 1, packed weights keep their own type, and are widened each time that they are read.
 inline constexpr Knob kNarrow{"narrow", Knob::Kind::kVariant};
@@ -29,7 +29,8 @@ inline constexpr Knob kPaired{
 
 // Their values in a schedule.
 struct Tiling {
-  explicit Tiling(const StageSchedule& schedule);
+  // The schedule must select a dot product.
+  Tiling(const StageSchedule& schedule, DType data, const Target& target);
 
   // Of constant weights of this type.
   DType packed_type(DType weights) const;
@@ -40,9 +41,8 @@ struct Tiling {
   int pixels;
   int vectors;
   int spread;  // at least 1
-  int dot;
+  DotProduct dot;
   bool narrow;
-  bool paired;
   int unroll;
   int prefetch;
   int pixel_block;
@@ -50,9 +50,6 @@ struct Tiling {
   bool looks_at_input;
   bool fetches_next_block;
 };
-
-// Whether the target's dot product of bytes takes the other signedness than the data has.
-bool flips_sign(int dot, DType data, const Target& target);
 
 std::string why_illegal_tiling(const WorkloadStage& stage, const StageSchedule& schedule,
                                const Target& target);

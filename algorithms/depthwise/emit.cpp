@@ -194,7 +194,7 @@ class DepthwiseEmitter {
 
   Value combine(Value sum, Value value, Value factor) {
     if (spec_.sums != DType::kFloat32)
-      return factor != nullptr ? add_products(k_, 1, sum, value, factor)
+      return factor != nullptr ? k_.ir().CreateAdd(sum, k_.ir().CreateMul(value, factor))
                                : reduce_step(k_, reduction(), sum, value);
     if (spec_.combine == Combine::kWeightedSum) return k_.fma(value, factor, sum);
     return spec_.combine == Combine::kSum ? k_.ir().CreateFAdd(sum, value) : largest(k_, sum, value);

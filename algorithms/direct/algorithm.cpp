@@ -28,22 +28,17 @@ bool computes(const WorkloadStage& stage) {
   return holds_groups(stage.block(0), depth) && holds_groups(stage.result_block(), channels);
 }
 
-bool has_dot(int dot, const WorkloadStage& stage, const Target& target) {
-  const Limits& limits = *limits_of(stage.op());
-  if (dot < 2) return (dot == 1) == (limits.data > 0);
+bool has_dot(const DotProduct& dot, const WorkloadStage& stage, const Target& target) {
   const Operand& weights = *stage.operand(1);
   const int64_t depth = weights.type.shape[stage.as<op::Conv>() != nullptr ? 1 : weights.type.rank() - 2];
-  if (limits.data == 0 || !weights.constant || depth % dot != 0 || stage.block(0) % dot != 0) return false;
-  if (dot != 4) return dot == 2;
-  // Two products of a byte and such a weight cannot saturate an int16.
-  constexpr int kSmallWeights = 64;
-  return size_of(stage.input_type(0).dtype) == 1 && weights.type.dtype == DType::kInt8 &&
-         (!target.dot_products.empty() || (target.has("sse4.2") && limits.weights <= kSmallWeights));
+  return dot.computes(stage, target) &&
+         (dot.depth == 1 || (weights.constant && depth % dot.depth == 0 && stage.block(0) % dot.depth == 0));
 }
 
-bool has_narrow_weights(int dot, const WorkloadStage& stage) {
+bool has_narrow_weights(const DotProduct& dot, const WorkloadStage& stage) {
   const Operand& weights = *stage.operand(1);
-  return weights.constant && dot != 1 && size_of(weights.type.dtype) < size_of(factor_type(dot));
+  return weights.constant && dot.widening == DotProduct::Widening::kByKnob &&
+         size_of(weights.type.dtype) < size_of(dot.weights);
 }
 
 // Whether it is one matrix of constant weights, by which real pixels may be multiplied inexactly.
@@ -65,11 +60,12 @@ bool takes_pairs(const WorkloadStage& stage) {
 }
 
 std::string why_illegal(const WorkloadStage& stage, const StageSchedule& schedule, const Target& target) {
-  if (!has_dot(schedule[kDot], stage, target))
+  const std::optional<DotProduct> dot = find_dot_product(schedule, stage.input_type(0).dtype, target);
+  if (schedule[kPaired] > 0 && (!dot || !takes_pairs(stage))) return "this step cannot multiply in pairs";
+  if (!dot || !has_dot(*dot, stage, target))
     return fmt::format("this step has no exact form with dot={} on {}", schedule[kDot], target.cpu);
-  if (schedule[kNarrow] > (has_narrow_weights(schedule[kDot], stage) ? 1 : 0))
+  if (schedule[kNarrow] > (has_narrow_weights(*dot, stage) ? 1 : 0))
     return "these weights cannot be kept narrower";
-  if (schedule[kPaired] > 0 && !takes_pairs(stage)) return "this step cannot multiply in pairs";
   return why_illegal_tiling(stage, schedule, target);
 }
 
@@ -79,12 +75,13 @@ std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& f
                        : facts.packed      ? facts.pixels()
                                            : facts.rows * facts.width;
   std::vector<StageSchedule> seeds;
-  int dot = 4;
-  while (!has_dot(dot, stage, target)) dot /= 2;
-  for (int narrow = 0; narrow <= (has_narrow_weights(dot, stage) ? 1 : 0); ++narrow) {
-    const StageSchedule seed =
-        StageSchedule(algorithm()).with(kUnroll, 4).with(kDot, dot).with(kNarrow, narrow);
-    add_register_tiles(seeds, seed, std::max<int64_t>(line, 1), stage, facts, target);
+  for (const auto make : all_dot_products()) {
+    const DotProduct dot = make(facts.input_type, target);
+    if (!has_dot(dot, stage, target)) continue;
+    const StageSchedule seed = StageSchedule(algorithm()).with(kUnroll, 4).with(kDot, dot.number);
+    for (int narrow = 0; narrow <= (has_narrow_weights(dot, stage) ? 1 : 0); ++narrow)
+      add_register_tiles(seeds, seed.with(kNarrow, narrow), std::max<int64_t>(line, 1), stage, facts, target);
+    break;
   }
   constexpr int64_t kLeastPairedPixels = 8;  // fewer wait for their weights
   if (may_pair(facts.depth, facts.channels, target) && takes_pairs(stage) && !facts.input_across &&

@@ -59,14 +59,15 @@ Weights bind_weights(const Bound& weights, const Phase& phase, int64_t groups, C
                      StepBuilder& step) {
   const auto& [planes, rows, columns] = phase.taps;
   const Window3& window = phase.sliding.window;
-  spec.packed = weights.constant;
-  spec.plane_taps = window[0].size;
   if (!weights.constant) {
     const Images images = images_of(weights);
     const Access& by = images.access;
-    spec.weights = {by.dtype, by.row * rows.step, by.pixel * columns.step, {images.batch_step}};
-    spec.weights_plane = images.plane_step * planes.step;
-    spec.weights_depth = by.channel.step;
+    spec.weights = by.dtype;
+    spec.strides = {by.row * rows.step,
+                    by.pixel * columns.step,
+                    {images.batch_step},
+                    images.plane_step * planes.step,
+                    by.channel.step};
     return {images.at(0, planes.first, rows.first) + columns.first * by.pixel,
             spec.channels * images.batch_step};
   }
@@ -133,9 +134,8 @@ class WindowedCode : public StageCode {
 std::unique_ptr<StageCode> lower_phase(const BoundStage& stage, const Phase& phase, StepBuilder& step) {
   const auto& conv = std::get<op::Conv>(stage.op);
   const Sliding& sliding = phase.sliding;
-  const Tiling tiling(stage.schedule);
-  ContractSpec spec =
-      tiled_spec(tiling, stage.inputs[0].type.dtype, stage.inputs[1].type.dtype, step.target());
+  const Tiling tiling(stage.schedule, stage.inputs[0].type.dtype, step.target());
+  ContractSpec spec = tiled_spec(tiling, stage.inputs[0].type.dtype, stage.inputs[1].type.dtype);
   spec.depth = stage.inputs[1].type.shape[1];
   spec.channels = stage.result.type.shape[1] / conv.groups;
   spec.input = sliding.input.access;
@@ -149,17 +149,16 @@ std::unique_ptr<StageCode> lower_phase(const BoundStage& stage, const Phase& pha
       group_steps.finish.push_back(images.access.channel.at(spec.channels));
   }
   std::optional<Pointwise> pointwise = as_pointwise(sliding, weights);
-  if (tiling.paired) {
+  if (tiling.dot.paired > 0) {
     pointwise.value().set_pixel_steps(spec);
     return lower_paired(*std::move(pointwise), spec, tiling, step);
   }
   // Without a window, tiles must be able to cross rows.
   if (pointwise && (pointwise->row_stride > 1 || pointwise->first_axis_of_line() > 2)) pointwise.reset();
-  spec.windowed = !pointwise;
   if (pointwise) {
     pointwise->set_pixel_steps(spec);
   } else {
-    spec.slide = sliding.slide();
+    spec.window = {sliding.slide(), sliding.window[0].size};
   }
   Contraction contraction(std::move(spec), tiling, conv.groups, std::move(group_steps), step);
   if (pointwise) return lower_pointwise(*std::move(pointwise), std::move(contraction));

@@ -5,8 +5,8 @@ namespace graph_tune::direct {
 
 double cycles(const TaskShare& task) {
   const StageFacts& facts = task.facts;
-  const Tiling s(task.schedule);
-  const bool by_rows = facts.windowed && !s.paired;
+  const Tiling s(task.schedule, facts.input_type, task.target);
+  const bool by_rows = facts.windowed && s.dot.paired == 0;
   const int64_t all_panels = ceil_div(task.vectors(facts.channels), s.vectors);
   const double share = task.channel_share(facts.groups > 1 ? facts.groups : all_panels);
   const double pixels = real(facts.pixels()) * task.pixel_share;
@@ -17,11 +17,10 @@ double cycles(const TaskShare& task) {
   const double call_pixels = std::max(1.0, pixels / calls);
   const double line = by_rows ? real(facts.width) : call_pixels;
   const double steps = real(facts.depth) * facts.taps;
-  const double loops =
-      facts.depth > 4
-          ? facts.taps *
-                (3 + (facts.input_block > 0 && !s.paired ? 0.6 * real(facts.depth) / facts.input_block : 0))
-          : 0;
+  const double loops = facts.depth > 4 ? facts.taps * (3 + (facts.input_block > 0 && s.dot.paired == 0
+                                                                ? 0.6 * real(facts.depth) / facts.input_block
+                                                                : 0))
+                                       : 0;
   const double finish = 0.6 * task.finish_cycles() + loops / (s.pixels * s.vectors);
   double cycles = pixels / line * real(facts.groups) * share *
                   line_cycles(task, s, line, steps, finish, facts.input_element_bytes);

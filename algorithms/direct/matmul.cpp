@@ -13,10 +13,9 @@ Pointwise::Operand rows_of(const Bound& tensor) {
 // The right side's matrices, with a step of 0 along the result's rows.
 Pointwise::Operand bind_right_side(const Bound& right, ContractSpec& spec, StepBuilder& step) {
   const int rank = right.type.rank();
-  spec.packed = right.constant;
   if (!right.constant) {
-    spec.weights = {.dtype = right.type.dtype, .channel = right.stride(rank - 1)};
-    spec.weights_depth = right.stride(rank - 2).step;
+    spec.weights = right.type.dtype;
+    spec.strides = {.channel = right.stride(rank - 1), .depth = right.stride(rank - 2).step};
     Pointwise::Operand operand = rows_of(right);
     operand.steps.back() = 0;
     return operand;
@@ -38,8 +37,8 @@ std::unique_ptr<StageCode> lower_matmul(const BoundStage& stage, StepBuilder& st
   const int last = stage.result.type.rank() - 1;
   const Layout plain = plain_layout(last + 1);
   const Bound left = step.in_memory(stage.inputs[0], plain);
-  const Tiling tiling(stage.schedule);
-  ContractSpec spec = tiled_spec(tiling, left.type.dtype, stage.inputs[1].type.dtype, step.target());
+  const Tiling tiling(stage.schedule, left.type.dtype, step.target());
+  ContractSpec spec = tiled_spec(tiling, left.type.dtype, stage.inputs[1].type.dtype);
   spec.depth = left.geometry.extents[last];
   spec.channels = extents[last];
   spec.input = {.dtype = left.type.dtype, .channel = left.stride(last)};
@@ -53,7 +52,7 @@ std::unique_ptr<StageCode> lower_matmul(const BoundStage& stage, StepBuilder& st
   for (size_t i = 2; i < stage.inputs.size(); ++i) finish_with(step.in_memory(stage.inputs[i], plain));
   pointwise.operands.weights = bind_right_side(stage.inputs[1], spec, step);
   pointwise.set_pixel_steps(spec);
-  if (tiling.paired) return lower_paired(std::move(pointwise), spec, tiling, step);
+  if (tiling.dot.paired > 0) return lower_paired(std::move(pointwise), spec, tiling, step);
   return lower_pointwise(std::move(pointwise), Contraction(std::move(spec), tiling, 1, {}, step));
 }
 

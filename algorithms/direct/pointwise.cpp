@@ -45,7 +45,7 @@ class PointwiseCode : public StageCode {
   // Prefetching this evenly stays one chunk ahead, if the input lies pixel by pixel.
   Regions after_first_chunk(const Pointer& input, const Extent& pixels) const {
     const ContractSpec& spec = contraction_.spec();
-    const Extent chunk = contraction_.chunk_of(ceil_div(pixels, spec.pixels)) * spec.pixels;
+    const Extent chunk = contraction_.chunk_pixels(pixels);
     if (!pixels.is_fixed() || chunk.fixed() >= pixels.fixed() || spec.input.channel != Stride{1}) return {};
     return regions_of(input + chunk * spec.input.pixel, {{spec.depth, 1}, {pixels, spec.input.pixel}});
   }

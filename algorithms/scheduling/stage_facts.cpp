@@ -113,8 +113,8 @@ StageFacts facts_of_stage(const Workload& workload) {
                              : facts.result_bytes) += static_cast<double>(operand.type.bytes());
     const auto element_bytes = static_cast<double>(size_of(operand.type.dtype));
     if (i == 0)
-      std::tie(facts.input, facts.input_block, facts.input_element_bytes) =
-          std::tuple(operand.type.shape, operand.layout.block, element_bytes);
+      std::tie(facts.input, facts.input_block, facts.input_type, facts.input_element_bytes) =
+          std::tuple(operand.type.shape, operand.layout.block, operand.type.dtype, element_bytes);
     if (i == 1) std::tie(facts.packed, facts.weights_type) = std::pair(operand.constant, operand.type.dtype);
   }
   const auto operand = [&](int i) -> const Operand& { return workload.operands[stage.inputs[i]]; };

@@ -39,6 +39,7 @@ struct StageFacts {
   double result_bytes = 0;  // with the epilogue's operands
   double weight_bytes = 0;
   double input_element_bytes = 0;
+  DType input_type = DType::kFloat32;
   DType weights_type = DType::kFloat32;
   bool packed = true;
   double expression_cycles = 0;  // for one vector

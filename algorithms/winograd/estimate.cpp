@@ -1,5 +1,4 @@
 // The cycles of one task: the transforms, the products, and the traffic between them.
-#include "algorithms/contraction/kernel.h"
 #include "algorithms/winograd/matrices.h"
 #include "algorithms/winograd/winograd.h"
 
@@ -8,11 +7,12 @@ namespace graph_tune::winograd {
 namespace {
 
 double tile_cycles(const TaskShare& task) {
-  const Tiling s(task.schedule);
+  const Tiling s(task.schedule, task.facts.input_type, task.target);
   const StageFacts& facts = task.facts;
   const int tile_h = task.schedule[kTileHeight];
   const int tile_w = task.schedule[kTileWidth];
-  const auto element_bytes = static_cast<double>(size_of(factor_type(s.dot)));
+  const auto element_bytes = static_cast<double>(size_of(s.dot.data));
+  const bool in_words = !s.dot.sums_floats();
   const double down = real(winograd_positions(tile_h, facts.window[1]));
   const double across = real(winograd_positions(tile_w, facts.window[2]));
   const double positions = down * across;
@@ -32,11 +32,11 @@ double tile_cycles(const TaskShare& task) {
   const double out_vectors = real(task.vectors(facts.channels)) * share;
   double cycles =
       blocks * positions *
-      (share * line_cycles(task, s, block, real(facts.depth), s.dot > 0 ? 1.2 : 0.6, element_bytes) +
+      (share * line_cycles(task, s, block, real(facts.depth), in_words ? 1.2 : 0.6, element_bytes) +
        25 * share * real(panels));
   cycles += tiles * positions * packing_cycles(task, s);
-  if (s.dot > 0 || facts.input_element_bytes < sizeof(float))
-    cycles += tiles * real(task.vectors(facts.depth)) * positions * (s.dot > 0 ? 1.5 : 0.6);
+  if (in_words || facts.input_element_bytes < sizeof(float))
+    cycles += tiles * real(task.vectors(facts.depth)) * positions * (in_words ? 1.5 : 0.6);
   cycles += tiles * real(task.vectors(facts.depth)) *
             (positions * (facts.input_across           ? 9
                           : facts.window[2].stride > 1 ? 4.2

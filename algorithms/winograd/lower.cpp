@@ -36,7 +36,7 @@ class WinogradCode : public StageCode {
  public:
   WinogradCode(const BoundStage& stage, StepBuilder& step, const std::optional<Folding>& folding)
       : step_(step),
-        tiling_(in_blocks(Tiling(stage.schedule))),
+        tiling_(in_blocks(Tiling(stage.schedule, stage.inputs[0].type.dtype, step.target()))),
         tile_h_(stage.schedule[kTileHeight]),
         tile_w_(stage.schedule[kTileWidth]),
         sliding_(bind_sliding(stage, std::get<op::Conv>(stage.op).window, step)),
@@ -44,7 +44,7 @@ class WinogradCode : public StageCode {
         channels_(round_up(stage.result.type.shape[1], step.lanes() / tiling_.spread)),
         panel_(int64_t{tiling_.vectors} * step.lanes() / tiling_.spread),
         block_(tiling_.channel_block > 0 ? std::min(channels_, tiling_.channel_block * panel_) : channels_),
-        input_step_(tile_step(tiling_.paired ? packed_pixel_size(depth_, step.lanes()) : depth_, step.lanes(),
+        input_step_(tile_step(is_paired() ? packed_pixel_size(depth_, step.lanes()) : depth_, step.lanes(),
                               factors_)),
         product_step_(tile_step(block_, step.lanes(), kComputed)),
         products_(product_spec(), tiling_.unblocked(), 1, {}, step) {
@@ -68,7 +68,7 @@ class WinogradCode : public StageCode {
       repeat_kernel_ = step.add_kernel(make_kernel(RepeatSpec{}));
     }
     std::optional<WordScales> words;
-    if (tiling_.dot > 0) words = word_scales(*limits_of(stage.op), depth_, down, across);
+    if (in_words()) words = word_scales(*limits_of(stage.op), depth_, down, across);
     input_kernel_ = step.add_kernel(make_kernel(
         InputSpec{tiles, sliding_.input.access, factors_, words ? static_cast<float>(words->data) : 1}));
     tiles.vertical = down.output;
@@ -83,11 +83,11 @@ class WinogradCode : public StageCode {
                                     depth_,       channels,
                                     channels_,    panel_,
                                     block_,       products_.spec().run(),
-                                    words,        tiling_.paired ? step.lanes() : 0};
+                                    words,        is_paired() ? step.lanes() : 0};
     const std::string key =
         fmt::format("{} winograd {}x{} panels {} blocks {} of {} spread {} dot {} paired {} limit {}",
-                    operand, tile_h_, tile_w_, panel_, block_, channels_, tiling_.spread, tiling_.dot,
-                    tiling_.paired, limits_of(stage.op)->data);
+                    operand, tile_h_, tile_w_, panel_, block_, channels_, tiling_.spread, tiling_.dot.number,
+                    is_paired(), limits_of(stage.op)->data);
     if (has_bands()) {
       const auto fill = [transform](std::span<const Tensor> operands, std::byte* packed) {
         write_channel_factors(transform.arranged(operands), reinterpret_cast<float*>(packed));
@@ -99,7 +99,7 @@ class WinogradCode : public StageCode {
     input_factors_ = step.add_packing({transform.bytes(), transform, true, key}, factors_);
     weights_ = input_factors_ + transform.input_factors();
     rows_ = transform.rows();
-    if (tiling_.paired)
+    if (is_paired())
       packing_kernel_ =
           step.add_kernel(make_kernel(PackPixelsSpec{depth_, products_.spec().input, input_step_}));
     scales_ = weights_ + transform.elements();
@@ -129,15 +129,17 @@ class WinogradCode : public StageCode {
   void finish() override { products_.finish(); }
 
  private:
-  bool has_bands() const { return factors_ == kComputed; }
+  bool in_words() const { return factors_ != kComputed; }
+  bool has_bands() const { return !in_words(); }
+  bool is_paired() const { return tiling_.dot.paired > 0; }
 
   ContractSpec product_spec() const {
-    ContractSpec spec = tiled_spec(tiling_, factors_, factors_, step_.target());
+    ContractSpec spec = tiled_spec(tiling_, factors_, factors_);
     spec.depth = depth_;
     spec.channels = channels_;
     spec.input = {factors_, 0, input_step_, {1}};
     spec.finish = {identity_expr(), {{kComputed, 0, product_step_, {1}}}};
-    if (tiling_.dot > 0) {
+    if (in_words()) {
       spec.finish.epilogue.apply(Fn::kMul, 0, spec.finish.epilogue.input(1));
       spec.finish.operands.push_back({kComputed, 0, 0, {1}});
     }
@@ -154,7 +156,7 @@ class WinogradCode : public StageCode {
       add_transforms(input_kernel_, strip, piece, inputs, task);
       // The calls from here to the end of the piece run again while any of its tiles has another band.
       if (has_bands()) add_transforms(band_kernel_, strip, piece, inputs, task);
-      if (tiling_.paired) {
+      if (is_paired()) {
         task.call(packing_kernel_,
                   PackPixelsArguments{transformed_, input_factors_, transformed_, piece.size(), positions_,
                                       odd_lines(piece.size() * input_step_, factors_)});
@@ -244,7 +246,7 @@ class WinogradCode : public StageCode {
     // The kernel counts channels from 0, so both pointers step back to where channel 0 would be.
     PerTensor<Pointer> pointers{
         transformed_, weights_ + channels.begin * (positions_ - 1) * rows_, {multiplied_ + -channels.begin}};
-    if (tiling_.dot > 0) {
+    if (in_words()) {
       steps.finish.emplace_back(channels_);
       pointers.finish.push_back(scales_);
     }
@@ -256,7 +258,7 @@ class WinogradCode : public StageCode {
 
   StepBuilder& step_;
   Tiling tiling_;
-  DType factors_ = factor_type(tiling_.dot);  // of transformed tiles and weights
+  DType factors_ = tiling_.dot.data;  // of transformed tiles and weights
   int tile_h_;
   int tile_w_;
   Sliding sliding_;

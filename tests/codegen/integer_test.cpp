@@ -1,6 +1,8 @@
 // Kernels on integers and on narrow weights, with each dot product that the target has.
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "algorithms/contraction/tiling.h"
 #include "algorithms/winograd/winograd.h"
 #include "codegen/codegen.h"
@@ -109,11 +111,13 @@ int check_every_dot(const Case& sketch, Dice& dice) {
   const Tensor expected = evaluate(sketch.workload, sketch.values);
   Schedule schedule = dice.pick(space);
   int ran = 0;
-  for (const int dot : {1, 2, 4}) {
+  for (const auto make : all_dot_products()) {
+    const DotProduct dot = make(sketch.workload.operands[0].type.dtype, target);
+    if (dot.sums_floats()) continue;
     StageSchedule& stage = schedule.stages[0];
     if (!stage.has(kDot) && ran > 0) break;
     if (stage.has(kDot))
-      stage = stage.with(kDot, dot).with(kNarrow, 0).with(kUnroll, dice.pick<int>({1, 3, 4}));
+      stage = stage.with(kDot, dot.number).with(kNarrow, 0).with(kUnroll, dice.pick<int>({1, 3, 4}));
     if (stage.has(kDot) && dice.one_in(2) &&
         why_illegal(sketch.workload, {{stage.with(kNarrow, 1)}}, target).empty())
       stage[kNarrow] = 1;
@@ -221,6 +225,14 @@ TEST(Integers, TheLargestBytesSaturateNothing) {
   const StageSchedule bytes =
       default_schedule(sketch.workload, {without}).value().stages[0].with(kDot, 4).with(kNarrow, 0);
   EXPECT_NE(why_illegal(sketch.workload, {{bytes}}, without).find("no exact form"), std::string::npos);
+}
+
+TEST(DotProducts, NoTwoHaveTheSameKnobs) {
+  std::set<std::pair<int, int>> knobs;
+  for (const auto make : all_dot_products()) {
+    const DotProduct dot = make(kUint8, host_target());
+    EXPECT_TRUE(knobs.emplace(dot.number, dot.paired).second) << dot.number;
+  }
 }
 
 TEST(Integers, EachTargetGetsItsDotProduct) {

@@ -1,0 +1,169 @@
+// The dot products of integers. Each lane sums one product of int32, two of int16 or four of bytes. The sums
+// are exact, or wrap around.
+#include <llvm/IR/IntrinsicsAArch64.h>
+#include <llvm/IR/IntrinsicsX86.h>
+
+#include <cstring>
+
+#include "algorithms/contraction/contraction.h"
+#include "algorithms/contraction/dot_tile.h"
+#include "codegen/vectors.h"
+#include "codegen/x86.h"
+
+namespace graph_tune::dots {
+namespace {
+
+using namespace emit;
+namespace ids = llvm::Intrinsic;
+
+constexpr ByWidth kMultiplyWords = {ids::x86_sse2_pmadd_wd, ids::x86_avx2_pmadd_wd,
+                                    ids::x86_avx512_pmaddw_d_512};
+constexpr ByWidth kMultiplyBytes = {ids::x86_ssse3_pmadd_ub_sw_128, ids::x86_avx2_pmadd_ub_sw,
+                                    ids::x86_avx512_pmaddubs_w_512};
+constexpr ByWidth kDotOfWords = {ids::x86_avx512_vpdpwssd_128, ids::x86_avx512_vpdpwssd_256,
+                                 ids::x86_avx512_vpdpwssd_512};
+constexpr ByWidth kDotOfBytes = {ids::x86_avx512_vpdpbusd_128, ids::x86_avx512_vpdpbusd_256,
+                                 ids::x86_avx512_vpdpbusd_512};
+
+bool computes_integers(const WorkloadStage& stage, const Target& /*target*/) {
+  return has_integer_data(stage.op());
+}
+
+bool computes_bytes(const WorkloadStage& stage, const Target& target) {
+  // Without an instruction for all four, two products are added in an int16. Such weights cannot saturate it.
+  constexpr int kSmallWeights = 64;
+  return has_integer_data(stage.op()) && size_of(stage.input_type(0).dtype) == 1 &&
+         stage.input_type(1).dtype == DType::kInt8 &&
+         (!target.dot_products.empty() ||
+          (target.has("sse4.2") && limits_of(stage.op())->weights <= kSmallWeights));
+}
+
+Value add_with_vnni(Builder& k, const ByWidth& instruction, Value sums, Value data, Value weights) {
+  return x86_call(
+      k, instruction,
+      {sums, k.ir().CreateBitCast(data, sums->getType()), k.ir().CreateBitCast(weights, sums->getType())});
+}
+
+void add_ints(const DotTile& tile, const Turn& turn) {
+  llvm::IRBuilder<>& ir = tile.k.ir();
+  tile.multiply(turn, [&](Value sums, Value data, Value weights) {
+    return ir.CreateAdd(sums, ir.CreateMul(data, weights));
+  });
+}
+
+void add_words(const DotTile& tile, const Turn& turn) {
+  Builder& k = tile.k;
+  llvm::IRBuilder<>& ir = k.ir();
+  tile.multiply(turn, [&](Value sums, Value data, Value weights) {
+    if (k.target().is_x86()) {
+      return k.target().dot_products.empty()
+                 ? ir.CreateAdd(sums, x86_call(k, kMultiplyWords, {data, weights}))
+                 : add_with_vnni(k, kDotOfWords, sums, data, weights);
+    }
+    const auto products = [&](int first) {
+      return ir.CreateIntrinsic(ids::aarch64_neon_smull, {sums->getType()},
+                                {slice(k, data, first, 4), slice(k, weights, first, 4)});
+    };
+    const Value low = products(0);
+    return ir.CreateAdd(sums,
+                        ir.CreateIntrinsic(ids::aarch64_neon_addp, {sums->getType()}, {low, products(4)}));
+  });
+}
+
+void add_bytes(const DotTile& tile, const Turn& turn) {
+  Builder& k = tile.k;
+  llvm::IRBuilder<>& ir = k.ir();
+  const auto add = [&](Value sums, Value data, Value weights) -> Value {
+    if (!k.target().is_x86())
+      return ir.CreateIntrinsic(ids::aarch64_neon_sdot, {sums->getType(), data->getType()},
+                                {sums, data, weights});
+    if (!k.target().dot_products.empty()) return add_with_vnni(k, kDotOfBytes, sums, data, weights);
+    const Value halves = x86_call(k, kMultiplyBytes, {data, weights});
+    return ir.CreateAdd(sums,
+                        x86_call(k, kMultiplyWords, {halves, llvm::ConstantInt::get(halves->getType(), 1)}));
+  };
+  const bool flips = tile.spec.input.dtype != tile.spec.dot.data;
+  tile.multiply(turn, add, [&](Value data) { return flips ? ir.CreateXor(data, 0x80) : data; });
+}
+
+// Where the instruction takes bytes of the other signedness, it gets the data less or plus 128. The header of
+// each tap then has an int32 for each output channel, which makes up for that.
+void pack_with_corrections(const WeightPacker& packer) {
+  const ContractSpec& spec = packer.spec;
+  for (const PackedTap& tap : packer.copy_taps()) {
+    const auto* rows = reinterpret_cast<const int8_t*>(tap.rows);
+    std::vector<int32_t> sums(tap.width);
+    for (int64_t row = spec.dot.header_rows, end = spec.packed_rows(); row < end; row += 4) {
+      for (int64_t i = 0; i < 4 * tap.width; ++i) sums[i / 4] += rows[row * tap.width + i];
+    }
+    for (int32_t& sum : sums) sum *= spec.input.dtype == DType::kUint8 ? 128 : -128;
+    std::memcpy(tap.rows, sums.data(), sums.size() * sizeof(int32_t));
+  }
+}
+
+void add_corrections(const DotTile& tile) {
+  Builder& k = tile.k;
+  const Address corrections{&k.ir(), tile.tap.weights.pointer, k.memory_type(DType::kInt32)};
+  for (int64_t v = 0; v < std::ssize(tile.sums); ++v) {
+    const Value correction = load(k, corrections + v * k.lanes());
+    for (int64_t p = tile.tap.pixels.begin; p < tile.tap.pixels.end; ++p)
+      tile.sums[v][p].set(k.ir().CreateAdd(tile.sums[v][p].get(), correction));
+  }
+}
+
+// A product takes a register, and so does the constant 1 unless it is loaded each time.
+int registers_without_vnni(int pixels, int vectors) {
+  return operand_registers<1>(pixels, vectors) + (vectors > 1 ? 1 : 0);
+}
+
+}  // namespace
+
+DotProduct ints(DType /*data*/, const Target& /*target*/) {
+  return {.number = 1,
+          .computes = computes_integers,
+          .data = DType::kInt32,
+          .weights = DType::kInt32,
+          .sums = DType::kInt32,
+          .widening = DotProduct::Widening::kWhenRead,
+          .add_turn = add_ints,
+          .registers = operand_registers<1>,
+          .instructions = 2,
+          .multiplications = 2};
+}
+
+DotProduct words(DType /*data*/, const Target& target) {
+  const bool fuses = !target.dot_products.empty();
+  return {.number = 2,
+          .computes = computes_integers,
+          .data = DType::kInt16,
+          .weights = DType::kInt16,
+          .sums = DType::kInt32,
+          .depth = 2,
+          .add_turn = add_words,
+          .registers = fuses ? operand_registers<0> : operand_registers<1>,
+          .instructions = !target.is_x86() ? 3.0
+                          : fuses          ? 1.0
+                                           : 2.0,
+          .multiplications = target.is_x86() ? 1.0 : 2.0};
+}
+
+DotProduct bytes(DType data, const Target& target) {
+  const DType taken = target.is_x86() ? DType::kUint8 : DType::kInt8;
+  const bool flips = data != taken;
+  const bool fuses = !target.dot_products.empty();
+  return {.number = 4,
+          .computes = computes_bytes,
+          .data = taken,
+          .weights = DType::kInt8,
+          .sums = DType::kInt32,
+          .depth = 4,
+          .header_rows = flips ? 4 : 0,
+          .pack = flips ? pack_with_corrections : nullptr,
+          .start_tap = flips ? add_corrections : nullptr,
+          .add_turn = add_bytes,
+          .registers = fuses ? operand_registers<0> : registers_without_vnni,
+          .instructions = fuses ? 1.0 : 3.0,
+          .multiplications = fuses ? 1.0 : 2.0};
+}
+
+}  // namespace graph_tune::dots
