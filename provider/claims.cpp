@@ -215,7 +215,8 @@ std::vector<std::vector<Ort::ConstNode>> claim_partitions(Ort::ConstGraph graph,
   const bool forbids_cpu = options.forbids_cpu;
   const bool is_in_body = graph.GetParentNode() != nullptr;
   // A node whose body has a partition would have to run on the CPU provider.
-  if (is_in_body && forbids_cpu) return {};
+  // And a compiled model keeps the bodies of the nodes that it leaves as they were.
+  if (is_in_body && (forbids_cpu || options.writes_compiled_model)) return {};
   Candidates all = candidates_of(graph);
   // The session may replace those weights, and only a run of the body itself would show that.
   for (Candidate& one : all)

@@ -1,6 +1,7 @@
 #include "provider/onnx_writer.h"
 
 #include <climits>
+#include <map>
 #include <set>
 
 namespace graph_tune::provider {
@@ -212,6 +213,16 @@ std::vector<Ort::ConstValueInfo> operands_of(Ort::ConstNode node) {
   std::ranges::copy(node.GetImplicitInputs(), std::back_inserter(values));
   std::erase_if(values, [](Ort::ConstValueInfo value) { return value == nullptr; });
   return values;
+}
+
+std::vector<Ort::ConstValueInfo> inputs_of(Ort::ConstGraph graph, Ort::ConstNode fused) {
+  std::map<std::string, Ort::ConstValueInfo> read;
+  for (const Ort::ConstNode& node : graph.GetNodes()) {
+    for (const Ort::ConstValueInfo& value : operands_of(node)) read[value.GetName()] = value;
+  }
+  std::vector<Ort::ConstValueInfo> inputs = fused.GetInputs();
+  for (Ort::ConstValueInfo& input : inputs) input = read.at(input.GetName());
+  return inputs;
 }
 
 std::optional<DType> dtype_of(ONNXTensorElementDataType type) {

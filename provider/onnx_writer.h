@@ -38,6 +38,8 @@ bool is_weight(Ort::ConstValueInfo value);
 Ort::ConstValue initializer_of(Ort::ConstValueInfo value);
 // The values that a node reads, with those that its bodies do.
 std::vector<Ort::ConstValueInfo> operands_of(Ort::ConstNode node);
+// The fused node's inputs as the graph's nodes have them, since only those tell which are initializers.
+std::vector<Ort::ConstValueInfo> inputs_of(Ort::ConstGraph graph, Ort::ConstNode fused);
 
 std::optional<DType> dtype_of(ONNXTensorElementDataType type);
 // Nothing unless it is a tensor of a type that graph_tune has.

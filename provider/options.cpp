@@ -61,6 +61,8 @@ Options options_of(const OrtSessionOptions& session, Log& log) {
   for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
     if (key.starts_with(kPrefix)) set(options, key.substr(kPrefix.size()), value);
     if (key == "ep.context_enable") options.writes_compiled_model = value == "1";
+    if (key == "ep.context_embed_mode") options.embeds_partitions = value == "1";
+    if (key == "ep.context_file_path") options.compiled_path = value;
     if (key == "session.disable_cpu_ep_fallback") options.forbids_cpu = value == "1";
     if (key.starts_with("optimization.") || key.starts_with("session.disable_"))
       options.optimiser_settings[key] = value;

@@ -17,6 +17,8 @@ struct Options {
   bool keeps_weights = false;  // the session replaces none
 
   bool writes_compiled_model = false;  // ep.context_enable
+  bool embeds_partitions = false;      // ep.context_embed_mode
+  std::string compiled_path;           // ep.context_file_path
   bool forbids_cpu = false;            // session.disable_cpu_ep_fallback
   std::map<std::string, std::string> optimiser_settings;
 

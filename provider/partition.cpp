@@ -23,17 +23,6 @@ struct TuningError : InputError {
   using InputError::InputError;
 };
 
-// The fused node's inputs as the graph's nodes have them, since only those tell which are initializers.
-std::vector<Ort::ConstValueInfo> inputs_of(Ort::ConstGraph graph, Ort::ConstNode fused) {
-  std::map<std::string, Ort::ConstValueInfo> read;
-  for (const Ort::ConstNode& node : graph.GetNodes()) {
-    for (const Ort::ConstValueInfo& value : operands_of(node)) read[value.GetName()] = value;
-  }
-  std::vector<Ort::ConstValueInfo> inputs = fused.GetInputs();
-  for (Ort::ConstValueInfo& input : inputs) input = read.at(input.GetName());
-  return inputs;
-}
-
 NamedTensors variables_of(const std::vector<Operand>& operands, std::span<const Ort::ConstValue> values) {
   NamedTensors tensors;
   for (size_t i = 0; i < operands.size(); ++i) {

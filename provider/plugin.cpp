@@ -5,6 +5,7 @@
 
 #include "graph_tune/error.h"
 #include "provider/claims.h"
+#include "provider/compiled_model.h"
 #include "provider/partition.h"
 #include "provider/termination.h"
 
@@ -21,13 +22,20 @@ class Provider : public OrtEp {
       return status_of([&] { static_cast<Provider*>(self)->claim(Ort::ConstGraph(graph), support); });
     };
     Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused, size_t count,
-                 OrtNodeComputeInfo** infos, OrtNode**) noexcept {
+                 OrtNodeComputeInfo** infos, OrtNode** contexts) noexcept {
       return status_of([&] {
-        std::vector<std::unique_ptr<Partition>> partitions(count);
-        for (size_t i = 0; i < count; ++i)
-          partitions[i] =
-              static_cast<Provider*>(self)->compile(Ort::ConstGraph(graphs[i]), Ort::ConstNode(fused[i]));
+        auto& provider = *static_cast<Provider*>(self);
+        std::vector<std::unique_ptr<Partition>> partitions;
+        std::vector<Ort::Node> nodes;
+        for (size_t i = 0; i < count; ++i) {
+          const Ort::ConstGraph graph(graphs[i]);
+          const Ort::ConstNode node(fused[i]);
+          partitions.push_back(provider.compile(graph, node));
+          if (provider.options_.writes_compiled_model)
+            nodes.push_back(context_node_for(graph, node, provider.whole_.has_value(), provider.options_));
+        }
         for (size_t i = 0; i < count; ++i) infos[i] = partitions[i].release();
+        for (size_t i = 0; i < nodes.size(); ++i) contexts[i] = nodes[i].release();
       });
     };
     ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** infos, size_t count) noexcept {
@@ -50,11 +58,13 @@ class Provider : public OrtEp {
  private:
   // ONNX Runtime may offer a graph more than once, such as before and after it expands functions.
   void claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) {
-    if (options_.writes_compiled_model) return;
     std::vector<std::vector<Ort::ConstNode>> partitions;
     try {
-      partitions = is_stand_in(graph) ? std::vector<std::vector<Ort::ConstNode>>{graph.GetNodes()}
-                                      : claim_partitions(graph, options_);
+      for (const Ort::ConstNode& node : graph.GetNodes()) {
+        if (is_stand_in(graph) || is_context_node(node)) partitions.push_back({node});
+      }
+      // What else a compiled model has was left to ONNX Runtime when it was written.
+      if (partitions.empty()) partitions = claim_partitions(graph, options_);
     } catch (const std::exception& error) {
       write_to(logger_, ORT_LOGGING_LEVEL_INFO,
                fmt::format("graph_tune leaves a graph to ONNX Runtime: {}", error.what()));
@@ -78,6 +88,11 @@ class Provider : public OrtEp {
     auto partition = std::make_unique<Partition>(graph, fused, options_, log_);
     if (is_stand_in(graph)) {
       partition->take_file(take_stand_in());
+      return partition;
+    }
+    if (const Ort::ConstNode node = graph.GetNodes().at(0); is_context_node(node)) {
+      if (options_.writes_compiled_model) throw InputError("the model is a compiled one already");
+      partition->take_file(open_context(graph, node, options_));
       return partition;
     }
     // A branch may first be taken long after the first request, which it must not hold up then.

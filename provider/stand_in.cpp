@@ -13,9 +13,6 @@
 namespace graph_tune::provider {
 namespace {
 
-constexpr const char* kOperator = "EPContext";
-constexpr const char* kDomain = "com.microsoft";
-
 thread_local std::optional<StandIn> prepared;
 thread_local std::string
     answer;  // as the cache remembers it: a digest of the random nodes, a space, the stand-in
@@ -56,8 +53,8 @@ void replace_nodes(onnx::ModelProto& model, const ModelFacts& facts) {
   graph.clear_initializer();
   graph.clear_value_info();
   onnx::NodeProto& node = *graph.add_node();
-  node.set_op_type(kOperator);
-  node.set_domain(kDomain);
+  node.set_op_type(kContextOperator);
+  node.set_domain(kContextDomain);
   onnx::AttributeProto& source = *node.add_attribute();
   source.set_name("source");
   source.set_type(onnx::AttributeProto::STRING);
@@ -69,9 +66,9 @@ void replace_nodes(onnx::ModelProto& model, const ModelFacts& facts) {
     node.add_input(input.name);
   }
   for (const onnx::ValueInfoProto& output : graph.output()) node.add_output(output.name());
-  if (std::ranges::count(model.opset_import(), kDomain, &onnx::OperatorSetIdProto::domain) > 0) return;
+  if (std::ranges::count(model.opset_import(), kContextDomain, &onnx::OperatorSetIdProto::domain) > 0) return;
   onnx::OperatorSetIdProto& opset = *model.add_opset_import();
-  opset.set_domain(kDomain);
+  opset.set_domain(kContextDomain);
   opset.set_version(1);
 }
 
@@ -113,7 +110,7 @@ std::string_view prepare_stand_in(const std::filesystem::path& path) {
 bool is_stand_in(Ort::ConstGraph graph) {
   if (!prepared) return false;
   const std::vector<Ort::ConstNode> nodes = graph.GetNodes();
-  return nodes.size() == 1 && nodes[0].GetOperatorType() == kOperator;
+  return nodes.size() == 1 && nodes[0].GetOperatorType() == kContextOperator;
 }
 
 StandIn take_stand_in() { return std::exchange(prepared, std::nullopt).value(); }

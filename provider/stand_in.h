@@ -11,6 +11,10 @@
 
 namespace graph_tune::provider {
 
+constexpr const char* kContextOperator = "EPContext";
+constexpr const char* kContextDomain = "com.microsoft";
+
+// The model that an EPContext node stands for.
 struct StandIn {
   HeldModel model;
   std::string random_nodes;  // for seed_for()

@@ -60,14 +60,6 @@ def test_noise_without_a_seed_differs_by_session_and_process():
     assert len({line for _ in "ab" for line in python("-m", "graph_tune.provider", "s.py").split()}) == 4
 
 
-@pytest.mark.parametrize("by_hand", [False, True])
-def test_a_session_that_writes_a_compiled_model_is_left_to_onnx_runtime(by_hand):
-    settings = settings_with({"ep.context_enable": "1", "ep.context_file_path": "compiled.onnx"})
-    session = session_of(convnet(), settings=settings, by_hand=by_hand)
-    assert_right(session, convnet(), image())
-    assert "ours" not in nodes_run(session)
-
-
 @pytest.mark.parametrize(
     "nodes",
     [
