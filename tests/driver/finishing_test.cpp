@@ -20,22 +20,21 @@ Model model_of(Builder builder, NodeId output) {
   return Model(std::make_shared<Model::Impl>("net.onnx", optimise(graph), graph));
 }
 
-// A 3x3 convolution of 24x24 pixels, less the first two rows of its result. Only those read the pixel to
-// which the model adds `peak`, but a tall tile spreads its rounding error further.
-Model cropped_convolution(float peak, uint64_t seed = 2) {
+// A 3x3 convolution of 24x24 pixels, all zeros but for the last row. The weight `peak` is in the window's
+// first row, so a plain sum multiplies it only by zeros, but Winograd's transforms mix it with the other
+// weights.
+Model lopsided_convolution(float peak, uint64_t seed = 2) {
   Builder builder;
   const TensorType type{DType::kFloat32, {1, 32, 24, 24}};
-  Tensor offsets = random_tensor(type, seed);
-  offsets.values<float>()[1] = peak;
-  Expr sum{{{.fn = Fn::kInput}, {.fn = Fn::kInput, .integer = 1}, {.fn = Fn::kAdd, .args = {0, 1, -1}}}};
-  const NodeId x = builder.add(op::Map{sum}, {builder.input("x", type), builder.weights(offsets)}, type);
+  Tensor mask = random_tensor(type, seed);
+  for (int64_t i = 0; i < type.elements(); ++i) mask.values<float>()[i] *= i / 24 % 24 == 23 ? 1 : 0;
+  Expr product{{{.fn = Fn::kInput}, {.fn = Fn::kInput, .integer = 1}, {.fn = Fn::kMul, .args = {0, 1, -1}}}};
+  const NodeId x = builder.add(op::Map{product}, {builder.input("x", type), builder.weights(mask)}, type);
 
-  const NodeId weights = builder.weights(random_tensor({DType::kFloat32, {32, 32, 3, 3}}, 1, 0.1F));
-  const NodeId conv =
-      builder.add(op::Conv{Window(2, {3, 1, 1, 1})}, {x, weights}, {DType::kFloat32, {1, 32, 24, 24}});
-  const NodeId rest =
-      builder.add(op::Slice{{0, 0, 2, 0}, {1, 1, 1, 1}}, {conv}, {DType::kFloat32, {1, 32, 22, 24}});
-  return model_of(std::move(builder), rest);
+  Tensor weights = random_tensor({DType::kFloat32, {32, 32, 3, 3}}, 1, 0.1F);
+  weights.values<float>()[0] = peak;
+  const NodeId conv = builder.add(op::Conv{Window(2, {3, 1, 1, 1})}, {x, builder.weights(weights)}, type);
+  return model_of(std::move(builder), conv);
 }
 
 TEST(Check, DropsTheWinogradTilesThatSpoilTheOutputs) {
@@ -43,10 +42,10 @@ TEST(Check, DropsTheWinogradTilesThatSpoilTheOutputs) {
   TuneOptions options{.machine = {.threads = 1}, .budget_s = 0};
   options.warn = [&](const std::string& warning) { warnings.push_back(warning); };
   Records records;
-  const std::string usual = tune(cropped_convolution(1), records, options).config;
+  const std::string usual = tune(lopsided_convolution(1), records, options).config;
   EXPECT_THAT(usual, HasSubstr("winograd"));
 
-  const TuneResult careful = tune(cropped_convolution(1e9F), records, options);
+  const TuneResult careful = tune(lopsided_convolution(1e9F), records, options);
 
   EXPECT_THAT(warnings, Contains(HasSubstr("solving again without winograd")));
   EXPECT_LT(parse_config(careful.config).rounding_limit, parse_config(usual).rounding_limit);
@@ -54,8 +53,8 @@ TEST(Check, DropsTheWinogradTilesThatSpoilTheOutputs) {
 }
 
 TEST(Check, SeesAPassThatChangesTheResult) {
-  const Model model(std::make_shared<Model::Impl>("net.onnx", cropped_convolution(1).impl().graph,
-                                                  cropped_convolution(1, 3).impl().imported));
+  const Model model(std::make_shared<Model::Impl>("net.onnx", lopsided_convolution(1).impl().graph,
+                                                  lopsided_convolution(1, 3).impl().imported));
   Records records;
   EXPECT_THAT([&] { tune(model, records, {.budget_s = 0}); },
               testing::ThrowsMessage<std::runtime_error>(HasSubstr("failed its check")));

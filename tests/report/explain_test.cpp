@@ -106,8 +106,8 @@ TEST(Explain, StepTimesFromAPinnedTuningCount) {
   Platform platform = local_platform();
   platform.threads = 1;
   const NetworkTasks pinned(tuned.model.impl().graph, tuned.records, options, platform);
-  const PlanOptions planning{.config = parse_config_file({tuned.config})};
-  for (const Step& step : plan_network(tuned.model, planning, host_target()).plan.steps) {
+  const auto [model, planning] = prepare_plan(tuned.model, {.config = tuned.config});
+  for (const Step& step : plan_network(model, planning, host_target()).plan.steps) {
     Record record = timing_record(platform, step.workload, step.schedule, 1e6, false);
     record.kind = Record::Kind::kStep;
     record.detail = pinned.history().network().key;
