@@ -53,6 +53,22 @@ std::vector<Attribute> attributes_of(const NodeDef& node, const Scope& scope) {
   return result;
 }
 
+// The values that are read other than as the weights of a layer, in the graph or in its bodies.
+void add_data_names(const GraphDef& graph, const ModelDef& model,
+                    std::unordered_set<std::string_view>& names) {
+  for (const PortDef& port : graph.outputs) names.insert(port.name);
+  for (const NodeDef& node : graph.nodes) {
+    const std::string name = full_name(node);
+    const Operator* entry = model.functions.contains(name) ? nullptr : find_operator(name);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (i != 1 || entry == nullptr || !entry->has_weights) names.insert(node.inputs[i]);
+    }
+    for (const Attribute& attribute : node.attributes) {
+      if (const GraphDef* body = subgraph(attribute)) add_data_names(*body, model, names);
+    }
+  }
+}
+
 // Recurses only into calls and branches, whose nesting check_structure() has bounded.
 class Lowering {
  public:
@@ -88,8 +104,7 @@ class Lowering {
     Borders borders(model_.graph, input_shapes);
     for (size_t i = 0; i < input_shapes.size(); ++i)
       scope.values[model_.graph.inputs[i].name] = declare_input(model_.graph.inputs[i], input_shapes[i]);
-    for (const Initializer& initializer : model_.graph.initializers)
-      scope.values[initializer.name] = load_initializer(initializer, scope);
+    load_initializers(model_.graph, scope);
 
     std::map<std::string, NodeId> outputs;
     const auto give = [&](const std::string& name) {
@@ -166,7 +181,7 @@ class Lowering {
     Expr widening = identity_expr(DType::kFloat16);
     widening.cast(0, DType::kFloat32);
     weights.node = builder_.defer(op::Map{widening}, {builder_.constant(converted(*value, DType::kFloat16))},
-                                  value->type());
+                                  {DType::kFloat32, value->shape()});
   }
 
   void check_output(const PortDef& port, const Value& value) {
@@ -177,22 +192,31 @@ class Lowering {
     if (is_foreign(value)) result_.unsupported.add(name_of(value.foreign) + " outputs", where);
   }
 
-  Value load_initializer(const Initializer& initializer, const Scope& scope) {
+  Value load_initializer(const Initializer& initializer, const Scope& scope, bool is_data) {
     if (initializer.sparse || !initializer.tensor.load) {
       result_.unsupported.add((initializer.sparse ? "sparse" : name_of(initializer.tensor.type)) + " weights",
                               fmt::format("\"{}\"", initializer.name));
       return kUnknown;
     }
     if (scope.only_checking) return kUnknown;
-    const Value value = load(builder_, initializer.tensor);
+    const StoredTensor& tensor = initializer.tensor;
+    // keep_weights_narrow() will take these, so they need never be widened.
+    const bool stays_narrow = !is_data && tensor.type == ElementType::kFloat16 && tensor.shape.size() >= 2;
+    const Value value =
+        stays_narrow ? Value{builder_.weights(tensor.load()), tensor.type} : load(builder_, tensor);
     builder_.offer_name(value.node, scope.prefix + initializer.name);
     return value;
   }
 
+  void load_initializers(const GraphDef& graph, Scope& scope) {
+    std::unordered_set<std::string_view> data;
+    if (!graph.initializers.empty()) add_data_names(graph, model_, data);
+    for (const Initializer& initializer : graph.initializers)
+      scope.values[initializer.name] = load_initializer(initializer, scope, data.contains(initializer.name));
+  }
+
   Values lower_graph(const GraphDef& graph, Scope& scope) {
-    for (const Initializer& initializer : graph.initializers) {
-      scope.values[initializer.name] = load_initializer(initializer, scope);
-    }
+    load_initializers(graph, scope);
     for (const NodeDef& node : graph.nodes) lower_into(scope, node);
     Values outputs;
     for (const PortDef& port : graph.outputs) outputs.push_back(scope.find(port.name));

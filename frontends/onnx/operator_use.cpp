@@ -178,8 +178,9 @@ std::vector<int> axis_range(int first, int last) {
 
 Value load(Builder& builder, const StoredTensor& tensor) {
   if (!tensor.load) refuse("{} tensors", name_of(tensor.type));
-  const bool is_native = dtype_of(tensor.type).value_or(DType::kFloat16) != DType::kFloat16;
-  return {builder.weights(tensor.load()), is_native ? ElementType::kUndefined : tensor.type};
+  if (tensor.type == ElementType::kFloat16)
+    return {builder.weights(converted(tensor.load(), DType::kFloat32)), tensor.type};
+  return {builder.weights(tensor.load()), dtype_of(tensor.type) ? ElementType::kUndefined : tensor.type};
 }
 
 }  // namespace graph_tune::onnx_import

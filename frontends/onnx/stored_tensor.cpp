@@ -31,7 +31,7 @@ struct Encoding {
 };
 
 constexpr Encoding kEncodings[] = {
-    {ElementType::kFloat32, 4, DType::kFloat32},  {ElementType::kFloat16, 2, DType::kFloat32},
+    {ElementType::kFloat32, 4, DType::kFloat32},  {ElementType::kFloat16, 2, DType::kFloat16},
     {ElementType::kBfloat16, 2, DType::kFloat32}, {ElementType::kFloat64, 8, DType::kFloat64},
     {ElementType::kInt64, 8, DType::kInt64},      {ElementType::kUint64, 8, DType::kInt64},
     {ElementType::kUint32, 4, DType::kInt64},     {ElementType::kInt32, 4, DType::kInt32},
@@ -54,12 +54,9 @@ void widen_each(const std::vector<char>& bytes, Tensor& tensor, Convert convert)
 void widen(ElementType type, const std::vector<char>& bytes, Tensor& tensor) {
   const std::identity same;
   switch (type) {
-    case ElementType::kFloat16:
-      return widen_each<uint16_t, float>(bytes, tensor, from_float16);
     case ElementType::kBfloat16:
       return widen_each<uint16_t, float>(bytes, tensor,
                                          [](uint32_t bits) { return std::bit_cast<float>(bits << 16); });
-
     case ElementType::kUint32:
       return widen_each<uint32_t, int64_t>(bytes, tensor, same);
     default:
