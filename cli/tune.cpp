@@ -111,7 +111,10 @@ void tune_and_select(const Arguments& arguments) {
   if (arguments.has("--max-memory")) options.max_memory = max_memory_from(arguments);
   if (arguments.has("--max-error")) options.max_error = max_error_from(arguments);
   if (arguments.has("--calibration")) options.calibration = samples_from(arguments.text("--calibration"));
-  const NamedTensors& example = options.calibration.empty() ? options.inputs : options.calibration[0];
+  // Samples of a range must not fix its batch.
+  const bool has_range = !load_options(arguments).ranges.empty();
+  const NamedTensors& example =
+      options.calibration.empty() || has_range ? options.inputs : options.calibration[0];
   const Model model = load_for(arguments, example, feeds, options.inputs);
   if (arguments.text("--tasks") == "list") return print_tasks(arguments, model);
   options.tasks = chosen_tasks(arguments, model);

@@ -18,7 +18,8 @@ class RunNumbers {
   static constexpr int64_t kCountedRuns = int64_t{1} << 32;
 
   // With a seed, the high bits follow from that alone.
-  explicit RunNumbers(std::optional<uint32_t> seed = {}) : entropy_(seed.value_or(0)), has_seed_(seed.has_value()) {
+  explicit RunNumbers(std::optional<uint32_t> seed = {})
+      : entropy_(seed.value_or(0)), has_seed_(seed.has_value()) {
     if (!has_seed_ && getrandom(&entropy_, sizeof entropy_, GRND_NONBLOCK) != sizeof entropy_)
       entropy_ = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(this));
   }

@@ -94,7 +94,7 @@ class DepthwiseCode : public StageCode {
     for (int64_t row = 0; row < area; row += columns) {
       for (int64_t member = 0; member < group_; ++member) source.taps.push_back(member * area + row);
     }
-    return add_packed_weights(source, {.depth = columns, .channels = spec.channels, .weights = {spec.sums}},
+    return add_packed_weights(source, {.depth = columns, .channels = spec.channels, .weights = spec.sums},
                               step);
   }
 

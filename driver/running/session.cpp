@@ -28,8 +28,8 @@ bool has_fixed_shape(const DeclaredTensor& tensor) {
          std::ranges::all_of(*tensor.shape, [](const auto& extent) { return extent.index() == 0; });
 }
 
-const Shape& shape_of(const Shape& shape) { return shape; }
-const Shape& shape_of(const Tensor& tensor) { return tensor.shape(); }
+Shape shape_of(const Shape& shape) { return shape; }
+Shape shape_of(const Tensor& tensor) { return tensor.shape(); }
 
 // `given` has shapes or tensors, by name.
 template <class Named>

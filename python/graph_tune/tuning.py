@@ -152,7 +152,9 @@ def tune(
             raise InputError("each calibration sample must map the names of the inputs to arrays")
         feeds.append(copy.deepcopy(dict(feed)))
     given = [inputs] if isinstance(inputs, Mapping) else list(inputs or [{}])
-    examples = feeds[:1] if feeds and len(given) == 1 else given
+    # Samples of a range must not fix its batch.
+    has_range = any(isinstance(extent, Sequence) for extent in (dims or {}).values())
+    examples = feeds[:1] if feeds and len(given) == 1 and not has_range else given
     shapes = [{name: list(np.shape(tensor)) for name, tensor in feed.items()} for feed in examples]
     loaded = load_model(model, input_shapes, dims, shapes)
     typical = shapes.index(loaded.input_shapes()) if loaded.input_shapes() in shapes else 0

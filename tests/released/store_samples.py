@@ -158,7 +158,8 @@ def main():
         (folder / f"{name}.steps.json").write_bytes(steps)
     # Tuning for the machine's own CPU, and then anew, leaves records of every kind.
     for again in ([], ["--remeasure"]):
-        run("chain.onnx", "--records", "native.jsonl", "-o", "native.json", "--library", "library.db", "--trials", "20", *again)
+        files = ["--records", "native.jsonl", "-o", "native.json", "--library", "library.db"]
+        run("chain.onnx", *files, "--trials", "20", *again)
     (folder / "native.json").unlink()
     run("compile", "shuffle.onnx", "--config", "shuffle.json", "--mcpu", "x86-64", "-o", "libnet.so")
     run("compile", "range.onnx", "--config", "range.json", "--mcpu", "x86-64", "-o", "libshaped.so")
