@@ -246,7 +246,9 @@ std::vector<SizedSchedule> sized_schedules(const Workload& workload, const Sched
   std::vector<SizedSchedule> all = {{typical_size_of(workload), typical}};
   for (const double direction : {-1.0, 1.0}) {
     Schedule nearer = typical;
-    for (const double step : {4.0, 16.0, 256.0}) {
+    // A batch soon reaches 1, so it takes one more step down for the other extents to get there.
+    for (const double step :
+         direction < 0 ? std::vector{4.0, 16.0, 256.0, 65536.0} : std::vector{4.0, 16.0, 256.0}) {
       const double factor = std::pow(step, direction / symbols);
       Substitution scaled([&](const Symbol& symbol) {
         const double value = std::max(1.0, static_cast<double>(symbol.typical) * factor);

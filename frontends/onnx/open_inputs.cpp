@@ -17,10 +17,11 @@ constexpr int64_t kLeastTypicalBatch = 2;
 constexpr int64_t kLeastTypicalLength = 16;
 
 // Of an open axis, by the kind of input alone: token numbers, a signal, or else pictures and rows of
-// features.
-int64_t usual_extent(ElementType type, const std::vector<Dimension>& shape, size_t axis) {
+// features. A model that carries a state takes its signal in short pieces.
+int64_t usual_extent(ElementType type, const std::vector<Dimension>& shape, size_t axis, bool has_state) {
   constexpr int64_t kTokens = 64;
-  constexpr int64_t kSamplesOfASignal = 4096;
+  constexpr int64_t kSamplesOfASignal = 1 << 16;
+  constexpr int64_t kSamplesOfAPiece = 512;
   constexpr double kElementsOfAnItem = 1 << 19;
   constexpr int64_t kLongestSide = 512;
   if (is_batch(shape, axis)) return kLeastTypicalBatch;
@@ -32,7 +33,7 @@ int64_t usual_extent(ElementType type, const std::vector<Dimension>& shape, size
   }
   if (type == ElementType::kInt64 || type == ElementType::kInt32 || type == ElementType::kBool)
     return kTokens;
-  if (fixed == 1 && open == 1) return kSamplesOfASignal;
+  if (fixed == 1 && open == 1) return has_state ? kSamplesOfAPiece : kSamplesOfASignal;
   const auto side = static_cast<int64_t>(std::pow(kElementsOfAnItem / fixed, 1.0 / open));
   return std::clamp(side / kLeastTypicalLength * kLeastTypicalLength, kLeastTypicalLength, kLongestSide);
 }
@@ -102,6 +103,7 @@ OpenInputs::OpenInputs(const std::vector<PortDef>& inputs, const ImportOptions& 
       typical_(options.open.typical()),
       specialises_(options.specialises) {
   const OpenShapes& open = options.open;
+  const bool has_state = std::ranges::count(inputs, ElementType::kFloat32, &PortDef::type) > 1;
   std::multimap<std::string, Extent> named;
   for (const PortDef& input : inputs) {
     const auto found = open.shapes.find(input.name);
@@ -134,8 +136,9 @@ OpenInputs::OpenInputs(const std::vector<PortDef>& inputs, const ImportOptions& 
       int64_t least = is_batch(declared, axis) ? kLeastTypicalBatch : kLeastTypicalLength;
       // A cache is empty at first, and then as long as its namesake.
       if (values[open.typical()] == 0 && first != last) least = std::max(least, first->second.typical());
-      const int64_t typical = options.guesses_typical_extents ? usual_extent(input.type, declared, axis)
-                                                              : std::max(values[open.typical()], least);
+      const int64_t typical = options.guesses_typical_extents
+                                  ? usual_extent(input.type, declared, axis, has_state)
+                                  : std::max(values[open.typical()], least);
       shape[axis] = meanings_[number] =
           Extent({number, printable(name.empty() ? fmt::format("{}[{}]", input.name, axis) : name), 0,
                   kMaxElements, typical, "an extent is negative",
