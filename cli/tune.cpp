@@ -2,13 +2,12 @@
 #include <fmt/format.h>
 
 #include <charconv>
-#include <cstring>
-#include <utility>
 
 #include "cli/commands.h"
 #include "cli/common_flags.h"
 #include "cli/console.h"
 #include "cli/report.h"
+#include "cli/requests.h"
 #include "cli/tuning.h"
 #include "graph_tune/output.h"
 #include "report/tuning_text.h"
@@ -32,39 +31,12 @@ std::map<std::string, std::string> pins_from(const Arguments& arguments) {
   return pins;
 }
 
-// Each array has one more leading axis than its input.
-std::vector<NamedTensors> samples_from(const std::string& path) {
-  std::vector<NamedTensors> samples;
-  bool is_first = true;
-  for (const auto& [name, all] : load_npz(path)) {
-    const Shape& shape = all.shape();
-    if (shape.empty() || all.type().elements() == 0 ||
-        (!std::exchange(is_first, false) && shape[0] != std::ssize(samples))) {
-      throw InputError(fmt::format(
-          "{}: \"{}\" is {}, but every array needs the same number of samples along its first axis", path,
-          name, to_string(all.type())));
-    }
-    samples.resize(shape[0]);
-    const std::byte* from = all.data();
-    for (NamedTensors& sample : samples) {
-      Tensor one({all.dtype(), {shape.begin() + 1, shape.end()}});
-      std::memcpy(one.data(), from, one.type().bytes());
-      from += one.type().bytes();
-      sample[name] = std::move(one);
-    }
-  }
-  if (samples.empty()) throw InputError(path + " holds no samples");
-  return samples;
-}
-
 double max_error_from(const Arguments& arguments) {
   const std::string text = arguments.text("--max-error");
   double value = 0;
   const char* end = text.data() + text.size();
   if (std::from_chars(text.data(), end, value).ptr != end || !(value > 0))
     throw InputError("--max-error is \"" + text + "\"; use a number above 0, such as 0.02");
-  if (!arguments.has("--calibration"))
-    throw InputError("--max-error needs samples of real inputs: give --calibration");
   return value;
 }
 
@@ -75,47 +47,82 @@ size_t max_memory_from(const Arguments& arguments) {
   return bytes;
 }
 
-// Several feeds keep open what they differ in, and the typical one is then `checked`.
-Model load_for(const Arguments& arguments, const NamedTensors& example,
-               const std::vector<NamedTensors>& feeds, NamedTensors& checked) {
-  LoadOptions options = load_options(arguments, example);
-  for (size_t i = 0; feeds.size() > 1 && i < feeds.size(); ++i) {
-    NamedShapes& shapes = options.samples.emplace_back();
-    for (const auto& [name, tensor] : feeds[i]) shapes[name] = tensor.shape();
-  }
+// Of --inputs: one folder, or any number of files.
+Requests given_requests(const Arguments& arguments) {
+  const std::vector<std::string> paths = arguments.all("--inputs");
+  if (paths.size() == 1 && is_folder(paths[0])) return requests_in(arguments, paths[0]);
+  Requests requests;
+  for (const std::string& path : paths) requests.feeds.push_back(given_inputs(arguments, path));
+  return requests;
+}
+
+// Several feeds keep open what they differ in, and those of a folder keep all open. Samples of one shape fix
+// the model's, but not the batch of a range.
+Model load_for(const Arguments& arguments, const Requests& requests,
+               const std::vector<NamedTensors>& samples) {
+  LoadOptions options = load_options(arguments);
+  const std::vector<NamedTensors>& examples =
+      samples.empty() || !options.ranges.empty() ? requests.feeds : samples;
+  if (requests.usage.empty() && !examples.empty()) options.given_shapes = shapes_in(examples[0]);
+  for (size_t i = 0; requests.usage.empty() && requests.feeds.size() > 1 && i < requests.feeds.size(); ++i)
+    options.samples.push_back(shapes_in(requests.feeds[i]));
+  options.usage = requests.usage;
   options.supported_parts = arguments.has("--supported-parts");
-  Model model = Model::load(arguments.text("MODEL"), options);
+  return Model::load(arguments.text("MODEL"), options);
+}
+
+// The feed whose size is nearest to that of the model's typical shapes.
+NamedTensors typical_feed(const Model& model, const std::vector<NamedTensors>& feeds) {
   const std::vector<TensorInfo> typical = model.inputs();
-  for (const NamedTensors& feed : feeds) {
-    const auto is_fed = [&](const TensorInfo& input) {
-      return feed.contains(input.name) && feed.at(input.name).type() == input.type;
-    };
-    if (std::ranges::all_of(typical, is_fed)) checked = feed;
-  }
-  return model;
+  const auto distance = [&](const NamedTensors& feed) {
+    int64_t sum = 0;
+    for (const auto& [name, type] : typical)
+      sum += feed.contains(name) ? std::abs(feed.at(name).type().elements() - type.elements()) +
+                                       (feed.at(name).type() != type)
+                                 : 0;
+    return sum;
+  };
+  return feeds.empty() ? NamedTensors() : std::ranges::min(feeds, {}, distance);
 }
 
 void print_tasks(const Arguments& arguments, const Model& model) {
   print((arguments.has("--json") ? tasks_json : tasks_table)(list_tasks(model)));
 }
 
-void tune_and_select(const Arguments& arguments) {
+// A recording's records and configs go into its folder.
+Arguments with_defaults_of(const RecordedModel& recorded, Arguments arguments) {
+  // It has several sizes, which would take minutes to tune to the end for a percent or two.
+  constexpr const char* kBudget = "25s";
+  arguments.values.try_emplace("--records",
+                               std::vector<std::string>{recorded.config.parent_path() / "records.jsonl"});
+  arguments.values.try_emplace("--output", std::vector<std::string>{recorded.config});
+  if (recorded.threads > 0 && !arguments.has("--target"))
+    arguments.values.try_emplace("--threads", std::vector{std::to_string(recorded.threads)});
+  if (!arguments.has("--trials")) arguments.values.try_emplace("--budget", std::vector<std::string>{kBudget});
+  return arguments;
+}
+
+void tune_model(const Arguments& given, Requests requests) {
+  const Arguments arguments = requests.recorded ? with_defaults_of(*requests.recorded, given) : given;
   TuneOptions options = search_options(arguments);
   options.solver = arguments.choice("--solver", {"auto", "dp", "pbqp", "greedy", "uniform"});
   options.pins = pins_from(arguments);
   options.baselines = arguments.has("--report");
-  std::vector<NamedTensors> feeds;
-  for (const std::string& path : arguments.all("--inputs")) feeds.push_back(given_inputs(arguments, path));
-  if (!feeds.empty()) options.inputs = feeds[0];
   options.config_path = arguments.text("--output", beside_work(arguments, ".best.json"));
   if (arguments.has("--max-memory")) options.max_memory = max_memory_from(arguments);
   if (arguments.has("--max-error")) options.max_error = max_error_from(arguments);
-  if (arguments.has("--calibration")) options.calibration = samples_from(arguments.text("--calibration"));
-  // Samples of a range must not fix its batch.
-  const bool has_range = !load_options(arguments).ranges.empty();
-  const NamedTensors& example =
-      options.calibration.empty() || has_range ? options.inputs : options.calibration[0];
-  const Model model = load_for(arguments, example, feeds, options.inputs);
+  if (const std::string path = arguments.text("--calibration"); is_folder(path)) {
+    Requests samples = requests_in(arguments, path);
+    options.calibration = std::move(samples.feeds);
+    if (requests.usage.empty()) requests.usage = std::move(samples.usage);
+  } else if (arguments.has("--calibration")) {
+    options.calibration = samples_in(path);
+  }
+  if (options.max_error && options.calibration.empty() && (requests.usage.empty() || requests.feeds.empty()))
+    throw InputError("--max-error needs samples of real inputs: give --calibration, or record a program");
+  const Model model = load_for(arguments, requests, options.calibration);
+  options.inputs = typical_feed(model, requests.feeds);
+  options.requests = std::move(requests.feeds);
   if (arguments.text("--tasks") == "list") return print_tasks(arguments, model);
   options.tasks = chosen_tasks(arguments, model);
   const std::string records_path = arguments.text("--records", beside_work(arguments, kRecordsSuffix));
@@ -134,6 +141,56 @@ void tune_and_select(const Arguments& arguments) {
   print((arguments.has("--json") ? summary_json : summary_text)(result, records.path(), options.config_path));
   resume_interrupts();
   report.write(model, {result.config, options.config_path}, records, options.inputs);
+}
+
+// Why the model cannot be tuned as it was recorded, or "".
+std::string obstacle(const RecordedModel& model, const std::string& folder) {
+  const std::string path = model.path;
+  if (!model.is_whole)
+    return fmt::format(
+        "{} ran in parts, which a config does not describe; tune it with --supported-parts, and give the "
+        "provider the records",
+        path.empty() ? "a model" : path);
+  if (model.usage.empty()) return fmt::format("{} got no request", path.empty() ? "a model" : path);
+  if (model.is_in(model.path)) return "";
+  return fmt::format("{}; tune it with: graph_tune MODEL --inputs {}",
+                     path.empty() ? "a model came as bytes" : path + " has moved or changed", folder);
+}
+
+void tune_recording(const Arguments& arguments) {
+  const std::string folder = arguments.text("MODEL");
+  const std::vector<RecordedModel> models = recorded_models(folder);
+  for (const char* flag :
+       {"--inputs", "--calibration", "--output", "--report", "--dot", "--dim", "--input-shapes", "--pin"}) {
+    if (arguments.has(flag))
+      throw InputError(fmt::format("{} is for one model; use: graph_tune MODEL --inputs {}", flag, folder));
+  }
+  int tuned = 0;
+  int failed = 0;
+  for (const RecordedModel& model : models) {
+    if (const std::string why = obstacle(model, folder); !why.empty()) {
+      warn(why);
+      continue;
+    }
+    Arguments own = arguments;
+    own.values["MODEL"] = {model.path};
+    if (!own.has("--json"))
+      print(fmt::format("{}model      {}\n", tuned > 0 ? "\n" : "", model.path.string()));
+    try {
+      tune_model(own, requests_of(model));
+      ++tuned;
+    } catch (const InputError& error) {
+      warn(error.what());
+      ++failed;
+    }
+  }
+  if (tuned == 0 || failed > 0)
+    throw InputError(fmt::format("{} of the {} models in {} could be tuned", tuned, models.size(), folder));
+}
+
+void tune_and_select(const Arguments& arguments) {
+  is_folder(arguments.text("MODEL")) ? tune_recording(arguments)
+                                     : tune_model(arguments, given_requests(arguments));
 }
 
 void tune_only(const Arguments& arguments) {
@@ -156,7 +213,8 @@ Command main_command() {
       "",
       "Tune an ONNX model for this CPU: measure kernels, select layouts, check, and write the best config",
       "graph_tune net.onnx --records kernel.log\n"
-      "graph_tune net.onnx --records kernel.log --budget 2m --threads 4 -o net.json",
+      "graph_tune net.onnx --records kernel.log --budget 2m --threads 4 -o net.json\n"
+      "graph_tune recording/ --max-error 0.02",
       join({model_flags(),
             {{"--records", "FILE", "Measurements, read and appended to; default: STEM.records.jsonl"},
              {"-o,--output", "FILE", "The config to write; default: STEM.best.json"},
@@ -167,10 +225,11 @@ Command main_command() {
               "Use int16 and int8 as far as the outputs change by at most this, such as 0.02"},
              {"--max-memory", "SIZE", "The most that packed weights and arena may take, such as 60M"},
              {"--calibration", "FILE",
-              "For --max-error: an .npz file of inputs, each with a leading axis of samples"},
+              "For --max-error: an .npz file of inputs, each with a leading axis of samples, or a folder of "
+              ".npz files"},
              {"--inputs", "FILE",
               "An .npz file of inputs to check the outputs on; default: random ones. Several of different "
-              "shapes tune for them all",
+              "shapes, a folder of them or a recording tune for them all",
               Flag::kRepeated},
              {"--supported-parts", "",
               "Tune those of a model that is not wholly supported, for the provider to read the records"},

@@ -6,6 +6,7 @@
 
 #include "compiler/executable.h"
 #include "driver/range_samples.h"
+#include "driver/usage.h"
 #include "frontends/npz.h"
 #include "frontends/onnx.h"
 #include "graph/passes.h"
@@ -19,6 +20,7 @@ namespace {
 Model loaded(const OnnxSource& source, const LoadOptions& options) {
   ImportOptions import{options.input_shapes, options.dims, options.given_shapes, options.warn};
   import.supported_parts = options.supported_parts;
+  if (options.ranges.empty() && !options.usage.empty()) return model_for_usage(source, import, options.usage);
   if (!options.ranges.empty() || !options.samples.empty())
     import.open = source.open_shapes(import, options.ranges, options.samples);
   Model model = model_of(source, import);

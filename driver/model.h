@@ -21,6 +21,7 @@ struct Model::Impl {
   std::optional<OnnxSource> source;  // for a config that keeps other dimensions open
   OpenShapes open;                   // no samples where all inputs are fixed
   NamedShapes shapes;                // that Model::inputs() gives, where some are open
+  std::vector<double> shares;  // of a program's requests, that each of those samples stands for; or none
 
   // Of the open dimensions, for those shapes. Throws InputError.
   SymbolValues dimensions(const NamedShapes& given) const;

@@ -14,12 +14,13 @@ namespace graph_tune::provider {
 // Any thread may call any member.
 class Log {
  public:
-  void warn(const std::string& message);
+  void add(OrtLoggingLevel level, const std::string& message);
+  void warn(const std::string& message) { add(ORT_LOGGING_LEVEL_WARNING, message); }
   void flush(Ort::KernelContext context);
 
  private:
   std::mutex mutex_;
-  std::vector<std::string> pending_;
+  std::vector<std::pair<OrtLoggingLevel, std::string>> pending_;
   std::atomic<bool> has_pending_ = false;
 };
 

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <sstream>
 
+#include "driver/recording/recording_files.h"
 #include "graph_tune/error.h"
 
 namespace graph_tune::provider {
@@ -27,7 +28,16 @@ T number(const std::string& key, const std::string& text, T least, T most) {
 void set(Options& options, const std::string& key, const std::string& value) {
   if (key == "config") {
     std::istringstream paths(value);
-    for (std::string path; std::getline(paths, path);) options.configs.push_back(ConfigFile::read(path));
+    for (std::string path; std::getline(paths, path);) {
+      std::error_code ignored;
+      const bool is_folder = std::filesystem::is_directory(path, ignored);
+      std::ranges::copy(is_folder ? configs_in(path) : std::vector{ConfigFile::read(path)},
+                        std::back_inserter(options.configs));
+    }
+  } else if (key == "record") {
+    options.record = value;
+  } else if (key == "prints_status") {
+    options.prints_status = number(key, value, 0, 1) == 1;
   } else if (key == "threads") {
     options.network.threads = number(key, value, 0, 1024);
   } else if (key == "cache_size") {
@@ -43,10 +53,10 @@ void set(Options& options, const std::string& key, const std::string& value) {
   } else if (key == "model" || key == "records" || key == "library") {
     (key == "model" ? options.model : key == "records" ? options.records : options.library) = value;
   } else {
-    throw InputError(
-        fmt::format("{} has no option \"{}\"; it has config, model, threads, cache_size, winograd, records, "
-                    "library, budget, random_stream and keeps_weights",
-                    kName, key));
+    throw InputError(fmt::format(
+        "{} has no option \"{}\"; it has config, record, model, threads, cache_size, winograd, records, "
+        "library, budget, prints_status, random_stream and keeps_weights",
+        kName, key));
   }
 }
 

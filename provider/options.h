@@ -10,11 +10,13 @@ struct Options {
   DynamicOptions network;           // without configs
   std::vector<ConfigFile> configs;  // of any models
   std::string model;                // the file that the session's bytes came from
+  std::string record;               // a folder
   std::string records;
   std::string library;
   std::optional<double> budget_s;
   uint32_t random_stream = 0;
   bool keeps_weights = false;  // the session replaces none
+  bool prints_status = false;
 
   bool writes_compiled_model = false;  // ep.context_enable
   bool embeds_partitions = false;      // ep.context_embed_mode

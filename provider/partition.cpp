@@ -150,6 +150,20 @@ void Partition::take_file(StandIn stand_in) {
   is_stand_in_ = code_->is_file = true;
 }
 
+void Partition::record_in(Recorder& recorder, const SessionInputs& inputs) {
+  recorder_ = &recorder;
+  for (auto [name, type] : inputs) {
+    std::ranges::replace(type.shape, OpenShapes::kOpen, 1);
+    if (std::ranges::count(operands_, name, &Operand::name) == 0) unread_[name] = Tensor(type);
+  }
+}
+
+void Partition::describe(Status& status) const {
+  if (!code_ || !code_->is_file) return void(status.has_records = options_.tunes());
+  for (const ConfigFile& config : code_->session->config_files()) status.configs.push_back(config.name);
+  status.is_narrow |= code_->session->is_narrow();
+}
+
 Partition::Code Partition::compiled(const Values& values, bool ahead) {
   const ForkGuard guard;
   OnnxSource source = OnnxSource::parse(
@@ -224,6 +238,9 @@ void Partition::compute(Ort::KernelContext context) {
     NamedTensors inputs = variables_of(snapshot->operands, values);
     inputs.insert(code.unread.begin(), code.unread.end());
     code.session->run(inputs, {lend_threads, allocate}, termination_test());
+    if (recorder_ == nullptr) return;
+    inputs.insert(unread_.begin(), unread_.end());
+    recorder_->add(inputs);
   } catch (const TuningError&) {
     throw;
   } catch (const Interrupted&) {

@@ -4,12 +4,14 @@
 #include <mutex>
 #include <set>
 
+#include "driver/recording/recorder.h"
 #include "driver/running/session.h"
 #include "provider/affinity.h"
 #include "provider/inner_session.h"
 #include "provider/model_file.h"
 #include "provider/operand.h"
 #include "provider/stand_in.h"
+#include "provider/status.h"
 
 namespace graph_tune::provider {
 
@@ -26,6 +28,11 @@ class Partition : public OrtNodeComputeInfo {
   void take_file(ModelFile file);
   // Runs the file that the partition stands in for, with its configs if it has any. Throws likewise.
   void take_file(StandIn stand_in);
+
+  // For a whole model. The recorder must outlive the partition's runs.
+  void record_in(Recorder& recorder, const SessionInputs& inputs);
+  // Adds the configs that it has taken.
+  void describe(Status& status) const;
 
  private:
   using Values = std::vector<Ort::ConstValue>;  // one for each operand
@@ -56,6 +63,8 @@ class Partition : public OrtNodeComputeInfo {
 
   const Options& options_;
   Log& log_;
+  Recorder* recorder_ = nullptr;
+  NamedTensors unread_;       // for the recorder: zeros for the model's inputs that the fused node lacks
   Affinity affinity_;         // of the thread that made the session
   onnx::ModelProto nodes_;    // the partition without its operands
   bool is_stand_in_ = false;  // its fallback runs the file, and not those nodes

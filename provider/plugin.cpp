@@ -31,6 +31,7 @@ class Provider : public OrtEp {
           const Ort::ConstGraph graph(graphs[i]);
           const Ort::ConstNode node(fused[i]);
           partitions.push_back(provider.compile(graph, node));
+          provider.note(graph, *partitions.back());
           if (provider.options_.writes_compiled_model)
             nodes.push_back(context_node_for(graph, node, provider.whole_.has_value(), provider.options_));
         }
@@ -41,9 +42,9 @@ class Provider : public OrtEp {
     ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** infos, size_t count) noexcept {
       for (size_t i = 0; i < count; ++i) delete static_cast<Partition*>(infos[i]);
     };
-    OnRunStart = [](OrtEp*, const OrtRunOptions* options) noexcept -> OrtStatus* {
+    OnRunStart = [](OrtEp* self, const OrtRunOptions* options) noexcept {
       set_run_options(options);
-      return nullptr;
+      return status_of([&] { static_cast<Provider*>(self)->begin_run(); });
     };
     OnRunEnd = [](OrtEp*, const OrtRunOptions*, bool) noexcept -> OrtStatus* {
       set_run_options(nullptr);
@@ -70,9 +71,12 @@ class Provider : public OrtEp {
                fmt::format("graph_tune leaves a graph to ONNX Runtime: {}", error.what()));
     }
     is_in_body_ = graph.GetParentNode() != nullptr;
+    if (!is_in_body_ && status_.model.empty()) status_.model = graph.GetModelPath();
     whole_.reset();
     if (!is_in_body_ && partitions.size() == 1 && partitions[0].size() == graph.GetNodes().size())
       whole_ = session_inputs(graph);
+    // A partition of the whole model starts it anew.
+    if (!is_in_body_ && !whole_ && !recorder_) start_recording();
     // The weights stay inputs of the fused node, since only a run shows those that the session has replaced.
     const OrtNodeFusionOptions fusion{.ort_version_supported = ORT_API_VERSION,
                                       .drop_constant_initializers = false};
@@ -87,18 +91,52 @@ class Provider : public OrtEp {
     end_if_probing(graph);
     auto partition = std::make_unique<Partition>(graph, fused, options_, log_);
     if (is_stand_in(graph)) {
-      partition->take_file(take_stand_in());
+      StandIn stand_in = take_stand_in();
+      status_.model = stand_in.model.path();
+      partition->take_file(std::move(stand_in));
       return partition;
     }
     if (const Ort::ConstNode node = graph.GetNodes().at(0); is_context_node(node)) {
       if (options_.writes_compiled_model) throw InputError("the model is a compiled one already");
-      partition->take_file(open_context(graph, node, options_));
+      StandIn context = open_context(graph, node, options_);
+      if (whole_ && !context.model.path().empty()) status_.model = context.model.path();
+      partition->take_file(std::move(context));
       return partition;
     }
     // A branch may first be taken long after the first request, which it must not hold up then.
     if (is_in_body_ && !options_.tunes()) partition->compile_ahead(graph, fused);
     if (!has_sought_configs_) seek_configs(graph, *partition);
     return partition;
+  }
+
+  void note(Ort::ConstGraph graph, Partition& partition) {
+    status_.is_whole = whole_.has_value();
+    ++status_.partitions;
+    status_.nodes += graph.GetNodes().size();
+    partition.describe(status_);
+    if (status_.is_whole && start_recording()) partition.record_in(*recorder_, *whole_);
+  }
+
+  bool start_recording() {
+    if (options_.record.empty()) return false;
+    const std::string path = status_.model.empty() ? options_.model : status_.model;
+    if (path.empty()) {
+      log_.warn(R"(a recording needs the model's file; name it with the option "model")");
+      return false;
+    }
+    const RecordedModel model{
+        .path = path, .is_whole = status_.is_whole, .threads = options_.network.threads};
+    recorder_.emplace(options_.record, model, "", options_.network.warn);
+    return true;
+  }
+
+  void begin_run() {
+    if (has_run_.load(std::memory_order_relaxed) || has_run_.exchange(true)) return;
+    const std::string line = to_string(status_);
+    if (options_.prints_status) return fmt::print(stderr, "{}\n", line);
+    // Only a partition's run has the session's own logger.
+    status_.partitions > 0 ? log_.add(ORT_LOGGING_LEVEL_INFO, line)
+                           : write_to(logger_, ORT_LOGGING_LEVEL_INFO, line);
   }
 
   void seek_configs(Ort::ConstGraph graph, Partition& partition) {
@@ -113,6 +151,9 @@ class Provider : public OrtEp {
   Ort::Logger logger_;
   Log log_;
   Options options_;
+  Status status_;
+  std::optional<Recorder> recorder_;
+  std::atomic<bool> has_run_ = false;
   bool has_sought_configs_ = false;
   // Of the graph that was offered last, whose partitions are compiled next.
   bool is_in_body_ = false;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "report/printable.h"
+#include "report/recording_text.h"
 
 namespace graph_tune {
 namespace {
@@ -48,8 +49,12 @@ std::string latency_lines(const TuneResult& result) {
                         *result.median_ms, counted(result.search.threads, "thread", "threads"));
     text += untuned && winner ? fmt::format(", {:.2f}x as fast in the race\n", *untuned / *winner) : "\n";
   }
-  return text + fmt::format("predicted  {:.3f} ms, from {} measured and {} estimated steps\n",
-                            result.predicted_ms, result.measured_steps, result.estimated_steps);
+  return text;
+}
+
+std::string prediction_line(const TuneResult& result) {
+  return fmt::format("predicted  {:.3f} ms, from {} measured and {} estimated steps\n", result.predicted_ms,
+                     result.measured_steps, result.estimated_steps);
 }
 
 std::string solver_line(const TuneResult& result) {
@@ -94,6 +99,16 @@ std::string precision_lines(const PrecisionSummary& precision) {
   return text + " of the multiplications\n";
 }
 
+std::string size_lines(const TuneResult& result) {
+  std::string text;
+  for (const auto& [shapes, tuned_ms, untuned_ms, error] : result.sizes) {
+    text += fmt::format("{:<11}{:.3f} ms, untuned {:.3f} ms, {:.2f}x as fast{}: {}\n",
+                        text.empty() ? "requests" : "", tuned_ms, untuned_ms, untuned_ms / tuned_ms,
+                        error ? fmt::format(", error {:.2g}", *error) : "", shapes_text(shapes));
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string summary_text(const TuneResult& result, const std::string& records, const std::string& config) {
@@ -101,7 +116,8 @@ std::string summary_text(const TuneResult& result, const std::string& records, c
       result.error
           ? fmt::format("check      off by at most {:.1e} of an output's largest value\n", *result.error)
           : "";
-  return latency_lines(result) + solver_line(result) + race_line(result) + layouts_line(result) + check +
+  return (result.sizes.empty() ? latency_lines(result) : size_lines(result)) + prediction_line(result) +
+         solver_line(result) + race_line(result) + layouts_line(result) + check +
          (result.precision ? precision_lines(*result.precision) : "") + trials_line(result.search) +
          fmt::format("records    {}\nconfig     {}\n", records, config);
 }
@@ -126,6 +142,10 @@ std::string summary_json(const TuneResult& result, const std::string& records, c
     json["speedup_over_fp32"] = or_null(precision->speedup);
     json["precision_gap"] = precision->gap;
   }
+  json["sizes"] = Json::array();
+  for (const auto& [shapes, tuned_ms, untuned_ms, error] : result.sizes)
+    json["sizes"].push_back(
+        {{"shapes", shapes}, {"tuned_ms", tuned_ms}, {"untuned_ms", untuned_ms}, {"error", or_null(error)}});
   json["layouts"] = result.layouts;
   json["transforms"] = result.transforms;
   json["copies"] = result.copies;

@@ -93,7 +93,7 @@ int most_inexactness(const Graph& graph, const Config& config) {
 
 Model model_for(const Model& written, const Config& config) {
   if (written.impl().is_narrowed) return written;
-  Model model = config.samples.empty() ? written : opened(written, config.shapes());
+  Model model = opened_for(written, config);
   if (!config.precision || !config.precision->is_narrow()) return model;
   check_inputs(model.impl().graph, config);
   if (config.precision->weights != weights_digest(model.impl().imported))
@@ -103,6 +103,10 @@ Model model_for(const Model& written, const Config& config) {
 }
 
 }  // namespace
+
+Model opened_for(const Model& written, const Config& config) {
+  return config.samples.empty() ? written : opened(written, config.shapes());
+}
 
 NamedConfig parse_config_file(const ConfigFile& file) try {
   return {parse_config(file.text), file.name};

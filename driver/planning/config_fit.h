@@ -14,6 +14,9 @@ struct NamedConfig : Config {
 // Throws an InputError that names the file.
 NamedConfig parse_config_file(const ConfigFile& file);
 
+// With the config's open dimensions.
+Model opened_for(const Model& written, const Config& config);
+
 struct FittedModel {
   Model model;         // with the config's open dimensions, and in its precision
   NamedConfig config;  // with a rounding limit, and an entry for each node of that model

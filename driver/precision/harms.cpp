@@ -9,8 +9,7 @@
 namespace graph_tune {
 namespace {
 
-constexpr size_t kLocalSamples = 2;
-constexpr size_t kLeastSamples = 3;
+constexpr size_t kLocalVisits = 8;
 constexpr size_t kMostSamples = 16;
 constexpr double kSeconds = 20;
 constexpr double kRuinous = 1e6;  // stands for any greater harm
@@ -25,11 +24,12 @@ double squared_difference(const Tensor& a, const Tensor& b) {
 
 struct Roughest {
   std::optional<Executable> executable;
-  std::vector<double> shares;  // of each option
+  std::vector<double> shares;                    // of each option; empty until a sample reaches the layer
+  std::vector<OutputParts::Differences> caused;  // on each sample that was tried
 };
 
-Roughest compare_options(const Study& study, size_t number, const Segments& segments,
-                         const Workshop& workshop, std::span<const Segments::Values> values) {
+Roughest compare_options(const Study& study, size_t number, const Stepper& stepper, const Workshop& workshop,
+                         std::span<const Stepper::Visit> visits) {
   const StudiedLayer& layer = study.layers[number];
   Roughest roughest{.shares = {0}};
   double most = -1;
@@ -37,10 +37,10 @@ Roughest compare_options(const Study& study, size_t number, const Segments& segm
   for (const Encoding& encoding : std::span(layer.encodings).subspan(1)) {
     encodings[number] = encoding;
     Executable variant =
-        workshop.compile(narrowed(segments.graph_of(layer.id), study.precision_of(encodings)));
+        workshop.compile(narrowed(stepper.graph_of(layer.id), study.precision_of(encodings)));
     double& error = roughest.shares.emplace_back();
-    for (const Segments::Values& sample : values)
-      error += squared_difference(segments.run_layer(layer.id, variant, sample), sample[layer.id]);
+    for (const Stepper::Visit& visit : visits.last(std::min(visits.size(), kLocalVisits)))
+      error += squared_difference(stepper.run_alone(layer.id, variant, visit), visit.result);
     if (!std::isfinite(error) || error <= most) continue;
     most = error;
     roughest.executable = std::move(variant);
@@ -50,47 +50,43 @@ Roughest compare_options(const Study& study, size_t number, const Segments& segm
   return roughest;
 }
 
+// Small samples take the least time, but the very smallest may be unlike the others.
+std::vector<size_t> order_of(const Samples& samples) {
+  std::vector<size_t> order = samples.by_size;
+  std::erase_if(order,
+                [&](size_t sample) { return !std::ranges::binary_search(samples.calibrating, sample); });
+  std::ranges::rotate(order, order.begin() + std::ssize(order) / 4);
+  return order;
+}
+
 }  // namespace
 
-void measure_harms(Study& study, Segments& segments, const Workshop& workshop, const Samples& samples,
-                   std::span<const Tensors> expected, Monitor& monitor) {
-  std::vector<Roughest> roughest;
-  {
-    std::vector<Segments::Values> values(kLocalSamples);
-    for (size_t i = 0; i < kLocalSamples; ++i)
-      values[i] =
-          segments.run(samples.inputs[samples.calibrating[i * samples.calibrating.size() / kLocalSamples]]);
-    for (size_t number = 0; number < study.layers.size(); ++number) {
-      monitor.report();
-      roughest.push_back(compare_options(study, number, segments, workshop, values));
-    }
-  }
-  const OutputFields fields(study.graph);
-  const std::vector<double> variances = fields.variances(expected, samples.calibrating);
-  std::vector<std::vector<double>> sums(study.layers.size(), std::vector<double>(variances.size()));
+void measure_harms(Study& study, Stepper& stepper, const Workshop& workshop, const Samples& samples,
+                   std::span<const Tensors> expected, const OutputParts& parts, Monitor& monitor) {
+  std::vector<Roughest> layers(study.layers.size());
   const Stopwatch watch;
   size_t done = 0;
-  for (; done < std::min(kMostSamples, samples.calibrating.size()) &&
-         (done < kLeastSamples || watch.seconds() < kSeconds);
-       ++done) {
-    const size_t sample = samples.calibrating[done];
-    const Segments::Values values = segments.run(samples.inputs[sample]);
-    for (size_t number = 0; number < study.layers.size(); ++number) {
-      monitor.report();
-      std::optional<Executable>& variant = roughest[number].executable;
-      if (!variant) continue;
+  for (const size_t sample : order_of(samples)) {
+    // After that, a sample is tried only on the layers that none before it has reached.
+    const bool has_time = done++ < kMostSamples && watch.seconds() < kSeconds;
+    std::optional<Stepper::Trace> trace;
+    for (size_t number = 0; number < layers.size(); ++number) {
+      Roughest& layer = layers[number];
       const NodeId id = study.layers[number].id;
-      const Tensors outputs = segments.run_from(id, segments.run_layer(id, *variant, values), values);
-      std::ranges::transform(sums[number], fields.squared_errors(outputs, expected[sample], variances),
-                             sums[number].begin(), std::plus());
+      if (!study.layers[number].samples.contains(sample) || (!has_time && !layer.shares.empty())) continue;
+      monitor.report();
+      if (!trace) trace = stepper.trace(samples.inputs[sample]);
+      if (layer.shares.empty()) layer = compare_options(study, number, stepper, workshop, (*trace)[id]);
+      if (!layer.executable) continue;
+      const Tensors outputs = stepper.run_with(samples.inputs[sample], *trace, id, *layer.executable);
+      layer.caused.push_back(parts.differences(outputs, expected[sample]));
     }
   }
-  for (size_t number = 0; number < study.layers.size(); ++number) {
+  for (size_t number = 0; number < layers.size(); ++number) {
     // A coarse output, such as a class, may hide a harm on a few samples.
-    const double harm =
-        std::clamp(std::ranges::max(sums[number]) / static_cast<double>(done), 1e-14, kRuinous);
-    for (size_t option = 0; option < study.trade.layers[number].size(); ++option)
-      study.trade.layers[number][option].harm = std::min(harm * roughest[number].shares[option], kRuinous);
+    const double harm = std::clamp(std::pow(parts.error(layers[number].caused), 2), 1e-14, kRuinous);
+    for (size_t option = 1; option < layers[number].shares.size(); ++option)
+      study.trade.layers[number][option].harm = std::min(harm * layers[number].shares[option], kRuinous);
   }
 }
 

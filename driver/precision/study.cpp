@@ -23,19 +23,20 @@ int form_of(const Encoding& encoding) {
 }
 
 // Narrow weights alone only help a layer that reads each of them for a few pixels.
-bool waits_for_weights(const Node& layer) {
-  return (layer.type.elements() <= 16 * layer.type.shape[depth_axis(layer)]).always();
+bool waits_for_weights(const Node& layer, const SymbolValues& sample) {
+  Substitution value_of = substitution_of(sample);
+  return value_of(layer.type.elements()).fixed() <=
+         16 * value_of(layer.type.shape[depth_axis(layer)]).fixed();
 }
 
 }  // namespace
 
-Study::Study(const Graph& network, const Graph& open, const SpaceOptions& space)
+Study::Study(const Graph& network, std::span<const SymbolValues> samples, const SpaceOptions& space)
     : graph(network),
       // Without a dot product, x86 multiplies bytes quickly only where two products cannot saturate.
       byte_weights_limit(space.target.is_x86() && space.target.dot_products.empty() ? 64 : INT8_MAX) {
   const std::vector<int> uses = passes::count_uses(graph);
-  std::map<std::string_view, NodeId> open_ids;
-  for (NodeId id = 0; id < open.size(); ++id) open_ids[open[id].name] = id;
+  const bool is_decoder = decoding_sample(graph).has_value();
   std::map<std::pair<NodeId, int>, int> tensors;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
@@ -44,10 +45,14 @@ Study::Study(const Graph& network, const Graph& open, const SpaceOptions& space)
       continue;
     StudiedLayer layer{id};
     std::vector<EncodingOption> options;
+    const auto waits = [&](const SymbolValues& sample) { return waits_for_weights(node, sample); };
+    // Narrow data would gain such a layer little, and have every request's cache checked against its range.
+    const bool keeps_data = is_decoder && std::ranges::all_of(samples, waits);
     for (const Encoding& encoding : kEncodings) {
       const bool narrows_weights_alone = encoding != kFp32 && form_of(encoding) < 0;
-      if (!why_not_encoded(open, open_ids.at(node.name), encoding).empty() ||
-          (narrows_weights_alone && !waits_for_weights(node)) ||
+      if (!why_not_encoded(graph, id, encoding).empty() || (form_of(encoding) >= 0 && keeps_data) ||
+          (narrows_weights_alone &&
+           (std::ranges::none_of(samples, waits) || encoding.weights == graph[node.inputs[1]].type.dtype)) ||
           (encoding.tile_h > 0 && space.max_inexactness == 0))
         continue;
       layer.encodings.push_back(encoding);
@@ -88,34 +93,38 @@ Precision Study::all_in(const Encoding& encoding) const {
   return precision_of(encodings);
 }
 
-std::vector<NodeId> Study::layer_ids() const {
-  std::vector<NodeId> ids(layers.size());
-  std::ranges::transform(layers, ids.begin(), &StudiedLayer::id);
-  return ids;
-}
-
-std::vector<Tensors> calibrate(Study& study, Segments& segments, const Samples& samples, Monitor& monitor) {
+std::vector<Tensors> calibrate(Study& study, Stepper& stepper, const Samples& samples, Monitor& monitor) {
   const std::vector<ConvertedTensor>& tensors = study.trade.tensors;
-  const auto reader_of = [&](size_t tensor) -> const Node& {
-    return study.graph[study.layers[tensors[tensor].readers[0]].id];
-  };
+  std::map<NodeId, StudiedLayer*> layers;
+  for (StudiedLayer& layer : study.layers) layers[layer.id] = &layer;
   std::vector<ChannelRanges> ranges(tensors.size());
-  std::vector<Tensors> outputs;
+  std::vector<Tensors> outputs(samples.inputs.size());
   for (const size_t sample : samples.all) {
     monitor.report();
-    const Segments::Values values = segments.run(samples.inputs[sample]);
-    outputs.push_back(segments.outputs_of(values));
-    if (!std::ranges::binary_search(samples.calibrating, sample)) continue;
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      ranges[i].add(values[reader_of(i).inputs[0]], depth_axis(reader_of(i)));
-      if (std::ranges::all_of(ranges[i].sums, [](double sum) { return std::isfinite(sum); })) continue;
+    const bool calibrates = std::ranges::binary_search(samples.calibrating, sample);
+    // Of a tensor's readers, the first that runs in this sample sees all of its values.
+    std::map<int, NodeId> watchers;
+    outputs[sample] = stepper.run(samples.inputs[sample], [&](NodeId id, const Stepper::Visit& visit) {
+      if (!calibrates || !layers.contains(id)) return;
+      StudiedLayer& layer = *layers[id];
+      layer.samples.insert(sample);
+      if (watchers.try_emplace(layer.tensor, id).first->second != id) return;
+      ranges[layer.tensor].add(visit.inputs[0], depth_axis(study.graph[id]));
+      if (std::ranges::all_of(ranges[layer.tensor].sums, [](double sum) { return std::isfinite(sum); }))
+        return;
       throw InputError(fmt::format("calibration sample {} leads to NaN or infinity in \"{}\"", sample,
-                                   study.graph[reader_of(i).inputs[0]].name));
-    }
+                                   study.graph[study.graph[id].inputs[0]].name));
+    });
+  }
+  for (size_t number = 0; number < study.layers.size(); ++number) {
+    if (!study.layers[number].samples.empty()) continue;
+    study.layers[number].encodings.resize(1);
+    study.trade.layers[number].resize(1);
   }
   study.scalings.resize(tensors.size());
   parallel_for(tensors.size() * kNarrowForms, usable_cores(), [&](size_t task) {
     const size_t i = task / kNarrowForms;
+    if (ranges[i].count == 0) return;
     std::vector<NodeId> readers(tensors[i].readers.size());
     std::ranges::transform(tensors[i].readers, readers.begin(),
                            [&](int layer) { return study.layers[layer].id; });
@@ -123,6 +132,31 @@ std::vector<Tensors> calibrate(Study& study, Segments& segments, const Samples& 
         choose_scaling(study.graph, readers, ranges[i], kForms[task % kNarrowForms]);
   });
   return outputs;
+}
+
+std::vector<InputRange> input_ranges(const Graph& graph, const Precision& precision, const Samples& samples) {
+  std::vector<bool> matters(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id)
+    matters[id] = std::ranges::count(precision.scalings, graph[id].name, &Scaling::tensor) > 0;
+  // A loop stores a variable after it has loaded it, so this takes several sweeps.
+  std::set<int> variables;
+  for (size_t known = SIZE_MAX; std::exchange(known, variables.size()) != variables.size();) {
+    for (NodeId id = graph.size() - 1; id >= 0; --id) {
+      const auto* store = graph[id].as<op::Store>();
+      if (!matters[id] && (store == nullptr || !variables.contains(store->variable))) continue;
+      if (const auto* load = graph[id].as<op::Load>()) variables.insert(load->variable);
+      for (const NodeId input : graph[id].inputs) matters[input] = true;
+    }
+  }
+  std::vector<InputRange> ranges;
+  for (size_t port = 0; port < graph.inputs.size(); ++port) {
+    const auto& [name, id] = graph.inputs[port];
+    if (!matters[id] || !has_range(graph[id].type.dtype)) continue;
+    Tensors values;
+    for (const size_t sample : samples.all) values.push_back(samples.inputs[sample][port]);
+    ranges.push_back(range_of_samples(name, values));
+  }
+  return ranges;
 }
 
 }  // namespace graph_tune

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <array>
+#include <set>
 #include <span>
 #include <vector>
 
-#include "driver/precision/segments.h"
+#include "driver/precision/output_parts.h"
+#include "driver/precision/stepper.h"
 #include "driver/tuning/monitor.h"
 #include "graph_tuner/trade.h"
 
@@ -15,18 +17,18 @@ struct StudiedLayer {
   NodeId id = 0;
   int tensor = 0;                   // its data, as the trade numbers it
   std::vector<Encoding> encodings;  // of the trade's options; fp32 is the first
+  std::set<size_t> samples;         // the calibrating ones that reach it
 };
 
 struct Study {
-  // Lists the options, without costs. `network` is `open` at fixed shapes.
-  Study(const Graph& network, const Graph& open, const SpaceOptions& space);
+  // Lists the options, without costs. `samples` has the open dimensions of those that are tuned for.
+  Study(const Graph& network, std::span<const SymbolValues> samples, const SpaceOptions& space);
 
   // With an encoding for each layer.
   Precision precision_of(std::span<const Encoding> encodings) const;
   Precision precision_of(const TradePlan& plan) const;
   // Every layer that has the encoding takes it.
   Precision all_in(const Encoding& encoding) const;
-  std::vector<NodeId> layer_ids() const;
 
   const Graph& graph;
   int byte_weights_limit;
@@ -36,16 +38,22 @@ struct Study {
   Cost other_ns = 0;                                        // of the steps that are no such layers
 };
 
-// Sets the scalings, and returns float32's outputs for every sample.
-std::vector<Tensors> calibrate(Study& study, Segments& segments, const Samples& samples, Monitor& monitor);
+// Sets the scalings, and returns float32's outputs for every sample. A layer that no sample reaches keeps
+// only fp32.
+std::vector<Tensors> calibrate(Study& study, Stepper& stepper, const Samples& samples, Monitor& monitor);
 
 // Sets the harms.
-void measure_harms(Study& study, Segments& segments, const Workshop& workshop, const Samples& samples,
-                   std::span<const Tensors> expected, Monitor& monitor);
+void measure_harms(Study& study, Stepper& stepper, const Workshop& workshop, const Samples& samples,
+                   std::span<const Tensors> expected, const OutputParts& parts, Monitor& monitor);
 
-// Sets the times. Without `measures` they are estimates for `space`.
-void time_options(Study& study, const Workshop& workshop, const Tensors& inputs, bool measures,
-                  Monitor& monitor, const SpaceOptions& space);
+// Of the inputs that the precision's scaled tensors depend on.
+std::vector<InputRange> input_ranges(const Graph& graph, const Precision& precision, const Samples& samples);
+
+// A request, and the share of all that it stands for.
+using WeightedRequest = std::pair<Tensors, double>;
+// Sets the times, as means over the requests. Without `measures` they are estimates for `space`.
+void time_options(Study& study, const Workshop& workshop, std::span<const WeightedRequest> requests,
+                  bool measures, Monitor& monitor, const SpaceOptions& space);
 
 // Times and harms in records. `blank` is a record of the study.
 struct Recalled {

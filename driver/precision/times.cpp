@@ -12,7 +12,9 @@
 namespace graph_tune {
 namespace {
 
-constexpr int kTurns = 7;
+constexpr int kLeastTurns = 2;
+constexpr int kMostTurns = 7;
+constexpr double kSeconds = 15;
 constexpr double kTurnNs = 60e6;
 
 struct TimedNetwork {
@@ -46,10 +48,11 @@ void find_fusions(Study& study) {
 
 }  // namespace
 
-void time_options(Study& study, const Workshop& workshop, const Tensors& inputs, bool measures,
-                  Monitor& monitor, const SpaceOptions& space) {
+void time_options(Study& study, const Workshop& workshop, std::span<const WeightedRequest> requests,
+                  bool measures, Monitor& monitor, const SpaceOptions& space) {
   std::vector<TimedNetwork> networks;
   double slowest_ns = 1;
+  const bool runs_each_once = !has_control_flow(study.graph);
   for (const Encoding& encoding : kEncodings) {
     monitor.report();
     const Precision precision = study.all_in(encoding);
@@ -58,8 +61,10 @@ void time_options(Study& study, const Workshop& workshop, const Tensors& inputs,
     TimedNetwork& network = networks.emplace_back(TimedNetwork{encoding});
     std::vector<double> estimates;
     for (const Step& step : plan.steps) {
+      // Like layers in two branches or loops do not run equally often.
+      const std::string place = runs_each_once ? "" : std::to_string(network.steps.size());
       network.steps.emplace_back(step.kind == Step::Kind::kKernel ? step.name : "",
-                                 computation_key(step.workload));
+                                 computation_key(step.workload) + variation_key(step.workload) + place);
       estimates.push_back(
           estimate_ns(step.workload, default_schedule(step.workload, space).value_or(step.schedule), space));
     }
@@ -67,12 +72,18 @@ void time_options(Study& study, const Workshop& workshop, const Tensors& inputs,
     if (measures) network.executable = workshop.compile(plan);
     if (!measures) network.add(estimates);
   }
-  for (int turn = 0; turn < kTurns; ++turn) {
+  const int repeat = static_cast<int>(std::clamp(kTurnNs / slowest_ns, 1.0, 20.0));
+  const Stopwatch watch;
+  for (int turn = 0; turn < kLeastTurns || (turn < kMostTurns && watch.seconds() < kSeconds); ++turn) {
     for (TimedNetwork& network : networks) {
       monitor.report();
-      if (network.executable)
-        network.add(network.executable->profile(
-            inputs, static_cast<int>(std::clamp(kTurnNs / slowest_ns, 1.0, 20.0))));
+      if (!network.executable) continue;
+      std::vector<double> mean(network.steps.size());
+      for (const auto& [inputs, share] : requests) {
+        const std::vector<double> ns = network.executable->profile(inputs, repeat);
+        for (size_t step = 0; step < mean.size(); ++step) mean[step] += share * ns[step];
+      }
+      network.add(mean);
     }
   }
   for (const TimedNetwork& network : networks) {

@@ -8,8 +8,12 @@
 #include "driver/model.h"
 #include "driver/precision/plan_search.h"
 #include "driver/precision/verdict.h"
+#include "driver/range_samples.h"
 #include "driver/tuning/phases.h"
+#include "driver/tuning/size_race.h"
+#include "graph/reference.h"
 #include "kernel_tuner/probe.h"
+#include "support/cores.h"
 #include "support/hash.h"
 #include "support/memory.h"
 
@@ -89,23 +93,23 @@ std::vector<TradePlan> uniform_plans(const Study& study) {
 
 class BudgetedTuning {
  public:
-  BudgetedTuning(const Model& model, Records& records, TuneOptions options)
+  BudgetedTuning(const Model& model, Records& records, TuneOptions options, Samples samples)
       : model_(model),
         records_(records),
         options_(std::move(options)),
         pins_(take_pins(options_)),
         max_error_(options_.max_error.value_or(0)),
-        samples_(model, options_.calibration),
-        fixed_(fixed_at(model.impl().graph, model.impl().dimensions(model.impl().shapes))),
+        samples_(std::move(samples)),
         platform_(platform_of(options_)),
         space_{platform_.target, platform_.threads, options_.winograd ? kMostInexactness : 0},
-        study_(fixed_, model.impl().graph, space_) {
+        study_(model.impl().graph, dimensions_of_samples(model.impl().graph, model.impl().open), space_) {
     check_pins(study_, pins_);
   }
 
   TuneResult run() && {
     monitor_.enter_phase("calibrating");
     study();
+    check_pins(study_, pins_);  // no sample may have reached a pinned layer
     keep_to_pins(study_, pins_);
     const std::vector<TradePlan> frontier = trade_frontier(study_.trade);
     const SolverKind solver = parse_solver(options_.solver);
@@ -115,7 +119,7 @@ class BudgetedTuning {
     monitor_.enter_phase("checking");
     const std::vector<VerifiedPlan> kept =
         search_plans(plans, kMargin * max_error_, !options_.metric, [&](const TradePlan& plan) {
-          return verify(workshop_.compile(narrowed(study_.graph, study_.precision_of(plan))));
+          return verify(workshop_.compile(narrowed(study_.graph, study_.precision_of(plan)))).worst;
         });
 
     TuneOptions inner = options_;
@@ -132,17 +136,43 @@ class BudgetedTuning {
 
  private:
   void study() {
-    Segments segments(study_.graph, study_.layer_ids(), workshop_);
-    expected_ = calibrate(study_, segments, samples_, monitor_);
+    Stepper stepper(study_.graph, workshop_);
+    expected_ = calibrate(study_, stepper, samples_, monitor_);
+    parts_.emplace(study_.graph, expected_, samples_.all);
     const std::string subject = fmt::format("{} {} {} {}", model_.impl().fingerprint, weights_,
                                             samples_.digest, study_.byte_weights_limit);
     const Record blank = new_record(platform_, Record::Kind::kLayer, "precision #" + digest(subject));
     const Recalled recalled = options_.remeasure ? Recalled() : recall(study_, records_, blank);
-    if (!recalled.harms) measure_harms(study_, segments, workshop_, samples_, expected_, monitor_);
+    if (!recalled.harms) measure_harms(study_, stepper, workshop_, samples_, expected_, *parts_, monitor_);
+    expect_the_reference();
     if (recalled.times) return;
-    time_options(study_, workshop_, samples_.inputs[0], measures(), monitor_, space_);
+    time_options(study_, workshop_, weighted_requests(), measures(), monitor_, space_);
     const bool keeps_times = measures() && !is_disturbed(workshop_.pool());
     if (keeps_times || !recalled.harms) record(study_, records_, blank, keeps_times);
+  }
+
+  // A fault of the passes or of the float32 kernels would otherwise be on both sides of the comparison.
+  void expect_the_reference() {
+    const size_t smallest = samples_.by_size[0];
+    expected_[smallest] =
+        evaluate(model_.impl().imported, samples_.inputs[smallest],
+                 {.threads = usable_cores(), .progress = [&](double) { monitor_.report(); }});
+  }
+
+  double share_of(size_t size) const {
+    const std::vector<double>& shares = model_.impl().shares;
+    return shares.empty()
+               ? static_cast<double>(samples_.near[size].size()) / static_cast<double>(samples_.all.size())
+               : shares[size];
+  }
+
+  std::vector<WeightedRequest> weighted_requests() const {
+    std::vector<WeightedRequest> requests;
+    for (size_t size = 0; size < samples_.near.size(); ++size) {
+      if (!samples_.near[size].empty())
+        requests.emplace_back(samples_.inputs[samples_.near[size][0]], share_of(size));
+    }
+    return requests;
   }
 
   bool measures() const {
@@ -164,53 +194,70 @@ class BudgetedTuning {
     return error;
   }
 
-  // The greater of the errors on the samples that set no scale, and on all.
-  double verify(Executable executable) {
-    std::vector<Tensors> outputs;
-    for (const Tensors& inputs : samples_.inputs) {
+  struct Errors {
+    double worst = 0;  // on all samples, on those that set no scale, and on those of each size
+    std::vector<std::optional<double>> by_size;
+  };
+
+  Errors verify(Executable executable) {
+    std::vector<Tensors> outputs(expected_.size());
+    std::vector<OutputParts::Differences> differences(expected_.size());
+    for (const size_t sample : samples_.all) {
       monitor_.report();
-      outputs.push_back(executable.evaluate(inputs));
+      const Tensors own = executable.evaluate(samples_.inputs[sample]);
+      if (options_.metric) outputs[sample] = own;
+      differences[sample] = parts_.value().differences(own, expected_[sample]);
     }
     const auto error = [&](const std::vector<size_t>& samples) {
-      return options_.metric ? by_metric(outputs, samples) : fields_.error(outputs, expected_, samples);
+      if (options_.metric) return by_metric(outputs, samples);
+      std::vector<OutputParts::Differences> some;
+      for (const size_t sample : samples) some.push_back(differences[sample]);
+      return parts_.value().error(some);
     };
-    return std::max({error(samples_.held_out), error(samples_.all), 0.0});
+    Errors errors{error(samples_.held_out)};
+    const double of_all = error(samples_.all);
+    errors.worst = std::max({errors.worst, of_all, 0.0});
+    for (const std::vector<size_t>& samples : samples_.near) {
+      errors.by_size.push_back(samples.empty()                         ? std::nullopt
+                               : samples.size() == samples_.all.size() ? std::optional(of_all)
+                                                                       : error(samples));
+      errors.worst = std::max(errors.worst, errors.by_size.back().value_or(0));
+    }
+    return errors;
   }
 
-  double speedup_of(const Plan& plan) {
-    constexpr double kSeconds = 1;
-    std::array both = {workshop_.compile(study_.graph), workshop_.compile(plan)};
-    std::vector<double> ratios;
-    for (const Stopwatch watch; ratios.size() < 5 || watch.seconds() < kSeconds;) {
-      monitor_.report();
-      std::array<double, 2> ns{};
-      for (size_t i = 0; i < both.size(); ++i) {
-        both[i].evaluate(samples_.inputs[0]);  // for its weights to be where they stay
-        const Stopwatch run;
-        both[i].evaluate(samples_.inputs[0]);
-        ns[i] = run.seconds();
-      }
-      ratios.push_back(ns[0] / ns[1]);
+  // Sets the times and errors by size, and the speed-up over all requests.
+  void race(TuneResult& result, const Errors& errors) {
+    result.sizes = race_by_size(model_, result.config, options_.calibration, monitor_);
+    double tuned_ms = 0;
+    double untuned_ms = 0;
+    for (size_t size = 0; size < result.sizes.size(); ++size) {
+      result.sizes[size].error = errors.by_size.at(size);
+      tuned_ms += share_of(size) * result.sizes[size].tuned_ms;
+      untuned_ms += share_of(size) * result.sizes[size].untuned_ms;
     }
-    return median_of(std::move(ratios));
+    if (tuned_ms > 0) result.precision.value().speedup = untuned_ms / tuned_ms;
   }
 
   // Nothing if the tuned network misses the budget.
   std::optional<TuneResult> finish(const TradePlan& plan, const std::vector<TradePlan>& frontier,
                                    TuneOptions options) {
     Precision precision = described(study_, plan, frontier, pins_);
+    precision.inputs = input_ranges(study_.graph, precision, samples_);
     const Model model = with_precision(model_, precision);
-    if (options.inputs.empty()) options.inputs = options.calibration[0];
+    const std::vector<size_t>& typical = samples_.near[model_.impl().open.typical()];
+    if (options.inputs.empty())
+      options.inputs = options.calibration[typical.empty() ? samples_.all[0] : typical[0]];
     NetworkTimer timer;
     TuneResult result = tune(model, records_, options, timer);
     Config config = parse_config(result.config);
     PrecisionSummary summary{max_error_, 0, shares_of(study_.graph, precision)};
+    Errors errors;
     if (precision.is_narrow()) {
       monitor_.enter_phase("checking");
-      const Plan steps = workshop_.plan(model.impl().graph, config);
-      summary.error = verify(workshop_.compile(steps));
+      errors = verify(workshop_.compile(workshop_.plan(model.impl().graph, config)));
+      summary.error = errors.worst;
       if (summary.error > max_error_) return std::nullopt;
-      if (measures()) summary.speedup = speedup_of(steps);
     }
     // The harm at which this plan's error would just reach the budget.
     const double room = summary.error > 0 ? plan.harm * std::pow(max_error_ / summary.error, 2)
@@ -225,6 +272,7 @@ class BudgetedTuning {
     if (!options_.config_path.empty()) write_config(config, options_.config_path);
     result.config = to_json(config);
     result.precision = std::move(summary);
+    if (!errors.by_size.empty()) race(result, errors);
     return result;
   }
 
@@ -234,16 +282,40 @@ class BudgetedTuning {
   EncodingPins pins_;
   double max_error_;
   Samples samples_;
-  Graph fixed_;  // at the shapes of the samples
   Platform platform_;
   SpaceOptions space_;
   Study study_;
   Monitor monitor_{options_};
   Workshop workshop_{space_};
-  OutputFields fields_{study_.graph};
   std::string weights_ = weights_digest(model_.impl().imported);
   std::vector<Tensors> expected_;  // float32's outputs, by sample
+  std::optional<OutputParts> parts_;
 };
+
+TuneResult tune_in_fp32(const Model& model, Records& records, TuneOptions options) {
+  require(std::ranges::all_of(take_pins(options), [](const auto& pin) { return pin.second == kFp32; }),
+          "a narrow encoding can only be pinned with --max-error");
+  NetworkTimer timer;
+  TuneResult result = tune(model, records, options, timer);
+  Monitor monitor(options);
+  if (model.impl().open.samples.size() > 1)
+    result.sizes = race_by_size(model, result.config, options.requests, monitor);
+  return result;
+}
+
+TuneResult tune_on_requests(const Model& model, Records& records, TuneOptions options) {
+  Monitor monitor(options);
+  std::optional<Samples> samples;
+  try {
+    samples.emplace(model, options.requests,
+                    [&](const std::string& why) { monitor.warn(why + "; it is left out"); });
+  } catch (const InputError& error) {
+    monitor.warn(fmt::format("{} is tuned in fp32: {}", model.name(), error.what()));
+    return tune_in_fp32(model, records, options);
+  }
+  options.calibration = options.requests;
+  return BudgetedTuning(model, records, options, *std::move(samples)).run();
+}
 
 }  // namespace
 
@@ -251,19 +323,15 @@ TuneResult tune(const Model& model, Records& records, const TuneOptions& options
   if (!options.max_error) {
     require(options.calibration.empty() && !options.metric,
             "calibration samples and a metric need an error budget: give --max-error");
-    TuneOptions plain = options;
-    require(std::ranges::all_of(take_pins(plain), [](const auto& pin) { return pin.second == kFp32; }),
-            "a narrow encoding can only be pinned with --max-error");
-    NetworkTimer timer;
-    return tune(model, records, plain, timer);
+    return tune_in_fp32(model, records, options);
   }
   require(*options.max_error > 0 && *options.max_error <= 1e9, "the error budget must be a number above 0");
-  require(!options.calibration.empty(), "--max-error needs samples of real inputs: give --calibration");
-  if (has_control_flow(model.impl().graph))
-    throw UnsupportedError(
-        "--max-error needs a model without branches, loops and shapes that depend on data");
+  require(!options.calibration.empty() || !options.requests.empty(),
+          "--max-error needs samples of real inputs: give --calibration");
   check_options(model, records, options);
-  return BudgetedTuning(with_shapes_of(model, options.calibration[0]), records, options).run();
+  if (options.calibration.empty()) return tune_on_requests(model, records, options);
+  Samples samples(model, options.calibration, [](const std::string& why) { throw InputError(why); });
+  return BudgetedTuning(model, records, options, std::move(samples)).run();
 } catch (const std::bad_alloc&) {
   throw out_of_memory();
 }

@@ -14,6 +14,7 @@ namespace {
 // Names the option that saves most for its harm.
 std::string why_not_narrower(const Study& study, const TradePlan& plan, size_t number) {
   const std::vector<Encoding>& encodings = study.layers[number].encodings;
+  if (study.layers[number].samples.empty()) return "no sample reaches it";
   std::string reason =
       encodings[plan.options[number]] == kInt8 ? "" : "nothing narrower is faster here, with its conversion";
   double best = 0;

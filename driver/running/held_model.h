@@ -13,6 +13,8 @@ class HeldModel {
   // Such a model is never cached.
   explicit HeldModel(OnnxSource source);
 
+  // Empty if it came as bytes.
+  const std::filesystem::path& path() const { return path_; }
   const ModelFacts& facts() const { return facts_; }
   // Null if the model is not cached.
   const ModelCache* cache() const { return cache_ ? &*cache_ : nullptr; }

@@ -14,12 +14,28 @@
 namespace graph_tune {
 namespace {
 
-Network build(const Model& model, const NetworkOptions& options) try {
+std::unique_ptr<Network::Impl> build(const Model& model, const NetworkOptions& options) try {
   const Target target = runnable_target_of(options.machine);
   const auto [fitted, prepared] = prepare_plan(model, options);
-  return network_of(plan_network(fitted, prepared, target), target);
+  std::unique_ptr<Network::Impl> network = network_of(plan_network(fitted, prepared, target), target);
+  if (prepared.config && prepared.config->precision)
+    network->input_ranges = prepared.config->precision->inputs;
+  if (network->input_ranges.empty()) return network;
+  NetworkOptions untuned{.machine = options.machine, .winograd = options.winograd};
+  untuned.machine.threads = network->threads;
+  network->make_float32 = [unnarrowed = opened_for(model, *prepared.config), untuned] {
+    return Network(unnarrowed, untuned);
+  };
+  return network;
 } catch (const std::bad_alloc&) {
   throw out_of_memory();
+}
+
+// Null where the network itself serves the request.
+Network* float32_for(Network::Impl& network, const NamedTensors& inputs) {
+  if (is_within(network.input_ranges, inputs)) return nullptr;
+  std::call_once(network.has_float32, [&] { network.float32 = network.make_float32(); });
+  return &network.float32.value();
 }
 
 NamedTensors named(const Network::Impl& network, std::vector<Tensor> outputs) {
@@ -65,6 +81,7 @@ int Network::threads() const { return impl_->threads; }
 MemoryUse Network::memory() const { return impl_->memory(); }
 
 NamedTensors Network::run(const NamedTensors& inputs) try {
+  if (Network* float32 = float32_for(*impl_, inputs)) return float32->run(inputs);
   return named(*impl_, impl_->evaluate(in_order(impl_->open_inputs, inputs)));
 } catch (const std::bad_alloc&) {
   throw out_of_memory();
@@ -80,6 +97,12 @@ void Network::run(std::span<const void* const> inputs, std::span<void* const> ou
       throw InputError(
           fmt::format("the shape of the output \"{}\" varies, so run the network on named tensors", name));
   }
+  NamedTensors borrowed;
+  for (size_t i = 0; !impl_->input_ranges.empty() && i < inputs.size(); ++i) {
+    auto* data = static_cast<std::byte*>(const_cast<void*>(inputs[i]));
+    borrowed[impl_->inputs[i].name] = {impl_->inputs[i].type, {std::shared_ptr<void>(), data}};
+  }
+  if (Network* float32 = float32_for(*impl_, borrowed)) return float32->run(inputs, outputs);
   impl_->run(inputs, outputs);
 } catch (const std::bad_alloc&) {
   throw out_of_memory();
@@ -115,7 +138,8 @@ Latency Network::time(const NamedTensors& inputs, int repeat, NamedTensors* outp
   const size_t most = repeat > 0 ? repeat : kMaxDefaultRuns;
   spent = 0;
   while (ms.size() < least || (ms.size() < most && spent < kDefaultMs)) spent += ms.emplace_back(run_ms());
-  if (outputs != nullptr) *outputs = named(*impl_, std::move(results));
+  if (outputs != nullptr)
+    *outputs = is_within(impl_->input_ranges, inputs) ? named(*impl_, std::move(results)) : run(inputs);
   return summarise(std::move(ms));
 } catch (const std::bad_alloc&) {
   throw out_of_memory();

@@ -1,6 +1,8 @@
 // What stands behind a Network, for the rest of driver/.
 #pragma once
 
+#include <mutex>
+
 #include "compiler/executable.h"
 #include "driver/planning/planning.h"
 #include "graph_tune/network.h"
@@ -21,11 +23,17 @@ struct Network::Impl {
   std::vector<TensorInfo> open_inputs;  // with -1 where they take any extent
   bool ports_vary = false;
   int threads = 1;
+
+  // A request outside these ranges runs on the float32 network, which is made when the first one comes.
+  std::vector<InputRange> input_ranges;
+  std::function<Network()> make_float32;
+  std::once_flag has_float32;
+  std::optional<Network> float32;
 };
 
 // All but its time.
 StepProfile describe(const Step& step);
 
-Network network_of(const PlannedNetwork& planned, const Target& target);
+std::unique_ptr<Network::Impl> network_of(const PlannedNetwork& planned, const Target& target);
 
 }  // namespace graph_tune

@@ -122,8 +122,8 @@ StepProfile describe(const Step& step) {
                                                       title.substr(std::min(title.find(' '), title.size()))};
 }
 
-Network network_of(const PlannedNetwork& planned, const Target& target) {
-  return Network(std::make_unique<PlanNetwork>(planned, assemble(planned.plan, target)));
+std::unique_ptr<Network::Impl> network_of(const PlannedNetwork& planned, const Target& target) {
+  return std::make_unique<PlanNetwork>(planned, assemble(planned.plan, target));
 }
 
 }  // namespace graph_tune

@@ -49,6 +49,8 @@ struct Session::Loaded {
   Executable executable;
   ServedShapes served;
   std::optional<size_t> range;  // the number of the config for several shapes that it follows
+  bool is_narrow = false;
+  std::vector<InputRange> input_ranges;
 };
 
 Session::Session(HeldModel model, DynamicOptions options)
@@ -72,10 +74,14 @@ Session::~Session() {
 void Session::load(Warnings& warnings) {
   const std::vector<ConfigFile>& files = options_.configs;
   const Warn warn = [&](const std::string& message) { warnings.push_back(message); };
-  pool_ = std::make_shared<runtime::ThreadPool>(
-      threads_for(options_.threads, files.empty() ? std::nullopt : std::optional(parse_config_file(files[0])),
-                  warn),
-      options_.borrows_threads);
+  std::optional<NamedConfig> first;
+  for (const ConfigFile& file : files) {
+    NamedConfig config = parse_config_file(file);
+    has_input_ranges_ |= config.precision && !config.precision->inputs.empty();
+    if (!first) first = std::move(config);
+  }
+  pool_ = std::make_shared<runtime::ThreadPool>(threads_for(options_.threads, first, warn),
+                                                options_.borrows_threads);
   key_ = fmt::format("{} {} {} {} {} {} {} {}", target_.triple, target_.cpu, target_.features,
                      target_.dot_products, target_.l1_bytes, target_.l2_bytes, pool_->threads(),
                      options_.winograd);
@@ -89,7 +95,7 @@ void Session::load(Warnings& warnings) {
       return "yes";
     });
   }
-  if (!has_fixed_shapes || !facts().optional_inputs.empty()) model_.outlive_files();
+  if (!has_fixed_shapes || !facts().optional_inputs.empty() || has_input_ranges_) model_.outlive_files();
   for (size_t number = 0; number < files.size(); ++number) for_config(number, warnings);
   if (!files.empty() || (!has_fixed_shapes && !options_.compiles_ahead)) return;
   const std::optional<NamedShapes> shapes = usual_shapes(facts());
@@ -119,7 +125,8 @@ NamedTensors Session::run(const NamedTensors& tensors, const Host& host,
         return is_cancelled;
       };
     }
-    const std::shared_ptr<Loaded> loaded = loaded_for(tensors, warnings);
+    std::shared_ptr<Loaded> loaded = loaded_for(tensors, true, warnings);
+    if (!is_within(loaded->input_ranges, tensors)) loaded = loaded_for(tensors, false, warnings);
     const Program& program = loaded->executable.program();
     const std::vector<Tensor> ordered = in_order(program.inputs, tensors);
     std::vector<Tensor> values;
@@ -133,13 +140,17 @@ NamedTensors Session::run(const NamedTensors& tensors, const Host& host,
   throw out_of_memory();
 }
 
-// One for exactly these shapes is best, then that of the nearest range, then any other.
-std::shared_ptr<Session::Loaded> Session::find_loaded(const NamedTensors& tensors) {
+// One for exactly these shapes is best, then that of the nearest range, then any other. Of two for the same
+// shapes, the narrow one is.
+std::shared_ptr<Session::Loaded> Session::find_loaded(const NamedTensors& tensors, bool may_narrow) {
   const std::scoped_lock lock(loaded_mutex_);
   constexpr int kDoesNotFit = 3;
   const auto misfit = [&](const Loaded& own) {
-    if (!serves(own.executable.program(), own.served, tensors)) return std::pair(kDoesNotFit, 0.0);
-    if (!own.range) return std::pair(std::ranges::all_of(own.served.inputs, &Extents::is_fixed) ? 0 : 2, 0.0);
+    if ((own.is_narrow && !may_narrow) || !serves(own.executable.program(), own.served, tensors))
+      return std::pair(kDoesNotFit, 0.0);
+    if (!own.range)
+      return std::pair(std::ranges::all_of(own.served.inputs, &Extents::is_fixed) ? 0 : 2,
+                       own.is_narrow ? 0 : 1.0);
     return std::pair(1, configs_.size() > 1 ? distance(configs_[*own.range], shapes_of(tensors)) : 0);
   };
   auto best = std::pair(kDoesNotFit, 0.0);
@@ -153,15 +164,16 @@ std::shared_ptr<Session::Loaded> Session::find_loaded(const NamedTensors& tensor
   return best.first == kDoesNotFit ? nullptr : loaded_.front();
 }
 
-std::shared_ptr<Session::Loaded> Session::loaded_for(const NamedTensors& tensors, Warnings& warnings) {
-  if (auto loaded = find_loaded(tensors)) return loaded;
+std::shared_ptr<Session::Loaded> Session::loaded_for(const NamedTensors& tensors, bool may_narrow,
+                                                     Warnings& warnings) {
+  if (auto loaded = find_loaded(tensors, may_narrow)) return loaded;
   const NamedShapes shapes = checked_shapes(facts(), tensors);
   const std::scoped_lock lock(compiling_);
   // A tensor that is no input of the model needs no program: the caller's check refuses it.
   NamedTensors inputs = tensors;
   std::erase_if(inputs, [&](const auto& input) { return !shapes.contains(input.first); });
-  if (auto loaded = find_loaded(inputs)) return loaded;
-  for (size_t number = 0; number < configs_.size(); ++number) {
+  if (auto loaded = find_loaded(inputs, may_narrow)) return loaded;
+  for (size_t number = 0; may_narrow && number < configs_.size(); ++number) {
     if (configs_[number].samples.empty() && configs_[number].shapes().shapes == shapes)
       return for_config(number, warnings);
   }
@@ -279,7 +291,7 @@ SpecialisedProgram Session::obtain(const std::vector<std::string>& names,
 // Whether a later request could need another specialisation than this one.
 bool Session::may_need_another(const ServedShapes& served) const {
   const std::vector<DeclaredTensor>& inputs = facts().inputs;
-  if (!facts().optional_inputs.empty()) return true;
+  if (!facts().optional_inputs.empty() || has_input_ranges_) return true;
   if (std::ranges::all_of(inputs, has_fixed_shape)) return configs_.size() + 1 < options_.configs.size();
   if (!options_.configs.empty() || !served.assumptions.empty() || !served.assumptions_if_empty.empty())
     return true;
@@ -299,14 +311,21 @@ std::shared_ptr<Session::Loaded> Session::add(SpecialisedProgram specialisation,
   if (!std::exchange(has_warned_, true))
     std::ranges::copy(specialisation.warnings, std::back_inserter(warnings));
   constants_.share(specialisation.program.constants);
-  auto loaded = std::make_shared<Loaded>(
-      Loaded{Executable(std::move(specialisation.program), pool_), std::move(specialisation.served), range});
+  const Precision precision = specialisation.config.value_or(Config()).precision.value_or(Precision());
+  auto loaded = std::make_shared<Loaded>(Loaded{Executable(std::move(specialisation.program), pool_),
+                                                std::move(specialisation.served), range,
+                                                precision.is_narrow(), precision.inputs});
   const std::scoped_lock lock(loaded_mutex_);
   loaded_.push_front(loaded);
-  const auto may_go = [](const auto& other) { return !other->range; };
+  const auto may_go = [](const auto& other) { return !other->range && !other->is_narrow; };
   if (std::ranges::count_if(loaded_, may_go) > options_.cache_size)
     loaded_.erase(std::next(std::ranges::find_if(loaded_.rbegin(), loaded_.rend(), may_go)).base());
   return loaded;
+}
+
+bool Session::is_narrow() const {
+  return std::ranges::any_of(
+      configs_, [](const Config& config) { return config.precision && config.precision->is_narrow(); });
 }
 
 ModelBytes Session::model_bytes() {

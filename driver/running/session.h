@@ -26,6 +26,9 @@ class Session {
   ~Session();
 
   const ModelFacts& facts() const { return model_.facts(); }
+  const std::vector<ConfigFile>& config_files() const { return options_.configs; }
+  // Whether one of those computes a layer in a narrow type.
+  bool is_narrow() const;
   ModelBytes model_bytes();
   // `cancelled` is as the options' own, for this run alone. It must not wait for a thread that forks.
   NamedTensors run(const NamedTensors& tensors, const Host& host,
@@ -42,8 +45,8 @@ class Session {
   };
 
   void load(Warnings& warnings);
-  std::shared_ptr<Loaded> loaded_for(const NamedTensors& tensors, Warnings& warnings);
-  std::shared_ptr<Loaded> find_loaded(const NamedTensors& tensors);
+  std::shared_ptr<Loaded> loaded_for(const NamedTensors& tensors, bool may_narrow, Warnings& warnings);
+  std::shared_ptr<Loaded> find_loaded(const NamedTensors& tensors, bool may_narrow);
   std::shared_ptr<Loaded> for_config(size_t number, Warnings& warnings);
   std::shared_ptr<Loaded> for_shapes(const NamedShapes& shapes, Warnings& warnings);
   SpecialisedModel import(const OpenShapes& open, bool is_guess, const Warn& warn);
@@ -65,8 +68,9 @@ class Session {
   DynamicOptions options_;
   Target target_;
   std::shared_ptr<runtime::ThreadPool> pool_;
-  std::string key_;              // of all that shapes a program, besides the model and the request
-  std::vector<Config> configs_;  // as they were fitted to the model
+  std::string key_;                // of all that shapes a program, besides the model and the request
+  std::vector<Config> configs_;    // as they were fitted to the model
+  bool has_input_ranges_ = false;  // some config has, so any request may need the float32 model
   ConstantPool constants_;
   runtime::RunNumbers runs_;
 

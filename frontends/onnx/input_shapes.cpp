@@ -185,6 +185,9 @@ std::string advice(std::vector<PortDef>& inputs, const NamedExtents& named) {
     parts.resize(kMostInputs - 1);
     parts.push_back(fmt::format("and likewise for {} more inputs", count - parts.size()));
   }
+  if (!parts.empty())
+    parts.emplace_back(
+        "to tune for many sizes, give a range as in --dim NAME=8:512, or a recording with --inputs FOLDER");
   return fmt::to_string(fmt::join(parts, "; "));
 }
 

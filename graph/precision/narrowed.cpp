@@ -12,6 +12,7 @@
 #include "graph/passes/formula.h"
 #include "graph/passes/rewriter.h"
 #include "graph/precision/weights.h"
+#include "graph/symbols.h"
 #include "graph_tune/error.h"
 #include "support/cores.h"
 #include "support/parallel.h"
@@ -136,7 +137,7 @@ Graph narrowed(Graph graph, const Precision& precision, bool fuses) {
   if (layers.empty()) return graph;
   parallel_for(layers.size(), usable_cores(), [&](size_t i) {
     auto& [id, layer] = *std::next(layers.begin(), static_cast<ptrdiff_t>(i));
-    const Tensor& weights = graph[graph[id].inputs[1]].as<op::Constant>()->value;
+    const Tensor weights = converted(graph[graph[id].inputs[1]].as<op::Constant>()->value, DType::kFloat32);
     const DType dtype = layer.encoding.weights;
     const int limit = dtype == DType::kInt16  ? INT16_MAX
                       : layer.data != nullptr ? precision.byte_weights_limit
@@ -144,7 +145,9 @@ Graph narrowed(Graph graph, const Precision& precision, bool fuses) {
     layer.weights = is_real(dtype) ? RoundedWeights{converted(weights, dtype)}
                                    : round_weights(graph[id], weights, layer.data, dtype, limit);
   });
-  std::map<const Scaling*, NodeId> integers;
+  // A value cannot leave its branch or loop, so each of those converts a tensor for itself.
+  const std::vector<int> regions = regions_of(graph);
+  std::map<std::pair<const Scaling*, int>, NodeId> integers;
   rewrite(graph, [&](Rewriter& built, Node node) -> std::optional<NodeId> {
     const auto found = layers.find(built.source_id());
     if (found == layers.end()) return std::nullopt;
@@ -152,8 +155,9 @@ Graph narrowed(Graph graph, const Precision& precision, bool fuses) {
     if (!weights.scales.empty()) node = with_scaled_sum(built, node, weights);
     node.inputs[1] = built.add({op::Constant{weights.values}, {}, weights.values.type()});
     if (data != nullptr) {
-      if (!integers.contains(data)) integers[data] = add_quantising(built, node.inputs[0], *data);
-      node.inputs[0] = integers[data];
+      const auto [entry, is_new] = integers.try_emplace({data, regions[built.source_id()]});
+      if (is_new) entry->second = add_quantising(built, node.inputs[0], *data);
+      node.inputs[0] = entry->second;
       const int most = encoding.weights == DType::kInt16 ? INT16_MAX : precision.byte_weights_limit;
       *limits_of(node.op) = {limit_between({data->low, data->high}), limit_between({-most, most}),
                              encoding.tile_h, encoding.tile_w};

@@ -28,7 +28,7 @@ std::string why_not_encoded(const Graph& graph, NodeId id, const Encoding& encod
   if (passes::epilogue_of(node) == nullptr) return "it is no convolution or matmul";
   const TensorType weights = graph[node.inputs[1]].type.typical();
   if (graph[node.inputs[1]].as<op::Constant>() == nullptr) return "it multiplies two tensors that vary";
-  if (weights.dtype != DType::kFloat32) return "the model has narrow weights for it already";
+  if (!is_real(weights.dtype)) return "the model has narrow weights for it already";
   const auto* conv = node.as<op::Conv>();
   const int64_t depth = weights.shape[conv != nullptr ? 1 : weights.rank() - 2];
   if (conv != nullptr ? conv->exact : weights.elements() != depth * weights.shape.back())

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "graph/precision/input_range.h"
 
 namespace graph_tune {
 
@@ -70,7 +71,8 @@ struct Precision {
   int byte_weights_limit = 127;
   std::vector<LayerPrecision> layers;
   std::vector<Scaling> scalings;
-  std::vector<TradePoint> trade;  // from the least error to the least time
+  std::vector<TradePoint> trade;   // from the least error to the least time
+  std::vector<InputRange> inputs;  // of those that a scaled tensor depends on
 
   bool is_narrow() const;
 };

@@ -192,7 +192,7 @@ Scaling choose_scaling(const Graph& graph, std::span<const NodeId> readers, cons
   bool pads = false;
   for (const NodeId id : readers) {
     const Node& layer = graph[id];
-    const Tensor& values = graph[layer.inputs[1]].as<op::Constant>()->value;
+    const Tensor values = converted(graph[layer.inputs[1]].as<op::Constant>()->value, DType::kFloat32);
     raise_to_weights(layer, values, weights);
     terms = std::max(terms, values.type().elements() / outputs_of(layer));
     pads |= leaves_taps_out(graph, layer);

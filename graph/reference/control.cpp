@@ -80,7 +80,7 @@ class Interpreter {
     }
     if (type.elements() == 0) return Tensor(type);
     if (const auto* load = node.as<op::Load>()) return loaded(load->variable, type);
-    return evaluate_(id, substituted(node.op, value_of_), inputs, type);
+    return evaluate_(id, substituted(node.op, value_of_), inputs, type, symbols_);
   }
 
   Tensor loaded(int variable, const TensorType& type) {

@@ -231,7 +231,8 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
   if (inputs.size() != graph.inputs.size()) throw std::logic_error("a graph needs a tensor for each input");
   if (is_fixed(graph)) return NetworkEvaluator(graph, options).run(inputs);
   return reference::interpret(
-      graph, inputs, [&](NodeId id, const Op& op, auto operands, const TensorType& type) {
+      graph, inputs,
+      [&](NodeId id, const Op& op, auto operands, const TensorType& type, const SymbolValues&) {
         if (options.progress) options.progress(static_cast<double>(id + 1) / graph.size());
         const Tensor result = reference::evaluate(op, operands, type, [&](int64_t count, const auto& body) {
           parallel_for(count, options.threads, [&](size_t i) { body(static_cast<int64_t>(i)); });

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "graph/graph.h"
 #include "graph/ops.h"
+#include "graph/symbols.h"
 
 namespace graph_tune::reference {
 
@@ -41,7 +41,8 @@ void find(const Tensor& flags, Tensor& result);
 void suppress(Inputs inputs, Tensor& result);
 
 // The outputs of a graph that is not fixed. `evaluate` gets each primitive with the symbols' values put in.
-using NodeEvaluator = std::function<Tensor(NodeId, const Op&, Inputs, const TensorType&)>;
+using NodeEvaluator =
+    std::function<Tensor(NodeId, const Op&, Inputs, const TensorType&, const SymbolValues&)>;
 std::vector<Tensor> interpret(const Graph& graph, Inputs inputs, const NodeEvaluator& evaluate);
 
 }  // namespace graph_tune::reference

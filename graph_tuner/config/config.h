@@ -18,7 +18,7 @@
 
 namespace graph_tune {
 
-constexpr int kConfigVersion = 3;
+constexpr int kConfigVersion = 4;
 
 // A dense copy of a tensor, made from its home. Whoever reads the tensor in that layout reads the copy.
 struct TransformConfig {

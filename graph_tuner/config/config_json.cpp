@@ -16,7 +16,18 @@ namespace {
 using namespace config_json;
 
 constexpr std::string_view kFormat = "graph_tune config";
-constexpr int kFixedShapesVersion = 2;  // so that older releases can read what needs no more
+
+// The oldest that has all of its keys, so that older releases can read what needs no more.
+int version_of(const Config& config) {
+  return config.precision && !config.precision->inputs.empty() ? 4 : config.samples.empty() ? 2 : 3;
+}
+
+// Before version 4 nothing is known of the samples, but that they were finite.
+void add_input_ranges(const std::vector<InputConfig>& inputs, Precision& precision) {
+  for (const InputConfig& input : inputs) {
+    if (!precision.scalings.empty() && is_real(input.type.dtype)) precision.inputs.push_back({input.name});
+  }
+}
 constexpr int kMostThreads = 4096;
 
 std::string layout_text(const Layout& layout) { return json_string(to_string(layout)); }
@@ -202,10 +213,10 @@ std::string to_json(const Config& config) {
   ]{}
 }}
 )",
-                     kFormat, config.samples.empty() ? kFixedShapesVersion : kConfigVersion, known,
-                     json_string(target.cpu), json_string(target.triple), target.lanes, target.registers,
-                     target.l1_bytes, target.l2_bytes, json_string(target.features), dots, config.threads,
-                     list(config.inputs, input_text), samples, list(config.nodes, node_text, ",\n    "),
+                     kFormat, version_of(config), known, json_string(target.cpu), json_string(target.triple),
+                     target.lanes, target.registers, target.l1_bytes, target.l2_bytes,
+                     json_string(target.features), dots, config.threads, list(config.inputs, input_text),
+                     samples, list(config.nodes, node_text, ",\n    "),
                      config.precision ? ",\n  \"precision\": " + precision_text(*config.precision) : "");
 }
 
@@ -221,7 +232,7 @@ Config parse_config(std::string_view text) {
   }
   const Fields fields(json, {"format", "version", "model", "measured", "rounding_limit", "target", "threads",
                              "inputs", "samples", "nodes", "precision"});
-  fields.get("version", integer_in(1, kConfigVersion));
+  const int64_t version = fields.get("version", integer_in(1, kConfigVersion));
   Config config{.target = fields.get("target", target_from)};
   config.threads = static_cast<int>(fields.get("threads", integer_in(1, kMostThreads)));
   config.inputs = fields.list("inputs", input_from);
@@ -235,6 +246,7 @@ Config parse_config(std::string_view text) {
   config.nodes = fields.list("nodes", node_from);
   if (fields.has("model")) config.model = fields.get("model", text_of);
   if (fields.has("precision")) config.precision = fields.get("precision", precision_from);
+  if (config.precision && version < 4) add_input_ranges(config.inputs, *config.precision);
   if (fields.has("measured")) config.measured = fields.get("measured", truth_of);
   if (fields.has("rounding_limit"))
     config.rounding_limit = static_cast<int>(fields.get("rounding_limit", integer_in(0, kAnyInexactness)));

@@ -72,14 +72,27 @@ TradePoint point_from(const Json& json) {
   return {fields.get("ms", number_of), fields.get("error", number_of)};
 }
 
+std::string range_text(const InputRange& range) {
+  return fmt::format(R"({{"name": {}, "largest": {}, "least_variation": {}, "most_variation": {}}})",
+                     json_string(range.name), range.largest, range.least_variation, range.most_variation);
+}
+
+InputRange range_from(const Json& json) {
+  const Fields fields(json, {"name", "largest", "least_variation", "most_variation"});
+  return {fields.get("name", text_of), fields.get("largest", number_of),
+          fields.get("least_variation", number_of), fields.get("most_variation", number_of)};
+}
+
 }  // namespace
 
 std::string precision_text(const Precision& precision) {
   const auto point_text = [](const TradePoint& point) {
     return fmt::format(R"({{"ms": {:.4g}, "error": {:.3g}}})", point.ms, point.error);
   };
+  const std::string ranges =
+      precision.inputs.empty() ? "" : "\n    \"inputs\": [" + list(precision.inputs, range_text) + "],";
   return fmt::format(R"({{
-    "max_error": {}, "error": {}, "weights": {}, "byte_weights_limit": {},
+    "max_error": {}, "error": {}, "weights": {}, "byte_weights_limit": {},{}
     "layers": [
       {}
     ],
@@ -89,20 +102,21 @@ std::string precision_text(const Precision& precision) {
     ]
   }})",
                      precision.max_error, precision.error, json_string(precision.weights),
-                     precision.byte_weights_limit, list(precision.layers, layer_text, ",\n      "),
+                     precision.byte_weights_limit, ranges, list(precision.layers, layer_text, ",\n      "),
                      list(precision.trade, point_text), list(precision.scalings, scaling_text, ",\n      "));
 }
 
 Precision precision_from(const Json& json) {
-  const Fields fields(json,
-                      {"max_error", "error", "weights", "byte_weights_limit", "layers", "trade", "scales"});
+  const Fields fields(
+      json, {"max_error", "error", "weights", "byte_weights_limit", "inputs", "layers", "trade", "scales"});
   return {fields.get("max_error", number_of),
           fields.get("error", number_of),
           fields.get("weights", text_of),
           static_cast<int>(fields.get("byte_weights_limit", integer_in(1, INT8_MAX))),
           fields.list("layers", layer_from),
           fields.list("scales", scaling_from),
-          fields.list("trade", point_from)};
+          fields.list("trade", point_from),
+          fields.list("inputs", range_from)};
 }
 
 }  // namespace graph_tune::config_json

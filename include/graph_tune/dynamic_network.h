@@ -26,6 +26,10 @@ struct DynamicOptions {
   bool compiles_ahead = false;   // for usual extents where it can, rather than for those of the first run
   // For the random operators that have none. Without it, each network draws other numbers.
   std::optional<uint32_t> seed;
+  // A folder to record the requests in. A failure to do so only gives a warning.
+  std::filesystem::path record;
+  // A recording that has been tuned. Those of its configs that are for this model join `configs`.
+  std::filesystem::path config_folder;
 };
 
 // What a program that has threads and memory of its own lends to one run. Either may be empty.

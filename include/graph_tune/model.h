@@ -37,6 +37,9 @@ struct LoadOptions {
   std::vector<NamedShapes> samples;
   // Of a model that is only partly supported, loads those parts, so that their kernels can be tuned.
   bool supported_parts = false;
+  // How often a program's requests have each set of shapes. It takes the place of `samples`, and every
+  // dimension then stays open, unless `input_shapes` or `dims` is given.
+  std::map<NamedShapes, double> usage;
 };
 
 // Read "images:[1,3,640,640] mask:[1,128]", "batch=8" and "length=8:512". Throw InputError.

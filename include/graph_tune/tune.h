@@ -79,6 +79,9 @@ struct TuneOptions {
 
   // The most bytes that the packed weights and the arena may take together.
   std::optional<size_t> max_memory;
+  // A program's own inputs, to time the config on. With `max_error` they stand in for `calibration`, but for
+  // those that cannot be calibrated on. If too few are left, the model is tuned in fp32, with a warning.
+  std::vector<NamedTensors> requests;
 };
 
 struct SearchSummary {
@@ -94,9 +97,17 @@ struct PrecisionSummary {
   double max_error = 0;
   double error = 0;                      // as verified; 0 for a plan that is all fp32
   std::map<std::string, double> shares;  // of the layers' multiplications, by encoding
-  std::optional<double> speedup;         // over the untuned fp32 plan, timed in turns
+  std::optional<double> speedup;         // over a session without a config, timed in turns
   double gap =
       0;  // the share of the time that the best choice of encodings within the budget could save at most
+};
+
+// A request of one of the sizes that were tuned for, in a session with the config and in one without.
+struct SizeSummary {
+  NamedShapes shapes;
+  double tuned_ms = 0;
+  double untuned_ms = 0;
+  std::optional<double> error;  // with `max_error`: of the samples of about this size
 };
 
 struct TuneResult {
@@ -121,6 +132,7 @@ struct TuneResult {
   int estimated_steps = 0;
   std::map<std::string, int> layouts;         // number of kernels that write each
   std::optional<PrecisionSummary> precision;  // with `max_error`
+  std::vector<SizeSummary> sizes;  // with several sizes or `max_error`, where this machine could time them
 };
 
 // Measures what `records` lacks, selects a plan, checks its outputs and races it against the untuned one.

@@ -48,13 +48,20 @@ def model_source(model: ModelLike) -> bytes | Path:
 
 
 def load_model(
-    model: ModelLike, input_shapes: Shapes | None, dims: Dims | None, samples: Sequence[Shapes]
+    model: ModelLike,
+    input_shapes: Shapes | None,
+    dims: Dims | None,
+    samples: Sequence[Shapes],
+    requests: Sequence[Shapes] = (),
 ) -> _core.Model:
-    """One sample fixes what is still open, and several keep open what they differ in."""
+    """One sample fixes what is still open, and several keep open what they differ in.
+
+    With `requests`, all stays open.
+    """
     ranges = {name: extent for name, extent in (dims or {}).items() if isinstance(extent, Sequence)}
     fixed = {name: extent for name, extent in (dims or {}).items() if not isinstance(extent, Sequence)}
     given, several = (samples[0], []) if len(samples) == 1 else ({}, samples)
-    return _core.Model.load(model_source(model), input_shapes or {}, fixed, given, ranges, several)
+    return _core.Model.load(model_source(model), input_shapes or {}, fixed, given, ranges, several, requests)
 
 
 def config_file(config: ConfigLike) -> _core.ConfigFile:

@@ -34,6 +34,7 @@ class Model:
         given_shapes: Shapes,
         ranges: Mapping[str, tuple[int, int]],
         samples: Sequence[Shapes],
+        requests: Sequence[Shapes],
         /,
     ) -> Model: ...
     def input_shapes(self) -> dict[str, list[int]]: ...
@@ -42,7 +43,14 @@ class Model:
 class DynamicNetwork:
     @staticmethod
     def load(
-        source: bytes | Path, configs: Sequence[ConfigFile], threads: int, cache_size: int, winograd: bool, /
+        source: bytes | Path,
+        configs: Sequence[ConfigFile],
+        threads: int,
+        cache_size: int,
+        winograd: bool,
+        record: str,
+        config_folder: str,
+        /,
     ) -> DynamicNetwork: ...
     def inputs(self) -> list[_Declared]: ...
     def outputs(self) -> list[_Declared]: ...

@@ -1,10 +1,12 @@
 """graph_tune as an execution provider of ONNX Runtime, which runs whatever graph_tune leaves.
 
-python -m graph_tune.provider SCRIPT [ARGUMENT...] runs a script after enable(), and -m MODULE a module.
+python -m graph_tune.provider [--record FOLDER] [--config PATH] SCRIPT [ARGUMENT...] runs a script after
+enable(), and -m MODULE a module.
 """
 
 import functools
 import itertools
+import json
 import os
 import runpy
 import sys
@@ -20,10 +22,13 @@ from graph_tune.errors import InputError, MachineError
 NAME = "GraphTuneExecutionProvider"
 _CPU = "CPUExecutionProvider"
 _OLDEST = (1, 26)
-_PATHS = ("config", "model", "records", "library")
-_OPTIONS = (*_PATHS, "threads", "cache_size", "winograd", "budget", "random_stream")
+_PATHS = ("config", "record", "model", "records", "library")
+_OPTIONS = (*_PATHS, "threads", "cache_size", "winograd", "budget", "prints_status", "random_stream")
 _TUNING = {"records", "library", "budget"}
 _STARTUP = str(Path(__file__).with_name("_startup"))
+_COMMAND_OPTIONS = "GRAPH_TUNE_PROVIDER_OPTIONS"  # those of python -m graph_tune.provider, as JSON
+_USAGE = """usage: python -m graph_tune.provider [--record FOLDER] [--config PATH]
+           {SCRIPT | -m MODULE} [ARGUMENT...]"""
 
 _lock = threading.Lock()
 # ONNX Runtime's own functions, while enable() stands in for them.
@@ -98,8 +103,8 @@ def _forbids_cpu(session_options: Any) -> bool:
 
 @contextmanager
 def _model_option(session: Any, settings: dict[str, str]) -> Iterator[dict[str, str]]:
-    """A config needs the model's file, so a model that came as bytes gets one in memory while it loads."""
-    if not settings.get("config") or settings.get("model") or session._model_path:
+    """A config or a recording needs the model's file, so one that came as bytes gets a file in memory."""
+    if not (settings.get("config") or settings.get("record")) or settings.get("model") or session._model_path:
         yield {}
         return
     with open(os.memfd_create("model"), "wb") as file:
@@ -154,16 +159,16 @@ def _set_seed(seed: int) -> None:
 def enable(**options: str | os.PathLike[str] | float | Sequence[str | os.PathLike[str]] | None) -> None:
     """Puts the provider first in every onnxruntime.InferenceSession that is made from now on.
 
-    The keywords are the provider's options. `config` may be a list, and each session takes the configs that
-    are for its model. A session is left alone if it asks for an accelerator that this ONNX Runtime has, or
-    saves its optimised model.
+    The keywords are the provider's options. `config` may be a list or a recording's folder, and each session
+    takes the configs that are for its model. A session is left alone if it asks for an accelerator that this
+    ONNX Runtime has, or saves its optimised model.
     """
     global _originals
     if unknown := sorted(options.keys() - set(_OPTIONS)):
         raise InputError(f"the provider has no option {unknown[0]}; it has {', '.join(_OPTIONS)}")
     settings: dict[str, object] = {
         key: _absolute(value) if key in _PATHS else value
-        for key, value in options.items()
+        for key, value in (options | json.loads(os.environ.get(_COMMAND_OPTIONS, "{}"))).items()
         if value is not None
     }
     ort = _onnxruntime()
@@ -196,13 +201,32 @@ def disable() -> None:
             _stand_ins.stop_watching(ort.SessionOptions)
 
 
+def _take_options(words: list[str]) -> dict[str, str]:
+    """Removes ours from the front of the words. The rest are the program's, whatever they look like."""
+    options = {"prints_status": "1"}
+    while words and words[0].partition("=")[0] in ("--record", "--config"):
+        flag, equals, path = words.pop(0).partition("=")
+        if not equals and words:
+            path = words.pop(0)
+        if not path:
+            sys.exit(_USAGE)
+        if flag == "--config" and not os.path.exists(path):
+            sys.exit(f"--config: there is no file or folder {path}")
+        earlier = [options["config"]] if flag == "--config" and "config" in options else []
+        options[flag.removeprefix("--")] = _absolute([*earlier, path])
+    return options
+
+
 def main() -> None:
-    is_module = sys.argv[1:2] == ["-m"]
-    del sys.argv[: 2 if is_module else 1]
-    if not sys.argv:
-        sys.exit("usage: python -m graph_tune.provider {SCRIPT | -m MODULE} [ARGUMENT...]")
+    del sys.argv[0]
+    options = _take_options(sys.argv)
+    if is_module := sys.argv[:1] == ["-m"]:
+        del sys.argv[0]
+    if not sys.argv or sys.argv[0].startswith("-"):
+        sys.exit(_USAGE)
     from graph_tune import provider  # not this copy, so that the script can call disable()
 
+    os.environ[_COMMAND_OPTIONS] = json.dumps(options)
     provider.enable()
     _enable_in_children(True)
     if is_module:

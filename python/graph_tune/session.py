@@ -1,5 +1,6 @@
 """Runs a model, with the interface of ONNX Runtime."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from graph_tune import _core
-from graph_tune._arguments import ConfigLike, ModelLike, arrays, config_file, model_source
+from graph_tune._arguments import ConfigLike, ModelLike, PathLike, arrays, config_file, model_source
 from graph_tune.errors import InputError, warn
 
 CPU_PROVIDER = "CPUExecutionProvider"
@@ -66,10 +67,12 @@ class InferenceSession:
     Args:
         model: a path, the bytes of an ONNX file, or an onnx.ModelProto.
         config: a config's path or text, a TuneResult, or a list of them for several shapes. Other shapes
-            borrow from the nearest. Without one, schedules are chosen by estimate.
+            borrow from the nearest. Without one, schedules are chosen by estimate. Of a recording's folder
+            it takes the config of its own model, if there is one.
         threads: by default the first config's count, or else the physical cores.
         cache_size: how many compiled forms are kept. One form usually serves all shapes.
         winograd: without it, rounding is tightest, and a config that uses Winograd is refused.
+        record: a folder to record the requests in, for `graph_tune FOLDER`.
         providers, provider_options: accepted so that a call of ONNX Runtime's fits; it runs on the CPU.
         path_or_bytes: ONNX Runtime's name for `model`.
         sess_options: an onnxruntime.SessionOptions, for its thread count. It may take the place of `config`.
@@ -85,6 +88,7 @@ class InferenceSession:
         threads: int | None = None,
         cache_size: int = 8,
         winograd: bool = True,
+        record: PathLike | None = None,
         path_or_bytes: ModelLike | None = None,
         sess_options: SessionOptions | None = None,
     ) -> None:
@@ -99,13 +103,16 @@ class InferenceSession:
             threads = sess_options.intra_op_num_threads
         if any((p[0] if isinstance(p, tuple) else p) != CPU_PROVIDER for p in providers or ()):
             warn(f"graph_tune runs on the CPU, and ignores providers={providers}")
-        if config is None:
+        folder = os.fspath(config) if isinstance(config, str | os.PathLike) and os.path.isdir(config) else ""
+        if config is None or folder:
             config = []
         elif isinstance(config, str) or not isinstance(config, Sequence):
             config = [config]
         files = [config_file(entry) for entry in config]
         source = model_source(model)
-        self._network = _core.DynamicNetwork.load(source, files, threads or 0, cache_size, winograd)
+        self._network = _core.DynamicNetwork.load(
+            source, files, threads or 0, cache_size, winograd, os.fspath(record or ""), folder
+        )
         self._input_types = {name: element_type for name, element_type, _ in self._network.inputs()}
         self._output_numbers = {output.name: i for i, output in enumerate(self.get_outputs())}
 

@@ -69,6 +69,10 @@ class TuneResult:
     """With `max_error`: the share of the multiplications in each."""
 
 
+def _shapes(feed: Mapping[str, ArrayLike]) -> dict[str, list[int]]:
+    return {name: list(np.shape(tensor)) for name, tensor in feed.items()}
+
+
 def tune(
     model: ModelLike,
     records: Records | PathLike | None = None,
@@ -118,7 +122,7 @@ def tune(
         progress: called many times a second, on the calling thread.
         max_memory: the most bytes that the packed weights and the arena may take.
         max_error: lets layers compute in int16 or int8, as far as the outputs keep within this error.
-        calibration: feeds of real inputs, all of one shape, for `max_error`.
+        calibration: feeds of real inputs, for `max_error`. If their shapes differ, all shapes are served.
         metric: your own measure of the error: metric(samples, outputs, expected) gets the numbers of some
             samples, and for each a dict of a plan's outputs and one of float32's.
     """
@@ -152,11 +156,12 @@ def tune(
             raise InputError("each calibration sample must map the names of the inputs to arrays")
         feeds.append(copy.deepcopy(dict(feed)))
     given = [inputs] if isinstance(inputs, Mapping) else list(inputs or [{}])
-    # Samples of a range must not fix its batch.
+    # Samples of one shape fix the model's, but not the batch of a range.
+    requests = [_shapes(feed) for feed in feeds] if len(given) == 1 else []
     has_range = any(isinstance(extent, Sequence) for extent in (dims or {}).values())
-    examples = feeds[:1] if feeds and len(given) == 1 and not has_range else given
-    shapes = [{name: list(np.shape(tensor)) for name, tensor in feed.items()} for feed in examples]
-    loaded = load_model(model, input_shapes, dims, shapes)
+    fix = requests and not has_range and all(shapes == requests[0] for shapes in requests)
+    shapes = requests[:1] if fix else [_shapes(feed) for feed in given]
+    loaded = load_model(model, input_shapes, dims, shapes, [] if fix else requests)
     typical = shapes.index(loaded.input_shapes()) if loaded.input_shapes() in shapes else 0
     tensors = arrays(given[typical], loaded.input_types())
     samples = [arrays(feed, loaded.input_types()) for feed in feeds]

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from graph_tune import InferenceSession, InputError, Records, tune
-from models import command, model_for, noise, reference_session
+from models import assert_right, command, model_for, noise, open_model, reference_session
 
 SHAPE = (1, 16, 16, 16)
 
@@ -87,7 +87,9 @@ def test_if_nothing_fits_the_plan_is_fp32_and_outlives_retraining():
 def test_values_past_the_range_clamp_and_no_sum_overflows(encoding):
     feeds = [{"x": np.abs(noise(1, 256, 8, 8, seed=i))} for i in range(6)]
     model = model_for("y = Conv(x, w)", feeds[0], w=np.abs(noise(16, 256, 3, 3)))
-    session = InferenceSession(model, narrow(model, 1, calibration=feeds, pins={"y": encoding}).config)
+    config = json.loads(narrow(model, 1, calibration=feeds, pins={"y": encoding}).config)
+    del config["precision"]["inputs"]  # so that the narrow layer gets these
+    session = InferenceSession(model, json.dumps(config))
     usual, large, huge = outputs(
         session, [feeds[0], *({"x": np.full((1, 256, 8, 8), v, np.float32)} for v in (1e3, 1e30))]
     )
@@ -102,6 +104,93 @@ def test_a_detector_keeps_its_scores_beside_its_boxes():
     config = narrow(model, 0.01).config
     assert error_of(model, config, samples(), slice(32, None)) <= 0.01
     assert error_of(model, config, samples(), slice(32)) <= 0.01
+
+
+def test_scores_count_where_the_boxes_are_decoded_after_the_concat():
+    pixels = np.float32([300] * 4 + [1] * 28).reshape(32, 1, 1)
+    model = network(
+        tail="p = Conv(e, w4) q = Sigmoid(p) r = Mul(q, pixels) y = Add(r, cells)",
+        pixels=pixels,
+        cells=np.float32(pixels > 1) * 3000 * noise(16, 16),
+    )
+    assert error_of(model, narrow(model, 0.004).config, samples(), slice(4, None)) <= 0.004
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9, float(np.finfo(np.float32).min)])
+def test_a_mask_does_not_hide_the_error_of_the_logits(mask):
+    feeds = [feed | {"keep": noise(1, 1, 16, 16, seed=i) > 0} for i, feed in enumerate(samples())]
+    model = network(tail="p = Conv(e, w4) y = Where(keep, p, mask)", mask=mask)
+    model.graph.input.append(
+        onnx.helper.make_tensor_value_info("keep", onnx.TensorProto.BOOL, (1, 1, 16, 16))
+    )
+    result = narrow(model, 0.004, calibration=feeds)
+    got, wanted = (
+        outputs(InferenceSession(model, result.config), feeds),
+        outputs(reference_session(model), feeds),
+    )
+    error = np.sqrt(np.mean((got - wanted)[wanted != mask] ** 2)) / wanted[wanted != mask].std()
+    assert 0 < error <= 1.01 * result.precision_error <= 0.0041
+
+
+def with_nan():
+    x = samples(1)[0]["x"]
+    x[0, 3, 8, 8] = np.nan
+    return x
+
+
+UNLIKE = {"white": np.full(SHAPE, 2.4, np.float32), "bytes": np.abs(noise(*SHAPE)) * 60, "nan": with_nan()}
+
+
+@pytest.mark.parametrize("kind", UNLIKE)
+def test_an_input_unlike_the_samples_runs_in_float32(kind, tmp_path):
+    config = narrow(network(), 0.05, output=tmp_path / "c.json").config
+    session, feed = InferenceSession(network(), config), {"x": UNLIKE[kind]}
+    usual = session.run(None, samples(1, 50)[0])[0]
+    onnx.save(network(), tmp_path / "m.onnx")
+    np.savez(tmp_path / "in.npz", **feed)
+    command(tmp_path, "run", "m.onnx", "--config", "c.json", "-i", "in.npz", "-o", "out.npz")
+    wanted = reference_session(network()).run(None, feed)[0]
+    is_spoilt = np.zeros(wanted.shape, bool)
+    is_spoilt[..., 6:11, 6:11] = kind == "nan"
+    for got in (session.run(None, feed)[0], np.load(tmp_path / "out.npz")["y"]):
+        np.testing.assert_array_equal(np.isnan(got), is_spoilt)
+        np.testing.assert_allclose(got[~is_spoilt], wanted[~is_spoilt], atol=1e-4 * np.nanmax(wanted))
+    np.testing.assert_array_equal(session.run(None, samples(1, 50)[0])[0], usual)
+    assert error_of(network(), config, samples(3, 50)) > 1e-4
+
+
+def test_one_white_picture_in_a_batch_is_enough_for_float32():
+    model = open_model("float[n, 16, 16, 16] x", "y = Conv(x, w)", w=weights(32, 16, 3, 3, seed=0))
+    feeds = [{"x": noise(1 + i % 3, *SHAPE[1:], seed=i)} for i in range(9)]
+    session = InferenceSession(model, narrow(model, 1, calibration=feeds, pins={"y": "int8"}).config)
+    feed = {"x": noise(8, *SHAPE[1:])}
+    feed["x"][5] = 2.4
+    assert_right(session, model, feed)
+
+
+BRANCHES_AND_A_LOOP = """a = MatMul(x, w0)
+    b = If(wide) <then_branch = t () => (float[?, 64] p) { p = MatMul(a, w1) },
+                  else_branch = e () => (float[?, 64] q) { q = MatMul(a, w2) }>
+    y = Loop(turns, , b) <body = turn (int64 i, bool go, float[?, 64] v) => (bool on, float[?, 64] u) {
+        on = Identity(go) m = MatMul(v, w3) u = Tanh(m) }>"""
+
+
+@pytest.mark.parametrize("takes_both", [True, False])
+def test_branches_and_loops_on_samples_of_mixed_shapes(takes_both):
+    learned = {f"w{i}": noise(64, 64, seed=i) / 8 for i in range(4)}
+    model = open_model("float[n, 64] x, bool wide, int64 turns", BRANCHES_AND_A_LOOP, **learned)
+
+    def feed(i, wide):
+        return {"x": noise(70 + 9 * i, 64, seed=i), "wide": np.array(wide), "turns": np.array(1 + i % 3)}
+
+    feeds = [feed(i, i % 2 == 0 or not takes_both) for i in range(12)]
+    pins = {"a": "int16", "u": "int8", "p": "int8"} | ({"q": "int8"} if takes_both else {})
+    result = narrow(model, 0.06, calibration=feeds, pins=pins)
+    assert encodings(result.config) == {"q": "fp32"} | pins
+    session = InferenceSession(model, result.config)
+    for other in (feed(40, True), feed(50, False)):
+        got, wanted = session.run(None, other)[0], reference_session(model).run(None, other)[0]
+        assert 1e-3 < (got - wanted).std() / wanted.std() < 0.075
 
 
 def test_a_metric_of_ones_own_decides():

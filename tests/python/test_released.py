@@ -74,6 +74,15 @@ def test_a_stored_config_with_precision_gives_the_outputs_that_it_gave(stored):
     assert np.std(now - then) < 0.1 * np.std(unrounded - then)
 
 
+@pytest.mark.filterwarnings("ignore::graph_tune.GraphTuneWarning")
+@pytest.mark.parametrize("release", ["0.2"])
+def test_a_stored_config_with_precision_keeps_nan(stored):
+    feed = {"x": np.load(stored / "precision.in.npz")["x"] * np.float32("nan")}
+    assert np.isnan(
+        InferenceSession(stored / "precision.onnx", stored / "precision.json").run(None, feed)
+    ).all()
+
+
 @pytest.mark.parametrize("release", ["0.2"])
 def test_a_node_that_was_stored_with_strassens_algorithm_runs_direct(stored):
     assert all("strassen" in (stored / name).read_text() for name in ("product.json", "product.jsonl"))

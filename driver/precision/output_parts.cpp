@@ -1,0 +1,171 @@
+#include "driver/precision/output_parts.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "graph/dtype.h"
+#include "graph/reference/walk.h"
+
+namespace graph_tune {
+namespace {
+
+constexpr int kLeastMaskExponent = 8;
+constexpr int kLeastMaskGap = 5;  // in powers of two
+constexpr double kLeastRatioOfParts = 6;
+// Probabilities below this matter to nobody, however different in size they are from the others.
+constexpr double kLeastNotableProbability = 0.01;
+constexpr double kFloat32Noise = 1e-4;
+
+std::span<const double> doubles(const Tensor& tensor) { return tensor.values<double>(); }
+
+// Visits each element's number, and its index along the axis.
+template <class Visit>
+void along(const Shape& shape, int axis, const Visit& visit) {
+  const reference::AroundAxis around(shape, axis);
+  int64_t i = 0;
+  for (int64_t outer = 0; outer < around.outer; ++outer) {
+    for (int64_t index = 0; index < shape[axis]; ++index) {
+      for (const int64_t end = i + around.inner; i < end; ++i) visit(i, index);
+    }
+  }
+}
+
+// A mask is large, and far from all smaller values. Infinity where there is none.
+double least_mask_of(std::span<const Tensor> samples) {
+  std::set<int> exponents = {0};
+  for (const Tensor& sample : samples) {
+    const Tensor wide = converted(sample, DType::kFloat64);
+    for (const double value : doubles(wide)) {
+      if (std::abs(value) >= 2 && std::isfinite(value)) exponents.insert(std::ilogb(value));
+    }
+  }
+  const auto below = std::ranges::adjacent_find(
+      exponents, [](int low, int high) { return high >= kLeastMaskExponent && high - low >= kLeastMaskGap; });
+  return below == exponents.end() ? INFINITY : std::ldexp(1, *std::next(below) - 1);
+}
+
+struct Cut {
+  double widest_gap = 0;
+  std::vector<size_t> parts;  // by index, from 0
+};
+
+// Sorts the indices along the axis by their root mean square, and cuts at the gaps.
+Cut cut_along(std::span<const Tensor> samples, int axis, double least_mask) {
+  const int64_t extent = samples[0].shape()[axis];
+  std::vector<double> squares(extent);
+  std::vector<double> counts(extent);
+  std::vector<double> peaks(extent);
+  for (const Tensor& sample : samples) {
+    const Tensor wide = converted(sample, DType::kFloat64);
+    along(wide.shape(), axis, [&, values = doubles(wide)](int64_t i, int64_t index) {
+      if (!(std::abs(values[i]) < least_mask)) return;
+      squares[index] += values[i] * values[i];
+      peaks[index] = std::max(peaks[index], std::abs(values[i]));
+      ++counts[index];
+    });
+  }
+  const auto size = [&](size_t index) { return std::sqrt(squares[index] / std::max(counts[index], 1.0)); };
+  std::vector<size_t> order(extent);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, size);
+  Cut cut{.parts = std::vector<size_t>(extent)};
+  double lower_peak = 0;
+  for (size_t place = 1; place < order.size(); ++place) {
+    const size_t lower = order[place - 1];
+    const size_t upper = order[place];
+    lower_peak = std::max(lower_peak, peaks[lower]);
+    const bool is_notable = peaks[upper] > 1 || lower_peak >= kLeastNotableProbability;
+    const double gap = size(lower) > 0 && is_notable ? size(upper) / size(lower) : 0;
+    cut.parts[upper] = cut.parts[lower] + (gap >= kLeastRatioOfParts ? 1 : 0);
+    cut.widest_gap = std::max(cut.widest_gap, gap);
+  }
+  return cut;
+}
+
+}  // namespace
+
+template <class Visit>
+void OutputParts::for_each_element(size_t output, const Tensor& expected, const Visit& visit) const {
+  const Output& own = outputs_[output];
+  const std::span<const double> values = doubles(expected);
+  along(own.axis < 0 ? Shape{1, std::ssize(values)} : expected.shape(), std::max(own.axis, 0),
+        [&](int64_t i, int64_t index) {
+          visit(i, std::abs(values[i]) < own.least_mask ? own.parts[index] : own.mask_part);
+        });
+}
+
+OutputParts::OutputParts(const Graph& graph, std::span<const Tensors> expected,
+                         std::span<const size_t> samples) {
+  size_t parts = 0;
+  for (size_t port = 0; port < graph.outputs.size(); ++port) {
+    Tensors own;
+    for (const size_t sample : samples) own.push_back(expected[sample][port]);
+    Output& output = outputs_.emplace_back(Output{.least_mask = least_mask_of(own), .parts = {0}});
+    const Extents& shape = graph[graph.outputs[port].node].type.shape;
+    double widest_gap = kLeastRatioOfParts;
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      if (!shape[axis].is_fixed() || shape[axis].fixed() < 2) continue;
+      Cut cut = cut_along(own, axis, output.least_mask);
+      if (cut.widest_gap < widest_gap) continue;
+      std::tie(widest_gap, output.axis, output.parts) =
+          std::tuple(cut.widest_gap, axis, std::move(cut.parts));
+    }
+    for (size_t& part : output.parts) part += parts;
+    output.mask_part = std::ranges::max(output.parts) + 1;
+    parts = output.mask_part + 1;
+  }
+
+  std::vector<double> counts(parts);
+  std::vector<double> means(parts);
+  variances_.resize(parts);
+  for (const size_t sample : samples) {
+    for (size_t port = 0; port < outputs_.size(); ++port) {
+      const Tensor wide = converted(expected[sample][port], DType::kFloat64);
+      for_each_element(port, wide, [&, values = doubles(wide)](int64_t i, size_t part) {
+        if (!std::isfinite(values[i])) return;
+        const double step = values[i] - means[part];
+        means[part] += step / ++counts[part];
+        variances_[part] += step * (values[i] - means[part]);
+      });
+    }
+  }
+  for (size_t part = 0; part < parts; ++part)
+    variances_[part] =
+        std::max(variances_[part] / std::max(counts[part], 1.0), std::pow(kFloat32Noise * means[part], 2));
+}
+
+OutputParts::Differences OutputParts::differences(const Tensors& outputs, const Tensors& expected) const {
+  Differences sums(variances_.size());
+  for (size_t port = 0; port < outputs_.size(); ++port) {
+    if (outputs[port].shape() != expected[port].shape()) {
+      sums[outputs_[port].mask_part] = {INFINITY, 1};
+      continue;
+    }
+    const Tensor got = converted(outputs[port], DType::kFloat64);
+    const Tensor wanted = converted(expected[port], DType::kFloat64);
+    for_each_element(port, wanted, [&, a = doubles(got), b = doubles(wanted)](int64_t i, size_t part) {
+      ++sums[part].second;
+      if (a[i] != b[i] && !(std::isnan(a[i]) && std::isnan(b[i])))
+        sums[part].first += std::isnan(a[i] - b[i]) ? INFINITY : (a[i] - b[i]) * (a[i] - b[i]);
+    });
+  }
+  return sums;
+}
+
+double OutputParts::error(std::span<const Differences> runs) const {
+  double worst = 0;
+  for (size_t part = 0; part < variances_.size(); ++part) {
+    double squares = 0;
+    double count = 0;
+    for (const Differences& run : runs) {
+      squares += run[part].first;
+      count += run[part].second;
+    }
+    if (squares > 0) worst = std::max(worst, squares / count / variances_[part]);
+  }
+  return std::sqrt(worst);
+}
+
+}  // namespace graph_tune

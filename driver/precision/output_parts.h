@@ -1,0 +1,41 @@
+// How far a network's outputs lie from float32's. One deviation for a whole output would hide its small
+// parts, such as a detector's scores beside its boxes, or logits beside a mask of -1e9. So each part is
+// judged by its own deviation. Parts are told apart by their values in the samples.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "driver/precision/samples.h"
+
+namespace graph_tune {
+
+class OutputParts {
+ public:
+  // For each part, the sum of the squared differences, and their count.
+  using Differences = std::vector<std::pair<double, double>>;
+
+  // `expected` has float32's outputs, by sample.
+  OutputParts(const Graph& graph, std::span<const Tensors> expected, std::span<const size_t> samples);
+
+  Differences differences(const Tensors& outputs, const Tensors& expected) const;
+  // Of the worst part over these runs, as TuneOptions::max_error means it.
+  double error(std::span<const Differences> runs) const;
+
+ private:
+  struct Output {
+    double least_mask = 0;  // values of at least this magnitude are a part of their own,
+    size_t mask_part = 0;
+    int axis = -1;              // and the others are told apart by their index along this axis, if any
+    std::vector<size_t> parts;  // by that index
+  };
+
+  // Visits each element's number and part.
+  template <class Visit>
+  void for_each_element(size_t output, const Tensor& expected, const Visit& visit) const;
+
+  std::vector<Output> outputs_;
+  std::vector<double> variances_;  // by part
+};
+
+}  // namespace graph_tune
