@@ -93,7 +93,7 @@ TEST(Config, AnIllegalScheduleIsReplacedWithAWarning) {
 
 TEST(Config, AMistakeIsRefusedWithItsPlaceAndCause) {
   const std::vector<std::array<const char*, 3>> mistakes = {
-      {R"("version": 1)", R"("version": 4)", "upgrade it"},
+      {R"("version": 1)", R"("version": 5)", "upgrade it"},
       {R"("version": 1)", R"("version": 2, "rounding_limit": 11)", "from 0 to 10"},
       {R"("version": 1)", R"("version": 2, "measured": 1)", "true or false"},
       {R"("threads": 2)", R"("threads": 0)", R"("threads": must be a whole number from 1)"},

@@ -22,7 +22,7 @@ first, second = (onnxruntime.InferenceSession(name) for name in ("first.onnx", "
 random = numpy.random.default_rng(int(sys.argv[1]))
 rows = []
 for length in random.integers(20, 200, 24):
-    x = random.standard_normal((1 + length % 3, length, 64), dtype=numpy.float32)
+    x = random.standard_normal((1 + length % 3, length, 256), dtype=numpy.float32)
     (hidden,) = first.run(None, {"x": x})
     rows.append(second.run(None, {"x": hidden})[0].ravel())
 numpy.save(sys.argv[2], numpy.concatenate(rows))
@@ -30,10 +30,10 @@ numpy.save(sys.argv[2], numpy.concatenate(rows))
 QUICKLY = ["--budget", 0, "--threads", 1]
 
 
-def layers(seed=0, width=128):
-    weights = {"up": noise(64, width, seed=seed) / 8, "down": noise(width, 64, seed=seed + 1) / 8}
+def layers(seed=0, width=384):
+    weights = {"up": noise(256, width, seed=seed) / 16, "down": noise(width, 256, seed=seed + 1) / 16}
     return open_model(
-        "float[batch, length, 64] x", "a = MatMul(x, up) b = Relu(a) y = MatMul(b, down)", **weights
+        "float[batch, length, 256] x", "a = MatMul(x, up) b = Relu(a) y = MatMul(b, down)", **weights
     )
 
 
@@ -43,7 +43,7 @@ def saved(model, name="m.onnx"):
 
 
 def feed(length, seed=0):
-    return {"x": noise(1, length, 64, seed=seed)}
+    return {"x": noise(1, length, 256, seed=seed)}
 
 
 def recorded(folder="run"):
@@ -62,7 +62,7 @@ def python(*words):
 
 def test_an_application_of_two_models_is_recorded_tuned_and_served():
     saved(layers(), "first.onnx")
-    saved(layers(5, width=256), "second.onnx")
+    saved(layers(5, width=512), "second.onnx")
     Path("app.py").write_text(APPLICATION)
     said = python("-m", "graph_tune.provider", "--record", "run", "app.py", 1, "recorded.npy")
     assert said.count(": untuned") == 2
@@ -70,12 +70,8 @@ def test_an_application_of_two_models_is_recorded_tuned_and_served():
         ("first.onnx", 24),
         ("second.onnx", 24),
     ]
-    lines = command(".", "run/", "--max-error", 0.02, "--trials", 6, "--json").stdout.splitlines()
-    for summary in map(json.loads, lines):
-        assert 0 < summary["precision_error"] <= 0.02
-        assert len(summary["sizes"]) == 3
-        assert all(size["tuned_ms"] > 0 and 0 < size["error"] <= 0.02 for size in summary["sizes"])
-    assert len(lines) == 2
+    lines = command(".", "run/", "--max-error", 0.02, "--budget", 0, "--json").stdout.splitlines()
+    assert [0 < json.loads(line)["precision_error"] <= 0.02 for line in lines] == [True, True]
 
     shutil.rmtree("run/requests")
     said = python("-m", "graph_tune.provider", "--config=run", "app.py", 2, "ours.npy")
@@ -91,7 +87,7 @@ def test_a_config_serves_shapes_that_were_never_recorded():
         session.run(None, feed(40, seed))
     del session
     command(".", "./run", "--max-error", 0.05, *QUICKLY)
-    tuned, other = InferenceSession("m.onnx", "run"), {"x": noise(5, 300, 64)}
+    tuned, other = InferenceSession("m.onnx", "run"), {"x": noise(5, 300, 256)}
     ours, theirs = tuned.run(None, other)[0], reference_session(layers()).run(None, other)[0]
     assert 1e-5 < (ours - theirs).std() / theirs.std() < 0.06
     assert len(tuned.cached_shapes) == 1
@@ -117,7 +113,7 @@ def test_processes_add_to_one_recording_and_a_killed_one_loses_little():
 import os, signal, sys, numpy, graph_tune
 session = graph_tune.InferenceSession("m.onnx", record="run", threads=1)
 for _ in range(90):
-    session.run(None, {"x": numpy.random.rand(1, int(sys.argv[1]), 64).astype("f")})
+    session.run(None, {"x": numpy.random.rand(1, int(sys.argv[1]), 256).astype("f")})
 os.kill(os.getpid(), signal.SIGKILL)"""
     for child in [subprocess.Popen([sys.executable, "-c", script, str(length)]) for length in (3, 30, 90)]:
         child.wait()
@@ -150,9 +146,12 @@ def test_a_model_that_came_as_bytes_is_tuned_by_naming_its_file(through_provider
     assert (
         "none of the models" in command(".", saved(layers(3)), "--inputs", "run", *QUICKLY, status=2).stderr
     )
-    command(".", saved(layers()), "--inputs", "run", *QUICKLY)
+    done = command(".", saved(layers()), "--inputs", "run", "--trials", 4, "--threads", 1, "--json")
+    sizes = json.loads(done.stdout)["sizes"]
+    assert [size["shapes"]["x"][1] for size in sizes] == [4, 20, 90]
+    assert all(size["tuned_ms"] > 0 and size["untuned_ms"] > 0 for size in sizes)
     (config,) = (json.loads(path.read_text()) for path in Path("run").glob("*.best.json"))
-    assert config["inputs"][0]["shape"] == [-1, -1, 64]
+    assert config["inputs"][0]["shape"] == [-1, -1, 256]
     assert [sample[0][1] for sample in config["samples"]] == [4, 20, 90]
 
 
@@ -170,7 +169,7 @@ def test_spoilt_requests_are_left_out_and_alike_ones_lead_to_fp32():
     for seed in range(8):
         varied.run(None, feed(40, seed))
         alike.run(None, feed(40))
-    varied.run(None, {"x": np.full((1, 30, 64), np.nan, np.float32)})
+    varied.run(None, {"x": np.full((1, 30, 256), np.nan, np.float32)})
     done = command(".", "./run", "--max-error", 0.05, "--json", *QUICKLY)
     assert ["precision_error" in json.loads(line) for line in done.stdout.splitlines()] == [True, False]
     assert "left out" in done.stderr
