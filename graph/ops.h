@@ -225,10 +225,6 @@ using Op = std::variant<op::Input, op::Constant, op::Conv, op::MatMul, op::Pool,
                         op::Resample, op::TopK, op::Scatter, op::CumSum, op::Integers, op::Find, op::Suppress,
                         op::Control, op::Store, op::Load>;
 
-// Whether a product of so many input and output channels has enough of both for pairs to repay their packing.
-// No algorithm mixes the sums of a smaller one, unless it has a window.
-constexpr bool suits_pairing(int64_t depth, int64_t channels) { return depth >= 24 && channels >= 32; }
-
 // "conv", "matmul", "pool", ...
 const char* name_of(const Op& op);
 // The primitive's number in stored keys.
