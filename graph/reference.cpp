@@ -10,6 +10,7 @@
 
 #include "graph/reference/primitives.h"
 #include "graph/reference/walk.h"
+#include "graph/scaled_rows.h"
 
 namespace graph_tune {
 namespace {
@@ -32,12 +33,26 @@ struct Evaluator {
     reference::map({epilogue}, operands, result, loop);
   }
 
+  void multiply_scaled_rows(const op::MatMul& matmul) const {
+    const ScaledRows rows = scale_rows(in[0], in.back(), matmul.limits.data);
+    Tensor sums({DType::kFloat64, result.shape()});
+    reference::multiply(converted(rows.integers, DType::kFloat64), converted(in[1], DType::kFloat64), sums,
+                        loop);
+    std::vector<Tensor> operands(in.begin() + 1, in.end() - 1);
+    operands[0] = converted(sums, DType::kFloat32);
+    const std::span<float> values = operands[0].values<float>();
+    for (size_t i = 0, columns = result.shape().back(); i < values.size(); ++i)
+      values[i] *= rows.scales[i / columns];
+    reference::map({matmul.epilogue}, operands, result, loop);
+  }
+
   void operator()(const op::Conv& conv) const {
     multiply(conv.epilogue, [&](const Tensor& a, const Tensor& b, Tensor& sums) {
       reference::convolve(conv, a, b, sums, loop);
     });
   }
   void operator()(const op::MatMul& matmul) const {
+    if (scales_rows(matmul, in[0].dtype())) return multiply_scaled_rows(matmul);
     multiply(matmul.epilogue,
              [&](const Tensor& a, const Tensor& b, Tensor& sums) { reference::multiply(a, b, sums, loop); });
   }

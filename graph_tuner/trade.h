@@ -9,7 +9,7 @@
 
 namespace graph_tune {
 
-constexpr int kNarrowForms = 2;  // of a tensor: int16 and int8
+constexpr int kNarrowForms = 4;  // of a tensor
 
 struct EncodingOption {
   Cost ns = 0;

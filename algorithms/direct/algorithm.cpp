@@ -97,13 +97,15 @@ std::vector<KnobValues> knobs_around(const StageSchedule& seed, const StageFacts
   const bool by_rows = facts.windowed && seed[kPaired] == 0;
   const bool pixel_by_pixel = seed[kPaired] > 0 || (!facts.windowed && facts.groups == 1 &&
                                                     facts.input_block == 0 && !facts.input_across);
+  const bool packs_pixels =
+      seed[kPaired] > 0 || rounds_data(facts.input_type, Tiling(seed, facts.input_type, target).dot);
   const int64_t panels = ceil_div(facts.channels, int64_t{seed[kVectors]} * target.lanes);
   std::vector<KnobValues> knobs = inner_loop_knobs(seed, facts);
   knobs.push_back(lookaheads(facts, target, pixel_by_pixel));
   knobs.push_back({&kPixelBlock,
                    by_rows ? block_sizes(facts.rows, {1, 2, 4, 8, 16})
                            : block_sizes(ceil_div(facts.pixels(), seed[kPixels]), {1, 2, 4, 8, 16, 32, 64})});
-  knobs.push_back({&kPanelBlock, facts.weight_bytes > 65536 && seed[kPaired] == 0
+  knobs.push_back({&kPanelBlock, facts.weight_bytes > 65536 && !packs_pixels
                                      ? block_sizes(panels, {2, 4, 8, 16})
                                      : std::vector{0}});
   return knobs;

@@ -12,6 +12,8 @@ std::unique_ptr<StageCode> lower_convolution(const BoundStage& stage, StepBuilde
 std::unique_ptr<StageCode> lower_matmul(const BoundStage& stage, StepBuilder& step);
 
 double cycles(const TaskShare& task);
+// Whether floats become integers on their way into the dot product, as graph/scaled_rows.h says.
+inline bool rounds_data(DType data, const DotProduct& dot) { return is_real(data) && !dot.sums_floats(); }
 
 // Whether along one axis each pixel of the result is made from one of the input, and never from padding.
 inline bool reads_single_pixels(const WindowAxis& window, const Extent& input, const Extent& result) {
@@ -47,5 +49,9 @@ std::unique_ptr<StageCode> lower_pointwise(Pointwise pointwise, Contraction cont
 // For a tiling that is paired. The spec has the strides of the input before it is packed.
 std::unique_ptr<StageCode> lower_paired(Pointwise pointwise, const ContractSpec& spec, const Tiling& tiling,
                                         StepBuilder& step);
+// Likewise for a MatMul that scales its rows to `limit`.
+std::unique_ptr<StageCode> lower_scaled_rows(Pointwise pointwise, const ContractSpec& spec,
+                                             const Tiling& tiling, const Pointer& factors, int limit,
+                                             StepBuilder& step);
 
 }  // namespace graph_tune::direct

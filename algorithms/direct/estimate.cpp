@@ -25,6 +25,8 @@ double cycles(const TaskShare& task) {
   double cycles = pixels / line * real(facts.groups) * share *
                   line_cycles(task, s, line, steps, finish, facts.input_element_bytes);
   cycles += pixels * packing_cycles(task, s);
+  const bool rounds = rounds_data(facts.input_type, s.dot);
+  if (rounds) cycles += pixels * (20 + 5 * real(task.vectors(facts.depth)));
   if (facts.input_across && facts.depth > 8) cycles *= 1.12;
 
   const double unit = by_rows ? line : s.pixels;
@@ -34,7 +36,8 @@ double cycles(const TaskShare& task) {
   const double blocks = s.channel_block > 0 ? std::ceil(panels / s.channel_block) : 1;
   const double weights = real(facts.groups * facts.channels) * steps * weight_bytes(facts, s) * share;
   const double panel_bytes = steps * s.vectors * task.target.lanes * weight_bytes(facts, s) / s.spread;
-  const double input = facts.input_bytes * task.pixel_share * (facts.groups > 1 ? share : 1);
+  const double input = facts.input_bytes * task.pixel_share * (facts.groups > 1 ? share : 1) *
+                       (rounds ? 1.0 / s.dot.depth : 1);
   const double chunk_input = input / calls / chunks;
   const double chunk_result = facts.result_bytes * task.pixel_share * share / calls / chunks / blocks;
   const double tiles = chunk_pixels / s.pixels;

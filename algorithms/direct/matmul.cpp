@@ -49,9 +49,15 @@ std::unique_ptr<StageCode> lower_matmul(const BoundStage& stage, StepBuilder& st
     pointwise.operands.finish.push_back(rows_of(tensor));
   };
   finish_with(stage.result);
-  for (size_t i = 2; i < stage.inputs.size(); ++i) finish_with(step.in_memory(stage.inputs[i], plain));
+  const bool has_factors = rounds_data(left.type.dtype, tiling.dot);
+  for (size_t i = 2; i < stage.inputs.size() - (has_factors ? 1 : 0); ++i)
+    finish_with(step.in_memory(stage.inputs[i], plain));
   pointwise.operands.weights = bind_right_side(stage.inputs[1], spec, step);
   pointwise.set_pixel_steps(spec);
+  if (has_factors) {
+    const Pointer factors = step.in_memory(stage.inputs.back(), plain).at();
+    return lower_scaled_rows(std::move(pointwise), spec, tiling, factors, limits_of(stage.op)->data, step);
+  }
   if (tiling.dot.paired > 0) return lower_paired(std::move(pointwise), spec, tiling, step);
   return lower_pointwise(std::move(pointwise), Contraction(std::move(spec), tiling, 1, {}, step));
 }

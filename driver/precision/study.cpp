@@ -16,11 +16,7 @@
 namespace graph_tune {
 namespace {
 
-constexpr std::array<DType, kNarrowForms> kForms = {DType::kInt16, DType::kInt8};
-
-int form_of(const Encoding& encoding) {
-  return encoding.data == kForms[0] ? 0 : encoding.data == kForms[1] ? 1 : -1;
-}
+int form_of(const Encoding& encoding) { return static_cast<int>(encoding.form) - 1; }
 
 // Narrow weights alone only help a layer that reads each of them for a few pixels.
 bool waits_for_weights(const Node& layer, const SymbolValues& sample) {
@@ -50,7 +46,7 @@ Study::Study(const Graph& network, std::span<const SymbolValues> samples, const 
     const bool keeps_data = is_decoder && std::ranges::all_of(samples, waits);
     for (const Encoding& encoding : kEncodings) {
       const bool narrows_weights_alone = encoding != kFp32 && form_of(encoding) < 0;
-      if (!why_not_encoded(graph, id, encoding).empty() || (form_of(encoding) >= 0 && keeps_data) ||
+      if (!why_not_encoded(graph, id, encoding).empty() || (has_fixed_scales(encoding.form) && keeps_data) ||
           (narrows_weights_alone &&
            (std::ranges::none_of(samples, waits) || encoding.weights == graph[node.inputs[1]].type.dtype)) ||
           (encoding.tile_h > 0 && space.max_inexactness == 0))
@@ -129,7 +125,7 @@ std::vector<Tensors> calibrate(Study& study, Stepper& stepper, const Samples& sa
     std::ranges::transform(tensors[i].readers, readers.begin(),
                            [&](int layer) { return study.layers[layer].id; });
     study.scalings[i][task % kNarrowForms] =
-        choose_scaling(study.graph, readers, ranges[i], kForms[task % kNarrowForms]);
+        choose_scaling(study.graph, readers, ranges[i], kNarrowDataForms[task % kNarrowForms]);
   });
   return outputs;
 }
@@ -137,7 +133,9 @@ std::vector<Tensors> calibrate(Study& study, Stepper& stepper, const Samples& sa
 std::vector<InputRange> input_ranges(const Graph& graph, const Precision& precision, const Samples& samples) {
   std::vector<bool> matters(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id)
-    matters[id] = std::ranges::count(precision.scalings, graph[id].name, &Scaling::tensor) > 0;
+    matters[id] = std::ranges::any_of(precision.scalings, [&](const Scaling& scaling) {
+      return scaling.tensor == graph[id].name && has_fixed_scales(scaling.form);
+    });
   // A loop stores a variable after it has loaded it, so this takes several sweeps.
   std::set<int> variables;
   for (size_t known = SIZE_MAX; std::exchange(known, variables.size()) != variables.size();) {

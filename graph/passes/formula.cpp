@@ -124,6 +124,13 @@ bool opens_with_bias(const Graph& graph, const Node& node) {
 }
 
 Node with_epilogue(Node node, Formula epilogue) {
+  // A MatMul that scales its rows has its factors after the epilogue's operands.
+  const auto reads_last = [&](const Term& term) {
+    return term.fn == Fn::kInput && term.integer + 2 == std::ssize(node.inputs);
+  };
+  if (has_integer_data(node.op) && node.inputs.size() > 2 &&
+      std::ranges::none_of(epilogue_of(node)->terms, reads_last))
+    epilogue.inputs.push_back(node.inputs.back());
   auto* conv = std::get_if<op::Conv>(&node.op);
   (conv != nullptr ? conv->epilogue : std::get<op::MatMul>(node.op).epilogue) = std::move(epilogue.expr);
   node.inputs.resize(2);

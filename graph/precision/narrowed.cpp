@@ -36,11 +36,15 @@ bool is_sound(const Scaling& scaling, const Node& layer, const Graph& graph) {
   const auto channels = static_cast<size_t>(graph[layer.inputs[0]].type.shape[scaling.axis].fixed());
   const auto [least, most] = range_of(scaling.dtype);
   const bool pads = leaves_taps_out(graph, layer);
-  return scaling.factors.size() == channels && scaling.means.size() == channels &&
-         (scaling.offsets.empty() || (scaling.offsets.size() == channels && !pads)) && least <= scaling.low &&
-         scaling.low <= 0 && scaling.high > 0 && scaling.high <= most &&
-         std::ranges::all_of(scaling.factors,
-                             [](float factor) { return factor > 0 && std::isnormal(factor); });
+  const bool suits_form =
+      has_row_scales(scaling.form)
+          ? scaling.low == -scaling.high && scaling.offsets.empty() && scaling.means.empty()
+          : scaling.means.size() == channels &&
+                (scaling.offsets.empty() || (scaling.offsets.size() == channels && !pads));
+  return scaling.factors.size() == channels && suits_form && least <= scaling.low && scaling.low <= 0 &&
+         scaling.high > 0 && scaling.high <= most && std::ranges::all_of(scaling.factors, [](float factor) {
+           return factor > 0 && std::isnormal(factor);
+         });
 }
 
 std::map<NodeId, NarrowLayer> find_layers(const Graph& graph, const Precision& precision) {
@@ -54,10 +58,10 @@ std::map<NodeId, NarrowLayer> find_layers(const Graph& graph, const Precision& p
     if (const std::string why = why_not_encoded(graph, id, entry.encoding); !why.empty())
       refuse(entry.name, why);
     layers[id] = {entry.encoding};
-    if (is_real(entry.encoding.data)) continue;
+    if (entry.encoding.form == DataForm::kFloat32) continue;
     const auto scaling = std::ranges::find_if(precision.scalings, [&](const Scaling& one) {
       return one.tensor == graph[graph[id].inputs[0]].name && one.axis == depth_axis(graph[id]) &&
-             size_of(one.dtype) == size_of(entry.encoding.data);
+             one.form == entry.encoding.form;
     });
     if (scaling == precision.scalings.end() || !is_sound(*scaling, graph[id], graph))
       refuse(entry.name, "the scales of its data are missing or damaged");
@@ -154,13 +158,16 @@ Graph narrowed(Graph graph, const Precision& precision, bool fuses) {
     const auto& [encoding, data, weights] = found->second;
     if (!weights.scales.empty()) node = with_scaled_sum(built, node, weights);
     node.inputs[1] = built.add({op::Constant{weights.values}, {}, weights.values.type()});
-    if (data != nullptr) {
+    if (data == nullptr) return built.add(std::move(node));
+    const int most = encoding.weights == DType::kInt16 ? INT16_MAX : precision.byte_weights_limit;
+    *limits_of(node.op) = {has_row_scales(data->form) ? data->high : limit_between({data->low, data->high}),
+                           limit_between({-most, most}), encoding.tile_h, encoding.tile_w};
+    if (has_row_scales(data->form)) {
+      node.inputs.push_back(add_channels(built, data->factors, node.type.rank(), data->axis));
+    } else {
       const auto [entry, is_new] = integers.try_emplace({data, regions[built.source_id()]});
       if (is_new) entry->second = add_quantising(built, node.inputs[0], *data);
       node.inputs[0] = entry->second;
-      const int most = encoding.weights == DType::kInt16 ? INT16_MAX : precision.byte_weights_limit;
-      *limits_of(node.op) = {limit_between({data->low, data->high}), limit_between({-most, most}),
-                             encoding.tile_h, encoding.tile_w};
     }
     return built.add(std::move(node));
   });

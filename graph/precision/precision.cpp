@@ -13,7 +13,9 @@ std::optional<Encoding> find_encoding(std::string_view name) {
   return found != kEncodings.end() ? std::optional(*found) : std::nullopt;
 }
 
-std::string Scaling::name() const { return fmt::format("{}/int{}.{}", tensor, 8 * size_of(dtype), axis); }
+std::string Scaling::name() const {
+  return fmt::format("{}/int{}{}.{}", tensor, 8 * size_of(dtype), has_row_scales(form) ? "-rows" : "", axis);
+}
 
 bool Precision::is_narrow() const {
   return std::ranges::any_of(layers, [](const LayerPrecision& layer) { return layer.encoding != kFp32; });
@@ -37,7 +39,8 @@ std::string why_not_encoded(const Graph& graph, NodeId id, const Encoding& encod
   if (passes::epilogue_of(node)->terms.size() + 4 > passes::kMostTerms ||
       node.inputs.size() + 1 > passes::kMostInputs)
     return "its epilogue has no room for a scale";
-  if (depth * static_cast<int64_t>(size_of(encoding.data)) % 4 != 0)
+  if (conv != nullptr && has_row_scales(encoding.form)) return "it is no matmul";
+  if (encoding.form != DataForm::kFloat32 && depth % (is_bytes(encoding.form) ? 4 : 2) != 0)
     return "its channels fill no whole dot products";
   if (encoding.tile_h == 0) return "";
   const auto has_tiles = [](const WindowAxis& axis) {

@@ -12,10 +12,31 @@
 
 namespace graph_tune {
 
+// The numbers that a layer's data becomes. Int8 stands for bytes of either sign.
+enum class DataForm : uint8_t {
+  kFloat32,
+  // With fixed scales. Such data is a tensor of its own, which a Map or the producer's epilogue writes.
+  kInt16,
+  kInt8,
+  // With a scale for each row, which is found at run time. The layer reads the float32 tensor and rounds it
+  // itself (graph/scaled_rows.h), so the graph gets no conversion. Nothing is clamped, and NaN stays NaN.
+  kInt16Rows,
+  kInt8Rows,
+};
+// Those that need a Scaling.
+inline constexpr std::array kNarrowDataForms = {DataForm::kInt16, DataForm::kInt8, DataForm::kInt16Rows,
+                                                DataForm::kInt8Rows};
+
+constexpr bool has_fixed_scales(DataForm form) { return form == DataForm::kInt16 || form == DataForm::kInt8; }
+constexpr bool has_row_scales(DataForm form) {
+  return form == DataForm::kInt16Rows || form == DataForm::kInt8Rows;
+}
+constexpr bool is_bytes(DataForm form) { return form == DataForm::kInt8 || form == DataForm::kInt8Rows; }
+
 // The types that one Conv or MatMul multiplies.
 struct Encoding {
   std::string_view name;
-  DType data = DType::kFloat32;  // int8 stands for bytes of either sign
+  DataForm form = DataForm::kFloat32;
   DType weights = DType::kFloat32;
   int tile_h = 0;  // as Limits has them
   int tile_w = 0;
@@ -24,23 +45,27 @@ struct Encoding {
 };
 
 inline constexpr Encoding kFp32{"fp32"};
-inline constexpr Encoding kInt16{"int16", DType::kInt16, DType::kInt16};
-inline constexpr Encoding kInt8{"int8", DType::kInt8, DType::kInt8};
+inline constexpr Encoding kInt16{"int16", DataForm::kInt16, DType::kInt16};
+inline constexpr Encoding kInt8{"int8", DataForm::kInt8, DType::kInt8};
 inline constexpr std::array kEncodings = {kFp32,
-                                          Encoding{"fp16-weights", DType::kFloat32, DType::kFloat16},
-                                          Encoding{"int8-weights", DType::kFloat32, DType::kInt8},
+                                          Encoding{"fp16-weights", DataForm::kFloat32, DType::kFloat16},
+                                          Encoding{"int8-weights", DataForm::kFloat32, DType::kInt8},
                                           kInt16,
-                                          Encoding{"int16-2x2", DType::kInt16, DType::kInt16, 2, 2},
-                                          Encoding{"int16-2x4", DType::kInt16, DType::kInt16, 2, 4},
-                                          Encoding{"int16-4x4", DType::kInt16, DType::kInt16, 4, 4},
-                                          kInt8};
+                                          Encoding{"int16-2x2", DataForm::kInt16, DType::kInt16, 2, 2},
+                                          Encoding{"int16-2x4", DataForm::kInt16, DType::kInt16, 2, 4},
+                                          Encoding{"int16-4x4", DataForm::kInt16, DType::kInt16, 4, 4},
+                                          Encoding{"int16-rows", DataForm::kInt16Rows, DType::kInt16},
+                                          kInt8,
+                                          Encoding{"int8-rows", DataForm::kInt8Rows, DType::kInt8}};
 
 std::optional<Encoding> find_encoding(std::string_view name);
 
-// How a tensor becomes integers: x * factor + offset is rounded, and clamped from `low` to `high`.
+// How a tensor becomes integers: x * factor + offset is rounded, and clamped from `low` to `high`. With
+// row scales there are only factors, and each row's largest magnitude becomes `high`.
 struct Scaling {
   std::string tensor;
   int axis = 0;  // of the channels, each of which has an entry in the lists
+  DataForm form = DataForm::kInt8;
   DType dtype = DType::kUint8;
   int low = 0;
   int high = 0;
@@ -48,7 +73,7 @@ struct Scaling {
   std::vector<float> offsets;  // empty if all are 0
   std::vector<float> means;    // of the tensor; the bias makes up for what rounding the weights does to them
 
-  // Of the node that quantises, unless the tensor's producer does.
+  // Of the node that quantises, unless the tensor's producer does. Only fixed scales have one.
   std::string name() const;
 };
 

@@ -6,12 +6,14 @@
 
 #include "graph/dtype.h"
 #include "graph/reference/walk.h"
+#include "graph/scaled_rows.h"
 
 namespace graph_tune {
 namespace {
 
 // The end of a tensor's range over its root mean square, as it commonly is.
 constexpr double kCrest = 80;
+constexpr double kCrestOfARotatedRow = 4;
 
 // Visits each weight's number, output channel and input channel.
 template <class Visit>
@@ -63,7 +65,7 @@ float shortened(double value) {
 
 // Inputs will pass what calibration saw, the more so the further its largest value stands out from what any
 // channel usually reaches. This is the factor that the range leaves for them. Bytes have few bits to spare.
-double room_for(const ChannelRanges& ranges, float largest, DType data) {
+double room_for(const ChannelRanges& ranges, float largest, DataForm form) {
   constexpr double kMost = 15;
   double usual = 0;
   for (std::vector<float> peaks : ranges.peaks) {
@@ -71,7 +73,7 @@ double room_for(const ChannelRanges& ranges, float largest, DType data) {
     usual = std::max<double>(usual, peaks[peaks.size() / 2]);
   }
   const double spread = usual > 0 ? std::min(largest / usual, kMost) : kMost;
-  return data == DType::kInt16 ? 1 + spread : std::sqrt(spread);
+  return form == DataForm::kInt16 ? 1 + spread : std::sqrt(spread);
 }
 
 // A channel that few samples excite says little of its range, which is taken to be wider, up to the tensor's.
@@ -83,15 +85,51 @@ float widened(float span, const std::vector<float>& peaks, float widest) {
 }
 
 // Data and weights share the 31 bits of a sum. This is the power of two at which both are about as rough.
-int limit_of_words(int64_t terms) {
-  const double best = std::sqrt(kCrest * INT32_MAX / static_cast<double>(terms));
+int limit_of_words(int64_t terms, double crest) {
+  const double best = std::sqrt(crest * INT32_MAX / static_cast<double>(terms));
   return std::min(1 << std::clamp(static_cast<int>(std::lround(std::log2(best))), 8, 15), int{INT16_MAX});
+}
+
+// Sets the type and the range of the integers. `terms` is the length of the longest sum.
+void choose_integers(Scaling& scaling, int64_t terms, bool has_sign, bool pads) {
+  const auto set = [&](DType dtype, int low, int high) {
+    std::tie(scaling.dtype, scaling.low, scaling.high) = std::tuple(dtype, low, high);
+  };
+  if (scaling.form == DataForm::kInt8Rows) return set(DType::kInt8, -INT8_MAX, INT8_MAX);
+  if (scaling.form == DataForm::kInt8)
+    return has_sign && pads ? set(DType::kInt8, INT8_MIN, INT8_MAX) : set(DType::kUint8, 0, UINT8_MAX);
+  const bool of_rows = has_row_scales(scaling.form);
+  has_sign |= of_rows;
+  const int limit =
+      limit_of_words(has_sign ? terms : (terms + 1) / 2, of_rows ? kCrestOfARotatedRow : kCrest);
+  set(DType::kInt16, has_sign ? -limit : 0, limit);
+}
+
+// The weights that give the same sums for data that is multiplied by the factors and rotated.
+Tensor rotated_weights(const Node& layer, const Tensor& weights, std::span<const float> factors) {
+  Tensor rotated(weights.type());
+  const float* from = weights.values<float>().data();
+  float* to = rotated.values<float>().data();
+  const auto block = static_cast<float>(rotation_block(std::ssize(factors)));
+  for_each_weight(layer, weights.shape(),
+                  [&](int64_t i, int64_t, int64_t in) { to[i] = from[i] / (factors[in] * block); });
+  rotate_columns(rotated.values<float>(), outputs_of(layer));
+  return rotated;
 }
 
 }  // namespace
 
 RoundedWeights round_weights(const Node& layer, const Tensor& weights, const Scaling* data, DType dtype,
                              int limit) {
+  if (data != nullptr && has_row_scales(data->form)) {
+    // Rotated data needs no further factors, and its mean is left alone, so rows of any size fare alike.
+    const size_t depth = data->factors.size();
+    const Scaling rotated{.low = data->low,
+                          .high = data->high,
+                          .factors = std::vector<float>(depth, 1),
+                          .means = std::vector<float>(depth)};
+    return round_weights(layer, rotated_weights(layer, weights, data->factors), &rotated, dtype, limit);
+  }
   const float* values = weights.values<float>().data();
   const int64_t outputs = outputs_of(layer);
   const auto* conv = layer.as<op::Conv>();
@@ -184,7 +222,7 @@ void ChannelRanges::add(const Tensor& tensor, int axis) {
 // Each channel's range is shared evenly with the weights that meet it, so that neither has a few large
 // channels that leave the rest with few steps.
 Scaling choose_scaling(const Graph& graph, std::span<const NodeId> readers, const ChannelRanges& ranges,
-                       DType data) {
+                       DataForm form) {
   const size_t channels = ranges.low.size();
   const Node& tensor = graph[graph[readers[0]].inputs[0]];
   std::vector<float> weights(channels);
@@ -199,14 +237,9 @@ Scaling choose_scaling(const Graph& graph, std::span<const NodeId> readers, cons
   }
   const bool has_sign = std::ranges::min(ranges.low) < 0;
   // Padding is left out of a sum, which is right only where 0 stays 0.
-  const bool shifts = data == DType::kInt8 && has_sign && !pads;
-  Scaling scaling{tensor.name, depth_axis(graph[readers[0]]), DType::kUint8, 0, UINT8_MAX};
-  if (data == DType::kInt16) {
-    const int limit = limit_of_words(has_sign ? terms : (terms + 1) / 2);
-    std::tie(scaling.dtype, scaling.low, scaling.high) = std::tuple(data, has_sign ? -limit : 0, limit);
-  } else if (has_sign && pads) {
-    std::tie(scaling.dtype, scaling.low, scaling.high) = std::tuple(data, INT8_MIN, INT8_MAX);
-  }
+  const bool shifts = form == DataForm::kInt8 && has_sign && !pads;
+  Scaling scaling{tensor.name, depth_axis(graph[readers[0]]), form};
+  choose_integers(scaling, terms, has_sign, pads);
 
   std::vector<float> spans(channels);
   for (size_t c = 0; c < channels; ++c)
@@ -215,11 +248,18 @@ Scaling choose_scaling(const Graph& graph, std::span<const NodeId> readers, cons
   for (size_t c = 0; c < channels; ++c) spans[c] = widened(spans[c], ranges.peaks[c], whole);
   raise_to_share_of_mean(spans, 0.5);
   raise_to_share_of_mean(weights, 0.0625);
+  if (has_row_scales(form)) {
+    // Only their ratios matter. They are so small that no rotation of finite values overflows.
+    for (size_t c = 0; c < channels; ++c) scaling.factors.push_back(std::sqrt(weights[c] / spans[c]));
+    const double largest = std::ranges::max(scaling.factors);
+    for (float& factor : scaling.factors) factor = shortened(factor / largest / (2 * kLargestRotation));
+    return scaling;
+  }
   double widest = 0;
   for (size_t c = 0; c < channels; ++c) widest = std::max(widest, std::sqrt(double{spans[c]} * weights[c]));
   const double steps =
       scaling.high /
-      room_for(ranges, std::max(std::ranges::max(ranges.high), -std::ranges::min(ranges.low)), data);
+      room_for(ranges, std::max(std::ranges::max(ranges.high), -std::ranges::min(ranges.low)), form);
   for (size_t c = 0; c < channels; ++c) {
     scaling.factors.push_back(shortened(steps / widest * std::sqrt(double{weights[c]} / spans[c])));
     scaling.means.push_back(shortened(ranges.sums[c] / static_cast<double>(ranges.count)));

@@ -34,8 +34,8 @@ struct ChannelRanges {
   void add(const Tensor& tensor, int axis);
 };
 
-// For these layers, which all read one tensor along one axis. `data` is as an Encoding has it.
+// For these layers, which all read one tensor along one axis.
 Scaling choose_scaling(const Graph& graph, std::span<const NodeId> readers, const ChannelRanges& ranges,
-                       DType data);
+                       DataForm form);
 
 }  // namespace graph_tune

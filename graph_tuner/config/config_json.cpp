@@ -19,7 +19,10 @@ constexpr std::string_view kFormat = "graph_tune config";
 
 // The oldest that has all of its keys, so that older releases can read what needs no more.
 int version_of(const Config& config) {
-  return config.precision && !config.precision->inputs.empty() ? 4 : config.samples.empty() ? 2 : 3;
+  if (config.precision && (!config.precision->inputs.empty() ||
+                           std::ranges::any_of(config.precision->scalings, has_row_scales, &Scaling::form)))
+    return 4;
+  return config.samples.empty() ? 2 : 3;
 }
 
 // Before version 4 nothing is known of the samples, but that they were finite.

@@ -17,14 +17,20 @@ std::string layer_text(const LayerPrecision& layer) {
 
 std::string scaling_text(const Scaling& scaling) {
   return fmt::format(
-      R"({{"name": {}, "axis": {}, "type": "{}", "low": {}, "high": {}, "factors": [{}], "offsets": [{}], "means": [{}]}})",
-      json_string(scaling.tensor), scaling.axis, to_string(scaling.dtype), scaling.low, scaling.high,
+      R"({{"name": {}, "axis": {}, "type": "{}",{} "low": {}, "high": {}, "factors": [{}], "offsets": [{}], "means": [{}]}})",
+      json_string(scaling.tensor), scaling.axis, to_string(scaling.dtype),
+      has_row_scales(scaling.form) ? R"( "rows": true,)" : "", scaling.low, scaling.high,
       fmt::join(scaling.factors, ","), fmt::join(scaling.offsets, ","), fmt::join(scaling.means, ","));
 }
 
 double number_of(const Json& json) {
   if (!json.is_number() || !std::isfinite(json.get<float>())) throw InputError("must be a finite number");
   return json.get<double>();
+}
+
+bool flag_of(const Json& json) {
+  if (!json.is_boolean()) throw InputError("must be true or false");
+  return json.get<bool>();
 }
 
 std::vector<float> floats_of(const Json& json) {
@@ -53,13 +59,17 @@ LayerPrecision layer_from(const Json& json) {
 }
 
 Scaling scaling_from(const Json& json) {
-  const Fields fields(json, {"name", "axis", "type", "low", "high", "factors", "offsets", "means"});
+  const Fields fields(json, {"name", "axis", "type", "rows", "low", "high", "factors", "offsets", "means"});
   const auto small = [&](const char* key) {
     return static_cast<int>(fields.get(key, integer_in(INT16_MIN, INT16_MAX)));
   };
+  const DType dtype = fields.get("type", integer_type_of);
+  const bool of_rows = fields.has("rows") && fields.get("rows", flag_of);
   return {fields.get("name", text_of),
           small("axis"),
-          fields.get("type", integer_type_of),
+          dtype == DType::kInt16 ? (of_rows ? DataForm::kInt16Rows : DataForm::kInt16)
+                                 : (of_rows ? DataForm::kInt8Rows : DataForm::kInt8),
+          dtype,
           small("low"),
           small("high"),
           fields.get("factors", floats_of),

@@ -9,6 +9,7 @@
 #include "graph/compare.h"
 #include "graph/dtype.h"
 #include "graph/reference.h"
+#include "graph/scaled_rows.h"
 
 namespace graph_tune {
 namespace {
@@ -166,6 +167,13 @@ int64_t count_wrong_reals(std::span<const Real> actual, std::span<const Real> ex
   return wrong;
 }
 
+// A last bit of an inner result may then tip a rounding over, which moves a whole row of the result.
+bool rounds_own_rows(const Workload& chain) {
+  return std::ranges::adjacent_find(chain.stages, [](const Stage& writer, const Stage& reader) {
+           return scales_rows(reader.op, writer.type.dtype);
+         }) != chain.stages.end();
+}
+
 bool ends_quantised(const Workload& workload) {
   const Expr* expr = expression_of(workload.stages.back().op);
   return expr != nullptr && expr->terms.back().fn == Fn::kQuantize;
@@ -193,7 +201,7 @@ std::string why_wrong(const Workload& workload, const Tensor& actual, const Tens
   const int64_t elements = expected.type().elements();
   int64_t wrong = 0;
   const bool rounds = std::ranges::any_of(workload.stages, may_round, &Stage::op);
-  const double tolerance = inexactness == 0 ? 1e-4 : rounds ? 1e-2 : 3e-4;
+  const double tolerance = rounds_own_rows(workload) ? 1e-2 : inexactness == 0 ? 1e-4 : rounds ? 1e-2 : 3e-4;
   if (expected.dtype() == DType::kFloat16) {
     const Tensor wide[] = {converted(actual, DType::kFloat32), converted(expected, DType::kFloat32)};
     wrong = count_wrong_reals(wide[0].values<float>(), wide[1].values<float>(), 2e-3);

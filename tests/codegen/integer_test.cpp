@@ -1,6 +1,7 @@
 // Kernels on integers and on narrow weights, with each dot product that the target has.
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <set>
 
 #include "algorithms/contraction/tiling.h"
@@ -124,7 +125,7 @@ int check_every_dot(const Case& sketch, Dice& dice) {
     if (!why_illegal(sketch.workload, schedule, target).empty()) continue;
     SCOPED_TRACE(serialise(sketch.workload) + "\n" + to_string(schedule) + " lanes " +
                  std::to_string(target.lanes));
-    EXPECT_EQ(count_unequal(run_step(sketch.workload, schedule, target, sketch.values), expected), 0);
+    EXPECT_EQ(relative_error(run_step(sketch.workload, schedule, target, sketch.values), expected), 0);
     ++ran;
   }
   return ran;
@@ -202,6 +203,38 @@ TEST(Integers, MatMulsHaveExactSums) {
     return any_matmul(dice, left,
                       integers({kInt8, {depth, dice.between(1, 40)}}, dice, dice.pick<int>({64, 128})),
                       !dice.one_in(4));
+  });
+}
+
+// Rows of zeros, tiny and huge ones, and some that are not finite, among ordinary ones.
+Tensor rows_of_any_size(const Shape& shape, Dice& dice) {
+  Tensor rows = random_tensor({kFloat32, shape}, dice.between(0, 1000));
+  for (int64_t first = 0; first < rows.type().elements(); first += shape.back()) {
+    const std::span<float> row = rows.values<float>().subspan(first, shape.back());
+    const auto size = dice.pick<float>({1, 1, 1, 0, 1e-38F, 1e-20F, 1e25F});
+    for (float& value : row) value *= size;
+    if (dice.one_in(6))
+      row[dice.between(0, static_cast<int>(row.size()) - 1)] =
+          dice.pick<float>({NAN, -NAN, INFINITY, -INFINITY});
+  }
+  return rows;
+}
+
+TEST(Integers, MatMulsThatScaleTheirRowsAreExact) {
+  check_cases(30, [](Dice& dice) {
+    const int64_t depth = dice.pick<int>({8, 10, 20, 120, 96, 192, 384, 2304});
+    const Shape shape = {dice.between(1, 3), dice.between(1, 21), dice.between(1, 40)};
+    const bool in_bytes = !dice.one_in(3);
+    const Limits limits{in_bytes ? 127 : 1024, in_bytes ? dice.pick<int>({64, 128}) : 512};
+    Case sketch;
+    sketch.add(rows_of_any_size({shape[0], shape[1], depth}, dice), dice.any_order(3));
+    sketch.add(integers({in_bytes ? kInt8 : kInt16, {1, depth, shape[2]}}, dice, limits.weights));
+    sketch.add(random_tensor({kFloat32, shape}, 1), dice.any_order(3));
+    sketch.add(random_tensor({kFloat32, {1, 1, depth}}, 2));
+    sketch.workload.stages = {
+        {op::MatMul{parse_expr("in0 in1 mul(0,1)"), limits}, {0, 1, 2, 3}, {kFloat32, shape}}};
+    sketch.workload.layout = dice.any_order(3);
+    return sketch;
   });
 }
 

@@ -77,6 +77,26 @@ def test_each_encoding_of_a_matmul_whose_channels_differ_in_range(encoding, most
     assert 1e-5 < error_of(model, result.config, feeds) < most
 
 
+@pytest.mark.parametrize(("encoding", "most"), [("int16-rows", 2e-3), ("int8-rows", 0.04)])
+def test_row_scales_serve_any_shape_and_any_values_without_a_guard(encoding, most):
+    nodes = "a = MatMul(x, w0)  h = Gelu(a)  b = MatMul(h, w1)  y = Add(b, x)"
+    model = open_model("float[n, t, 96] x", nodes, w0=noise(96, 256) / 10, w1=noise(256, 96, seed=1) / 4)
+    feeds = [{"x": noise(1 + i % 2, 30 + 9 * i, 96, seed=i)} for i in range(9)]
+    config = narrow(model, 1, calibration=feeds, pins={"h": encoding, "y": encoding}, threads=2).config
+    assert "inputs" not in json.loads(config)["precision"]
+    session = InferenceSession(model, config)
+    for batch, length in [(1, 5), (3, 67), (1, 1100)]:
+        x = noise(batch, length, 96)
+        x[0, 0], x[0, 1, 7], x[0, 2, 95] = 0, np.nan, np.inf
+        x[0, 3] *= 1e20
+        got, wanted = (np.float64(s.run(None, {"x": x})[0]) for s in (session, reference_session(model)))
+        assert not got[0, 0].any()
+        assert np.isnan(got[0, 1:3]).all()
+        got, wanted = got.reshape(-1, 96)[3:], wanted.reshape(-1, 96)[3:]
+        errors = (got - wanted).std(axis=1) / wanted.std(axis=1)
+        assert 1e-5 < errors.min() <= errors.max() < most
+
+
 def test_if_nothing_fits_the_plan_is_fp32_and_outlives_retraining():
     result = narrow(network(), 1e-9)
     assert (result.encodings, result.precision_error) == ({"fp32": 1}, 0)

@@ -32,7 +32,9 @@ bool computes_integers(const WorkloadStage& stage, const Target& /*target*/) {
 bool computes_bytes(const WorkloadStage& stage, const Target& target) {
   // Without an instruction for all four, two products are added in an int16. Such weights cannot saturate it.
   constexpr int kSmallWeights = 64;
-  return has_integer_data(stage.op()) && size_of(stage.input_type(0).dtype) == 1 &&
+  if (!has_integer_data(stage.op())) return false;
+  const DType data = stage.input_type(0).dtype;
+  return (is_real(data) ? limits_of(stage.op())->data <= INT8_MAX : size_of(data) == 1) &&
          stage.input_type(1).dtype == DType::kInt8 &&
          (!target.dot_products.empty() ||
           (target.has("sse4.2") && limits_of(stage.op())->weights <= kSmallWeights));
@@ -96,7 +98,7 @@ void pack_with_corrections(const WeightPacker& packer) {
     for (int64_t row = spec.dot.header_rows, end = spec.packed_rows(); row < end; row += 4) {
       for (int64_t i = 0; i < 4 * tap.width; ++i) sums[i / 4] += rows[row * tap.width + i];
     }
-    for (int32_t& sum : sums) sum *= spec.input.dtype == DType::kUint8 ? 128 : -128;
+    for (int32_t& sum : sums) sum *= spec.dot.data == DType::kInt8 ? 128 : -128;
     std::memcpy(tap.rows, sums.data(), sums.size() * sizeof(int32_t));
   }
 }
@@ -149,7 +151,8 @@ DotProduct words(DType /*data*/, const Target& target) {
 
 DotProduct bytes(DType data, const Target& target) {
   const DType taken = target.is_x86() ? DType::kUint8 : DType::kInt8;
-  const bool flips = data != taken;
+  // Floats are rounded to signed bytes, and flipped as they are stored.
+  const bool flips = (is_real(data) ? DType::kInt8 : data) != taken;
   const bool fuses = !target.dot_products.empty();
   return {.number = 4,
           .computes = computes_bytes,
