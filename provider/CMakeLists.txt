@@ -3,7 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(graph_tune_provider MODULE ${sources})
 target_include_directories(graph_tune_provider SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
 target_compile_definitions(graph_tune_provider PRIVATE GRAPH_TUNE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(graph_tune_provider PRIVATE gt_driver Boost::headers onnx_proto protobuf::libprotobuf)
+target_link_libraries(graph_tune_provider PRIVATE gt_driver Boost::headers onnx_schema)
 # Neither protobuf nor LLVM can be unloaded.
 target_link_options(graph_tune_provider PRIVATE LINKER:-z,nodelete
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -5,7 +5,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 PRESET=default BUILD=$ROOT/build
 TOOL_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/graph_tune_dev
 
-BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config llvm-19-dev libonnx-dev libprotobuf-dev
+BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config llvm-19-dev libprotobuf-dev protobuf-compiler python3-pip
   libboost-graph-dev libeigen3-dev libcli11-dev nlohmann-json3-dev libfmt-dev libsqlite3-dev
   libhwloc-dev libzip-dev libglib2.0-dev libxxhash-dev libzstd-dev zlib1g-dev graphviz)
 PYTHON_PACKAGES=(python3-venv python3-dev)

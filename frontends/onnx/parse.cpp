@@ -13,27 +13,6 @@
 namespace graph_tune::onnx_import {
 namespace {
 
-// Fields that are newer than the protobuf classes we link, by their numbers in onnx.proto.
-constexpr int kNodeOverloadField = 8;
-constexpr int kFunctionDefaultsField = 11;
-constexpr int kFunctionOverloadField = 13;
-
-std::vector<std::string> newer_field(const google::protobuf::UnknownFieldSet& fields, int number) {
-  std::vector<std::string> values;
-  for (int i = 0; i < fields.field_count(); ++i) {
-    const auto& field = fields.field(i);
-    if (field.number() == number && field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED) {
-      values.push_back(field.length_delimited());
-    }
-  }
-  return values;
-}
-
-std::string newer_text(const google::protobuf::UnknownFieldSet& fields, int number) {
-  const std::vector<std::string> values = newer_field(fields, number);
-  return values.empty() ? "" : values.back();
-}
-
 // Tensor names go on into JSON, which holds only UTF-8.
 std::string checked_name(std::string name) {
   if (!is_utf8(name)) reject("the name \"{}\" is not valid UTF-8, so the file is damaged", name);
@@ -127,7 +106,7 @@ struct Reader {
       node.name = proto.name();
       node.domain = domain_of(proto.domain());
       node.op_type = proto.op_type();
-      node.overload = newer_text(proto.unknown_fields(), kNodeOverloadField);
+      node.overload = proto.overload();
       node.inputs.assign(proto.input().begin(), proto.input().end());
       for (const std::string& name : proto.output()) node.outputs.push_back(checked_name(name));
       for (auto& each : *proto.mutable_attribute()) node.attributes.push_back(attribute(each));
@@ -169,11 +148,7 @@ struct Reader {
     for (const std::string& name : proto.input()) result.body.inputs.push_back({.name = name});
     for (const std::string& name : proto.output()) result.body.outputs.push_back({.name = name});
     result.body.nodes = nodes(*proto.mutable_node());
-    for (const std::string& bytes : newer_field(proto.unknown_fields(), kFunctionDefaultsField)) {
-      onnx::AttributeProto parsed;
-      if (!parsed.ParseFromString(bytes)) reject("the function \"{}\" is damaged", proto.name());
-      result.defaults.push_back(attribute(parsed));
-    }
+    for (auto& each : *proto.mutable_attribute_proto()) result.defaults.push_back(attribute(each));
     return result;
   }
 };
@@ -198,10 +173,9 @@ ModelDef convert(onnx::ModelProto& proto, bool parsed, ModelFiles files) {
   model.opset = proto.opset_import().empty() ? 1 : standard_opset(proto.opset_import());
   model.graph = reader.graph(*proto.mutable_graph());
   for (onnx::FunctionProto& function : *proto.mutable_functions()) {
-    const std::string name =
-        full_name({.domain = domain_of(function.domain()),
-                   .op_type = function.name(),
-                   .overload = newer_text(function.unknown_fields(), kFunctionOverloadField)});
+    const std::string name = full_name({.domain = domain_of(function.domain()),
+                                        .op_type = function.name(),
+                                        .overload = function.overload()});
     if (!model.functions.emplace(name, reader.function(function)).second) {
       reject("the function \"{}\" is defined twice", name);
     }

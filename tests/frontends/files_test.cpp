@@ -91,18 +91,17 @@ TEST(Functions, TakeAttributesFromTheCallOrFromTheirDefaults) {
   onnx::FunctionProto& function =
       add_function(model, "Scale", "k = Constant<value_float=0.0>() y = Mul(x, k)");
   function.mutable_node(0)->mutable_attribute(0)->set_ref_attr_name("by");
-  onnx::AttributeProto fallback;
+  onnx::AttributeProto& fallback = *function.add_attribute_proto();
   fallback.set_name("by");
   fallback.set_f(10);
-  function.mutable_unknown_fields()->AddLengthDelimited(11, fallback.SerializeAsString());
   expect_outcome(on_counting_inputs(import_proto(model)), {2}, {0, 30});
 }
 
 TEST(Functions, OverloadsAreToldApart) {
   onnx::ModelProto model = model_proto("(float[3] x) => (float[] y) { a = local.F(x) y = local.F(a) }");
   add_function(model, "F", "y = Mul(x, x)");
-  add_function(model, "F", "y = Neg(x)").mutable_unknown_fields()->AddLengthDelimited(13, "second");
-  model.mutable_graph()->mutable_node(1)->mutable_unknown_fields()->AddLengthDelimited(8, "second");
+  add_function(model, "F", "y = Neg(x)").set_overload("second");
+  model.mutable_graph()->mutable_node(1)->set_overload("second");
   expect_outcome(on_counting_inputs(import_proto(model)), {3}, {0, -1, -4});
 }
 

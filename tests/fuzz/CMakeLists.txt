@@ -15,7 +15,15 @@ add_fuzzer(npz frontends)
 add_fuzzer(records kernel_tuner)
 add_fuzzer(config graph_tuner)
 
+# The mutator needs reflection, which the lite runtime lacks. It gets classes of its own, in another namespace.
+file(READ ${onnx_root}/onnx/onnx-ml.proto schema)
+string(REPLACE "package onnx;" "package reflected;" schema "${schema}")
+string(REPLACE "LITE_RUNTIME" "CODE_SIZE" schema "${schema}")
+file(CONFIGURE OUTPUT ${onnx_root}/onnx/reflected.proto CONTENT "@schema@" @ONLY)
+add_onnx_classes(onnx_reflected reflected libprotobuf)
+target_compile_options(onnx_reflected PRIVATE -O0)
+
 target_sources(onnx_fuzzer PRIVATE onnx_mutator.cpp)
-target_link_libraries(onnx_fuzzer PRIVATE onnx_proto protobuf::libprotobuf)
+target_link_libraries(onnx_fuzzer PRIVATE onnx_reflected)
 target_link_libraries(config_fuzzer PRIVATE gt_frontends)
 target_compile_definitions(config_fuzzer PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,6 +1,6 @@
 // Mutates a model one protobuf field at a time. Changes to bytes seldom survive parsing, and almost never
 // make the extreme numbers that overflow shape arithmetic.
-#include <onnx/onnx_pb.h>
+#include <onnx/reflected.pb.h>
 
 #include <cstring>
 #include <limits>
@@ -50,13 +50,13 @@ float awkward_real(std::mt19937& random) {
   return kValues[random() % std::size(kValues)];
 }
 
-void overwrite_element(onnx::TensorProto& tensor, std::mt19937& random) {
+void overwrite_element(reflected::TensorProto& tensor, std::mt19937& random) {
   std::string& raw = *tensor.mutable_raw_data();
   const auto put = [&](auto value) {
     if (raw.size() < sizeof value) return;
     std::memcpy(&raw[random() % (raw.size() / sizeof value) * sizeof value], &value, sizeof value);
   };
-  if (tensor.data_type() == onnx::TensorProto::FLOAT) {
+  if (tensor.data_type() == reflected::TensorProto::FLOAT) {
     put(awkward_real(random));
   } else {
     put(awkward_integer(random));
@@ -67,7 +67,7 @@ void mutate(const Place& place, std::mt19937& random) {
   const auto [message, field, index] = place;
   const auto& access = *message->GetReflection();
   if (field->name() == "raw_data") {
-    overwrite_element(static_cast<onnx::TensorProto&>(*message), random);
+    overwrite_element(static_cast<reflected::TensorProto&>(*message), random);
   } else if (index >= 0 && random() % 8 == 0) {
     access.SwapElements(message, field, 0, index);
     if (random() % 2 == 0) access.RemoveLast(message, field);
@@ -85,7 +85,7 @@ void mutate(const Place& place, std::mt19937& random) {
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size, unsigned seed) {
   std::mt19937 random(seed);
-  onnx::ModelProto model;
+  reflected::ModelProto model;
   if (random() % 4 != 0 && model.ParseFromArray(data, static_cast<int>(size))) {
     std::vector<Place> places;
     collect(model, places);
