@@ -80,12 +80,6 @@ int64_t OperatorUse::constant_integer(size_t input, std::string_view role) const
   return size(input, role).fixed();
 }
 
-std::vector<float> OperatorUse::constant_reals(size_t input, std::string_view role) const {
-  const Tensor& value = constant(input, role);
-  if (value.dtype() != DType::kFloat32) reject("\"{}\" is {}, not float32", role, to_string(value.dtype()));
-  return {value.values<float>().begin(), value.values<float>().end()};
-}
-
 std::optional<std::vector<int64_t>> OperatorUse::moved_integers(std::string_view name, size_t input,
                                                                 int64_t since) const {
   if (opset >= since && has(input)) constant(input, name);

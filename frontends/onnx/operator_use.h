@@ -47,7 +47,6 @@ struct OperatorUse {
   const Tensor& constant(size_t input, std::string_view role) const;
   std::vector<int64_t> constant_integers(size_t input, std::string_view role) const;
   int64_t constant_integer(size_t input, std::string_view role) const;
-  std::vector<float> constant_reals(size_t input, std::string_view role) const;
   // Sizes and positions may also follow from the open dimensions, or from the data.
   Extents sizes(size_t input, std::string_view role) const;
   Extent size(size_t input, std::string_view role) const;

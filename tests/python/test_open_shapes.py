@@ -162,6 +162,44 @@ def test_the_scales_of_a_resize_may_be_an_input(mode, coordinates):
     assert len(session.cached_shapes) == 1
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_the_region_of_a_resize_may_be_an_input(mode):
+    nodes = f"""y = Resize <mode = "{mode}", coordinate_transformation_mode = "tf_crop_and_resize",
+                            extrapolation_value = 9.0> (x, roi, , sizes)"""
+    model = open_model("float[1, 2, h, w] x, float[8] roi", nodes, sizes=[1, 2, 4, 5])
+    session = InferenceSession(model)
+    for seed, (top, left, bottom, right) in enumerate([(0.1, 0.2, 0.8, 0.93), (-0.3, 0.42, 1.2, 0.7)]):
+        roi = np.float32([0, 0, top, left, 1, 1, bottom, right])
+        assert_right(session, model, {"x": noise(1, 2, 7 + seed, 9 - seed, seed=seed), "roi": roi})
+    assert len(session.cached_shapes) == 1
+
+
+@pytest.mark.parametrize("padding", ["NOTSET", "SAME_UPPER"])
+def test_a_transposed_convolution_to_a_given_shape_compiles_once(padding):
+    nodes = (
+        f'y = ConvTranspose <strides = [2, 3], output_shape = [9, 8], auto_pad = "{padding}"> (x, w, bias)'
+    )
+    model = open_model("float[1, 2, h, v] x", nodes, w=noise(2, 3, 3, 4), bias=noise(3))
+    assert serve(model, [(1, 2, 4, 3), (1, 2, 5, 3), (1, 2, 7, 4), (1, 2, 6, 9)]) == 1
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize("pads", [(-4, 2), (2, -4)])
+def test_a_crop_may_reach_into_the_padding_at_the_other_end(pads, is_open):
+    model = open_model(
+        "float[n] x" if is_open else "float[3] x", "y = Pad(x, pads, v)", pads=list(pads), v=7.0
+    )
+    session = InferenceSession(model)
+    for length in (3, 6, 2, 4) if is_open else (3,):
+        x = noise(length)
+        padded = np.pad(x, np.maximum(pads, 0), constant_values=7)
+        expected = padded[4:] if pads[0] < 0 else padded[:-4]
+        np.testing.assert_array_equal(session.run(None, {"x": x})[0], expected)
+    if is_open:
+        with pytest.raises(InputError, match="crop more than axis 0 holds"):
+            session.run(None, {"x": noise(1)})
+
+
 def test_a_scale_of_one_from_an_input_keeps_the_channels_apart():
     model = open_model("float[2, 3, 4, 4] x, float[4] scales", 'y = Resize <mode = "linear"> (x, , scales)')
     x = noise(2, 3, 4, 4)

@@ -85,22 +85,25 @@ Results lower_pad(OperatorUse& use) {
     require(b, (max(pad, -kMaxElements - 1) >= -kMaxElements) & (max(pad, 0) <= kMaxElements),
             "\"pads\" is {}, which is too large", shape_text(pads));
 
-  // Negative pads crop, before the others apply.
+  const std::string_view mode = use.choice("mode", {"constant", "reflect", "edge", "wrap"});
+
+  // Negative pads crop, before the others apply. A crop may reach into a constant border at the other end.
   Extents before(rank, 0);
   Extents after(rank, 0);
   Extents shape = b.shape(x);
   for (size_t i = 0; i < axes.size(); ++i) {
     const int axis = axes[i];
     const Extent& last = pads[axes.size() + i];
-    before[axis] = max(pads[i], 0);
-    after[axis] = max(last, 0);
     const Extent start = max(-pads[i], 0);
     const Extent kept = shape[axis] - start - max(-last, 0);
-    require(b, kept >= 0, "the negative pads {} crop more than axis {} holds", shape_text(pads), axis);
+    require(b, (mode == "constant" ? shape[axis] + pads[i] + last : kept) >= 0,
+            "the negative pads {} crop more than axis {} holds", shape_text(pads), axis);
+    const Extent overshoot = mode == "constant" ? max(-kept, 0) : 0;
+    before[axis] = max(pads[i] - overshoot, 0);
+    after[axis] = max(last - overshoot, 0);
     x = b.slice_axis(x, axis, start, max(kept, 0));
     shape[axis] = max(shape[axis] + pads[i] + last, 0);
   }
-  const std::string_view mode = use.choice("mode", {"constant", "reflect", "edge", "wrap"});
   x = mode == "constant" ? pad_with(b, x, before, after, fill_value(use))
                          : pad_from_input(b, x, before, after, mode);
   return {b.slice(x, op::whole_slice(rank), shape)};  // the same extents, in their simplest form

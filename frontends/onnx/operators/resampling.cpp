@@ -33,15 +33,17 @@ struct Stretch {
   Extent denominator;
   float roi_start = 0;
   float roi_end = 1;
-  std::optional<NodeId> computed_scale;  // one float
+  std::optional<NodeId> computed_scale;                   // one float
+  std::optional<std::pair<NodeId, NodeId>> computed_roi;  // one float each, in place of the two above
 
+  bool is_computed() const { return computed_scale || computed_roi; }
   bool is_short() const {
-    return !computed_scale && from.is_fixed() && to.is_fixed() && to.fixed() <= kLongAxis;
+    return !is_computed() && from.is_fixed() && to.is_fixed() && to.fixed() <= kLongAxis;
   }
   bool width_varies(const Method& method) const { return method.antialias && !scale; }
   // Whether a scale of 1 still moves the pixels.
   bool is_shifted(const Method& method) const {
-    return method.coordinates == "tf_half_pixel_for_nn" || roi_start != 0 || roi_end != 1;
+    return method.coordinates == "tf_half_pixel_for_nn" || computed_roi || roi_start != 0 || roi_end != 1;
   }
 };
 
@@ -69,11 +71,16 @@ Scalar source_coordinate(Formula& f, const Method& method, const Stretch& s) {
   if (kind == "tf_half_pixel_for_nn") return (x + 0.5) / scale;
   const Scalar steps = f.real(max(s.to - 1, 1));
   if (kind == "align_corners") return x * last / steps;
-  if (method.crops()) {
-    const Scalar start = last * s.roi_start;
-    const Scalar usual = start + x * (s.roi_end - s.roi_start) * last / steps;
-    return unless_single(f, s, usual, last * (0.5F * (s.roi_start + s.roi_end)));
+  const auto cropped = [&](auto roi_start, auto roi_end) {
+    const Scalar start = last * roi_start;
+    const Scalar usual = start + x * (roi_end - roi_start) * last / steps;
+    return unless_single(f, s, usual, last * (0.5F * (roi_start + roi_end)));
+  };
+  if (s.computed_roi) {
+    const Scalar roi_start = f.input(s.computed_roi->first);
+    return cropped(roi_start, f.input(s.computed_roi->second));
   }
+  if (method.crops()) return cropped(s.roi_start, s.roi_end);
   const Scalar centred = (x + 0.5) / scale - 0.5;
   if (kind == "pytorch_half_pixel") return unless_single(f, s, centred, 0);
   if (kind != "half_pixel_symmetric" || !s.is_rounded) return centred;
@@ -170,7 +177,7 @@ std::vector<NodeId> make_tables(Builder& b, const Method& method, const Stretch&
   };
   Formula g(b);
   Scalar tap = index(g);
-  if (method.mode != "nearest" && (s.computed_scale || s.width_varies(method))) {
+  if (method.mode != "nearest" && (s.is_computed() || s.width_varies(method))) {
     // A spare tap reads a pixel that counts anyway, so that it brings in no NaN from another row or channel.
     const Scalar is_spare = equal(weight_of(g), 0);
     tap = select(is_spare, cast(apply(Fn::kFloor, g.input(places)), real), tap);
@@ -275,7 +282,7 @@ NodeId resample(OperatorUse& use, const Method& method, std::vector<Stretch> str
     }
     const bool full = pending.axes.back().is_weighted() && pending.axes.size() == 3;
     // The batch and the channels most likely stay as they are, so their spare taps multiply no others.
-    const bool is_doubtful = s.computed_scale && s.axis < 2 && pending.axes.back().is_weighted();
+    const bool is_doubtful = s.is_computed() && s.axis < 2 && pending.axes.back().is_weighted();
     if (separate || full || is_doubtful || &s == &stretches.back())
       inputs = {x = b.add(std::exchange(pending, {}), inputs, {dtype, shape})};
   }
@@ -406,6 +413,26 @@ Method read_method(const OperatorUse& use) {
           use.flag("antialias") && mode != "nearest"};
 }
 
+void set_region(const OperatorUse& use, std::vector<Stretch>& stretches) {
+  Builder& b = use.builder;
+  const ValueType& type = b.type(use.tensor(1));
+  const int64_t axes = std::ssize(stretches);
+  if (type.dtype != DType::kFloat32) reject("\"roi\" is {}, not float32", to_string(type.dtype));
+  if (type.elements().fixed() != 2 * axes) reject("\"roi\" has {} values for {} axes", type.elements(), axes);
+  const std::vector<std::optional<float>> roi = known_reals(b, use.tensor(1));
+  if (!std::ranges::all_of(roi, [](std::optional<float> end) { return std::abs(end.value_or(0)) < 1e18F; }))
+    reject("its scales or region give coordinates that are not finite");
+  for (int64_t i = 0; i < axes; ++i) {
+    if (roi[i] && roi[axes + i]) {
+      stretches[i].roi_start = *roi[i];
+      stretches[i].roi_end = *roi[axes + i];
+      continue;
+    }
+    const NodeId list = b.reshape(use.tensor(1), {2 * axes});
+    stretches[i].computed_roi = {b.slice_axis(list, 0, i, 1), b.slice_axis(list, 0, axes + i, 1)};
+  }
+}
+
 Results resize(OperatorUse& use) {
   if (use.opset < 11) {
     if (use.attributes.size() > (use.find("mode") != nullptr ? 1 : 0)) {
@@ -423,17 +450,7 @@ Results resize(OperatorUse& use) {
   const auto given = [&](size_t input) { return use.has(input) && !b.type(use.tensor(input)).is_empty(); };
   if (given(2) == given(3)) reject("it needs either \"scales\" or \"sizes\"");
   std::vector<Stretch> stretches = given(2) ? by_scales(use, 2, axes) : by_sizes(use, shape, axes);
-
-  if (method.crops() && given(1)) {
-    const std::vector<float> roi = use.constant_reals(1, "roi");
-    if (roi.size() != 2 * axes.size()) reject("\"roi\" has {} values for {} axes", roi.size(), axes.size());
-    if (!std::ranges::all_of(roi, [](float end) { return std::abs(end) < 1e18F; }))
-      reject("its scales or region give coordinates that are not finite");
-    for (size_t i = 0; i < axes.size(); ++i) {
-      stretches[i].roi_start = roi[i];
-      stretches[i].roi_end = roi[axes.size() + i];
-    }
-  }
+  if (method.crops() && given(1)) set_region(use, stretches);
   return {resample(use, method, stretches)};
 }
 
@@ -444,7 +461,7 @@ constexpr Operator kOperators[] = {
     {"Resize", 4,
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
      "keep_aspect_ratio_policy mode nearest_mode",
-     resize, "constant region; float32 unless the mode is `nearest`"},
+     resize, "float32 unless the mode is `nearest`"},
     {"Upsample", 2, "mode scales", upsample},
 };
 

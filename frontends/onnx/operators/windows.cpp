@@ -13,7 +13,7 @@ struct Geometry {
   Extents end_pads;
   Extents shape;
   NodeId data = 0;       // the input, with the leading padding if that varies
-  Extents written_pads;  // that padding, for each axis of the input
+  Extents written_pads;  // that padding, for each axis; a transposed convolution has it in its result
 };
 
 int64_t reach(const WindowAxis& axis) { return (axis.size - 1) * axis.dilation + 1; }
@@ -66,12 +66,18 @@ Extent leading_pad(const Extent& total, std::string_view mode) {
   return mode == "SAME_UPPER" ? total / 2 : total - total / 2;
 }
 
+// A window holds only a fixed padding.
+void set_leading_pad(Geometry& geometry, size_t axis, const Extent& pad) {
+  geometry.window[axis].pad = pad.is_fixed() ? pad.fixed() : 0;
+  if (!pad.is_fixed()) geometry.written_pads[axis + 2] = pad;
+}
+
 // A leading padding that varies is written out, with the `neutral` value, which changes no result.
 Geometry slide(const OperatorUse& use, const Shape& kernel, bool round_up, double neutral) {
   Builder& b = use.builder;
   Geometry geometry = read_geometry(use, kernel);
   const std::string_view mode = auto_pad(use);
-  Extents& before = geometry.written_pads;
+  const Extents& before = geometry.written_pads;
   for (size_t i = 0; i < kernel.size(); ++i) {
     WindowAxis& axis = geometry.window[i];
     const Extent extent = geometry.shape[i + 2];
@@ -79,11 +85,7 @@ Geometry slide(const OperatorUse& use, const Shape& kernel, bool round_up, doubl
     if (mode.starts_with("SAME")) {
       const Extent total = max(room / axis.stride * axis.stride + reach(axis) - extent, 0);
       const Extent pad = leading_pad(total, mode);
-      if (pad.is_fixed()) {
-        axis.pad = pad.fixed();
-      } else {
-        before[i + 2] = pad;
-      }
+      set_leading_pad(geometry, i, pad);
       geometry.end_pads[i] = total - pad;
     } else {
       room = extent + axis.pad + geometry.end_pads[i] - reach(axis) + (round_up ? axis.stride - 1 : 0);
@@ -100,6 +102,7 @@ Geometry slide(const OperatorUse& use, const Shape& kernel, bool round_up, doubl
   return geometry;
 }
 
+// A leading padding that varies is computed too, and must be cropped from the result.
 Geometry spread(const OperatorUse& use, const Shape& kernel) {
   Geometry geometry = read_geometry(use, kernel);
   const std::string_view mode = auto_pad(use);
@@ -115,10 +118,10 @@ Geometry spread(const OperatorUse& use, const Shape& kernel) {
     Extent result = full - axis.pad - geometry.end_pads[i];
     if (!wanted.empty() || mode.starts_with("SAME")) {
       result = wanted.empty() ? extent * axis.stride : wanted[i];
-      axis.pad = leading_pad(max(full - result, 0), mode).fixed();
+      set_leading_pad(geometry, i, leading_pad(max(full - result, 0), mode));
     }
     require(use.builder, result > 0, "the padding leaves nothing of axis {}", i + 2);
-    geometry.shape[i + 2] = max(result, 0);
+    geometry.shape[i + 2] = max(result, 0) + geometry.written_pads[i + 2];
   }
   return geometry;
 }
@@ -186,7 +189,10 @@ Results conv_transpose(OperatorUse& use) {
   shape[0] = groups * grouped[2];
   shape[1] = grouped[1];
   const NodeId weights = b.reshape(b.transpose(b.reshape(use.tensor(1), grouped), {0, 2, 1, 3}), shape);
-  return convolve(use, {geometry.window, groups, true}, weights, geometry);
+  const NodeId padded = convolve(use, {geometry.window, groups, true}, weights, geometry)[0];
+  Extents cropped = b.shape(padded);
+  std::ranges::transform(cropped, geometry.written_pads, cropped.begin(), std::minus());
+  return {b.slice(padded, {geometry.written_pads, Extents(cropped.size(), 1)}, cropped)};
 }
 
 Geometry pool_geometry(const OperatorUse& use, double neutral = 0) {
