@@ -53,19 +53,12 @@ ModelDef with_given_inputs(ModelDef model, const ImportOptions& options) {
   return model;
 }
 
-// Each turn knows more about the dimensions, and so has simpler extents.
 onnx_import::Lowered lower_open(const ModelDef& model, const ImportOptions& options,
                                 int64_t max_folded_bytes) {
-  constexpr int kMostTurns = 32;
-  onnx_import::OpenInputs inputs(model.graph.inputs, options);
-  for (int turn = 1;; ++turn) {
-    onnx_import::Lowered lowered =
-        lower_model(model, inputs.shapes(), max_folded_bytes, inputs.specialisation());
-    inputs.note_assumptions(lowered);
-    if (turn < kMostTurns && inputs.learn(lowered)) continue;
-    if (options.assumed) std::ranges::for_each(inputs.assumptions(), options.assumed);
-    return lowered;
-  }
+  const onnx_import::OpenInputs inputs = open_inputs(model.graph.inputs, options);
+  onnx_import::Lowered lowered = lower_model(model, inputs.shapes, max_folded_bytes, inputs.dimensions);
+  if (options.assumed) std::ranges::for_each(lowered.assumptions, options.assumed);
+  return lowered;
 }
 
 OnnxDescription describe_model(const ModelDef& stored, const std::string& name,

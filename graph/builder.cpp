@@ -10,6 +10,14 @@
 #include "graph_tune/error.h"
 
 namespace graph_tune {
+namespace {
+
+bool is_proved_requirement(const Node& node) {
+  const auto* control = node.as<op::Control>();
+  return control != nullptr && control->kind == op::Control::Kind::kRequire && control->condition.always();
+}
+
+}  // namespace
 
 void check_shape(const Shape& shape) {
   if (shape.size() > kMaxRank) {
@@ -128,12 +136,13 @@ Graph Builder::finish(std::vector<Port> outputs) && {
   for (const Port& port : inputs_) live[port.node] = true;
   for (const Port& port : outputs) live[port.node] = true;
   for (size_t id = nodes_.size(); id-- > 0;) {
-    live[id] = live[id] || has_effect(nodes_[id].op);
+    live[id] = live[id] || (has_effect(nodes_[id].op) && !is_proved_requirement(nodes_[id]));
     if (!live[id]) continue;
     for (const NodeId input : nodes_[id].inputs) live[input] = true;
   }
 
   Graph graph;
+  for (op::Control& bound : dimensions_.leftover_bounds()) graph.add(Node{std::move(bound)});
   std::vector<NodeId> moved(nodes_.size());
   for (size_t id = 0; id < nodes_.size(); ++id) {
     if (!live[id]) continue;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "graph/open_dimensions.h"
 
 namespace graph_tune {
 
@@ -25,27 +26,11 @@ void check_shape(const Shape& shape);
 // The product of the extents of the axes from `first` up to `last`.
 int64_t extent_product(const Shape& shape, int first, int last);
 
-// Two extents that were meant to be equal.
-struct Match {
-  Extent a;
-  Extent b;
-  bool is_required = false;  // in every run. A broadcast also takes a 1, and a branch may not be entered.
-};
-
-// The shapes that a graph is built for. It may serve only those that are like them.
-struct Specialisation {
-  std::map<int, int64_t> sample;  // the typical values of the open dimensions, by their numbers
-  bool for_speed = true;          // otherwise only where one graph cannot serve all shapes
-};
-
 class Builder {
  public:
-  // The symbols that it makes are numbered from `first_symbol`.
-  explicit Builder(int64_t max_folded_bytes = kMaxFoldedBytes, int first_symbol = 1,
-                   Specialisation specialisation = {})
-      : allowance_(max_folded_bytes),
-        next_symbol_(first_symbol),
-        specialisation_(std::move(specialisation)) {}
+  // It solves for the `dimensions` as it goes, and numbers its own symbols after theirs.
+  explicit Builder(int64_t max_folded_bytes = kMaxFoldedBytes, OpenDimensions dimensions = {})
+      : allowance_(max_folded_bytes), dimensions_(std::move(dimensions)) {}
 
   // References stay valid while nodes are added.
   const ValueType& type(NodeId id) const { return nodes_[id].type; }
@@ -116,7 +101,7 @@ class Builder {
   // known, the typical sample's answer is assumed, and the graph serves only the shapes that agree. `what`
   // names the thing that depends on it, for a run that gets others. Nothing if the condition depends on data.
   std::optional<bool> decide(const Condition& condition, std::string_view what);
-  bool specialises_for_speed() const { return specialisation_.for_speed; }
+  bool specialises_for_speed() const { return dimensions_.specialises(); }
 
   // The elements of a small tensor of integers or bools, if they follow from the symbols.
   std::optional<Extents> known_integers(NodeId x) const;
@@ -127,10 +112,16 @@ class Builder {
   Extent count_in(NodeId list, const Extent& most);
   Extent new_symbol(Symbol symbol);
 
-  // What the model needs of every run.
-  const std::vector<op::Control>& requirements() const { return requirements_; }
-  const std::vector<Match>& matches() const { return matches_; }
-  const std::vector<Condition>& assumptions() const { return assumptions_; }
+  // The open dimensions.
+
+  const OpenDimensions& dimensions() const { return dimensions_; }
+  Extents solved(Extents extents) const;
+  // Whether the solution has changed since it was last written into the nodes, as apply_solution() does.
+  bool has_new_solution() const { return dimensions_.revision() != applied_revision_; }
+  void apply_solution();
+  // Whether that has made a constant of something that a node took to vary. Such a graph must be built again,
+  // since constants are folded, and may give other nodes.
+  bool is_outdated() const { return is_outdated_; }
 
   // Control flow.
 
@@ -173,13 +164,12 @@ class Builder {
   std::string place_;
   std::vector<bool> renamed_;  // for each node added since name_after()
   int64_t allowance_;
-  int next_symbol_;
-  Specialisation specialisation_;
+  OpenDimensions dimensions_;
+  int applied_revision_ = dimensions_.revision();
+  bool is_outdated_ = false;
+  int next_symbol_ = dimensions_.count() + 1;
   int variables_ = 0;
   std::vector<Scope> scopes_ = {{}};
-  std::vector<op::Control> requirements_;
-  std::vector<Match> matches_;
-  std::vector<Condition> assumptions_;
   std::map<uint64_t, std::set<uint64_t>> broadcast_from_;  // the extents that each broadcast one came from
 };
 

@@ -16,6 +16,28 @@ constexpr int64_t kMostSymbolsOfATensor = 1024;
 
 bool may_be_one(const Extent& extent) { return !equal(extent, 1).never() && extent % 2 != 0; }
 
+// Rewrites the node's extents. Returns whether one became a constant that would have changed the node.
+bool substitute(Node& node, Substitution& substitution) {
+  const auto turns_constant = [&](Extent& extent) {
+    const bool varied = !extent.is_fixed();
+    extent = substitution(extent);
+    return varied && extent.is_fixed();
+  };
+  const auto any_turns_constant = [&](Extents& extents) {
+    return std::ranges::count_if(extents, turns_constant) > 0;
+  };
+  const bool is_resized = any_turns_constant(node.type.shape);
+  if (auto* integers = std::get_if<op::Integers>(&node.op)) return any_turns_constant(integers->values);
+  if (auto* control = std::get_if<op::Control>(&node.op)) {
+    control->values = substituted(control->values, substitution);
+    return turns_constant(control->condition.margin) &&
+           (control->opens_region() || control->condition.never());
+  }
+  if (auto* store = std::get_if<op::Store>(&node.op)) store->row = substitution(store->row);
+  if (node.as<op::Slice>() != nullptr) node.op = substituted(std::move(node.op), substitution);
+  return is_resized && node.as<op::Input>() == nullptr;
+}
+
 }  // namespace
 
 op::Control Builder::requirement(const Condition& condition, const std::string& message) const {
@@ -29,23 +51,31 @@ void Builder::require(const Condition& condition, const Message& message) {
     return;
   if (condition.never()) throw InputError(message());
   const op::Control control = requirement(condition, message());
+  if (scopes_.size() == 1 && !dimensions_.bound(condition, control.message)) throw InputError(message());
   scopes_.back().required[key] = append(control, {}, {});
-  if (scopes_.size() == 1) requirements_.push_back(control);
 }
 
 std::optional<bool> Builder::decide(const Condition& condition, std::string_view what) {
   if (condition.always() || condition.never()) return condition.always();
-  const SymbolValues& sample = specialisation_.sample;
-  const auto is_sampled = [&](const auto& entry) { return sample.contains(entry.first); };
-  if (!std::ranges::all_of(condition.margin.symbols(), is_sampled)) return std::nullopt;
-  const bool holds = substitution_of(sample)(condition.margin).fixed() >= 0;
-  const Condition& assumption = assumptions_.emplace_back(holds ? condition : !condition);
-  // The model itself does not need it, so it is not among the requirements.
+  const std::optional<bool> holds = dimensions_.decide(condition);
+  if (!holds) return std::nullopt;
+  // The model itself does not need it, so it bounds no dimension.
   append(
-      requirement(assumption,
+      requirement(*holds ? condition : !condition,
                   fmt::format("{} depends on the shapes, and the network was compiled for other ones", what)),
       {}, {});
   return holds;
+}
+
+Extents Builder::solved(Extents extents) const {
+  Substitution solution = dimensions_.solution();
+  return substituted(std::move(extents), solution);
+}
+
+void Builder::apply_solution() {
+  applied_revision_ = dimensions_.revision();
+  Substitution solution = dimensions_.solution();
+  for (Node& node : nodes_) is_outdated_ |= substitute(node, solution);
 }
 
 Extents Builder::checked(Extents shape) {
@@ -72,7 +102,7 @@ Extents Builder::checked(Extents shape) {
 Extent Builder::unite(const Extent& a, const Extent& b, const Message& message) {
   if (a == b) return a;
   require(equal(a, b), message);
-  matches_.push_back({a, b, scopes_.size() == 1});
+  dimensions_.equate(a, b, scopes_.size() == 1);
   return b.is_fixed() ? b : a;
 }
 
@@ -94,7 +124,7 @@ Extent Builder::broadcast(const Extent& a, const Extent& b, const Message& messa
   Condition fits = equal(a, b);
   for (const Extent& side : {a, b}) fits = may_be_one(side) ? fits | equal(side, 1) : fits;
   require(fits, message);
-  matches_.push_back({a, b, scopes_.size() == 1 && !may_be_one(a) && !may_be_one(b)});
+  dimensions_.equate(a, b, scopes_.size() == 1 && !may_be_one(a) && !may_be_one(b));
   if (!may_be_one(b) && (b.is_fixed() || may_be_one(a))) return b;
   if (!may_be_one(a)) return a;
   const Extent whole = max(select(equal(a, 1), b, a), 0);
@@ -230,7 +260,10 @@ void Builder::store(NodeId x, op::Store store) {
   if (!type(x).is_empty()) append(std::move(store), {x}, type(x));
 }
 
-NodeId Builder::load(int variable, ValueType type) { return add(op::Load{variable}, {}, std::move(type)); }
+// The type may date from before the region, in which the solution has changed.
+NodeId Builder::load(int variable, ValueType type) {
+  return add(op::Load{variable}, {}, {type.dtype, solved(std::move(type.shape))});
+}
 
 void Builder::rewind(NodeId first) {
   nodes_.erase(nodes_.begin() + first, nodes_.end());
@@ -239,7 +272,6 @@ void Builder::rewind(NodeId first) {
   Scope& scope = scopes_.back();
   std::erase_if(scope.required, [&](const auto& entry) { return entry.second >= first; });
   std::erase_if(scope.bound, [&](const auto& entry) { return entry.second.first >= first; });
-  if (scopes_.size() == 1) requirements_.resize(scope.required.size());
 }
 
 }  // namespace graph_tune

@@ -71,6 +71,7 @@ class Merge {
       if (own.dtype != result.type.dtype)
         reject("its branches give {} and {}", to_string(result.type), to_string(own));
       if (own.rank() != result.type.rank()) throw RanksDiffer();
+      result.type.shape = b_.solved(result.type.shape);
       for (int axis = 0; axis < own.rank(); ++axis) {
         if (own.shape[axis] != result.type.shape[axis]) result.type.shape[axis] = result.symbols[axis];
         symbols.push_back(result.symbols[axis]);

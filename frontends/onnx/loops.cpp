@@ -90,6 +90,7 @@ class Loop {
       if (next.dtype != types_[i].dtype)
         reject("a carried value turns from {} into {}", to_string(types_[i]), to_string(next));
       if (next.rank() != types_[i].rank()) refuse("a carried value that changes its rank");
+      types_[i].shape = b_.solved(types_[i].shape);
       for (int axis = 0; axis < next.rank(); ++axis) {
         Extent& extent = types_[i].shape[axis];
         if (next.shape[axis] == extent || std::ranges::count(changing_, std::pair(i, axis)) > 0) continue;

@@ -74,7 +74,9 @@ class Lowering {
  public:
   Lowering(const ModelDef& model, Builder builder) : model_(model), builder_(std::move(builder)) {}
 
-  Lowered run(const std::vector<std::optional<Extents>>& input_shapes) && {
+  // Nothing if the model must be lowered again, with the `dimensions` that this leaves.
+  std::optional<Lowered> run(const std::vector<std::optional<Extents>>& input_shapes,
+                             OpenDimensions& dimensions) && {
     Scope scope{.opset = model_.opset};
     bool complete = true;
     for (size_t i = 0; i < input_shapes.size(); ++i) {
@@ -91,9 +93,13 @@ class Lowering {
       check_output(port, values[i]);
       if (listed.insert(port.name).second) outputs.push_back({port.name, as_declared(port, values[i])});
     }
-    result_.requirements = builder_.requirements();
-    result_.matches = builder_.matches();
-    result_.assumptions = builder_.assumptions();
+    const int revision = dimensions.revision();
+    dimensions = builder_.dimensions();
+    if (dimensions.revision() != revision) builder_.apply_solution();
+    for (const Extent& extent : needed_constant_) dimensions.fix(extent);
+    const bool may_be_refused_wrongly = !result_.unsupported.empty() && dimensions.revision() != revision;
+    if (builder_.is_outdated() || may_be_refused_wrongly) return std::nullopt;
+    result_.assumptions = dimensions.assumptions();
     if (complete && result_.unsupported.empty())
       result_.graph = std::move(builder_).finish(std::move(outputs));
     return std::move(result_);
@@ -154,7 +160,7 @@ class Lowering {
     if (!dtype || !shape) return kUnknown;
     try {
       builder_.set_place(printable(where));
-      const NodeId input = builder_.input(port.name, {*dtype, *shape});
+      const NodeId input = builder_.input(port.name, {*dtype, builder_.solved(*shape)});
       if (dtype != DType::kFloat16) return {input};
       builder_.name_after(port.name);
       return {convert(builder_, input, DType::kFloat32), port.type};
@@ -227,19 +233,35 @@ class Lowering {
     Values results;
     const NodeId first = builder_.size();
     try {
-      results = lower_node(node, scope);
+      results = lower_solved(node, scope);
     } catch (const UnknownResults&) {
       builder_.rewind(first);
     } catch (const UnsupportedError& error) {
       builder_.rewind(first);
       if (const auto* varying = dynamic_cast<const VaryingExtent*>(&error))
-        result_.needed_fixed.push_back(varying->extent);
+        needed_constant_.push_back(varying->extent);
       result_.unsupported.add(fmt::format("{} with {}", node.op_type, error.what()), describe(node));
     } catch (const InputError& error) {
       reject("{}: {}", describe(node), error.what());
     }
     results.resize(node.outputs.size(), kUnknown);
     for (size_t i = 0; i < results.size(); ++i) scope.values[node.outputs[i]] = results[i];
+  }
+
+  // What a node shows about the open dimensions makes its own lowering simpler: two extents that are known to
+  // be equal need no broadcast. It may also make constant what the node needs so.
+  Values lower_solved(const NodeDef& node, const Scope& scope) {
+    const NodeId first = builder_.size();
+    for (const int64_t number = nodes_;; nodes_ = number) {
+      if (builder_.has_new_solution()) builder_.apply_solution();
+      try {
+        Values results = lower_node(node, scope);
+        if (!builder_.has_new_solution()) return results;
+      } catch (const UnsupportedError&) {
+        if (!builder_.has_new_solution()) throw;
+      }
+      builder_.rewind(first);
+    }
   }
 
   // Gives no values for a node whose results are unknown.
@@ -366,25 +388,25 @@ class Lowering {
   const ModelDef& model_;
   Builder builder_;
   Lowered result_;
+  Extents needed_constant_;
   int64_t nodes_ = 0;  // so far
 };
 
 }  // namespace
 
 Lowered survey_model(const ModelDef& model, const std::vector<std::optional<Extents>>& input_shapes) {
-  return Lowering(model, Builder(kMaxFoldedBytes, Symbol::kRunNumber + 1)).survey(input_shapes);
+  return Lowering(model, Builder()).survey(input_shapes);
 }
 
 Lowered lower_model(const ModelDef& model, const std::vector<std::optional<Extents>>& input_shapes,
-                    int64_t max_folded_bytes, Specialisation specialisation) {
-  int last_symbol = Symbol::kRunNumber;
-  for (const std::optional<Extents>& shape : input_shapes) {
-    for (const Extent& extent : shape.value_or(Extents())) {
-      if (extent.symbol() != nullptr) last_symbol = std::max(last_symbol, extent.symbol()->number);
-    }
+                    int64_t max_folded_bytes, OpenDimensions dimensions) {
+  for (int count = 1;; ++count) {
+    std::optional<Lowered> lowered =
+        Lowering(model, Builder(max_folded_bytes, dimensions)).run(input_shapes, dimensions);
+    if (!lowered) continue;
+    lowered->lowerings = count;
+    return *std::move(lowered);
   }
-  return Lowering(model, Builder(max_folded_bytes, last_symbol + 1, std::move(specialisation)))
-      .run(input_shapes);
 }
 
 }  // namespace graph_tune::onnx_import

@@ -46,14 +46,34 @@ int64_t point_in(std::pair<int64_t, int64_t> range, int number) {
   return number == 0 ? range.first : std::llround(point);
 }
 
-// The greatest n from `low` to `high` for which `holds`, which does for `low`, and never does again once it
-// fails.
-int64_t last_that(int64_t low, int64_t high, const std::function<bool(int64_t)>& holds) {
-  while (low < high) {
-    const int64_t middle = high - (high - low) / 2;
-    std::tie(low, high) = holds(middle) ? std::pair(middle, high) : std::pair(low, middle - 1);
+// Throws InputError unless the options give the input a shape that it can have, in every sample.
+std::vector<Dimension> checked_declaration(const PortDef& input, const OpenShapes& open) {
+  const auto found = open.shapes.find(input.name);
+  const auto has_input = [&](const NamedShapes& sample) {
+    return sample.contains(input.name) && sample.at(input.name).size() == found->second.size();
+  };
+  if (found == open.shapes.end() || !std::ranges::all_of(open.samples, has_input))
+    reject("no shape is given for its input \"{}\"", input.name);
+  const Shape& shape = found->second;
+  std::vector<Dimension> declared = input.shape.value_or(std::vector<Dimension>(shape.size()));
+  if (declared.size() != shape.size())
+    reject("input \"{}\" is {}, not of rank {}", input.name, type_text(input), shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (declared[axis].extent && shape[axis] != *declared[axis].extent)
+      reject("input \"{}\" is {}, not {}", input.name, type_text(input), shape_text(shape));
   }
-  return low;
+  return declared;
+}
+
+// A name may be a formula of other names, as in "past + length".
+void equate_formulas(const std::multimap<std::string, Extent>& named, OpenDimensions& dimensions) {
+  const auto value_of = [&](const std::string& name) {
+    return named.contains(name) ? std::optional(named.lower_bound(name)->second) : std::nullopt;
+  };
+  for (const auto& [name, symbol] : named) {
+    if (const std::optional<Extent> formula = formula_named(name, value_of))
+      dimensions.equate(symbol, *formula, true);
+  }
 }
 
 }  // namespace
@@ -98,172 +118,43 @@ OpenShapes open_shapes_of(const std::vector<PortDef>& inputs, const ImportOption
   return open;
 }
 
-OpenInputs::OpenInputs(const std::vector<PortDef>& inputs, const ImportOptions& options)
-    : samples_(options.open.samples.size()),
-      typical_(options.open.typical()),
-      specialises_(options.specialises) {
+OpenInputs open_inputs(const std::vector<PortDef>& inputs, const ImportOptions& options) {
   const OpenShapes& open = options.open;
   const bool has_state = std::ranges::count(inputs, ElementType::kFloat32, &PortDef::type) > 1;
+  std::vector<std::optional<Extents>> shapes;
+  OpenDimensions dimensions(open, options.specialises);
   std::multimap<std::string, Extent> named;
   for (const PortDef& input : inputs) {
-    const auto found = open.shapes.find(input.name);
-    const auto has_input = [&](const NamedShapes& sample) {
-      return sample.contains(input.name) && sample.at(input.name).size() == found->second.size();
-    };
-    if (found == open.shapes.end() || !std::ranges::all_of(open.samples, has_input))
-      reject("no shape is given for its input \"{}\"", input.name);
-    const std::vector<Dimension> declared =
-        input.shape.value_or(std::vector<Dimension>(found->second.size()));
-    if (declared.size() != found->second.size())
-      reject("input \"{}\" is {}, not of rank {}", input.name, type_text(input), found->second.size());
-    Extents& shape = shapes_.emplace_back(found->second).value();
+    const std::vector<Dimension> declared = checked_declaration(input, open);
+    Extents& shape = shapes.emplace_back(open.shapes.at(input.name)).value();
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (declared[axis].extent && shape[axis] != *declared[axis].extent)
-        reject("input \"{}\" is {}, not {}", input.name, type_text(input), shape_text(shape));
       if (shape[axis] != OpenShapes::kOpen) continue;
       const std::string& name = declared[axis].name;
       Shape values;
       for (const NamedShapes& sample : open.samples) values.push_back(sample.at(input.name)[axis]);
       const auto [first, last] = named.equal_range(name);
-      const auto twin =
-          std::find_if(first, last, [&](const auto& entry) { return sampled(entry.second) == values; });
+      const auto twin = std::find_if(
+          first, last, [&](const auto& entry) { return dimensions.sampled(entry.second) == values; });
       if (twin != last) {
         shape[axis] = twin->second;
         continue;
       }
-      const int number = static_cast<int>(meanings_.size()) + 1;
-      for (size_t i = 0; i < values.size(); ++i) samples_[i][number] = values[i];
       int64_t least = is_batch(declared, axis) ? kLeastTypicalBatch : kLeastTypicalLength;
-      // A cache is empty at first, and then as long as its namesake.
+      // A KV cache has length 0 in the first request. Later it is as long as the dimension of the same name.
       if (values[open.typical()] == 0 && first != last) least = std::max(least, first->second.typical());
       const int64_t typical = options.guesses_typical_extents
                                   ? usual_extent(input.type, declared, axis, has_state)
                                   : std::max(values[open.typical()], least);
-      shape[axis] = meanings_[number] =
-          Extent({number, printable(name.empty() ? fmt::format("{}[{}]", input.name, axis) : name), 0,
-                  kMaxElements, typical, "an extent is negative",
-                  fmt::format("an extent is too large: the limit is {}", kMaxElements)});
+      shape[axis] =
+          dimensions.add({0, printable(name.empty() ? fmt::format("{}[{}]", input.name, axis) : name), 0,
+                          kMaxElements, typical, "an extent is negative",
+                          fmt::format("an extent is too large: the limit is {}", kMaxElements)},
+                         values);
       if (!name.empty()) named.emplace(name, shape[axis]);
     }
   }
-  const auto value_of = [&](const std::string& name) {
-    return named.contains(name) ? std::optional(current(named.lower_bound(name)->second)) : std::nullopt;
-  };
-  for (const auto& [name, symbol] : named) {
-    const std::optional<Extent> formula = formula_named(name, value_of);
-    if (formula && !formula->symbols().contains(symbol.symbol()->number) &&
-        sampled(*formula) == sampled(symbol))
-      replace(symbol.symbol()->number, *formula);
-  }
-}
-
-Specialisation OpenInputs::specialisation() const {
-  Specialisation result{samples_[typical_], specialises_};
-  // The lowering may give the number of a symbol that has been replaced to one of its own.
-  std::erase_if(result.sample, [&](const auto& entry) { return !is_kept(entry.first); });
-  return result;
-}
-
-void OpenInputs::note_assumptions(const Lowered& lowered) {
-  for (const Condition& assumption : lowered.assumptions) {
-    if (std::ranges::count(assumptions_, assumption.margin, &Condition::margin) == 0)
-      assumptions_.push_back(assumption);
-  }
-}
-
-// Whether the symbol still stands for itself.
-bool OpenInputs::is_kept(int number) const {
-  const Symbol* symbol = meanings_.at(number).symbol();
-  return symbol != nullptr && symbol->number == number;
-}
-
-// Whether it follows from the open dimensions alone.
-bool OpenInputs::is_open(const Extent& extent) const {
-  return std::ranges::all_of(
-      extent.symbols(), [&](const auto& entry) { return entry.first <= last_number_ && entry.first > 0; });
-}
-
-Shape OpenInputs::sampled(const Extent& extent) const {
-  Shape values;
-  for (const SymbolValues& sample : samples_) values.push_back(substitution_of(sample)(extent).fixed());
-  return values;
-}
-
-Extent OpenInputs::current(const Extent& extent) const {
-  return Substitution([&](const Symbol& symbol) { return meanings_.at(symbol.number); })(extent);
-}
-
-void OpenInputs::replace(int number, const Extent& by) {
-  Substitution replacing([&](const Symbol& symbol) { return symbol.number == number ? by : Extent(symbol); });
-  for (auto& [other, meaning] : meanings_) meaning = replacing(meaning);
-  for (std::optional<Extents>& shape : shapes_) shape = substituted(shape.value(), replacing);
-  if (is_kept(number)) return;  // a narrower range must not prove the assumptions that it came from
-  for (Condition& assumption : assumptions_) assumption.margin = replacing(assumption.margin);
-}
-
-// Takes the values off both ends of a symbol's range for which the requirement cannot hold.
-bool OpenInputs::narrow(const op::Control& requirement) {
-  const Extent margin = current(requirement.condition.margin);
-  const auto symbols = margin.symbols();
-  if (symbols.size() != 1) return false;
-  Symbol symbol = *symbols.begin()->second;
-  const auto fails_from = [&](int64_t least, int64_t most) {
-    try {
-      Extent within = least == most ? least : Extent({symbol.number, "", least, most});
-      return Condition{Substitution([&](const Symbol&) { return within; })(margin)}.never();
-    } catch (const InputError&) {
-      return false;
-    }
-  };
-  const auto [least, most] = std::pair(symbol.least, symbol.most);
-  if (fails_from(least, least)) {
-    symbol.least = last_that(least, most, [&](int64_t n) { return fails_from(least, n); }) + 1;
-    symbol.why_least = requirement.message;
-  }
-  if (fails_from(most, most)) {
-    symbol.most =
-        most - last_that(0, most - least, [&](int64_t n) { return fails_from(most - n, most); }) - 1;
-    symbol.why_most = requirement.message;
-  }
-  if (symbol.least > symbol.most) reject("{}", requirement.message);
-  if (symbol.least == least && symbol.most == most) return false;
-  symbol.typical = std::clamp(symbol.typical, symbol.least, symbol.most);
-  replace(symbol.number, Extent(symbol));
-  // A range that only the limit on elements narrows simplifies nothing.
-  return symbol.least != least || symbol.most < kLongAxis;
-}
-
-bool OpenInputs::learn(const Lowered& lowered) {
-  // Symbols after the last that is still open are the lowering's own.
-  last_number_ = 0;
-  for (const auto& [number, meaning] : meanings_) {
-    if (is_kept(number)) last_number_ = number;
-  }
-  bool has_changed = false;
-  for (const auto& [first, second, is_required] : lowered.matches) {
-    if (!(is_required || specialises_) || !is_open(first) || !is_open(second)) continue;
-    Extent a = current(first);
-    Extent b = current(second);
-    if (a.symbol() == nullptr || (b.symbol() != nullptr && b.symbol()->number > a.symbol()->number))
-      std::swap(a, b);
-    if (a.symbol() == nullptr || b.symbols().contains(a.symbol()->number) || sampled(a) != sampled(b))
-      continue;
-    replace(a.symbol()->number, b);
-    has_changed = true;
-  }
-  for (const op::Control& requirement : lowered.requirements)
-    has_changed |= is_open(requirement.condition.margin) && narrow(requirement);
-  if (has_changed) return true;
-  for (const Extent& varying : lowered.needed_fixed) {
-    const Extent extent = is_open(varying) ? current(varying) : 0;
-    for (const auto& [number, symbol] : extent.symbols()) {
-      const Shape values = sampled(Extent(*symbol));
-      if (values != Shape(values.size(), values[0])) continue;
-      replace(number, values[0]);
-      has_changed = true;
-    }
-  }
-  return has_changed;
+  equate_formulas(named, dimensions);
+  return {std::move(shapes), std::move(dimensions)};
 }
 
 }  // namespace graph_tune::onnx_import
