@@ -97,8 +97,9 @@ class Lowering {
     dimensions = builder_.dimensions();
     if (dimensions.revision() != revision) builder_.apply_solution();
     for (const Extent& extent : needed_constant_) dimensions.fix(extent);
-    const bool may_be_refused_wrongly = !result_.unsupported.empty() && dimensions.revision() != revision;
-    if (builder_.is_outdated() || may_be_refused_wrongly) return std::nullopt;
+    // A node that was refused may be supported with what is known now.
+    const bool may_succeed = !result_.unsupported.empty() && dimensions.revision() != revision;
+    if (builder_.is_outdated() || may_succeed) return std::nullopt;
     result_.assumptions = dimensions.assumptions();
     if (complete && result_.unsupported.empty())
       result_.graph = std::move(builder_).finish(std::move(outputs));
