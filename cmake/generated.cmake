@@ -30,7 +30,7 @@ endfunction()
 embed_files(gt_compiler compiler/embedded_files.h runtime/* compiler/templates/*)
 embed_files(gt_report report/page_files.h report/page/*)
 
-set_source_files_properties(cli/program.cpp compiler/library_source.cpp
+set_source_files_properties(cli/program.cpp compiler/library_object.cpp
                             PROPERTIES COMPILE_DEFINITIONS GRAPH_TUNE_VERSION="${PROJECT_VERSION}")
 # Parsing a command line takes no time, but optimising CLI11 does.
 set_source_files_properties(cli/parser.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

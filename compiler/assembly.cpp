@@ -194,14 +194,13 @@ class Lowerer {
 class Assembler {
  public:
   Assembler(const Plan& plan, const Target& target)
-      : plan_(plan),
-        out_{target, {.first_steps = group_into_phases(plan)}},
-        memory_(plan_memory(plan, out_.program.first_steps)) {
-    out_.program.sizes = {.inputs = static_cast<uint32_t>(plan.inputs.size()),
-                          .outputs = static_cast<uint32_t>(plan.outputs.size()),
-                          .blocks = memory_.blocks,
-                          .arena_bytes = memory_.arena.bytes,
-                          .keeps_denormals = has_denormal_guard(plan)};
+      : plan_(plan), out_{target, {.first_steps = group_into_phases(plan)}} {
+    runtime::ProgramSizes& sizes = out_.program.sizes;
+    sizes.inputs = static_cast<uint32_t>(plan.inputs.size());
+    sizes.outputs = static_cast<uint32_t>(plan.outputs.size());
+    sizes.blocks = memory_.blocks;
+    sizes.arena_bytes = memory_.arena.bytes;
+    sizes.keeps_denormals = has_denormal_guard(plan);
   }
 
   Assembly assemble() && {
@@ -232,20 +231,14 @@ class Assembler {
     for (int port = 0; port < std::ssize(plan_.outputs); ++port) add_output(port);
     writer_.end_segment();
 
-    Script script = std::move(writer_).finish();
-    out_.program.sizes.instructions = static_cast<uint32_t>(script.instructions.size());
-    out_.program.sizes.registers = script.registers;
-    out_.program.sizes.segments = script.segments;
-    out_.program.sizes.is_fixed = script.is_fixed;
-    out_.program.sizes.constants = static_cast<uint32_t>(out_.constants.size());
-    out_.program.script = std::move(script.instructions);
-    out_.program.requirements = std::move(script.requirements);
     describe(out_.program);
     return std::move(out_);
   }
 
  private:
   void describe(Program& program) const {
+    program.sizes.instructions = static_cast<uint32_t>(program.script.size());
+    program.sizes.constants = static_cast<uint32_t>(out_.constants.size());
     for (const auto& [name, type] : plan_.inputs) program.inputs.push_back({name, open_type(type)});
     for (const auto& [name, type] : plan_.outputs) program.outputs.push_back({name, open_type(type)});
     for (const Step& step : plan_.steps) {
@@ -310,9 +303,9 @@ class Assembler {
 
   const Plan& plan_;
   Assembly out_;
-  MemoryPlan memory_;
+  MemoryPlan memory_ = plan_memory(plan_, out_.program.first_steps);
   Lowerer lowerer_{plan_, memory_, out_};
-  ScriptWriter writer_{plan_.inputs};
+  ScriptWriter writer_{plan_.inputs, out_.program};
   std::vector<Phase> phases_;
   size_t written_ = 0;     // phases
   std::set<int> outputs_;  // that have their memory

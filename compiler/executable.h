@@ -2,13 +2,15 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
 
 #include "codegen/loader.h"
-#include "compiler/make_program.h"
-#include "runtime/thread_pool.h"
+#include "compiler/assembly.h"
+#include "runtime/context.h"
 
 namespace graph_tune {
 
@@ -21,21 +23,23 @@ struct RunOptions {
   std::function<bool()> cancelled;
   // Gives an output its memory, in place of a new tensor's.
   std::function<Tensor(size_t output, TensorType type)> allocate;
+  int64_t* phase_ns = nullptr;  // as a Request has it
 };
 
-// Any number of threads may run it at once, each in memory of its own.
+// Any number of threads may run it at once, each in memory of its own. They hold a ForkGuard if another may
+// fork.
 class Executable {
  public:
   // The host must be able to run the code. Without `code`, it loads the program's objects. Where the
   // program's weights are null, rebase_weights() must come before the first run.
   Executable(Program program, std::shared_ptr<runtime::ThreadPool> pool, LoadedCode code = {});
-  Executable(Executable&&) noexcept;
-  Executable& operator=(Executable&&) noexcept;
-  ~Executable();
+  // For a compiled library, which serves requests in a context of its own, one at a time. The program only
+  // describes it.
+  using Library = std::function<void(const runtime::Request&)>;
+  Executable(Program program, Library library) : program_(std::move(program)), library_(std::move(library)) {}
 
   // Row-major buffers in the plan's order, unchecked. `shapes` is of the inputs, unless they are fixed.
-  // Throws
-  // InputError on an index out of range, or shapes that the network cannot take.
+  // Throws InputError on an index out of range, or shapes that the network cannot take.
   void run(std::span<const void* const> inputs = {}, std::span<void* const> outputs = {},
            std::span<const int64_t* const> shapes = {}, int64_t number = 0);
   // Checks the inputs' types too.
@@ -47,18 +51,25 @@ class Executable {
   // The is_weights packings laid end to end: their size, and a move to other memory of that
   // size, aligned to 64 bytes. Not during a run.
   size_t weights_bytes() const;
-
   void rebase_weights(const std::byte* memory);
 
-  int threads() const;
-  runtime::ThreadPool& pool();
-  const Program& program() const;
+  runtime::ThreadPool& pool() { return *pool_; }
+  const Program& program() const { return program_; }
   // Of one run, as far as the shapes so far have made it grow.
   size_t working_bytes() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  void serve(const runtime::Request& request);
+  void add_context(std::list<runtime::Context>& contexts);
+
+  Program program_;
+  Library library_;
+  std::shared_ptr<runtime::ThreadPool> pool_;
+  LoadedCode code_;
+  std::vector<runtime::Kernel> kernels_;
+  std::vector<const void*> addresses_;  // of the constants
+  std::unique_ptr<std::mutex> mutex_ = std::make_unique<std::mutex>();
+  std::list<runtime::Context> idle_;  // the latest to run comes first
 };
 
 // All the way from a plan.

@@ -11,6 +11,9 @@
 
 namespace graph_tune {
 
+// A library holds these words, and after them a JSON object that describes it, up to a zero byte.
+constexpr std::string_view kDescriptionMark = "graph_tune library description: ";
+
 struct LibraryJob {
   std::string name;  // a C identifier
   Target target;

@@ -1,7 +1,3 @@
-#include "compiler/make_program.h"
-
-#include <unordered_map>
-
 #include "compiler/constants.h"
 #include "support/cores.h"
 
@@ -15,12 +11,11 @@ Program make_program(Assembly assembly, const Pack& pack) {
   std::vector<PackedData> packed = (pack ? pack : pack_constants)(std::move(assembly.constants));
   for (size_t i = 0; i < packed.size(); ++i) program.constants[i].data = std::move(packed[i]);
 
-  std::unordered_map<std::string, ObjectCode> objects;
-  for (const ObjectCode& object :
-       shared_object_cache().get(assembly.kernels, assembly.target, usable_cores()))
-    objects[object.symbol] = object;
+  const std::vector<ObjectCode> objects =
+      shared_object_cache().get(assembly.kernels, assembly.target, usable_cores());
+  auto object = objects.begin();
   for (const Kernel& kernel : assembly.kernels)
-    program.kernels.push_back({kernel.symbol, objects[kernel.symbol].bytes});
+    program.kernels.push_back(kernel.spec ? *object++ : ObjectCode{kernel.symbol});
   return program;
 }
 

@@ -36,7 +36,7 @@ void move_all(std::vector<Instruction>& from, std::vector<Instruction>& to) {
 }  // namespace
 
 // A formula of the dimensions is checked once they all are set.
-ScriptWriter::ScriptWriter(std::span<const PortType> inputs) {
+ScriptWriter::ScriptWriter(std::span<const PortType> inputs, Program& out) : out_(out) {
   for (const bool symbols : {true, false}) {
     for (uint32_t port = 0; port < inputs.size(); ++port) {
       for (int axis = 0; axis < inputs[port].type.rank(); ++axis) {
@@ -66,9 +66,9 @@ void ScriptWriter::take_extent(const PortType& input, uint32_t port, int axis) {
 }
 
 uint32_t ScriptWriter::new_register() {
-  if (out_.registers == runtime::kMaxRegisters)
+  if (out_.sizes.registers == runtime::kMaxRegisters)
     throw UnsupportedError("the network has too many extents that vary");
-  return out_.registers++;
+  return out_.sizes.registers++;
 }
 
 uint32_t ScriptWriter::define(Instructions& where, Instruction instruction) {
@@ -78,7 +78,7 @@ uint32_t ScriptWriter::define(Instructions& where, Instruction instruction) {
 }
 
 uint32_t ScriptWriter::register_of(const Symbol& symbol) {
-  out_.is_fixed = false;
+  out_.sizes.is_fixed = false;
   const auto [entry, is_new] = symbols_.try_emplace(symbol.number);
   if (is_new) entry->second = new_register();
   return entry->second;
@@ -111,7 +111,7 @@ void ScriptWriter::require(const Condition& condition, std::string message) {
   }
   arithmetic_.push_back({.kind = Kind::kRequire, .a = margin, .value = std::ssize(out_.requirements)});
   out_.requirements.push_back(std::move(requirement));
-  out_.is_fixed = false;
+  out_.sizes.is_fixed = false;
 }
 
 void ScriptWriter::add_argument(const Extent& extent, int64_t more) {
@@ -176,20 +176,20 @@ void ScriptWriter::add_output(int port, const ValueType& type) {
   const uint32_t bytes = register_of(type.bytes());
   std::vector<uint32_t> extents;
   for (const Extent& extent : type.shape) extents.push_back(register_of(extent));
-  const uint32_t shape = extents.empty() ? 0 : out_.registers;
+  const uint32_t shape = extents.empty() ? 0 : out_.sizes.registers;
   for (const uint32_t extent : extents) define(arithmetic_, {.kind = Kind::kSet, .a = extent});
   memory_.push_back({Kind::kOutput, bytes, shape, port});
 }
 
 void ScriptWriter::flush_arithmetic() {
-  move_all(arithmetic_, out_.instructions);
+  move_all(arithmetic_, out_.script);
   known_.clear();
   symbols_read_.clear();
 }
 
 void ScriptWriter::end_segment() {
   if (arithmetic_.empty() && calls_.empty() && memory_.empty()) return;
-  Instructions& script = out_.instructions;
+  Instructions& script = out_.script;
   const uint32_t is_bound = new_register();
   std::vector<std::pair<uint32_t, uint32_t>> bound_for;
   std::vector<size_t> to_binding = {add(script, {.kind = Kind::kJumpIfEqual, .a = is_bound})};
@@ -202,20 +202,20 @@ void ScriptWriter::end_segment() {
 
   script.push_back({Kind::kSet, is_bound});
   flush_arithmetic();
-  script.push_back({.kind = Kind::kBind, .value = out_.segments});
+  script.push_back({.kind = Kind::kBind, .value = out_.sizes.segments});
   move_all(calls_, script);
   for (const auto& [symbol, copy] : bound_for) script.push_back({Kind::kSet, copy, symbol});
   script.push_back({.kind = Kind::kSet, .to = is_bound, .value = 1});
 
   land(script, to_running);
   move_all(memory_, script);
-  script.push_back({.kind = Kind::kRun, .value = out_.segments++});
+  script.push_back({.kind = Kind::kRun, .value = out_.sizes.segments++});
 }
 
 void ScriptWriter::follow(const op::Control& control, uint32_t base) {
   using Control = op::Control::Kind;
-  Instructions& script = out_.instructions;
-  out_.is_fixed = false;
+  Instructions& script = out_.script;
+  out_.sizes.is_fixed = false;
   if (control.opens_region()) {
     const size_t start = script.size();
     const Instruction test{Kind::kJumpUnlessLess, register_of(control.condition.margin), register_of(-1)};

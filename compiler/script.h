@@ -15,14 +15,6 @@
 
 namespace graph_tune {
 
-struct Script {
-  std::vector<runtime::Instruction> instructions;
-  std::vector<Requirement> requirements;
-  uint32_t registers = runtime::kRunRegister + 1;
-  uint32_t segments = 0;
-  bool is_fixed = true;
-};
-
 // Where a pointer's space starts.
 using OriginOf = std::function<runtime::Reference(const Pointer&)>;
 
@@ -30,8 +22,8 @@ class ScriptWriter {
  public:
   using Kind = runtime::Instruction::Kind;
 
-  // Begins by setting the open dimensions from the inputs' shapes, which it checks.
-  explicit ScriptWriter(std::span<const PortType> inputs);
+  // Writes into the program. Begins by setting the open dimensions from the inputs' shapes, which it checks.
+  ScriptWriter(std::span<const PortType> inputs, Program& out);
 
   // The parts of a segment. Its requirements come first.
   void require(const Condition& condition, std::string message);
@@ -50,10 +42,8 @@ class ScriptWriter {
   // Between segments. A kBind reads from `base`.
   void follow(const op::Control& control, uint32_t base);
   void swap_blocks(uint32_t a, uint32_t b) {
-    out_.instructions.push_back({.kind = Kind::kSwap, .a = a, .value = b});
+    out_.script.push_back({.kind = Kind::kSwap, .a = a, .value = b});
   }
-
-  Script finish() && { return std::move(out_); }
 
  private:
   using Instructions = std::vector<runtime::Instruction>;
@@ -77,7 +67,7 @@ class ScriptWriter {
   void add_argument(const Extent& extent, int64_t more);
   void flush_arithmetic();
 
-  Script out_;
+  Program& out_;
   std::map<int, uint32_t> symbols_ = {{Symbol::kRunNumber, runtime::kRunRegister}};
   std::vector<Region> regions_;
 

@@ -11,7 +11,6 @@
 #include "driver/model.h"
 #include "driver/planning/config_fit.h"
 #include "driver/planning/planning.h"
-#include "driver/planning/specialisation.h"
 #include "graph_tuner/config/config_adapt.h"
 #include "support/files.h"
 #include "support/hash.h"
@@ -138,7 +137,7 @@ fs::path compile_library(const Model& model, const fs::path& library, const Netw
 
   const PlannedNetwork planned = plan_library(fitted, settled, job.target);
   job.threads = planned.threads;
-  for (const TensorInfo& input : planned.model.inputs()) job.sample.push_back(input.type.shape);
+  for (const TensorInfo& input : fitted.inputs()) job.sample.push_back(input.type.shape);
   const LibraryParts parts = build_library_parts(planned.plan, job, folder.path());
   fs::create_directory(folder.path() / "built");
   const fs::path built = folder.path() / "built" / library.filename();

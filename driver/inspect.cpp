@@ -1,10 +1,9 @@
-#include <nlohmann/json.hpp>
-
 #include "graph_tune/inspect.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
-#include "compiler/library_source.h"
+#include "compiler/library_object.h"
 #include "frontends/onnx.h"
 #include "graph/passes.h"
 #include "graph_tune/compile.h"

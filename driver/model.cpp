@@ -65,29 +65,69 @@ Tensor filled(const TensorType& type, FillMode mode, uint64_t seed) {
 
 }  // namespace
 
-Model model_of(const OnnxSource& source, const ImportOptions& options) {
+bool ServedShapes::contains(std::span<const Shape> shapes) const {
+  std::optional<SymbolValues> dimensions = dimensions_of(inputs, shapes);
+  if (!dimensions) return false;
+  const bool is_empty = std::ranges::count(*dimensions, 0, &SymbolValues::value_type::second) > 0;
+  Substitution value_of = substitution_of(*std::move(dimensions));
+  const auto holds = [&](const Condition& condition) { return value_of(condition.margin).fixed() >= 0; };
+  return std::ranges::all_of(assumptions, holds) &&
+         (!is_empty || std::ranges::all_of(assumptions_if_empty, holds));
+}
+
+Model model_of(const OnnxSource& source, ImportOptions options) {
+  ServedShapes served;
+  Substitution positive(
+      [](const Symbol& symbol) { return Extent({symbol.number, symbol.name, 1, kMaxElements}); });
+  options.assumed = [&](const Condition& condition) {
+    const bool needs_no_more = Condition{positive(condition.margin)}.always();
+    (needs_no_more ? served.assumptions_if_empty : served.assumptions).push_back(condition);
+  };
   Model::Impl impl{.name = source.name(),
                    .imported = source.import(options),
                    .fingerprint = source.fingerprint(),
                    .files = source.files(),
                    .source = source};
   impl.graph = optimise(impl.imported);
+  served.inputs = input_shapes_of(impl.graph);
   // The importer may have had to fix some.
   OpenShapes open{.samples = options.open.samples};
   for (const Port& port : impl.graph.inputs)
     open.shapes[port.name] = open_type(impl.graph[port.node].type).shape;
-  if (!std::ranges::all_of(input_shapes_of(impl.graph), &Extents::is_fixed)) {
+  if (!std::ranges::all_of(served.inputs, &Extents::is_fixed)) {
     impl.shapes = open.samples[open.typical()];
     impl.open = std::move(open);
   }
+  impl.served = std::move(served);
   return Model(std::make_shared<const Model::Impl>(std::move(impl)));
+}
+
+Model general_model(const Model& model) {
+  const Model::Impl& own = model.impl();
+  Model::Impl impl = model_of(own.source.value(), {.open = own.open, .specialises = false}).impl();
+  impl.shapes = own.shapes;
+  return Model(std::make_shared<const Model::Impl>(std::move(impl)));
+}
+
+std::vector<Shape> in_order(const Graph& graph, const NamedShapes& shapes) {
+  std::vector<Shape> ordered;
+  for (const Port& port : graph.inputs)
+    ordered.push_back(shapes.contains(port.name) ? shapes.at(port.name) : Shape());
+  return ordered;
+}
+
+void open_as_declared(const std::vector<DeclaredTensor>& inputs, NamedShapes& shapes) {
+  for (const auto& [name, type, declared] : inputs) {
+    for (size_t axis = 0; shapes.contains(name) && axis < shapes[name].size(); ++axis) {
+      if (!declared || (axis < declared->size() && (*declared)[axis].index() != 0))
+        shapes[name][axis] = OpenShapes::kOpen;
+    }
+  }
 }
 
 SymbolValues Model::Impl::dimensions(const NamedShapes& given) const {
   if (open.samples.empty()) return {};
-  std::vector<Shape> ordered;
-  for (const Port& port : graph.inputs)
-    ordered.push_back(given.contains(port.name) ? given.at(port.name) : Shape());
+  const std::vector<Shape> ordered = in_order(graph, given);
   if (auto values = dimensions_of(input_shapes_of(graph), ordered)) return *std::move(values);
   std::vector<std::string> texts;
   for (const Port& port : graph.inputs) {

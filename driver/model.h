@@ -11,6 +11,19 @@
 
 namespace graph_tune {
 
+// A graph with open dimensions may serve fewer shapes than its model: it takes for granted what its samples
+// show, such as that two extents which broadcast are equal. A session compiles again for other shapes. Those
+// that the model refuses may be among the served.
+struct ServedShapes {
+  std::vector<Extents> inputs;
+  std::vector<Condition> assumptions;
+  // Most assumptions hold unless a dimension is 0. They are kept apart, so that other requests do not pay for
+  // them.
+  std::vector<Condition> assumptions_if_empty;
+
+  bool contains(std::span<const Shape> shapes) const;
+};
+
 struct Model::Impl {
   std::string name;
   Graph graph;     // after optimise()
@@ -22,18 +35,26 @@ struct Model::Impl {
   OpenShapes open;                   // no samples where all inputs are fixed
   NamedShapes shapes;                // that Model::inputs() gives, where some are open
   std::vector<double> shares;  // of a program's requests, that each of those samples stands for; or none
+  ServedShapes served;
 
   // Of the open dimensions, for those shapes. Throws InputError.
   SymbolValues dimensions(const NamedShapes& given) const;
 };
 
-Model model_of(const OnnxSource& source, const ImportOptions& options);
+Model model_of(const OnnxSource& source, ImportOptions options);
+// The model in its original precision, with the same open dimensions, for all shapes that one graph can
+// serve. It is for what cannot compile again.
+Model general_model(const Model& model);
 
 Model with_precision(const Model& model, const Precision& precision);
 
 // With the shapes of these inputs in place of the typical ones, if it has open dimensions and all are given.
 Model with_shapes_of(const Model& model, const NamedTensors& inputs);
 NamedShapes shapes_of(const NamedTensors& tensors);
+// In the order of the graph's inputs. One that is missing is empty.
+std::vector<Shape> in_order(const Graph& graph, const NamedShapes& shapes);
+// Opens each dimension of the shapes that the model leaves open.
+void open_as_declared(const std::vector<DeclaredTensor>& inputs, NamedShapes& shapes);
 
 // The same for every target and config.
 std::string weights_digest(const Graph& imported);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "driver/model.h"
+
 namespace graph_tune {
 namespace {
 
@@ -45,11 +47,8 @@ std::optional<SymbolValues> valid_near(const Graph& graph, const SymbolValues& s
 
 std::vector<SymbolValues> dimensions_of_samples(const Graph& graph, const OpenShapes& open) {
   std::vector<SymbolValues> samples(std::max<size_t>(open.samples.size(), 1));
-  for (size_t i = 0; i < open.samples.size(); ++i) {
-    std::vector<Shape> shapes;
-    for (const Port& port : graph.inputs) shapes.push_back(open.samples[i].at(port.name));
-    samples[i] = dimensions_of(input_shapes_of(graph), shapes).value();
-  }
+  for (size_t i = 0; i < open.samples.size(); ++i)
+    samples[i] = dimensions_of(input_shapes_of(graph), in_order(graph, open.samples[i])).value();
   return samples;
 }
 

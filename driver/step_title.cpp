@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "plan/algorithm.h"
+
 namespace graph_tune {
 namespace {
 
@@ -26,8 +28,8 @@ std::string name_of_map(const op::Map& map, int rank) {
   return words.size() > kMostWords ? "elementwise" : fmt::to_string(fmt::join(words, "+"));
 }
 
-}  // namespace
-
+// The summary of its computation, with "layer norm", "softmax", "gelu" or the like for each "map", and with
+// "attention" for the chain that is one.
 std::string title_of(const Workload& workload) {
   std::string title(summary_of(computation_key(workload)));
   size_t at = 0;
@@ -43,6 +45,26 @@ std::string title_of(const Workload& workload) {
   const size_t softmax = title.find(" | softmax | matmul");
   if (!title.starts_with(kProduct) || softmax == std::string::npos) return title;
   return "attention" + title.substr(kProduct.size(), softmax - kProduct.size());
+}
+
+}  // namespace
+
+StepProfile describe(const Step& step) {
+  constexpr const char* kKinds[] = {"kernel", "transform", "copy"};
+  const std::string kind = kKinds[static_cast<int>(step.kind)];
+  std::string title = title_of(step.workload);
+  if (step.kind != Step::Kind::kKernel) title.replace(0, title.find(' '), kind);
+  const auto is_plain = [](const StageSchedule& stage) { return !stage.algorithm().generates_code; };
+  return {.name = step.name,
+          .kind = kind,
+          .computation = std::string(summary_of(computation_key(step.workload))),
+          .layouts = layout_key(step.workload),
+          .schedule = to_string(step.schedule),
+          .is_plain = std::ranges::any_of(step.schedule.stages, is_plain),
+          .flops = flops_of(step.workload),
+          .bytes = bytes_of(step.workload),
+          .is_exact = is_exact(step.schedule),
+          .title = title};
 }
 
 }  // namespace graph_tune

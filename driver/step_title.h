@@ -1,12 +1,12 @@
-// Names a step as its user would.
+// Describes a step as its user would.
 #pragma once
 
-#include "plan/workload.h"
+#include "graph_tune/network.h"
+#include "plan/plan.h"
 
 namespace graph_tune {
 
-// The summary of its computation, with "layer norm", "softmax", "gelu" or the like for each "map", and with
-// "attention" for the chain that is one.
-std::string title_of(const Workload& workload);
+// All but its time.
+StepProfile describe(const Step& step);
 
 }  // namespace graph_tune

@@ -18,22 +18,6 @@ std::vector<NamedShapes> representatives(const std::map<NamedShapes, double>& us
   return {sorted.front().first, median->first, sorted.back().first};
 }
 
-void open_all(const std::vector<DeclaredTensor>& inputs, OpenShapes& open) {
-  for (const auto& [name, type, declared] : inputs) {
-    Shape& shape = open.shapes.at(name);
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (!declared || (*declared)[axis].index() != 0) shape[axis] = OpenShapes::kOpen;
-    }
-  }
-}
-
-bool takes(const Model::Impl& model, const NamedShapes& shapes) {
-  std::vector<Shape> ordered;
-  for (const Port& port : model.graph.inputs)
-    ordered.push_back(shapes.contains(port.name) ? shapes.at(port.name) : Shape());
-  return dimensions_of(input_shapes_of(model.graph), ordered).has_value();
-}
-
 }  // namespace
 
 double elements_of(const NamedShapes& shapes) {
@@ -59,10 +43,12 @@ Model model_for_usage(const OnnxSource& source, ImportOptions import,
                       const std::map<NamedShapes, double>& usage) {
   for (std::vector<NamedShapes> samples = representatives(usage);;) {
     import.open = source.open_shapes(import, {}, samples);
-    if (import.dims.empty() && import.input_shapes.empty()) open_all(source.inputs(), import.open);
+    if (import.dims.empty() && import.input_shapes.empty())
+      open_as_declared(source.inputs(), import.open.shapes);
     Model::Impl model = model_of(source, import).impl();
-    const auto refused =
-        std::ranges::find_if(usage, [&](const auto& entry) { return !takes(model, entry.first); });
+    const auto refused = std::ranges::find_if(usage, [&](const auto& entry) {
+      return !dimensions_of(model.served.inputs, in_order(model.graph, entry.first));
+    });
     if (refused != usage.end() && samples.size() < kMostSamples &&
         std::ranges::count(samples, refused->first) == 0) {
       samples.push_back(refused->first);

@@ -1,6 +1,7 @@
 #include "provider/options.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <charconv>
 #include <sstream>
@@ -14,53 +15,80 @@ namespace {
 // ONNX Runtime files a provider's options under its name in lower case.
 constexpr std::string_view kPrefix = "ep.graphtuneexecutionprovider.";
 
-template <class T>
-T number(const std::string& key, const std::string& text, T least, T most) {
-  T value{};
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, value);
-  if (parsed.ec != std::errc() || parsed.ptr != end || !(value >= least && value <= most))
-    throw InputError(
-        fmt::format(R"(the option "{}" is "{}"; use a number from {} to {})", key, text, least, most));
-  return value;
-}
+// An option as the user gave it.
+struct Given {
+  const std::string& key;
+  const std::string& text;
 
-void set(Options& options, const std::string& key, const std::string& value) {
-  if (key == "config") {
-    std::istringstream paths(value);
-    for (std::string path; std::getline(paths, path);) {
-      std::error_code ignored;
-      const bool is_folder = std::filesystem::is_directory(path, ignored);
-      std::ranges::copy(is_folder ? configs_in(path) : std::vector{ConfigFile::read(path)},
-                        std::back_inserter(options.configs));
-    }
-  } else if (key == "record") {
-    options.record = value;
-  } else if (key == "prints_status") {
-    options.prints_status = number(key, value, 0, 1) == 1;
-  } else if (key == "threads") {
-    options.network.threads = number(key, value, 0, 1024);
-  } else if (key == "cache_size") {
-    options.network.cache_size = number(key, value, 1, 1'000'000);
-  } else if (key == "winograd") {
-    options.network.winograd = number(key, value, 0, 1) == 1;
-  } else if (key == "random_stream") {
-    options.random_stream = number<uint32_t>(key, value, 0, UINT32_MAX);
-  } else if (key == "keeps_weights") {
-    options.keeps_weights = number(key, value, 0, 1) == 1;
-  } else if (key == "budget") {
-    options.budget_s = number(key, value, 0.0, 1e9);
-  } else if (key == "model" || key == "records" || key == "library") {
-    (key == "model" ? options.model : key == "records" ? options.records : options.library) = value;
-  } else {
-    throw InputError(fmt::format(
-        "{} has no option \"{}\"; it has config, record, model, threads, cache_size, winograd, records, "
-        "library, budget, prints_status, random_stream and keeps_weights",
-        kName, key));
+  template <class T>
+  T number(T least, T most) const {
+    T value{};
+    const char* end = text.data() + text.size();
+    const auto parsed = std::from_chars(text.data(), end, value);
+    if (parsed.ec != std::errc() || parsed.ptr != end || !(value >= least && value <= most))
+      throw InputError(
+          fmt::format(R"(the option "{}" is "{}"; use a number from {} to {})", key, text, least, most));
+    return value;
+  }
+  bool flag() const { return number(0, 1) == 1; }
+};
+
+void add_configs(Options& options, Given given) {
+  std::istringstream paths(given.text);
+  for (std::string path; std::getline(paths, path);) {
+    std::error_code ignored;
+    const bool is_folder = std::filesystem::is_directory(path, ignored);
+    std::ranges::copy(is_folder ? configs_in(path) : std::vector{ConfigFile::read(path)},
+                      std::back_inserter(options.configs));
   }
 }
 
+enum Trait : uint8_t { kIsPath = 1, kTunes = 2 };
+
+struct Option {
+  std::string_view name;
+  int traits;
+  void (*set)(Options& to, Given given);
+};
+
+constexpr Option kOptions[] = {
+    {"config", kIsPath, add_configs},
+    {"record", kIsPath, [](Options& to, Given given) { to.record = given.text; }},
+    {"model", kIsPath, [](Options& to, Given given) { to.model = given.text; }},
+    {"threads", 0, [](Options& to, Given given) { to.network.threads = given.number(0, 1024); }},
+    {"cache_size", 0, [](Options& to, Given given) { to.network.cache_size = given.number(1, 1'000'000); }},
+    {"winograd", 0, [](Options& to, Given given) { to.network.winograd = given.flag(); }},
+    {"records", kIsPath | kTunes, [](Options& to, Given given) { to.records = given.text; }},
+    {"library", kIsPath | kTunes, [](Options& to, Given given) { to.library = given.text; }},
+    {"budget", kTunes, [](Options& to, Given given) { to.budget_s = given.number(0.0, 1e9); }},
+    {"prints_status", 0, [](Options& to, Given given) { to.prints_status = given.flag(); }},
+    {"random_stream", 0, [](Options& to, Given given) { to.random_stream = given.number(0U, UINT32_MAX); }},
+    {"keeps_weights", 0, [](Options& to, Given given) { to.keeps_weights = given.flag(); }},
+};
+
+std::vector<std::string_view> names_with(int traits) {
+  std::vector<std::string_view> names;
+  for (const Option& option : kOptions) {
+    if ((option.traits & traits) == traits) names.push_back(option.name);
+  }
+  return names;
+}
+
+void set(Options& options, const std::string& key, const std::string& value) {
+  const auto* option = std::ranges::find(kOptions, key, &Option::name);
+  if (option == std::end(kOptions))
+    throw InputError(
+        fmt::format("{} has no option \"{}\"; it has {}", kName, key, fmt::join(names_with(0), ", ")));
+  option->set(options, {key, value});
+}
+
 }  // namespace
+
+const std::string& option_names() {
+  static const std::string kNames = fmt::format(R"({{"all": {}, "paths": {}, "tuning": {}}})", names_with(0),
+                                                names_with(kIsPath), names_with(kTunes));
+  return kNames;
+}
 
 Options options_of(const OrtSessionOptions& session, Log& log) {
   Options options;

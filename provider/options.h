@@ -27,6 +27,9 @@ struct Options {
   bool tunes() const { return !records.empty() || !library.empty() || budget_s; }
 };
 
+// As JSON: "all", those that are "paths", and those that ask for "tuning".
+const std::string& option_names();
+
 // Throws InputError on an unknown key or a bad value. Warnings go to the log.
 Options options_of(const OrtSessionOptions& session, Log& log);
 

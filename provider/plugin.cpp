@@ -236,4 +236,6 @@ extern "C" const char* GraphTunePrepareStandIn(const char* path, size_t* size) n
   *size = 0;
   return nullptr;
 }
+
+extern "C" const char* GraphTuneOptionNames() { return graph_tune::provider::option_names().c_str(); }
 // NOLINTEND(readability-identifier-naming)

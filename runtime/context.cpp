@@ -7,11 +7,12 @@
 
 namespace graph_tune::runtime {
 
-Context::Context(const Program& program, int threads)
+Context::Context(const Program& program, ThreadPool& pool)
     : program_(program),
-      threads_(threads),
+      pool_(pool),
       bases_stride_(round_up(program.constant_base(program.constants), 2 * kCacheLine / sizeof(char*))) {
-  ready_ = arena_.allocate(program.arena_bytes) && bases_.allocate(bases_stride_ * sizeof(char*) * threads) &&
+  ready_ = arena_.allocate(program.arena_bytes) &&
+           bases_.allocate(bases_stride_ * sizeof(char*) * threads_) &&
            registers_.allocate(program.registers * sizeof(int64_t)) &&
            blocks_.allocate(program.blocks * sizeof(Pages)) &&
            segments_.allocate(program.segments * sizeof(Segment));
@@ -222,7 +223,7 @@ Status Context::run_segment(const Segment& segment, const Request& request) {
   for (const Phase& phase : segment.phases) {
     const uint32_t first = task_end;
     task_end = phase.task_end;
-    request.threads(run_task, this, first, task_end - first);
+    pool_.run(run_task, this, first, task_end - first);
     if (has_failed_.load(std::memory_order_relaxed)) {
       has_failed_ = false;
       culprit_ = phase.number;

@@ -5,8 +5,8 @@
 
 #include "runtime/array.h"
 #include "runtime/pages.h"
-#include "runtime/parallel_for.h"
 #include "runtime/program.h"
+#include "runtime/thread_pool.h"
 
 namespace graph_tune::runtime {
 
@@ -24,22 +24,20 @@ struct Request {
   bool (*cancelled)(void* user) = nullptr;
   void* user = nullptr;
 
-  ParallelFor threads;
   int64_t number = 0;           // seeds the random operators
   int64_t* phase_ns = nullptr;  // if given, each phase's time is added to its entry
 };
 
 class Context {
  public:
-  // The program's arrays must outlive the context. No request may have more threads.
-  Context(const Program& program, int threads);
+  // The program's arrays and the pool must outlive the context.
+  Context(const Program& program, ThreadPool& pool);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context();
 
   // False when there was no memory for it; it must not be used then.
   bool is_ready() const { return ready_; }
-  char* arena() const { return arena_.data(); }
   // Of the arena and the blocks, as they have grown so far.
   size_t bytes() const;
   // After the program's constants have moved.
@@ -82,7 +80,8 @@ class Context {
   void set_base(uint32_t base, const void* data);
 
   Program program_;
-  int threads_;
+  ThreadPool& pool_;
+  int threads_ = pool_.threads();
   size_t bases_stride_;
   Pages arena_;
   Pages scratch_;

@@ -42,7 +42,9 @@ bool Pages::allocate(size_t bytes) {
 
   // A huge page is also contiguous in the physically indexed L2, which steadies timings from run to run.
   const bool huge = bytes >= kHugePage / 8;
-  const size_t mapped = round_up(bytes + 1, huge ? kHugePage : kLargestSmallPage);
+  // A further one that would stay mostly empty is not worth its memory.
+  const bool has_short_tail = bytes >= kHugePage && bytes % kHugePage < kHugePage / 2;
+  const size_t mapped = round_up(bytes + 1, huge && !has_short_tail ? kHugePage : kLargestSmallPage);
   const size_t slack = huge ? kHugePage : 0;
   void* start = mmap(nullptr, mapped + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return false;

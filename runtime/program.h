@@ -19,7 +19,7 @@ constexpr uint32_t kFirstPortBase = 2;
 // Buffers of a fixed size lie in the arena. The others take turns in blocks, which grow as they must.
 struct ProgramSizes {
   uint32_t instructions = 0;
-  uint32_t registers = 0;
+  uint32_t registers = kRunRegister + 1;
   uint32_t segments = 0;
   uint32_t inputs = 0;
   uint32_t outputs = 0;

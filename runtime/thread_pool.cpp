@@ -96,7 +96,8 @@ void ThreadPool::start_workers() {
 }
 
 void ThreadPool::run(Work work, void* data, uint32_t first, uint32_t count) {
-  if (threads_ == 1 || count <= 1 || is_busy_.exchange(true, std::memory_order_acquire)) {
+  if (threads_ == 1 || count <= 1 || requests_.load(std::memory_order_relaxed) >= threads_ ||
+      is_busy_.exchange(true, std::memory_order_acquire)) {
     for (uint32_t task = first; task < first + count; ++task) work(data, task, 0);
     return;
   }
@@ -112,13 +113,6 @@ void ThreadPool::run(Work work, void* data, uint32_t first, uint32_t count) {
     count -= batch.count;
   }
   is_busy_.store(false, std::memory_order_release);
-}
-
-ParallelFor ThreadPool::parallel_for() {
-  const auto run_batch = [](void* pool, Work work, void* data, uint32_t first, uint32_t count) {
-    static_cast<ThreadPool*>(pool)->run(work, data, first, count);
-  };
-  return {run_batch, this, threads_};
 }
 
 // Other callers may run batches meanwhile, so the state is touched only while the pool is marked busy.

@@ -7,7 +7,6 @@
 #include <cstdint>
 
 #include "runtime/pages.h"
-#include "runtime/parallel_for.h"
 
 namespace graph_tune::runtime {
 
@@ -17,7 +16,8 @@ constexpr int kMaxThreads = 1024;
 // waits. A forked child starts workers of its own.
 class ThreadPool {
  public:
-  using Work = ParallelFor::Work;
+  // Calls that overlap get different numbers below threads().
+  using Work = void (*)(void* data, uint32_t task, int thread);
 
   // Workers that the system refuses to start are done without. One that `borrows` starts none.
   explicit ThreadPool(int threads, bool borrows = false);
@@ -29,7 +29,9 @@ class ThreadPool {
 
   // Calls `work`, which must not throw, for tasks `first` to `first + count`. Workers flush denormals.
   void run(Work work, void* data, uint32_t first, uint32_t count);
-  ParallelFor parallel_for();
+  // Counts the requests that share the pool. Where there is one for every thread, workers would only take the
+  // cores from them, so each runs its batches alone.
+  void add_requests(int count) { requests_.fetch_add(count, std::memory_order_relaxed); }
 
   // For a pool that borrows a host's threads for the length of a job. If begin_loan() is true, each of up to
   // threads() callers of join() gets a part: the first calls `job`, and the others are workers until that has
@@ -70,6 +72,7 @@ class ThreadPool {
 
   alignas(2 * kCacheLine) std::atomic<bool> is_on_loan_{false};
   std::atomic<int> joined_{0};
+  std::atomic<int> requests_{0};
   uint32_t epoch_before_loan_ = 0;
 
   // Only the caller who has set the first touches the rest.

@@ -107,23 +107,26 @@ std::optional<Archive> Archive::open(const fs::path& path) {
   const std::string_view header = whole.view.substr(end - trailer.header_bytes, trailer.header_bytes);
   if (short_digest(header) != trailer.header_digest) return std::nullopt;
   futimens(file.get(), nullptr);
+  unmap_pages(whole.view);
   return Archive(std::move(whole), header);
 }
 
 bool Archive::is_intact(std::span<const Blob> blobs) const {
+  constexpr size_t kWorthUnmapping = size_t{64} << 10;
   std::atomic<bool> is_intact = true;
   parallel_for(blobs.size(), usable_cores(), [&](size_t i) {
     const Blob& blob = blobs[i];
     const auto digest_at = [&](size_t offset, size_t count) {
       const std::string_view chunk = file_.view.substr(blob.offset + offset, count);
       std::string own = digest(chunk);
-      if (count == kChunk) unmap_pages(chunk);
+      if (count >= kWorthUnmapping) unmap_pages(chunk);
       return own;
     };
     if (blob.offset + blob.size > file_.view.size() ||
         digest_of_chunks(blob.size, 1, digest_at) != blob.digest)
       is_intact = false;
   });
+  unmap_pages(file_.view);
   return is_intact;
 }
 

@@ -150,7 +150,7 @@ std::optional<ModelFacts> ModelCache::read_index() try {
   return std::nullopt;  // the parser says which file is missing
 }
 
-bool ModelCache::write_index(const ModelFacts& facts) {
+bool ModelCache::write_index(const ModelFacts& facts) try {
   files_.clear();
   for (const auto& [location, stamp] : facts.files) {
     const fs::path path = locate_file(location, model_);
@@ -168,6 +168,8 @@ bool ModelCache::write_index(const ModelFacts& facts) {
   ArchiveWriter writer(index_path(), {});
   publish(writer, {{"facts", facts}, {"files", files_}});
   return true;
+} catch (const InputError&) {
+  return false;  // a file is gone
 }
 
 std::optional<Archive> ModelCache::open(const std::string& name) const {

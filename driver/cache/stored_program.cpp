@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "compiler/constants.h"
-#include "compiler/make_program.h"
 #include "driver/cache/headers.h"
 
 namespace graph_tune {

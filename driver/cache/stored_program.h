@@ -3,7 +3,7 @@
 
 #include "compiler/assembly.h"
 #include "driver/cache/model_cache.h"
-#include "driver/planning/specialisation.h"
+#include "driver/model.h"
 #include "graph_tuner/config/config.h"
 
 namespace graph_tune {

@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include "driver/explain/appraisal.h"
-#include "driver/running/network.h"
+#include "driver/step_title.h"
 #include "plan/algorithm.h"
 #include "support/memory.h"
 

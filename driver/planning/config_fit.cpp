@@ -8,7 +8,6 @@
 #include <set>
 
 #include "driver/model.h"
-#include "driver/planning/specialisation.h"
 #include "graph/passes/all.h"
 #include "graph_tune/error.h"
 #include "graph_tuner/config/config_adapt.h"
@@ -66,16 +65,16 @@ void warn_of_fallbacks(const AdaptedConfig& adapted, const std::string& file, co
       file, fmt::join(names, ", "), more > 0 ? fmt::format(" and {} more", more) : ""));
 }
 
-// Its inputs keep the shapes that they have.
-Model opened(const Model& model, const OpenShapes& open) {
-  if (model.impl().open == open) return model;
-  const auto [specialised, served] = specialised_model(model.impl().source.value(), {.open = open});
-  NamedShapes shapes = specialised.impl().shapes;
+// With the config's open dimensions. Its inputs keep the shapes that they have.
+Model opened_for(const Model& model, const Config& config) {
+  const OpenShapes open = config.shapes();
+  if (config.samples.empty() || model.impl().open == open) return model;
+  const Model specialised = model_of(model.impl().source.value(), {.open = open});
+  Model::Impl impl = specialised.impl();
+  NamedShapes shapes = impl.shapes;
   for (const auto& [name, type] : model.inputs()) shapes[name] = type.shape;
-  std::vector<Shape> ordered;
-  for (const Port& port : specialised.impl().graph.inputs) ordered.push_back(shapes[port.name]);
-  const bool is_served = specialised.impl().open.samples.empty() || served.contains(ordered);
-  Model::Impl impl = (is_served ? specialised : general_model(specialised)).impl();
+  if (!impl.open.samples.empty() && !impl.served.contains(in_order(impl.graph, shapes)))
+    impl = general_model(specialised).impl();
   impl.shapes = std::move(shapes);
   impl.dimensions(impl.shapes);
   return Model(std::make_shared<const Model::Impl>(std::move(impl)));
@@ -104,8 +103,9 @@ Model model_for(const Model& written, const Config& config) {
 
 }  // namespace
 
-Model opened_for(const Model& written, const Config& config) {
-  return config.samples.empty() ? written : opened(written, config.shapes());
+ImportOptions import_options_for(const Config& config, const Warn& warn) {
+  const OpenShapes open = config.shapes();
+  return {.given_shapes = open.samples.empty() ? open.shapes : NamedShapes(), .notice = warn, .open = open};
 }
 
 NamedConfig parse_config_file(const ConfigFile& file) try {

@@ -2,6 +2,7 @@
 // docs/configs.md states the rule.
 #pragma once
 
+#include "driver/model.h"
 #include "graph_tune/network.h"
 #include "graph_tuner/config/config.h"
 
@@ -14,8 +15,8 @@ struct NamedConfig : Config {
 // Throws an InputError that names the file.
 NamedConfig parse_config_file(const ConfigFile& file);
 
-// With the config's open dimensions.
-Model opened_for(const Model& written, const Config& config);
+// For the shapes that the config was tuned for.
+ImportOptions import_options_for(const Config& config, const Warn& warn);
 
 struct FittedModel {
   Model model;         // with the config's open dimensions, and in its precision

@@ -150,7 +150,7 @@ PlannedNetwork plan_network(const Model& model, const PlanOptions& options, cons
   }
   if (options.warn) warn_of_differences(config, target, replaced, options.warn);
   add_sizes(traced.plan, space);
-  return {std::move(traced), space.threads, model};
+  return {std::move(traced), space.threads, config};
 }
 
 }  // namespace graph_tune

@@ -10,7 +10,7 @@ namespace graph_tune {
 
 struct PlannedNetwork : TracedPlan {
   int threads = 1;
-  Model model;  // as the config has it
+  Config config;  // the one that was given, or else the one that was chosen
 };
 
 // The graph tuner's choice on estimates. `revise` may change each, and is called from several threads.

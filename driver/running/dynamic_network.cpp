@@ -1,7 +1,6 @@
 #include "graph_tune/dynamic_network.h"
 
 #include "driver/recording/recorder.h"
-#include "driver/running/matching_configs.h"
 #include "driver/running/session.h"
 #include "support/fork_guard.h"
 #include "support/memory.h"
@@ -16,13 +15,6 @@ HeldModel guarded(const std::function<HeldModel()>& open) try {
   throw out_of_memory();
 }
 
-DynamicOptions with_folder(DynamicOptions options, HeldModel& model) {
-  if (options.config_folder.empty()) return options;
-  std::ranges::copy(matching_configs(model, configs_in(options.config_folder), options.warn),
-                    std::back_inserter(options.configs));
-  return options;
-}
-
 }  // namespace
 
 class DynamicNetwork::State : public Session {
@@ -30,16 +22,13 @@ class DynamicNetwork::State : public Session {
   // The model has either a path or bytes.
   State(HeldModel model, const DynamicOptions& options, const std::filesystem::path& path,
         std::string_view bytes)
-      : State(with_folder(options, model), model) {
+      : Session(std::move(model), options) {
     if (!options.record.empty())
       recorder.emplace(options.record, RecordedModel{.path = path, .threads = options.threads}, bytes,
                        options.warn);
   }
 
   std::optional<Recorder> recorder;
-
- private:
-  State(DynamicOptions options, HeldModel& model) : Session(std::move(model), std::move(options)) {}
 };
 
 DynamicNetwork DynamicNetwork::load(const std::filesystem::path& path, const DynamicOptions& options) {

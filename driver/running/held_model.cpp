@@ -14,17 +14,19 @@ std::string without_change_time(const std::string& stamp) { return stamp.substr(
 
 }  // namespace
 
-HeldModel HeldModel::open(const std::filesystem::path& path) {
+HeldModel HeldModel::open(const std::filesystem::path& path, std::optional<OnnxSource> parsed) {
   HeldModel model;
   std::error_code ignored;
   model.name_ = path;
   model.path_ = std::filesystem::absolute(path, ignored);
   model.cache_ = ModelCache::of(model.path_);
-  if (std::optional<ModelFacts> facts = model.cache_ ? model.cache_->read_index() : std::nullopt) {
+  std::optional<ModelFacts> facts = model.cache_ ? model.cache_->read_index() : std::nullopt;
+  if (facts && (!parsed || parsed->stamps() == facts->files)) {
     model.facts_ = *std::move(facts);
+    model.source_ = std::move(parsed);
     return model;
   }
-  model.take(OnnxSource::read(path));
+  model.take(parsed ? *std::move(parsed) : OnnxSource::read(path));
   if (model.cache_ && !model.cache_->write_index(model.facts_)) model.cache_.reset();
   return model;
 }

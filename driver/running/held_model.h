@@ -9,7 +9,9 @@ namespace graph_tune {
 // Its members throw as OnnxSource's do. The caller holds a ForkGuard, and lets one thread in at a time.
 class HeldModel {
  public:
-  static HeldModel open(const std::filesystem::path& path);
+  HeldModel() = default;  // of a compiled library, which has none
+  // `parsed` is what the caller has read from there. It is cached only if the files are still the same.
+  static HeldModel open(const std::filesystem::path& path, std::optional<OnnxSource> parsed = {});
   // Such a model is never cached.
   explicit HeldModel(OnnxSource source);
 
@@ -32,7 +34,6 @@ class HeldModel {
   void release(bool may_be_needed);
 
  private:
-  HeldModel() = default;
   void take(OnnxSource source);
   bool has_same_files() const;
   InputError changed() const;

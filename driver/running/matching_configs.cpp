@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "driver/model.h"
 #include "driver/planning/config_fit.h"
 #include "driver/running/requests.h"
 #include "support/fork_guard.h"
@@ -27,10 +26,7 @@ std::string verdict_on(const OnnxSource& source, const NamedConfig& config) {
   const bool has_same_structure = config.model == source.fingerprint();
   if (has_same_structure && !(config.precision && config.precision->is_narrow())) return kApplies;
   try {
-    const OpenShapes open = config.shapes();
-    const Model written =
-        model_of(source, {.given_shapes = open.samples.empty() ? open.shapes : NamedShapes(), .open = open});
-    fit_config(written, config, {});
+    fit_config(model_of(source, import_options_for(config, {})), config, {});
     return kApplies;
   } catch (const InputError& error) {
     return has_same_structure ? error.what() : "";

@@ -1,48 +1,66 @@
-#include "driver/running/network.h"
+// Network, the face of a session with one program.
+#include "graph_tune/network.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "codegen/codegen.h"
+#include "compiler/roofline.h"
 #include "driver/machine.h"
-#include "driver/model.h"
-#include "driver/planning/planning.h"
-#include "runtime/cpu.h"
+#include "driver/running/compiled_library.h"
+#include "driver/running/session.h"
+#include "driver/step_title.h"
+#include "graph_tune/compile.h"
+#include "support/cores.h"
+#include "support/fork_guard.h"
 #include "support/memory.h"
+#include "support/parallel.h"
 
 namespace graph_tune {
+
+struct Network::Impl {
+  Impl(const Model& model, const PlannedNetwork& planned, Assembly assembly, bool winograd)
+      : inputs(model.inputs()),
+        outputs(model.outputs()),
+        threads(planned.threads),
+        ports(model.impl().served.inputs),
+        steps(planned.plan.steps),
+        code{assembly.target, {}, assembly.kernels, {}, assembly.step_kernels},
+        session(model, planned, std::move(assembly), winograd) {}
+
+  Impl(std::string path, CompiledLibrary loaded)
+      : inputs(loaded.sample),
+        outputs(loaded.executable.program().outputs),
+        threads(loaded.threads),
+        library(std::move(path)),
+        session(std::move(loaded.executable)) {}
+
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  std::vector<const int64_t*> shapes;  // of `inputs`
+  int threads;
+  std::string library;  // its path, if it is one; it then lacks the next three
+  std::vector<Extents> ports;
+  std::vector<Step> steps;
+  Assembly code;  // only its kernels
+  Session session;
+  Executable& executable = session.executable();
+};
+
 namespace {
 
 std::unique_ptr<Network::Impl> build(const Model& model, const NetworkOptions& options) try {
   const Target target = runnable_target_of(options.machine);
   const auto [fitted, prepared] = prepare_plan(model, options);
-  std::unique_ptr<Network::Impl> network = network_of(plan_network(fitted, prepared, target), target);
-  if (prepared.config && prepared.config->precision)
-    network->input_ranges = prepared.config->precision->inputs;
-  if (network->input_ranges.empty()) return network;
-  NetworkOptions untuned{.machine = options.machine, .winograd = options.winograd};
-  untuned.machine.threads = network->threads;
-  network->make_float32 = [unnarrowed = opened_for(model, *prepared.config), untuned] {
-    return Network(unnarrowed, untuned);
-  };
-  return network;
+  const PlannedNetwork planned = plan_network(fitted, prepared, target);
+  return std::make_unique<Network::Impl>(fitted, planned, assemble(planned.plan, target), options.winograd);
 } catch (const std::bad_alloc&) {
   throw out_of_memory();
 }
 
-// Null where the network itself serves the request.
-Network* float32_for(Network::Impl& network, const NamedTensors& inputs) {
-  if (is_within(network.input_ranges, inputs)) return nullptr;
-  std::call_once(network.has_float32, [&] { network.float32 = network.make_float32(); });
-  return &network.float32.value();
-}
-
-NamedTensors named(const Network::Impl& network, std::vector<Tensor> outputs) {
-  NamedTensors results;
-  for (size_t i = 0; i < outputs.size(); ++i) results[network.outputs[i].name] = std::move(outputs[i]);
-  return results;
-}
+bool is_open(const TensorInfo& port) { return std::ranges::count(port.type.shape, OpenShapes::kOpen) > 0; }
 
 Latency summarise(std::vector<double> ms) {
   std::ranges::sort(ms);
@@ -69,8 +87,16 @@ Latency summarise(std::vector<double> ms) {
 
 }  // namespace
 
+Network open_library(const std::filesystem::path& path, int threads) try {
+  return Network(std::make_unique<Network::Impl>(path, load_compiled_library(path, threads)));
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
+}
+
 Network::Network(const Model& model, const NetworkOptions& options) : Network(build(model, options)) {}
-Network::Network(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Network::Network(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {
+  for (const TensorInfo& input : impl_->inputs) impl_->shapes.push_back(input.type.shape.data());
+}
 Network::Network(Network&&) noexcept = default;
 Network& Network::operator=(Network&&) noexcept = default;
 Network::~Network() = default;
@@ -78,13 +104,13 @@ Network::~Network() = default;
 const std::vector<TensorInfo>& Network::inputs() const { return impl_->inputs; }
 const std::vector<TensorInfo>& Network::outputs() const { return impl_->outputs; }
 int Network::threads() const { return impl_->threads; }
-MemoryUse Network::memory() const { return impl_->memory(); }
+NamedTensors Network::run(const NamedTensors& inputs) { return impl_->session.run(inputs, {}); }
 
-NamedTensors Network::run(const NamedTensors& inputs) try {
-  if (Network* float32 = float32_for(*impl_, inputs)) return float32->run(inputs);
-  return named(*impl_, impl_->evaluate(in_order(impl_->open_inputs, inputs)));
-} catch (const std::bad_alloc&) {
-  throw out_of_memory();
+MemoryUse Network::memory() const {
+  const Program& program = impl_->executable.program();
+  const size_t working = impl_->executable.working_bytes();
+  return {working, program.live_bytes + working - program.sizes.arena_bytes,
+          constant_offsets(program.constants).back()};
 }
 
 void Network::run(std::span<const void* const> inputs, std::span<void* const> outputs) try {
@@ -92,18 +118,19 @@ void Network::run(std::span<const void* const> inputs, std::span<void* const> ou
     throw InputError(fmt::format("the network has {} inputs and {} outputs, not {} and {}",
                                  impl_->inputs.size(), impl_->outputs.size(), inputs.size(), outputs.size()));
   }
-  for (const auto& [name, type] : impl_->outputs) {
-    if (std::ranges::count(type.shape, OpenShapes::kOpen) > 0)
-      throw InputError(
-          fmt::format("the shape of the output \"{}\" varies, so run the network on named tensors", name));
-  }
+  if (const auto open = std::ranges::find_if(impl_->outputs, is_open); open != impl_->outputs.end())
+    throw InputError(fmt::format("the shape of the output \"{}\" varies, so run the network on named tensors",
+                                 open->name));
+  Session& session = impl_->session;
   NamedTensors borrowed;
-  for (size_t i = 0; !impl_->input_ranges.empty() && i < inputs.size(); ++i) {
+  for (size_t i = 0; !session.input_ranges().empty() && i < inputs.size(); ++i) {
     auto* data = static_cast<std::byte*>(const_cast<void*>(inputs[i]));
     borrowed[impl_->inputs[i].name] = {impl_->inputs[i].type, {std::shared_ptr<void>(), data}};
   }
-  if (Network* float32 = float32_for(*impl_, borrowed)) return float32->run(inputs, outputs);
-  impl_->run(inputs, outputs);
+  if (!is_within(session.input_ranges(), borrowed))
+    return void(session.run(borrowed, {.allocate = [&](size_t i, const Shape&) { return outputs[i]; }}));
+  const ForkGuard guard;
+  impl_->executable.run(inputs, outputs, impl_->shapes, session.next_run_number());
 } catch (const std::bad_alloc&) {
   throw out_of_memory();
 }
@@ -115,18 +142,22 @@ Latency Network::time(const NamedTensors& inputs, int repeat, NamedTensors* outp
   constexpr size_t kMinDefaultRuns = 3;
   constexpr size_t kMaxDefaultRuns = 1'000'000;
 
-  const std::vector<Tensor> ordered = in_order(impl_->open_inputs, inputs);
-  std::vector<Tensor> results = impl_->evaluate(ordered);
+  const ForkGuard guard;
+  const Program& program = impl_->executable.program();
+  const std::vector<Tensor> ordered = in_order(program.inputs, inputs);
+  std::vector<Tensor> results = impl_->executable.evaluate(ordered);
+  const bool ports_vary =
+      std::ranges::any_of(program.inputs, is_open) || std::ranges::any_of(program.outputs, is_open);
   std::vector<const void*> from(ordered.size());
   std::vector<void*> to(results.size());
   std::ranges::transform(ordered, from.begin(), [](const Tensor& tensor) { return tensor.data(); });
   std::ranges::transform(results, to.begin(), [](Tensor& tensor) { return tensor.data(); });
   const auto run_ms = [&] {
     const int64_t start = runtime::now_ns();
-    if (impl_->ports_vary) {
-      results = impl_->evaluate(ordered);
+    if (ports_vary) {
+      results = impl_->executable.evaluate(ordered, {impl_->session.next_run_number()});
     } else {
-      impl_->run(from, to);
+      impl_->executable.run(from, to, impl_->shapes, impl_->session.next_run_number());
     }
     return static_cast<double>(runtime::now_ns() - start) * 1e-6;
   };
@@ -138,24 +169,56 @@ Latency Network::time(const NamedTensors& inputs, int repeat, NamedTensors* outp
   const size_t most = repeat > 0 ? repeat : kMaxDefaultRuns;
   spent = 0;
   while (ms.size() < least || (ms.size() < most && spent < kDefaultMs)) spent += ms.emplace_back(run_ms());
-  if (outputs != nullptr)
-    *outputs = is_within(impl_->input_ranges, inputs) ? named(*impl_, std::move(results)) : run(inputs);
+  if (outputs != nullptr) *outputs = run(inputs);
   return summarise(std::move(ms));
 } catch (const std::bad_alloc&) {
   throw out_of_memory();
 }
 
 Profile Network::profile(const NamedTensors& inputs, int repeat) try {
-  return impl_->profile(in_order(impl_->open_inputs, inputs), repeat);
+  if (!impl_->library.empty())
+    throw InputError(impl_->library +
+                     " is a library, whose steps have no names; profile its model and config");
+  const ForkGuard guard;
+  Executable& executable = impl_->executable;
+  const std::vector<Tensor> ordered = in_order(executable.program().inputs, inputs);
+  const std::vector<double> ns = executable.profile(ordered, repeat);
+  std::vector<Shape> given;
+  for (const Tensor& tensor : ordered) given.push_back(tensor.shape());
+  Substitution value_of = substitution_of(dimensions_of(impl_->ports, given).value());
+  Profile profile{{},
+                  measure_peak_gflops(impl_->code.target, executable.pool()),
+                  measure_bandwidth_gbs(executable.pool())};
+  for (size_t i = 0; i < ns.size(); ++i)
+    profile.steps.emplace_back(describe(sampled(impl_->steps[i], value_of))).ms = ns[i] * 1e-6;
+  return profile;
 } catch (const std::bad_alloc&) {
   throw out_of_memory();
 }
 
 void Network::dump_code(const std::filesystem::path& folder, const std::string& format) const try {
-  if (format != "ll" && format != "asm") {
+  const bool is_ir = format == "ll";
+  if (!is_ir && format != "asm")
     throw InputError(fmt::format("there is no code format \"{}\"; use ll or asm", format));
+  if (!impl_->library.empty())
+    throw InputError(impl_->library + " is a library; dump the code of its model and config");
+  const Assembly& code = impl_->code;
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw InputError(fmt::format("cannot create {}: {}", folder.string(), error.message()));
+  parallel_for(code.kernels.size(), usable_cores(), [&](size_t i) {
+    const Kernel& kernel = code.kernels[i];
+    if (!kernel.spec) return;
+    write_file(folder / (kernel.symbol + (is_ir ? ".ll" : ".s")),
+               generate(kernel, code.target, is_ir ? CodeForm::kLlvmIr : CodeForm::kAssembly));
+  });
+  std::string index;
+  for (size_t i = 0; i < impl_->steps.size(); ++i) {
+    const StepProfile step = describe(impl_->steps[i]);
+    index += fmt::format("{} {}: {}, {}, {}\n", i, step.name, step.computation, step.layouts, step.schedule);
+    for (const uint32_t kernel : code.step_kernels[i]) index += "  " + code.kernels[kernel].symbol + "\n";
   }
-  impl_->dump_code(folder, format);
+  write_file(folder / "steps.txt", index);
 } catch (const std::bad_alloc&) {
   throw out_of_memory();
 }

@@ -41,19 +41,6 @@ NamedShapes checked_shapes(const ModelFacts& facts, const NamedTensors& tensors)
   return shapes;
 }
 
-OpenShapes opened_shapes(const ModelFacts& facts, const NamedShapes& shapes) {
-  OpenShapes open{shapes, {shapes}};
-  for (const auto* ports : {&facts.inputs, &facts.optional_inputs}) {
-    for (const auto& [name, type, declared] : *ports) {
-      for (size_t axis = 0; shapes.contains(name) && axis < shapes.at(name).size(); ++axis) {
-        if (!declared || (axis < declared->size() && (*declared)[axis].index() != 0))
-          open.shapes[name][axis] = OpenShapes::kOpen;
-      }
-    }
-  }
-  return open;
-}
-
 std::string disagreement(const ModelFacts& facts, const NamedShapes& shapes) {
   std::map<std::string, std::pair<std::string, int64_t>> firsts;
   for (const auto& [input, type, declared] : facts.inputs) {

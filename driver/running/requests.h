@@ -10,9 +10,6 @@ namespace graph_tune {
 // as the model declares it.
 NamedShapes checked_shapes(const ModelFacts& facts, const NamedTensors& tensors);
 
-// With every dimension open that the model leaves open.
-OpenShapes opened_shapes(const ModelFacts& facts, const NamedShapes& shapes);
-
 // Where a name of the model's stands for two extents, or else "". Some exporters give unrelated dimensions
 // one name, so that alone is no error.
 std::string disagreement(const ModelFacts& facts, const NamedShapes& shapes);

@@ -1,20 +1,21 @@
 #include "driver/running/session.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <malloc.h>
 
 #include <algorithm>
 #include <future>
 #include <set>
 
-#include "compiler/make_program.h"
 #include "driver/machine.h"
 #include "driver/planning/borrowing.h"
-#include "driver/planning/planning.h"
-#include "driver/running/host_outputs.h"
+#include "driver/recording/recording_files.h"
+#include "driver/running/matching_configs.h"
 #include "driver/running/requests.h"
 #include "support/fork_guard.h"
 #include "support/hash.h"
+#include "support/idle_code.h"
 #include "support/memory.h"
 
 namespace graph_tune {
@@ -43,15 +44,48 @@ bool serves(const Program& program, const ServedShapes& served, const Named& giv
   return given.size() == shapes.size() && served.contains(shapes);
 }
 
-}  // namespace
+bool overlap(const Tensor& a, const Tensor& b) {
+  const auto start = [](const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.data()); };
+  return std::max(start(a), start(b)) < std::min(start(a) + a.type().bytes(), start(b) + b.type().bytes());
+}
 
-struct Session::Loaded {
-  Executable executable;
-  ServedShapes served;
-  std::optional<size_t> range;  // the number of the config for several shapes that it follows
-  bool is_narrow = false;
-  std::vector<InputRange> input_ranges;
-};
+// A host may give an input's own memory, as for a state that it updates in place. Kernels write results
+// before they have read all of their operands, so such an output is computed elsewhere, and copied
+// afterwards.
+std::vector<Tensor> evaluate_for(const Host& host, Executable& executable, std::span<const Tensor> inputs,
+                                 RunOptions options) {
+  std::map<size_t, Tensor> postponed;
+  const auto allocate = [&](size_t output, TensorType type) {
+    auto* data = static_cast<std::byte*>(host.allocate(output, type.shape));
+    if (data == nullptr) return Tensor(std::move(type));
+    Tensor given(std::move(type), {std::shared_ptr<void>(), data});
+    if (std::ranges::none_of(inputs, [&](const Tensor& input) { return overlap(input, given); }))
+      return given;
+    return Tensor((postponed[output] = given).type());
+  };
+  if (host.allocate) options.allocate = std::ref(allocate);
+  std::vector<Tensor> results = executable.evaluate(inputs, options);
+  for (auto& [output, given] : postponed) {
+    std::copy_n(results[output].data(), given.type().bytes(), given.data());
+    results[output] = given;
+  }
+  return results;
+}
+
+// Tells the plans of one model apart. Its files are part of every name in the cache.
+std::string name_of(const Model& model, const Config& config, const Assembly& assembly) {
+  const std::span script(assembly.program.script);
+  std::string text(reinterpret_cast<const char*>(script.data()), script.size_bytes());
+  for (const Kernel& kernel : assembly.kernels) text += kernel.symbol;
+  return digest(text + to_json(config) + fmt::format("{}", model.impl().open.samples));
+}
+
+HeldModel held(const OnnxSource& source) {
+  const ForkGuard guard;
+  return source.stamps().empty() ? HeldModel(source) : HeldModel::open(source.files()[0], source);
+}
+
+}  // namespace
 
 Session::Session(HeldModel model, DynamicOptions options)
     : options_(std::move(options)), target_(target_of({})), runs_(options_.seed), model_(std::move(model)) {
@@ -66,26 +100,50 @@ Session::Session(HeldModel model, DynamicOptions options)
   deliver(warnings);
 }
 
+Session::Session(const Model& model, const PlannedNetwork& planned, Assembly assembly, bool winograd)
+    : options_{.winograd = winograd}, target_(assembly.target), model_(held(model.impl().source.value())) {
+  const ForkGuard guard;
+  start_threads(planned.threads);
+  has_input_ranges_ = planned.config.precision && !planned.config.precision->inputs.empty();
+  if (has_input_ranges_) model_.outlive_files();
+  const std::string name = name_of(model, planned.config, assembly);
+  const auto given = [&](SpecialisedProgram& made, const Warn&) {
+    made.config = planned.config;
+    return std::move(assembly);
+  };
+  only_ = link(obtain({name}, [](const SpecialisedProgram&) { return true; }, given));
+  model_.release(has_input_ranges_);
+}
+
+Session::Session(Executable library) : only_(std::make_shared<Loaded>(Loaded{std::move(library)})) {}
+
 Session::~Session() {
   const ForkGuard guard;
   loaded_.clear();
+  only_.reset();
+}
+
+void Session::start_threads(int threads) {
+  pool_ = std::make_shared<runtime::ThreadPool>(threads, options_.borrows_threads);
+  key_ = fmt::format("{} {} {} {} {} {} {} {}", target_.triple, target_.cpu, target_.features,
+                     target_.dot_products, target_.l1_bytes, target_.l2_bytes, pool_->threads(),
+                     options_.winograd);
+  for (const ConfigFile& file : options_.configs) key_ += digest(file.name) + digest(file.text);
 }
 
 void Session::load(Warnings& warnings) {
-  const std::vector<ConfigFile>& files = options_.configs;
+  std::vector<ConfigFile>& files = options_.configs;
   const Warn warn = [&](const std::string& message) { warnings.push_back(message); };
+  if (!options_.config_folder.empty())
+    std::ranges::copy(matching_configs(model_, configs_in(options_.config_folder), warn),
+                      std::back_inserter(files));
   std::optional<NamedConfig> first;
   for (const ConfigFile& file : files) {
     NamedConfig config = parse_config_file(file);
     has_input_ranges_ |= config.precision && !config.precision->inputs.empty();
     if (!first) first = std::move(config);
   }
-  pool_ = std::make_shared<runtime::ThreadPool>(threads_for(options_.threads, first, warn),
-                                                options_.borrows_threads);
-  key_ = fmt::format("{} {} {} {} {} {} {} {}", target_.triple, target_.cpu, target_.features,
-                     target_.dot_products, target_.l1_bytes, target_.l2_bytes, pool_->threads(),
-                     options_.winograd);
-  for (const ConfigFile& file : files) key_ += digest(file.name) + digest(file.text);
+  start_threads(threads_for(options_.threads, first, warn));
 
   // What is wrong with the model or a config is reported now, and not at some later run.
   const bool has_fixed_shapes = std::ranges::all_of(facts().inputs, has_fixed_shape);
@@ -113,10 +171,7 @@ NamedTensors Session::run(const NamedTensors& tensors, const Host& host,
   NamedTensors results;
   {
     std::optional<ForkGuard> guard(std::in_place);
-    RunOptions options{.number = runs_.next()};
-    HostOutputs given(host, tensors);
-    if (host.allocate) options.allocate = std::bind_front(&HostOutputs::allocate, &given);
-    if (cancelled) options.cancelled = cancelled;
+    RunOptions options{runs_.next(), cancelled};
     if (options_.cancelled) {
       options.cancelled = [&] {
         guard.reset();
@@ -125,13 +180,16 @@ NamedTensors Session::run(const NamedTensors& tensors, const Host& host,
         return is_cancelled;
       };
     }
-    std::shared_ptr<Loaded> loaded = loaded_for(tensors, true, warnings);
-    if (!is_within(loaded->input_ranges, tensors)) loaded = loaded_for(tensors, false, warnings);
+    std::shared_ptr<Loaded> loaded = only_ ? only_ : loaded_for(tensors, true, warnings);
+    std::vector<Tensor> ordered = in_order(loaded->executable.program().inputs, tensors);
+    if (!is_within(loaded->input_ranges, tensors)) {
+      loaded = loaded_for(tensors, false, warnings);
+      ordered = in_order(loaded->executable.program().inputs, tensors);
+    }
     const Program& program = loaded->executable.program();
-    const std::vector<Tensor> ordered = in_order(program.inputs, tensors);
     std::vector<Tensor> values;
-    on_lent_threads(host, [&] { values = loaded->executable.evaluate(ordered, options); });
-    given.deliver(values);
+    on_lent_threads(host,
+                    [&] { values = evaluate_for(host, loaded->executable, ordered, std::move(options)); });
     for (size_t i = 0; i < values.size(); ++i) results[program.outputs[i].name] = std::move(values[i]);
   }
   deliver(warnings);
@@ -181,11 +239,11 @@ std::shared_ptr<Session::Loaded> Session::loaded_for(const NamedTensors& tensors
 }
 
 std::shared_ptr<Session::Loaded> Session::for_config(size_t number, Warnings& warnings) {
-  const auto plan = [&](const Warn& warn) {
+  const auto plan = [&](SpecialisedProgram& made, const Warn& warn) {
     const NamedConfig config = parse_config_file(options_.configs[number]);
-    SpecialisedModel imported = import(config.shapes(), false, warn);
-    FittedModel fitted = fit_config(imported.model, config, warn);
-    return Planned{{std::move(fitted.model), std::move(imported.served)}, std::move(fitted.config)};
+    const FittedModel fitted =
+        fit_config(model_of(model_.source(), import_options_for(config, warn)), config, warn);
+    return assembly_of(fitted.model, fitted.config, made, warn);
   };
   SpecialisedProgram made =
       obtain({fmt::format("config {}", number)}, [](const SpecialisedProgram&) { return true; }, plan);
@@ -198,10 +256,9 @@ std::shared_ptr<Session::Loaded> Session::for_config(size_t number, Warnings& wa
 }
 
 std::shared_ptr<Session::Loaded> Session::for_shapes(const NamedShapes& shapes, Warnings& warnings) {
-  const auto plan = [&](const Warn& warn) {
-    SpecialisedModel imported = import_open(shapes, warn);
-    std::optional<NamedConfig> config = borrowed_for(imported.model, shapes);
-    return Planned{std::move(imported), std::move(config)};
+  const auto plan = [&](SpecialisedProgram& made, const Warn& warn) {
+    const Model model = import_open(shapes, warn);
+    return assembly_of(model, borrowed_for(model, shapes), made, warn);
   };
   const auto suits = [&](const SpecialisedProgram& stored) {
     return serves(stored.program, stored.served, shapes);
@@ -211,19 +268,22 @@ std::shared_ptr<Session::Loaded> Session::for_shapes(const NamedShapes& shapes, 
   return add(obtain(names, suits, plan), std::nullopt, warnings);
 }
 
-SpecialisedModel Session::import(const OpenShapes& open, bool is_guess, const Warn& warn) {
-  return specialised_model(model_.source(),
-                           {.given_shapes = open.samples.empty() ? open.shapes : NamedShapes(),
-                            .notice = warn,
-                            .open = open,
-                            .guesses_typical_extents = is_guess});
+Assembly Session::assembly_of(const Model& model, const std::optional<NamedConfig>& config,
+                              SpecialisedProgram& made, const Warn& warn) const {
+  made.served = model.impl().served;
+  made.config = config;
+  return assemble(plan_network(model, {config, pool_->threads(), options_.winograd, warn}, target_).plan,
+                  target_);
 }
 
-SpecialisedModel Session::import_open(const NamedShapes& shapes, const Warn& warn) try {
-  SpecialisedModel imported = import(opened_shapes(facts(), shapes), configs_.empty(), warn);
-  const Model::Impl& model = imported.model.impl();
-  check_requirements(model.graph, model.dimensions(shapes));
-  return imported;
+Model Session::import_open(const NamedShapes& shapes, const Warn& warn) try {
+  OpenShapes open{shapes, {shapes}};
+  open_as_declared(facts().inputs, open.shapes);
+  open_as_declared(facts().optional_inputs, open.shapes);
+  Model model =
+      model_of(model_.source(), {.notice = warn, .open = open, .guesses_typical_extents = configs_.empty()});
+  check_requirements(model.impl().graph, model.impl().dimensions(shapes));
+  return model;
 } catch (const InputError& error) {
   const std::string cause = disagreement(facts(), shapes);
   if (cause.empty()) throw;
@@ -242,7 +302,7 @@ std::optional<NamedConfig> Session::borrowed_for(const Model& model, const Named
 
 SpecialisedProgram Session::obtain(const std::vector<std::string>& names,
                                    const std::function<bool(const SpecialisedProgram&)>& suits,
-                                   const std::function<Planned(const Warn&)>& plan) {
+                                   const Assemble& assemble) {
   const ModelCache* cache = model_.cache();
   std::string free_name;
   const auto look_up = [&]() -> std::optional<SpecialisedProgram> {
@@ -265,14 +325,7 @@ SpecialisedProgram Session::obtain(const std::vector<std::string>& names,
     return *std::move(stored);
 
   SpecialisedProgram made;
-  const Warn warn = [&](const std::string& message) { made.warnings.push_back(message); };
-  Assembly assembly = [&] {
-    const auto [imported, config] = plan(warn);
-    made.served = imported.served;
-    made.config = config;
-    const PlanOptions options{config, pool_->threads(), options_.winograd, warn};
-    return assemble(plan_network(imported.model, options, target_).plan, target_);
-  }();
+  Assembly assembly = assemble(made, [&](const std::string& message) { made.warnings.push_back(message); });
   // Now the assembly alone may hold the weights, so that packing frees them one by one. If that fails, a
   // model that has files can be read again.
   const bool may_be_needed = may_need_another(made.served);
@@ -284,7 +337,6 @@ SpecialisedProgram Session::obtain(const std::vector<std::string>& names,
     make_and_store(made, std::move(assembly), *cache, free_name);
   }
   model_.release(may_be_needed);
-  malloc_trim(0);
   return made;
 }
 
@@ -305,16 +357,25 @@ bool Session::may_need_another(const ServedShapes& served) const {
   });
 }
 
+std::shared_ptr<Session::Loaded> Session::link(SpecialisedProgram specialisation) const {
+  const Precision precision = specialisation.config.value_or(Config()).precision.value_or(Precision());
+  auto loaded = std::make_shared<Loaded>(Loaded{Executable(std::move(specialisation.program), pool_),
+                                                std::move(specialisation.served), precision.is_narrow(),
+                                                precision.inputs});
+  // What only the start has needed goes, before the first run brings the weights in.
+  malloc_trim(0);
+  unmap_idle_code();
+  return loaded;
+}
+
 std::shared_ptr<Session::Loaded> Session::add(SpecialisedProgram specialisation, std::optional<size_t> range,
                                               Warnings& warnings) {
   // Those of later specialisations would only repeat them.
   if (!std::exchange(has_warned_, true))
     std::ranges::copy(specialisation.warnings, std::back_inserter(warnings));
   constants_.share(specialisation.program.constants);
-  const Precision precision = specialisation.config.value_or(Config()).precision.value_or(Precision());
-  auto loaded = std::make_shared<Loaded>(Loaded{Executable(std::move(specialisation.program), pool_),
-                                                std::move(specialisation.served), range,
-                                                precision.is_narrow(), precision.inputs});
+  std::shared_ptr<Loaded> loaded = link(std::move(specialisation));
+  loaded->range = range;
   const std::scoped_lock lock(loaded_mutex_);
   loaded_.push_front(loaded);
   const auto may_go = [](const auto& other) { return !other->range && !other->is_narrow; };

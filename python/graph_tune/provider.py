@@ -4,6 +4,7 @@ python -m graph_tune.provider [--record FOLDER] [--config PATH] SCRIPT [ARGUMENT
 enable(), and -m MODULE a module.
 """
 
+import ctypes
 import functools
 import itertools
 import json
@@ -22,9 +23,6 @@ from graph_tune.errors import InputError, MachineError
 NAME = "GraphTuneExecutionProvider"
 _CPU = "CPUExecutionProvider"
 _OLDEST = (1, 26)
-_PATHS = ("config", "record", "model", "records", "library")
-_OPTIONS = (*_PATHS, "threads", "cache_size", "winograd", "budget", "prints_status", "random_stream")
-_TUNING = {"records", "library", "budget"}
 _STARTUP = str(Path(__file__).with_name("_startup"))
 _COMMAND_OPTIONS = "GRAPH_TUNE_PROVIDER_OPTIONS"  # those of python -m graph_tune.provider, as JSON
 _USAGE = """usage: python -m graph_tune.provider [--record FOLDER] [--config PATH]
@@ -47,6 +45,14 @@ def get_library_path() -> str:
 
 def get_ep_names() -> list[str]:
     return [NAME]
+
+
+@functools.cache
+def _option_names() -> dict[str, list[str]]:
+    """As the plugin has them: "all", those that are "paths", and those that ask for "tuning"."""
+    function = ctypes.CDLL(get_library_path()).GraphTuneOptionNames
+    function.restype = ctypes.c_char_p
+    return dict(json.loads(function()))
 
 
 def _onnxruntime() -> Any:
@@ -137,7 +143,7 @@ def _with_provider(create: Callable[..., None], options: dict[str, object]) -> C
         settings = {key: _text(value) for key, value in (defaults | options | named.pop(NAME, {})).items()}
         if not _forbids_cpu(given):
             named.setdefault(_CPU, {})
-        if not settings.keys() & _TUNING:
+        if not settings.keys() & _option_names()["tuning"]:
             # If that fails, the model itself either works, or gives the error that the program expects.
             with suppress(Exception), _stand_ins.standing_in(session, get_library_path()) as has_stand_in:
                 if has_stand_in:
@@ -164,14 +170,14 @@ def enable(**options: str | os.PathLike[str] | float | Sequence[str | os.PathLik
     ONNX Runtime has, or saves its optimised model.
     """
     global _originals
-    if unknown := sorted(options.keys() - set(_OPTIONS)):
-        raise InputError(f"the provider has no option {unknown[0]}; it has {', '.join(_OPTIONS)}")
+    ort, names = _onnxruntime(), _option_names()
+    if unknown := sorted(options.keys() - names["all"]):
+        raise InputError(f"the provider has no option {unknown[0]}; it has {', '.join(names['all'])}")
     settings: dict[str, object] = {
-        key: _absolute(value) if key in _PATHS else value
+        key: _absolute(value) if key in names["paths"] else value
         for key, value in (options | json.loads(os.environ.get(_COMMAND_OPTIONS, "{}"))).items()
         if value is not None
     }
-    ort = _onnxruntime()
     with _lock:
         if not any(device.ep_name == NAME for device in ort.get_ep_devices()):
             ort.register_execution_provider_library(NAME, get_library_path())

@@ -128,24 +128,19 @@ Tensor LoadedStep::run(const Workload& workload, std::span<const Tensor> operand
   for (const Task& task : code.tasks) {
     std::memset(bases[first + 1], kUntouched, scratch_bytes);  // another thread's would not help
     // All memory goes in as inputs, the first of which has the dimensions for its shape.
-    ScriptWriter writer(std::array{PortType{"", {DType::kUint8, variables}}});
+    Program program{
+        .sizes = {.inputs = static_cast<uint32_t>(bases.size()), .is_fixed = false, .keeps_denormals = true}};
+    ScriptWriter writer(std::array{PortType{"", {DType::kUint8, variables}}}, program);
     writer.add_calls(task, {}, kernels, origin_of);
     writer.end_task();
     writer.end_phase(0);
     writer.end_segment();
-    const Script script = std::move(writer).finish();
-    const runtime::ProgramSizes sizes{.instructions = static_cast<uint32_t>(script.instructions.size()),
-                                      .registers = script.registers,
-                                      .segments = 1,
-                                      .inputs = static_cast<uint32_t>(bases.size()),
-                                      .is_fixed = false,
-                                      .keeps_denormals = true};
-    runtime::Context context({sizes, script.instructions.data(), functions_.data()}, 1);
+    program.sizes.instructions = program.script.size();
     runtime::ThreadPool pool(1);
+    runtime::Context context({program.sizes, program.script.data(), functions_.data()}, pool);
     const int64_t* shape = dimensions.data();
-    if (context.run({.inputs = reinterpret_cast<const void* const*>(bases.data()),
-                     .shapes = &shape,
-                     .threads = pool.parallel_for()}) != runtime::Status::kDone)
+    if (context.run({.inputs = reinterpret_cast<const void* const*>(bases.data()), .shapes = &shape}) !=
+        runtime::Status::kDone)
       failures = runtime::kIndexOutOfRange;
   }
   if (status != nullptr) *status = failures;

@@ -10,10 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from graph_tune import GraphTuneWarning, InferenceSession, InputError, tune
-from models import assert_right, noise, open_model
+from models import assert_right, command, noise, open_model
 
 FEED = {"x": noise(3, 256)}
 CHILD = """
@@ -85,6 +86,25 @@ def test_the_next_start_maps_the_program_and_compiles_nothing(home, inputs):
     ]
     assert {str(entry) for entry in large_entries(home)} <= set(shared)
     assert [(port.name, port.shape[1]) for port in session.get_inputs()] == [("x", 256)]
+
+
+def test_the_command_line_stores_a_program_for_each_shape_and_set_of_weights(home):
+    def run(seed, rows):
+        path, x = save(layers(seed), home / "m.onnx"), noise(rows, 256)
+        np.savez(home / "in.npz", x=x)
+        command(home, "run", path, "--inputs", "in.npz", "--outputs", "out.npz")
+        (expected,) = InferenceSession(layers(seed)).run(None, {"x": x})
+        np.testing.assert_allclose(np.load(home / "out.npz")["y"], expected, atol=1e-4)
+        return identities(home)
+
+    first = run(0, 3)
+    shutil.rmtree(home / "cache/graph_tune/objects")
+    assert run(0, 3) == first
+    assert not (home / "cache/graph_tune/objects").exists()
+    run(0, 5)
+    assert len(large_entries(home)) == 2
+    run(5, 3)
+    assert len(large_entries(home)) == 1
 
 
 def test_the_cache_is_private_whatever_the_umask(home):

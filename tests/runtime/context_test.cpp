@@ -35,7 +35,7 @@ struct Product {
         script.end(),
         {{.kind = Instruction::kEndPhase, .value = 1}, {Instruction::kOutput}, {Instruction::kRun}});
     const ProgramSizes sizes{static_cast<uint32_t>(script.size()), 2, 1, 1, 1, 0, 1, 8};
-    context = std::make_unique<Context>(Program{sizes, script.data(), &kernel, &address}, 2);
+    context = std::make_unique<Context>(Program{sizes, script.data(), &kernel, &address}, pool);
   }
 
   void add_task(const std::vector<int64_t>& arguments) {
@@ -47,7 +47,7 @@ struct Product {
   Status run(std::vector<float> input) {
     const void* in = input.data();
     void* out = &output;
-    return context->run({.inputs = &in, .outputs = &out, .threads = pool.parallel_for()});
+    return context->run({.inputs = &in, .outputs = &out});
   }
 
   Kernel kernel = multiply;
@@ -129,11 +129,11 @@ TEST(Context, AKernelCanRepeatTheCallsAfterAMark) {
   for (int64_t number = 0; number < 5; ++number)
     script.insert(script.end(), {{Instruction::kCall}, {.kind = Instruction::kArgument, .value = number}});
   script.insert(script.end(), {{Instruction::kEndTask}, {Instruction::kEndPhase}, {Instruction::kRun}});
-  Context context({{static_cast<uint32_t>(script.size()), 2, 1, 1}, script.data(), &log}, 1);
   ThreadPool pool(1);
+  Context context({{static_cast<uint32_t>(script.size()), 2, 1, 1}, script.data(), &log}, pool);
   std::vector<int64_t> calls;
   const void* input = &calls;
-  EXPECT_EQ(context.run({.inputs = &input, .threads = pool.parallel_for()}), Status::kDone);
+  EXPECT_EQ(context.run({.inputs = &input}), Status::kDone);
   EXPECT_THAT(calls, ElementsAre(0, 1, 2, 3, 2, 3, 2, 3, 4));
 }
 
