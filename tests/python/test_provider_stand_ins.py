@@ -1,5 +1,6 @@
 """A wholly supported file goes to the provider as one partition, without ONNX Runtime loading it."""
 
+import gc
 import os
 import signal
 import threading
@@ -134,6 +135,7 @@ def test_a_fork_during_the_first_request_leaves_the_child_a_session_that_works()
     provider.enable()
     session = plain_session(path, settings_with(intra_op_num_threads=1))
     first = threading.Thread(target=session.run, args=(None, feed(True)))
+    gc.collect()  # in the child, freeing an earlier test's session would wait for ever for its threads
     first.start()
     time.sleep(0.005)
     if (child := os.fork()) == 0:
