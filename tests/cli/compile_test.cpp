@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "graph/reference.h"
+#include "graph_tune/compile.h"
 #include "runtime/cpus.h"
 #include "tests/cli/shell.h"
 
@@ -70,6 +71,24 @@ TEST_F(Compile, ASharedLibraryNeedsOnlyLibcAndRunsFromCAndFromBench) {
   expect_refusal("head -c 9000 libnet.so >cut.so; graph_tune bench cut.so", "cut short");
   expect_refusal("cc -shared -xc /dev/null -o empty.so; graph_tune bench empty.so",
                  "not one that graph_tune");
+}
+
+TEST_F(Compile, ANetworkRunsOnTheCallersBuffersFromAModelAndFromALibrary) {
+  write("relu.onnx", model_bytes("(float[n,2] x) => (float[n,2] y) { y = Relu(x) }"));
+  ok("graph_tune compile relu.onnx --dim n=2 -o libfixed.so");
+  ok("graph_tune compile relu.onnx --dim n=1:2 -o libopen.so");
+  Network networks[] = {Network(Model::load(folder_ / "relu.onnx", {.dims = {{"n", 2}}})),
+                        open_library(folder_ / "libfixed.so")};
+  const std::array<float, 4> x = {-1, 2, -3, 4};
+  std::array<float, 4> y{};
+  const std::array<const void*, 1> inputs = {x.data()};
+  const std::array<void*, 1> outputs = {y.data()};
+  for (Network& network : networks) {
+    y.fill(9);
+    network.run(inputs, outputs);
+    EXPECT_THAT(y, testing::ElementsAre(0, 2, 0, 4));
+  }
+  EXPECT_THROW(open_library(folder_ / "libopen.so").run(inputs, outputs), InputError);
 }
 
 TEST_F(Compile, TwoStaticNetworksLinkIntoOneProgramAndRunFromSeveralContextsAtOnce) {
