@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graph/passes/formula.h"
+#include "graph/precision/weights.h"
 
 namespace graph_tune {
 
@@ -35,11 +36,14 @@ std::string why_not_encoded(const Graph& graph, NodeId id, const Encoding& encod
   const int64_t depth = weights.shape[conv != nullptr ? 1 : weights.rank() - 2];
   if (conv != nullptr ? conv->exact : weights.elements() != depth * weights.shape.back())
     return conv != nullptr ? "its sums must be exact" : "it has several matrices of weights";
-  if (depth < kLeastDepth || node.type.is_empty()) return "it sums over too few channels";
+  // A depthwise layer multiplies floats in any case, but bytes are a quarter of the traffic.
+  const bool reads_bytes = is_depthwise(graph, node) && encoding == kInt8;
+  if ((depth < kLeastDepth && !reads_bytes) || node.type.is_empty()) return "it sums over too few channels";
   if (passes::epilogue_of(node)->terms.size() + 4 > passes::kMostTerms ||
       node.inputs.size() + 1 > passes::kMostInputs)
     return "its epilogue has no room for a scale";
   if (conv != nullptr && has_row_scales(encoding.form)) return "it is no matmul";
+  if (reads_bytes) return "";
   if (encoding.form != DataForm::kFloat32 && depth % (is_bytes(encoding.form) ? 4 : 2) != 0)
     return "its channels fill no whole dot products";
   if (encoding.tile_h == 0) return "";

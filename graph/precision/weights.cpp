@@ -191,6 +191,12 @@ bool leaves_taps_out(const Graph& graph, const Node& layer) {
          (conv->transposed || reads_padding(*conv, graph[layer.inputs[0]].type.shape, layer.type.shape));
 }
 
+bool is_depthwise(const Graph& graph, const Node& layer) {
+  const auto* conv = layer.as<op::Conv>();
+  return conv != nullptr && !conv->transposed && conv->groups > 1 && layer.type.shape[1] == conv->groups &&
+         graph[layer.inputs[0]].type.shape[1] == conv->groups;
+}
+
 void ChannelRanges::add(const Tensor& tensor, int axis) {
   const reference::AroundAxis around(tensor.shape(), axis);
   const int64_t channels = tensor.shape()[axis];
@@ -248,6 +254,9 @@ Scaling choose_scaling(const Graph& graph, std::span<const NodeId> readers, cons
   for (size_t c = 0; c < channels; ++c) spans[c] = widened(spans[c], ranges.peaks[c], whole);
   raise_to_share_of_mean(spans, 0.5);
   raise_to_share_of_mean(weights, 0.0625);
+  // A depthwise layer's weights have a scale for each channel, so the data can have all steps in each.
+  if (std::ranges::all_of(readers, [&](NodeId id) { return is_depthwise(graph, graph[id]); }))
+    std::ranges::transform(spans, weights.begin(), [](float span) { return 1 / span; });
   if (has_row_scales(form)) {
     // Only their ratios matter. They are so small that no rotation of finite values overflows.
     for (size_t c = 0; c < channels; ++c) scaling.factors.push_back(std::sqrt(weights[c] / spans[c]));

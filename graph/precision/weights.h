@@ -23,6 +23,9 @@ RoundedWeights round_weights(const Node& layer, const Tensor& weights, const Sca
 // Whether some sums of the layer lack some of its weights, so that its data can have no offset.
 bool leaves_taps_out(const Graph& graph, const Node& layer);
 
+// Whether each of several output channels is made from the input channel of its own number.
+bool is_depthwise(const Graph& graph, const Node& layer);
+
 // What calibration saw in each channel of a tensor.
 struct ChannelRanges {
   std::vector<float> low;

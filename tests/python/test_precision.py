@@ -77,6 +77,19 @@ def test_each_encoding_of_a_matmul_whose_channels_differ_in_range(encoding, most
     assert 1e-5 < error_of(model, result.config, feeds) < most
 
 
+@pytest.mark.parametrize("activation", ["Relu", "HardSwish"])
+@pytest.mark.parametrize("pad", [0, 1])
+def test_a_depthwise_layer_in_int8(activation, pad):
+    nodes = f"""a = Conv(x, w0)  b = {activation}(a)
+        c = Conv <group = 40, pads = [{pad}, {pad}, {pad}, {pad}]> (b, w1)  y = Conv(c, w2)"""
+    shapes = [(40, 16, 1, 1), (40, 1, 3, 3), (8, 40, 1, 1)]
+    model = model_for(nodes, samples(1)[0], **{f"w{i}": weights(*s, seed=i) for i, s in enumerate(shapes)})
+    pins = {"b": "fp32", "c": "int8", "y": "fp32"}
+    config = narrow(model, 1, pins=pins).config
+    assert encodings(config) == pins
+    assert 1e-3 < error_of(model, config, samples(6, 50)) < 0.03
+
+
 @pytest.mark.parametrize(("encoding", "most"), [("int16-rows", 2e-3), ("int8-rows", 0.04)])
 def test_row_scales_serve_any_shape_and_any_values_without_a_guard(encoding, most):
     nodes = "a = MatMul(x, w0)  h = Gelu(a)  b = MatMul(h, w1)  y = Add(b, x)"
