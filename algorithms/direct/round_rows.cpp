@@ -12,6 +12,8 @@ namespace {
 using namespace emit;
 
 constexpr int kLeastVectorsOfATurn = 4;
+// The rotation keeps the core too busy to run ahead to later loads by itself.
+constexpr int64_t kFloatsAhead = 512;
 
 // Each lane gets the one whose number differs in the bit `distance`.
 Value partners(Builder& k, Value vector, int distance) {
@@ -59,6 +61,7 @@ Value rotate_row(Builder& k, const RoundRowsSpec& spec, Address input, Address f
     for (const LaneCount& count : counts) {
       const int64_t further = std::ssize(vectors) * k.lanes();
       const Address from = input + offset_of(spec.input.channel, first, further);
+      if (further % 16 == 0) k.prefetch(from + ceil_div(kFloatsAhead, spec.depth) * spec.input.pixel);
       const Value data = ir.CreateFMul(load(k, from, spec.input.channel, count),
                                        load(k, factors + first + further, {1}, count));
       vectors.push_back(count.most < k.lanes() ? ir.CreateSelect(lane_mask(k, count), data, k.splat(0))
