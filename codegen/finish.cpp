@@ -17,6 +17,15 @@ bool is_long(Fn fn) {
   return traits_of(fn).kind == FnTraits::kElementary || traits_of(fn).kind == FnTraits::kLibraryCall;
 }
 
+// For each term, whether it is the same for all pixels of a row.
+std::vector<bool> terms_of_channels(const Finish& spec) {
+  std::vector<bool> inputs_vary;
+  for (const Access& access : spec.operands) inputs_vary.push_back(inputs_vary.empty() || access.pixel != 0);
+  std::vector<bool> same = varying_terms(spec.epilogue, inputs_vary, {});
+  same.flip();
+  return same;
+}
+
 }  // namespace
 
 Finisher::Finisher(Builder& k, const Finish& spec, const std::vector<Pointer>& pointers,
@@ -81,6 +90,20 @@ Sums Finisher::hold(const Values& sums) const {
   return {sums, parked};
 }
 
+Values Finisher::shared_terms(const LaneCount& lanes) const {
+  const Expr& expr = spec_->epilogue;
+  const std::vector<bool> same = terms_of_channels(*spec_);
+  Values values(expr.terms.size());
+  for (int number = 0; std::cmp_less(number + 1, values.size()); ++number) {
+    if (!same[number] || arity(expr.terms[number].fn) == 0) continue;
+    evaluate(*k_, expr, number, values, [&](const Term& term) {
+      return from_memory(*k_, load(*k_, addresses_[term.integer], access(term.integer).channel, lanes),
+                         term.dtype);
+    });
+  }
+  return values;
+}
+
 void Finisher::store(const Sums& sums, const LaneCount& lanes) const {
   Builder& k = *k_;
   const Expr& expr = spec_->epilogue;
@@ -91,12 +114,13 @@ void Finisher::store(const Sums& sums, const LaneCount& lanes) const {
                                 is_quantised(expr) ? kPackedTogether : 1);
   const int even = sums.parked ? static_cast<int>(ceil_div(pixels, ceil_div(pixels, together))) : together;
   const int most = access(0).channel.has_gaps() ? pixels : even;
+  const Values shared = shared_terms(lanes);
   for (int first = 0; first < pixels; first += most) {
     const int batch = std::min(most, pixels - first);
     std::vector<Values> inputs(addresses_.size());
     for (int p = first; p < first + batch; ++p)
       inputs[0].push_back(sums.parked ? load(k, *sums.parked + int64_t{p} * k.lanes()) : sums.values[p]);
-    std::vector<Values> values(batch, Values(expr.terms.size()));
+    std::vector<Values> values(batch, shared);
     for (int p = 0; sum_term_ >= 0 && p < batch; ++p) values[p][sum_term_] = inputs[0][p];
     const Values results =
         evaluate_to_store(k, expr, {access(0).dtype, false}, values, [&](int p, const Term& term) {

@@ -40,6 +40,8 @@ class Finisher {
  private:
   template <class Offset>
   Finisher moved(const Offset& offset) const;
+  // The values of the computed terms that all pixels share, and null for the others.
+  Values shared_terms(const LaneCount& lanes) const;
   const Access& access(size_t operand) const { return spec_->operands[operand]; }
 
   Builder* k_;

@@ -46,6 +46,7 @@ Graph optimise(Graph graph) {
   // Epilogues come first: they cost no pass over memory, and each producer should get its own bias.
   settle(graph, {fold_padding, fuse_epilogues, fold_scales, fuse_elementwise, fuse_epilogues, sink_transposes,
                  move_factors, simplify});
+  if (settle(graph, {inline_scalars})) simplify(graph);
   if (share_heads(graph)) simplify(graph);
   if (shrink_pointwise(graph)) simplify(graph);
   if (fold_shuffles(graph)) simplify(graph);

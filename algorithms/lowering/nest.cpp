@@ -19,6 +19,13 @@ std::vector<int> loop_order(const Space& space) {
   std::vector<int> order(space.extents.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater<>(), reach);
+  // Several reductions of the same elements follow each other, while those are in the cache.
+  const auto is_reduced = [&](int axis) { return space.reduced[axis] && space.extents[axis] != 1; };
+  const auto moves_on = [&](int axis) {
+    return space.extents[axis] == 1 || space.operands[space.lead].strides[axis].step != 0;
+  };
+  if (const auto reduced = std::ranges::find_if(order, is_reduced); reduced != order.end())
+    std::stable_partition(order.begin(), reduced, moves_on);
   return order;
 }
 

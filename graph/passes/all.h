@@ -21,6 +21,10 @@ bool move_quantisation(Graph& graph);
 // scales go into its epilogue. It must come before constants are folded.
 bool narrow_products(Graph& graph);
 
+// Lets the epilogue of a product of integers multiply a scale or zero point that is found at run time by the
+// constants of each channel, which would take a step of its own.
+bool inline_scalars(Graph& graph);
+
 // Evaluates what is known ahead of time, empty tensors included. A broadcast constant stays small.
 bool fold_constants(Graph& graph);
 

@@ -138,6 +138,31 @@ Node with_epilogue(Node node, Formula epilogue) {
   return node;
 }
 
+std::optional<Node> with_operands_inlined(const Graph& graph, const Node& node,
+                                          const std::function<std::optional<Node>(NodeId)>& map_of) {
+  if (expression_of(node.op) == nullptr) return std::nullopt;
+  const bool is_product = epilogue_of(node) != nullptr;
+  Composer composer;
+  const auto term_of = [&](NodeId id) { return composer.operand(id, graph[id].type.dtype); };
+  std::vector<int> arguments;
+  if (is_product) arguments.push_back(composer.sum(node));
+  bool inlined = false;
+  for (const NodeId id : std::span(node.inputs).subspan(is_product ? 2 : 0)) {
+    const std::optional<Node> map = map_of(id);
+    std::vector<int> own;
+    for (const NodeId input : map ? map->inputs : std::vector{id}) own.push_back(term_of(input));
+    arguments.push_back(map ? composer.expand(*expression_of(map->op), own) : own[0]);
+    inlined |= map.has_value();
+  }
+  Formula formula = composer.finish(composer.expand(*expression_of(node.op), arguments));
+  if (!inlined || !formula.fits()) return std::nullopt;
+  if (is_product) return with_epilogue(node, std::move(formula));
+  Node result = node;
+  *expression_of(result.op) = std::move(formula.expr);
+  result.inputs = std::move(formula.inputs);
+  return result;
+}
+
 bool has_float_weights(const Graph& graph, const Node& node) {
   return epilogue_of(node) != nullptr && graph[node.inputs[1]].as<op::Constant>() != nullptr &&
          graph[node.inputs[1]].type.dtype == DType::kFloat32;

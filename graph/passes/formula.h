@@ -1,6 +1,8 @@
 // Builds one tidy expression out of several, for the passes that fuse.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -51,6 +53,11 @@ const Expr* epilogue_of(const Node& node);
 bool opens_with_bias(const Graph& graph, const Node& node);
 // `epilogue` comes from a Composer that began with sum().
 Node with_epilogue(Node node, Formula epilogue);
+
+// A Map, Conv or MatMul that computes some operands of its expression itself: those for which `map_of` gives
+// an elementwise Map. Nothing if there are none, or if the expression would grow too large.
+std::optional<Node> with_operands_inlined(const Graph& graph, const Node& node,
+                                          const std::function<std::optional<Node>(NodeId)>& map_of);
 
 // Whether the node is a Conv or MatMul of floats by constant floats.
 bool has_float_weights(const Graph& graph, const Node& node);

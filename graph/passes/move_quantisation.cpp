@@ -70,24 +70,16 @@ std::optional<NodeId> as_unsigned(Rewriter& graph, const Node& node) {
 
 // Reading a byte and widening it is quicker than reading a float, so every reader does that itself.
 std::optional<NodeId> inline_dequantize(Rewriter& graph, const Node& node) {
-  const auto* map = node.as<op::Map>();
-  if (map == nullptr) return std::nullopt;
-  Composer composer;
-  std::vector<int> arguments;
-  bool inlined = false;
-  for (const NodeId id : node.inputs) {
+  if (node.as<op::Map>() == nullptr) return std::nullopt;
+  const auto inlined = with_operands_inlined(graph.built(), node, [&](NodeId id) {
     const Node& input = graph[id];
     const bool inlines = grid_of(graph.built(), input, Fn::kDequantize) &&
                          graph.constant(input.inputs[0]) == nullptr &&
                          input.type.typical().elements() >= node.type.typical().elements();
-    const NodeId source = inlines ? input.inputs[0] : id;
-    const int term = composer.operand(source, graph[source].type.dtype);
-    arguments.push_back(inlines ? composer.expand(input.as<op::Map>()->expr, {&term, 1}) : term);
-    inlined |= inlines;
-  }
-  const Formula formula = composer.finish(composer.expand(map->expr, arguments));
-  if (!inlined || !formula.fits() || formula.inputs.size() < node.inputs.size()) return std::nullopt;
-  return graph.add(op::Map{formula.expr, map->axes}, formula.inputs, node.type);
+    return inlines ? std::optional(input) : std::nullopt;
+  });
+  if (!inlined || inlined->inputs.size() < node.inputs.size()) return std::nullopt;
+  return graph.add(inlined->op, inlined->inputs, node.type);
 }
 
 std::optional<NodeId> hoist(Rewriter& graph, const Node& node) {

@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 from graph_tune import InferenceSession, InputError, tune
-from models import command, compute, model_for, noise
+from models import command, compute, model_for, noise, open_model
 from onnx import helper
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
@@ -325,6 +325,30 @@ def test_the_corners_of_the_quantised_operators(nodes):
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     got = InferenceSession(model).run(None, feed)[0]
     np.testing.assert_allclose(np.int32(got), as_written(model, feed)[0], atol=1)
+
+
+@pytest.mark.parametrize("shape", [(), (70,), (3, 50, 37), (2, 16, 9, 9)])
+def test_dynamic_quantising_gives_the_very_numbers_of_its_definition(shape):
+    axes = ", ".join(f"d{i}" for i in range(len(shape)))
+    model = open_model(f"float{axes and f'[{axes}]'} x", "y, s, z = DynamicQuantizeLinear(x)", "ysz")
+    session = InferenceSession(model)
+    data = np.float32(noise(*shape, 1)[..., 0])
+    for x in (data, np.abs(data) + 1, -np.abs(data) - 1, data * 0, data * np.float32(1e30)):
+        low, high = np.minimum(x.min(), 0), np.maximum(x.max(), 0)
+        scale = np.float32(high - low) / np.float32(255) or np.float32(1)
+        zero = np.rint(np.float32(-low) / scale)
+        got = session.run(None, {"x": np.asarray(x, np.float32)})
+        np.testing.assert_array_equal(got[0], np.clip(np.rint(x / scale) + zero, 0, 255))
+        assert (got[1], got[2]) == (scale, zero)
+
+
+def test_a_dynamically_quantised_matmul_applies_its_scales_in_its_epilogue():
+    nodes = """q, s, z = DynamicQuantizeLinear(x)  i = MatMulInteger(q, w, z)  f = Cast <to = 1> (i)
+        both = Mul(s, scales)  y = Mul(f, both)"""
+    feed = {"x": noise(2, 30, 64)}
+    model = model_for(nodes, feed, w=np.int8(noise(64, 40) * 20), scales=noise(40))
+    np.testing.assert_array_equal(InferenceSession(model).run(None, feed)[0], as_written(model, feed)[0])
+    assert tune(model, budget=0).config.count('"computation"') <= 7
 
 
 def test_a_float16_exponent_leaves_the_power_in_float32():

@@ -159,24 +159,35 @@ Results dequantize_linear(OperatorUse& use) {
   return {dequantise(use.builder, use.tensor(0), scaling)};
 }
 
-// The least or the greatest of all elements and 0. Rows come first, so that threads can share them.
-NodeId extreme_of(Builder& b, NodeId x, bool greatest) {
-  const int rank = b.rank(x);
-  for (const std::vector<int>& axes : {axis_range(std::max(rank - 1, 0), rank), axis_range(0, rank)}) {
-    Formula f(b, axes);
-    const Scalar value = f.input(x);
-    x = f.reduce(greatest ? max(f.largest(value), 0) : min(f.smallest(value), 0));
-  }
-  return b.reshape(x, {});
+// How far each row reaches above 0 and below it, from one pass over `x`. Threads can share the rows.
+std::pair<NodeId, NodeId> reaches_of_rows(Builder& b, NodeId x) {
+  const int rank = std::max(b.rank(x), 1) + 1;
+  Shape sides(rank, 1);
+  sides[0] = 2;
+  Tensor signs({DType::kFloat32, sides});
+  std::ranges::copy(std::array{1.0F, -1.0F}, signs.values<float>().begin());
+  Formula f(b, {rank - 1});
+  const Scalar value = f.input(b.with_rank(x, rank));
+  const NodeId both = f.reduce(f.largest(value * f.input(b.constant(signs))));
+  Extents shape = b.shape(both);
+  shape[0] = 1;
+  op::Slice side = op::whole_slice(rank);
+  const NodeId above = b.slice(both, side, shape);
+  side.starts[0] = 1;
+  return {above, b.slice(both, side, shape)};
 }
 
 Results quantise_dynamically(Builder& b, NodeId x) {
-  const NodeId low = extreme_of(b, x, false);
-  Formula range(b);
-  const Scalar width = range.input(extreme_of(b, x, true)) - range.input(low);
-  const NodeId scale = range.map(select(equal(width, 0), 1, width / UINT8_MAX));
-  Formula negated(b);
-  const NodeId zero = rescale(b, negated.map(-negated.input(low)), {scale}, DType::kUint8);
+  const auto [above, below] = reaches_of_rows(b, x);
+  const std::vector<int> rows = axis_range(0, b.rank(above));
+  // A row with NaN counts as 0, and so does a tensor without rows.
+  const auto reach = [](Formula& f, NodeId side) { return max(f.largest(max(f.input(side), 0)), 0); };
+  Formula range(b, rows);
+  const Scalar high = reach(range, above);
+  const Scalar width = high + reach(range, below);
+  const NodeId scale = range.reduce(select(equal(width, 0), 1, width / UINT8_MAX), false);
+  Formula negative(b, rows);
+  const NodeId zero = rescale(b, negative.reduce(reach(negative, below), false), {scale}, DType::kUint8);
   return {rescale(b, x, {scale, zero}, DType::kUint8), scale, zero};
 }
 
