@@ -1,7 +1,5 @@
 #include "graph/passes/quantisation.h"
 
-#include <algorithm>
-
 namespace graph_tune::passes {
 namespace {
 
@@ -39,14 +37,6 @@ std::optional<Grid> grid_of(const Graph& graph, const Node& node, Fn fn) {
   if (size_of(dtype) > 2) return {};
   return Grid{dtype, static_cast<float>(terms[last.args[1]].real),
               static_cast<float>(terms[last.args[2]].real), &last != &terms.back()};
-}
-
-NodeId add_channels(Rewriter& graph, std::span<const float> values, int rank, int axis) {
-  Shape shape(rank, 1);
-  shape[axis] = std::ssize(values);
-  Tensor tensor({DType::kFloat32, shape});
-  std::ranges::copy(values, tensor.values<float>().begin());
-  return graph.add({op::Constant{tensor}, {}, tensor.type()});
 }
 
 NodeId add_quantize(Rewriter& graph, NodeId reals, const Grid& grid) {

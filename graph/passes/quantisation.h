@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 
 #include "graph/passes/rewriter.h"
 
@@ -23,9 +22,6 @@ const Term& unrounded_result(const Expr& expr);
 
 // `fn` is kQuantize or kDequantize. Nothing unless the node is such a Map.
 std::optional<Grid> grid_of(const Graph& graph, const Node& node, Fn fn);
-
-// A constant with a scale or an offset for each channel, which broadcasts along the other axes.
-NodeId add_channels(Rewriter& graph, std::span<const float> values, int rank, int axis);
 
 NodeId add_quantize(Rewriter& graph, NodeId reals, const Grid& grid);
 NodeId add_dequantize(Rewriter& graph, NodeId integers, const Grid& grid);

@@ -10,9 +10,7 @@
 #include "graph/integers.h"
 #include "graph/passes/all.h"
 #include "graph/passes/formula.h"
-#include "graph/passes/quantisation.h"
 #include "graph/passes/rewriter.h"
-#include "graph/precision/residuals.h"
 #include "graph/precision/weights.h"
 #include "graph/symbols.h"
 #include "graph_tune/error.h"
@@ -70,6 +68,14 @@ std::map<NodeId, NarrowLayer> find_layers(const Graph& graph, const Precision& p
     layers[id].data = &*scaling;
   }
   return layers;
+}
+
+NodeId add_channels(Rewriter& graph, std::span<const float> values, int rank, int axis) {
+  Shape shape(rank, 1);
+  shape[axis] = std::ssize(values);
+  Tensor tensor({DType::kFloat32, shape});
+  std::ranges::copy(values, tensor.values<float>().begin());
+  return graph.add({op::Constant{tensor}, {}, tensor.type()});
 }
 
 NodeId add_quantising(Rewriter& graph, NodeId input, const Scaling& scaling) {
@@ -165,7 +171,6 @@ Graph narrowed(Graph graph, const Precision& precision, bool fuses) {
     }
     return built.add(std::move(node));
   });
-  read_residuals_narrow(graph, precision.scalings);
   if (fuses) {
     fuse_epilogues(graph);
     fuse_reductions(graph);

@@ -72,7 +72,6 @@ struct Scaling {
   std::vector<float> factors;
   std::vector<float> offsets;  // empty if all are 0
   std::vector<float> means;    // of the tensor; the bias makes up for what rounding the weights does to them
-  bool replaces = false;       // with fixed scales: all other readers of the tensor dequantise these integers
 
   // Of the node that quantises, unless the tensor's producer does. Only fixed scales have one.
   std::string name() const;

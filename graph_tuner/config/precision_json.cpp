@@ -19,11 +19,8 @@ std::string scaling_text(const Scaling& scaling) {
   return fmt::format(
       R"({{"name": {}, "axis": {}, "type": "{}",{} "low": {}, "high": {}, "factors": [{}], "offsets": [{}], "means": [{}]}})",
       json_string(scaling.tensor), scaling.axis, to_string(scaling.dtype),
-      has_row_scales(scaling.form) ? R"( "rows": true,)"
-      : scaling.replaces           ? R"( "replaces": true,)"
-                                   : "",
-      scaling.low, scaling.high, fmt::join(scaling.factors, ","), fmt::join(scaling.offsets, ","),
-      fmt::join(scaling.means, ","));
+      has_row_scales(scaling.form) ? R"( "rows": true,)" : "", scaling.low, scaling.high,
+      fmt::join(scaling.factors, ","), fmt::join(scaling.offsets, ","), fmt::join(scaling.means, ","));
 }
 
 double number_of(const Json& json) {
@@ -62,8 +59,7 @@ LayerPrecision layer_from(const Json& json) {
 }
 
 Scaling scaling_from(const Json& json) {
-  const Fields fields(
-      json, {"name", "axis", "type", "rows", "replaces", "low", "high", "factors", "offsets", "means"});
+  const Fields fields(json, {"name", "axis", "type", "rows", "low", "high", "factors", "offsets", "means"});
   const auto small = [&](const char* key) {
     return static_cast<int>(fields.get(key, integer_in(INT16_MIN, INT16_MAX)));
   };
@@ -78,8 +74,7 @@ Scaling scaling_from(const Json& json) {
           small("high"),
           fields.get("factors", floats_of),
           fields.get("offsets", floats_of),
-          fields.get("means", floats_of),
-          fields.has("replaces") && fields.get("replaces", flag_of)};
+          fields.get("means", floats_of)};
 }
 
 TradePoint point_from(const Json& json) {

@@ -115,38 +115,5 @@ TEST(RowScales, DamagedScalesAreRefused) {
   }
 }
 
-TEST(NarrowResiduals, TheirProducerWritesOnlyIntegers) {
-  for (const Encoding& encoding : {kInt8, kInt16}) {
-    for (const bool pools : {false, true}) {
-      Sketch sketch;
-      const NodeId residual = sketch.conv(sketch.input({1, 8, 6, 6}), 16);
-      const NodeId inner = sketch.relu(sketch.conv(residual, 16));
-      sketch.output(sketch.binary("add", sketch.conv(inner, 16, 3), residual));
-      sketch.output(pools ? sketch.average_pairs(residual) : sketch.mean(residual, 2));
-      const Graph graph = optimise(sketch.graph);
-      const NodeId layer = graph[graph.outputs[0].node].inputs[0];
-      const Tensor data = random_tensor({DType::kFloat32, {1, 8, 6, 6}}, 1);
-      Graph head = graph;
-      head.outputs = {{"residual", graph[layer].inputs[0]}};
-      ChannelRanges ranges;
-      ranges.add(evaluate(head, {&data, 1})[0], 1);
-      Precision precision{.layers = {{graph[layer].name, encoding}},
-                          .scalings = {choose_scaling(graph, {&layer, 1}, ranges, encoding.form)}};
-      precision.scalings[0].replaces = true;
-
-      const Graph narrow = narrowed(graph, precision);
-      const Node& producer = narrow[narrow[narrow[narrow.outputs[0].node].inputs[0]].inputs[0]];
-      EXPECT_NE(producer.as<op::Conv>(), nullptr);
-      EXPECT_EQ(producer.name, precision.scalings[0].tensor);
-      EXPECT_EQ(is_real(narrow[narrow[narrow.outputs[1].node].inputs[0]].type.dtype), pools);
-      const std::vector<Tensor> got = evaluate(narrow, {&data, 1});
-      const std::vector<Tensor> wanted = evaluate(graph, {&data, 1});
-      for (const int i : {0, 1})
-        EXPECT_LT(error_of(got[i].values<float>(), wanted[i].values<float>()),
-                  encoding == kInt8 ? 0.03 : 0.001);
-    }
-  }
-}
-
 }  // namespace
 }  // namespace graph_tune

@@ -77,17 +77,6 @@ def test_each_encoding_of_a_matmul_whose_channels_differ_in_range(encoding, most
     assert 1e-5 < error_of(model, result.config, feeds) < most
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("encoding", "most"), [("int16", 0.003), ("int8", 0.06)])
-def test_a_residual_that_is_held_only_as_integers(encoding, most):
-    pins = {"b": "fp32", "wide": encoding, "s": "fp32", "e": "fp32", "y": "fp32"}
-    config = json.loads(narrow(network(), 1, pins=pins).config)
-    apart = outputs(InferenceSession(network(), json.dumps(config)), samples(2))
-    config["precision"]["scales"][0]["replaces"] = True
-    assert (outputs(InferenceSession(network(), json.dumps(config)), samples(2)) != apart).mean() > 0.9
-    assert error_of(network(), json.dumps(config), samples(6, 50)) < most
-
-
 @pytest.mark.parametrize("activation", ["Relu", "HardSwish"])
 @pytest.mark.parametrize("pad", [0, 1])
 def test_a_depthwise_layer_in_int8(activation, pad):
