@@ -16,7 +16,7 @@ include(cmake/folders.cmake)
 
 # One target a folder. USES is all that the folder may reach.
 add_folder(runtime HOT LIBRARIES Threads::Threads)
-add_folder(support USES runtime LIBRARIES PkgConfig::glib PkgConfig::hwloc PkgConfig::xxhash)
+add_folder(support USES runtime LIBRARIES PkgConfig::xxhash)
 add_folder(graph HOT USES support LIBRARIES Boost::headers Eigen3::Eigen)
 add_folder(frontends USES graph LIBRARIES Boost::headers onnx_schema PkgConfig::zip)
 add_folder(plan HOT USES graph LIBRARIES nlohmann_json::nlohmann_json)

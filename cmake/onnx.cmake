@@ -8,7 +8,7 @@ set(onnx_wheel_hash 38fcfadcb9ad00b88f881d5cf97579d85c9ebd2e9445a4e71702f9c5cdda
 
 # Sets `folder` to the package that Python has installed at that version, or else to a download.
 function(find_onnx_package folder)
-  find_package(Python 3.11 QUIET COMPONENTS Interpreter)
+  find_package(Python 3.10 QUIET COMPONENTS Interpreter)
   execute_process(
     COMMAND ${Python_EXECUTABLE} -c
             "from importlib.metadata import distribution; d = distribution('onnx'); print(f'onnx=={d.version};{d.locate_file(d.name)}', end='')"

@@ -1,11 +1,11 @@
 # The package graph_tune. A wheel installs it, and any other build stages it in build/python/.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
-nanobind_add_module(graph_tune_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN graph_tune ${sources})
+nanobind_add_module(graph_tune_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN graph_tune ${sources})
 target_compile_definitions(graph_tune_python PRIVATE GRAPH_TUNE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(graph_tune_python PRIVATE gt_cli)
 target_link_options(graph_tune_python PRIVATE

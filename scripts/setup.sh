@@ -7,7 +7,7 @@ TOOL_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/graph_tune_dev
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config llvm-19-dev libprotobuf-dev protobuf-compiler python3-pip
   libboost-graph-dev libeigen3-dev libcli11-dev nlohmann-json3-dev libfmt-dev libsqlite3-dev
-  libhwloc-dev libzip-dev libglib2.0-dev libxxhash-dev libzstd-dev zlib1g-dev graphviz)
+  libzip-dev libxxhash-dev libzstd-dev zlib1g-dev graphviz)
 PYTHON_PACKAGES=(python3-venv python3-dev)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" libgtest-dev libgmock-dev librapidcheck-dev
   qemu-user chromium fonts-dejavu-core)
@@ -73,6 +73,17 @@ use_python_tools() {
     cp "$wanted" "$venv/requirements.txt"
   ) 9>"$TOOL_CACHE/venv.lock"
   export PATH=$venv/bin:$PATH ORT_DISABLE_TELEMETRY=1
+}
+
+# conda_environment FOLDER PACKAGE... installs conda-forge's packages there, unless it has done so before.
+conda_environment() {
+  local folder=$1 wanted=${*:2}
+  [[ -f $folder/wanted && $(<"$folder/wanted") == "$wanted" ]] && return
+  command -v micromamba >/dev/null || die "this needs micromamba: see https://mamba.readthedocs.io"
+  say "installing with micromamba into $folder: $wanted"
+  rm -rf "$folder"
+  retry micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "${@:2}" >&2
+  echo "$wanted" >"$folder/wanted"
 }
 
 # configure [CMAKE_FLAG...] prepares $BUILD, the folder of $PRESET, and speaks only if that fails.

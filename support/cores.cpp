@@ -1,41 +1,43 @@
 #include "support/cores.h"
 
-#include <hwloc.h>
+#include <fmt/format.h>
+#include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <fstream>
+#include <set>
+#include <vector>
 
 #include "runtime/cpus.h"
 
 namespace graph_tune {
 namespace {
 
-// Null if the system does not tell.
-hwloc_topology_t load_topology() {
-  hwloc_topology_t topology = nullptr;
-  if (hwloc_topology_init(&topology) != 0) return nullptr;
-  // Its plug-ins look for graphics cards, which takes longer than many a network does.
-  for (const char* component : {"pci", "opencl", "gl", "cuda", "nvml", "rsmi", "levelzero"}) {
-    hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, component);
+// For each CPU, the lowest-numbered CPU of its core. If the system does not tell, each CPU counts as a core.
+std::vector<int> read_first_siblings() {
+  std::vector<int> firsts;
+  for (int cpu = 0, count = sysconf(_SC_NPROCESSORS_CONF); cpu < count; ++cpu) {
+    std::ifstream siblings(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+    int first = 0;
+    firsts.push_back(siblings >> first ? first : cpu);
   }
-  hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
-  if (hwloc_topology_load(topology) == 0) return topology;
-  hwloc_topology_destroy(topology);
-  return nullptr;
+  return firsts;
 }
 
 // 0 if the system does not tell.
 int physical_cores() {
-  static hwloc_topology* const topology = load_topology();
-  if (topology == nullptr) return 0;
-  int cores = 0;
-  hwloc_bitmap_t allowed = hwloc_bitmap_alloc();
-  if (hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_THREAD) == 0) {
-    hwloc_obj_t core = nullptr;
-    while ((core = hwloc_get_next_obj_covering_cpuset_by_type(topology, allowed, HWLOC_OBJ_CORE, core)))
-      ++cores;
+  constexpr int kMostCpus = 8192;  // that Linux can be built for
+  static const std::vector<int> firsts = read_first_siblings();
+  std::array<cpu_set_t, kMostCpus / CPU_SETSIZE> allowed{};
+  if (sched_getaffinity(0, sizeof allowed, allowed.data()) != 0) return 0;
+  std::set<int> cores;
+  for (int cpu = 0; cpu < kMostCpus; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof allowed, allowed.data()))
+      cores.insert(cpu < std::ssize(firsts) ? firsts[cpu] : cpu);
   }
-  hwloc_bitmap_free(allowed);
-  return cores;
+  return static_cast<int>(cores.size());
 }
 
 }  // namespace

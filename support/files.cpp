@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <glib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include <span>
 
 #include "graph_tune/error.h"
+#include "support/replace_file.h"
 
 namespace graph_tune {
 
@@ -18,11 +18,8 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// GLib's message names its temporary file, and ends with the system's reason.
-InputError failure(const char* action, const fs::path& path, const GError& error) {
-  const std::string_view message = error.message;
-  return InputError(
-      fmt::format("cannot {} {}:{}", action, path.string(), message.substr(message.rfind(':') + 1)));
+InputError failure(const char* action, const fs::path& path, int error) {
+  return InputError(fmt::format("cannot {} {}: {}", action, path.string(), std::strerror(error)));
 }
 
 }  // namespace
@@ -30,9 +27,7 @@ InputError failure(const char* action, const fs::path& path, const GError& error
 TemporaryFolder::TemporaryFolder(const fs::path& parent) {
   const auto held = hold_off_interrupts();
   std::string path = fs::absolute(parent / ".graph_tune.XXXXXX");
-  if (mkdtemp(path.data()) == nullptr) {
-    throw InputError(fmt::format("cannot write in {}: {}", parent.string(), std::strerror(errno)));
-  }
+  if (mkdtemp(path.data()) == nullptr) throw failure("write in", parent, errno);
   path_ = path;
   undo_.emplace([this] { remove(); });
 }
@@ -51,11 +46,21 @@ std::string first_bytes(const fs::path& path, size_t count) {
 }
 
 std::string read_file(const fs::path& path) {
-  g_autofree gchar* bytes = nullptr;
-  g_autoptr(GError) error = nullptr;
-  gsize count = 0;
-  if (g_file_get_contents(path.c_str(), &bytes, &count, &error) == 0) throw failure("read", path, *error);
-  return {bytes, count};
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status{};
+  if (file.get() < 0 || fstat(file.get(), &status) != 0) throw failure("read", path, errno);
+  // The size is only a hint: pipes and the files in /proc have none. The spare byte lets read() report the
+  // end.
+  std::string bytes(status.st_size + 1, '\0');
+  for (size_t filled = 0;;) {
+    if (filled == bytes.size()) bytes.resize(2 * filled + BUFSIZ);
+    const ssize_t count = read(file.get(), bytes.data() + filled, bytes.size() - filled);
+    if (count < 0 && errno != EINTR) throw failure("read", path, errno);
+    if (count > 0) filled += count;
+    if (count != 0) continue;
+    bytes.resize(filled);
+    return bytes;
+  }
 }
 
 void write_file(const fs::path& path, std::string_view text) {
@@ -64,17 +69,14 @@ void write_file(const fs::path& path, std::string_view text) {
   const fs::file_status old = fs::status(path, ignored);
   if (fs::is_other(old)) {
     if (std::ofstream(path, std::ios::binary).write(bytes.data(), std::ssize(bytes)).flush()) return;
-    throw InputError(fmt::format("cannot write {}: {}", path.string(), std::strerror(errno)));
+    throw failure("write", path, errno);
   }
   const fs::path resolved = fs::is_regular_file(old) ? fs::canonical(path, ignored) : path;
-  const int mode = fs::exists(old) ? static_cast<int>(old.permissions()) : 0666;
+  std::optional<mode_t> mode;
+  if (fs::exists(old)) mode = static_cast<mode_t>(old.permissions());
   // Waiting for the disk is worth it only where there is something to lose.
-  const auto flags =
-      static_cast<GFileSetContentsFlags>(G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING);
-  const auto held = hold_off_interrupts();
-  g_autoptr(GError) error = nullptr;
-  if (g_file_set_contents_full(resolved.c_str(), bytes.data(), std::ssize(bytes), flags, mode, &error) == 0)
-    throw failure("write", path, *error);
+  const bool syncs = fs::is_regular_file(old) && fs::file_size(path, ignored) > 0;
+  if (const int error = replace_file(resolved, text, mode, syncs)) throw failure("write", path, error);
 }
 
 bool is_same_file(const fs::path& a, const fs::path& b) {

@@ -1,15 +1,14 @@
 #include "support/private_files.h"
 
 #include <fcntl.h>
-#include <glib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <span>
 
 #include "support/files.h"
+#include "support/replace_file.h"
 
 namespace graph_tune {
 
@@ -31,7 +30,8 @@ fs::path cache_home() {
 }  // namespace
 
 Privacy make_private_folder(const fs::path& folder) {
-  g_mkdir_with_parents(folder.c_str(), S_IRWXU);
+  fs::path ancestor;
+  for (const fs::path& name : folder) mkdir((ancestor /= name).c_str(), S_IRWXU);
   struct stat link{};
   struct stat status{};
   if (lstat(folder.c_str(), &link) != 0 || stat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) ||
@@ -58,13 +58,8 @@ std::string read_private_file(const fs::path& path) {
   return pread(file.get(), bytes.data(), bytes.size(), 0) == std::ssize(bytes) ? bytes : "";
 }
 
-void write_private_file(const fs::path& path, std::string_view text) {
-  const std::span bytes(text);
-  const auto held = hold_off_interrupts();
-  unlink(path.c_str());  // GLib would give the new file the mode of the old
-  const auto flags =
-      static_cast<GFileSetContentsFlags>(G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING);
-  g_file_set_contents_full(path.c_str(), bytes.data(), std::ssize(bytes), flags, S_IRUSR | S_IWUSR, nullptr);
+void write_private_file(const fs::path& path, std::string_view bytes) {
+  replace_file(path, bytes, S_IRUSR | S_IWUSR, /*syncs=*/false);
 }
 
 std::vector<fs::path> files_in(const fs::path& folder) {

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <glib.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -11,8 +10,10 @@
 #include <chrono>
 #include <cmath>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <sstream>
 
 #include "graph_tune/build.h"
 #include "support/files.h"
@@ -120,22 +121,69 @@ std::pair<Descriptor, Descriptor> make_pipe() {
   return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
+constexpr std::string_view kBlanks = " \t\n";
+
+// Removes the first word from `rest`, and returns it without its quotes. Gives nothing if a quote is
+// unclosed.
+std::optional<std::string> take_word(std::string_view& rest) {
+  const auto is_among = [](char c, std::string_view set) { return set.find(c) != std::string_view::npos; };
+  std::string word;
+  char quote = '\0';
+  for (; !rest.empty() && (quote != '\0' || !is_among(rest[0], kBlanks)); rest.remove_prefix(1)) {
+    const char c = rest[0];
+    if (c == '\\' && quote != '\'') {
+      if (rest.size() == 1) return std::nullopt;
+      rest.remove_prefix(1);
+      if (quote == '"' && !is_among(rest[0], "\"\\$`\n")) word += c;
+      if (rest[0] != '\n') word += rest[0];
+    } else if (quote == '\0' ? is_among(c, "'\"") : c == quote) {
+      quote = quote == '\0' ? c : '\0';
+    } else {
+      word += c;
+    }
+  }
+  return quote == '\0' ? std::optional(word) : std::nullopt;
+}
+
+bool is_executable(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
+}
+
+// Looks where posix_spawnp() does, to which an empty entry means the current folder.
+bool is_on_path(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(std::string(path != nullptr ? path : "/bin:/usr/bin") + ':');
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (is_executable(std::filesystem::path(folder) / name)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::vector<std::string> split_command(std::string_view command) {
-  g_auto(GStrv) words = nullptr;
-  g_autoptr(GError) error = nullptr;
-  int count = 0;
-  if (g_shell_parse_argv(std::string(command).c_str(), &count, &words, &error) != 0)
-    return {words, words + count};
-  if (error->code == G_SHELL_ERROR_EMPTY_STRING) throw InputError("the command is empty");
-  throw InputError(fmt::format("the command `{}` has an unclosed quote", command));
+  std::vector<std::string> words;
+  for (std::string_view rest = command; !rest.empty();) {
+    if (kBlanks.find(rest[0]) != std::string_view::npos) {
+      rest.remove_prefix(1);
+    } else if (rest.starts_with("\\\n")) {
+      rest.remove_prefix(2);
+    } else if (rest[0] == '#') {
+      rest.remove_prefix(std::min(rest.find('\n'), rest.size()));
+    } else if (std::optional<std::string> word = take_word(rest)) {
+      words.push_back(std::move(*word));
+    } else {
+      throw InputError(fmt::format("the command `{}` has an unclosed quote", command));
+    }
+  }
+  if (words.empty()) throw InputError("the command is empty");
+  return words;
 }
 
 void require_program(const std::string& program) {
-  g_autofree const gchar* found = g_find_program_in_path(program.c_str());
-  if (found != nullptr) return;
   const bool is_path = program.find('/') != std::string::npos;
+  if (is_path ? is_executable(program) : is_on_path(program)) return;
   throw InputError(fmt::format("cannot run \"{}\": {}", program,
                                is_path ? "it is not an executable file" : "no such program is on the PATH"));
 }

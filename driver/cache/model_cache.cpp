@@ -85,9 +85,12 @@ bool is_temporary(const fs::path& file) {
 
 // Another host could remove a file there, which would end the processes that have it mapped.
 bool is_on_a_network(const fs::path& folder) {
+  // The wheel is built with headers of Linux that are too old to name these two.
+  constexpr uint32_t kCifs = 0xFF534D42;
+  constexpr uint32_t kSmb2 = 0xFE534D42;
   struct statfs system{};
-  return statfs(folder.c_str(), &system) != 0 || system.f_type == NFS_SUPER_MAGIC ||
-         system.f_type == CIFS_SUPER_MAGIC || system.f_type == SMB2_SUPER_MAGIC;
+  return statfs(folder.c_str(), &system) != 0 || system.f_type == NFS_SUPER_MAGIC || system.f_type == kCifs ||
+         system.f_type == kSmb2;
 }
 
 // All but the marker.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <Python.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace graph_tune::python {
@@ -10,7 +11,7 @@ namespace graph_tune::python {
 template <class Call>
 auto or_wait_for_ever(const Call& take_gil) {
   try {
-    if (Py_IsInitialized() != 0 || gettid() == getpid()) return take_gil();
+    if (Py_IsInitialized() != 0 || syscall(SYS_gettid) == getpid()) return take_gil();
   } catch (...) {
     for (;;) pause();
   }

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from graph_tune import _core, _worker
 from graph_tune._arguments import Build
@@ -15,6 +15,7 @@ from graph_tune.errors import ClusterError, GraphTuneError, warn
 
 if TYPE_CHECKING:
     from distributed import Client, Future
+    from typing_extensions import Self
 
 POLL_S = 0.01
 ROLL_CALL_S = 0.5
@@ -122,7 +123,7 @@ class DaskRunner:
         if self._owns_client:
             self._client.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -203,6 +204,8 @@ class DaskRunner:
 
     def _collect(self, futures: dict[str, "Future[Any]"]) -> Iterator[tuple[str, list[str] | None]]:
         """Each worker's results as they come, or None if it is gone: Dask would wait for its return."""
+        from distributed import TimeoutError  # not the built-in one before Python 3.11
+
         waiting = dict(futures)
         next_roll_call = time.monotonic() + ROLL_CALL_S
         while waiting:

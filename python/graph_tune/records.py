@@ -4,12 +4,15 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING
 
 from graph_tune import _core
 from graph_tune._arguments import PathLike
 from graph_tune._core import Record
 from graph_tune.errors import InputError
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class Records:
@@ -20,14 +23,14 @@ class Records:
         self._lock = threading.RLock()
 
     @classmethod
-    def read(cls, path: PathLike) -> Self:
+    def read(cls, path: PathLike) -> "Self":
         """The records of a file that is never written: new ones stay in memory."""
         records = cls()
         records._records = _core.Records.read(Path(path))
         return records
 
     @classmethod
-    def from_string(cls, text: str) -> Self:
+    def from_string(cls, text: str) -> "Self":
         """The inverse of to_string()."""
         records = cls()
         # Not splitlines(), which also ends a line at characters that a JSON string may hold.

@@ -15,8 +15,17 @@ using testing::ThrowsMessage;
 TEST(Command, QuotesAndBackslashesGroupWordsAsInAShell) {
   EXPECT_THAT(split_command(R"( cc  'a "b' "c\"d" e\ f '' $HOME;)"),
               ElementsAre("cc", "a \"b", "c\"d", "e f", "", "$HOME;"));
+  EXPECT_THAT(split_command("cc \\\n -D\"a\\b\\\\\"'\\' c#d # comment\n e\\\nf"),
+              ElementsAre("cc", "-Da\\b\\\\", "c#d", "ef"));
+  EXPECT_THROW(split_command("cc \\"), InputError);
   EXPECT_THROW(split_command("cc 'open"), InputError);
   EXPECT_THROW(split_command(" "), InputError);
+}
+
+TEST(Command, OnlyAnExecutableFileIsAProgram) {
+  for (const char* program : {"sh", "/bin/sh"}) EXPECT_NO_THROW(require_program(program)) << program;
+  for (const char* other : {"", ".", "no such program", "/bin", "/proc/self/status"})
+    EXPECT_THROW(require_program(other), InputError) << other;
 }
 
 TEST(Command, AFailureCarriesTheStatusAndTheOutput) {
