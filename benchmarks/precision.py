@@ -2,8 +2,8 @@
 """Time the plan for an error budget beside fp32, the two baselines and ONNX Runtime, all in turns.
 
 Beside NAME.onnx lie NAME.calibration.npz and NAME.test.npz, and may lie quantised forms NAME.FORM.onnx. The
-rival is the fastest of those files that keeps to the budget on the test samples. Our plans all run on default
-schedules, so that only their encodings differ.
+rival is the fastest of those files that keeps to the budget on the test samples. Our plans share one file of
+records.
 """
 
 import argparse
@@ -60,22 +60,10 @@ def race(sessions: dict[str, Any], feed: Feed) -> dict[str, float]:
     return {name: float(np.median(first) * np.median(own / first)) for name, own in times.items()}
 
 
-def layer_records(model: Path, options: argparse.Namespace, calibration: list[Feed]) -> graph_tune.Records:
-    """The times and harms of the layers, without any tuned schedule."""
-    path = options.records.replace("{}", model.stem)
-    if not any(record.kind == "layer" and record.checked for record in graph_tune.Records(path)):
-        graph_tune.tune(model, path, max_error=1, calibration=calibration, threads=options.threads, trials=1)
-    layers = graph_tune.Records()
-    for record in graph_tune.Records(path):
-        if record.kind == "layer":
-            layers.append(record)
-    return layers
-
-
 def compare(model: Path, options: argparse.Namespace) -> dict[float, list[float]]:
     calibration = feeds_of(model.with_suffix(".calibration.npz"))
     test = feeds_of(model.with_suffix(".test.npz"))[:TEST_SAMPLES]
-    records = layer_records(model, options, calibration)
+    records = options.records.replace("{}", model.stem)
     peers = {
         path.name: peer(path, options.threads) for path in [model, *model.parent.glob(f"{model.stem}.*.onnx")]
     }
@@ -94,7 +82,6 @@ def compare(model: Path, options: argparse.Namespace) -> dict[float, list[float]
                 calibration=calibration,
                 solver=solver,
                 threads=options.threads,
-                budget=0,
             )
             sessions[str(solver)] = graph_tune.InferenceSession(model, result.config)
         sessions["fp32"] = graph_tune.InferenceSession(model, threads=options.threads)

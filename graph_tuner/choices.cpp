@@ -32,8 +32,12 @@ bool same_strides(const Placement& a, const Placement& b) {
 class Lister {
  public:
   Lister(const Graph& graph, const SelectionOptions& options, Catalogue& catalogue)
-      : graph_(graph), catalogue_(catalogue), chains_(graph.size()) {
-    choices_.uses = tensor_uses(graph);
+      : graph_(graph),
+        catalogue_(catalogue),
+        chains_(graph.size()),
+        choices_{.uses = tensor_uses(graph)},
+        encodings_(graph, choices_.uses, options.encodings) {
+    choices_.conversions = encodings_.conversions();
     choices_.offers = offer_layouts(graph, choices_.uses, options);
     choices_.nodes.resize(graph.size());
     choices_.desired = options.desired_layout;
@@ -59,11 +63,17 @@ class Lister {
     const Node& node = graph_[id];
     NodeChoices& choices = choices_.nodes[id];
     if (is_kernel(node)) {
-      add_kernel_choices(graph_, {id}, catalogue_, choices_);
-      for (const auto& chain : chains_[id]) add_kernel_choices(graph_, chain, catalogue_, choices_);
+      add_kernel_choices(graph_, {id}, encodings_, catalogue_, choices_);
+      for (const auto& chain : chains_[id])
+        add_kernel_choices(graph_, chain, encodings_, catalogue_, choices_);
       std::vector<Layout> layouts;
-      for (const KernelChoice& kernel : choices.kernels) add_once(layouts, kernel.layout);
+      std::vector<int> conversions;
+      for (const KernelChoice& kernel : choices.kernels) {
+        if (kernel.writes == kNoConversion) add_once(layouts, kernel.layout);
+        if (kernel.writes != kNoConversion) add_once(conversions, kernel.writes);
+      }
       for (const Layout& layout : layouts) add_homes(id, layout);
+      for (const int conversion : conversions) choices.homes.push_back({.conversion = conversion});
     } else if (is_join(node.op)) {
       for (const Joining& joining : choices.joinings) add_homes(id, joining.layout);
     } else if (is_view(node.op)) {
@@ -157,10 +167,10 @@ class Lister {
   }
 
   const Graph& graph_;
-
   Catalogue& catalogue_;
   std::vector<std::vector<std::vector<NodeId>>> chains_;  // by their last node
   Choices choices_;
+  Encodings encodings_;
 };
 
 }  // namespace

@@ -20,14 +20,19 @@ struct KernelChoice {
   std::vector<std::optional<Layout>> inputs;
   Layout layout;
   unsigned families = 0;  // bit f: a network that is uniform in family_layouts()[f] may choose it
+  EncodingOption option;
+  int writes = kNoConversion;  // in place of its float32 result
 };
 
 // Where a tensor is first written, or what it is a view of.
 struct Home {
-  Version version;         // in a concat, the worst that it could be
-  int port = -1;           // the output whose buffer it is
-  NodeId concat = -1;      // the concat that it lies in
-  int fusion = kNoFusion;  // set when it never reaches memory
+  Version version;                 // in a concat, the worst that it could be
+  int port = -1;                   // the output whose buffer it is
+  NodeId concat = -1;              // the concat that it lies in
+  int fusion = kNoFusion;          // set when it never reaches memory
+  int conversion = kNoConversion;  // set when only that narrow form does
+
+  bool holds_tensor() const { return fusion == kNoFusion && conversion == kNoConversion; }
 };
 
 // A home of a view, and the version of its input that gives it.
@@ -56,6 +61,7 @@ struct Choices {
   std::vector<Offer> offers;
   std::vector<NodeChoices> nodes;
   std::vector<std::vector<NodeId>> fusions;  // the nodes of each
+  std::vector<Conversion> conversions;
   std::optional<Layout> desired;
 };
 
@@ -64,7 +70,7 @@ Choices list_choices(const Graph& graph, const SelectionOptions& options, Catalo
 
 // Adds the ways to run `chain`, one node or several, to the choices of its nodes. Needs the homes of its
 // operands.
-void add_kernel_choices(const Graph& graph, const std::vector<NodeId>& chain, Catalogue& catalogue,
-                        Choices& choices);
+void add_kernel_choices(const Graph& graph, const std::vector<NodeId>& chain, const Encodings& encodings,
+                        Catalogue& catalogue, Choices& choices);
 
 }  // namespace graph_tune

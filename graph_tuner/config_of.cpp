@@ -19,14 +19,27 @@ struct Writer {
     return prices[candidate].schedule;
   }
 
-  void write_kernel(const KernelChoice& kernel, NodeConfig& entry) const {
-    const Candidate& candidate = formulation.candidates[kernel.candidate];
+  void write_step(int number, NodeConfig& entry) const {
+    const Candidate& candidate = formulation.candidates[number];
     entry.computation = candidate.computation;
-    entry.schedule = schedule(kernel.candidate);
-    if (prices[kernel.candidate].sizes.size() > 1) entry.sizes = prices[kernel.candidate].sizes;
+    entry.layout = candidate.workload.layout;
+    entry.schedule = schedule(number);
+    if (prices[number].sizes.size() > 1) entry.sizes = prices[number].sizes;
     for (const Operand& operand : candidate.workload.operands) {
       if (!operand.constant) entry.inputs.push_back(operand.layout);
     }
+  }
+
+  // They are nodes of the narrowed graph.
+  void write_conversions(NodeId id, std::vector<NodeConfig>& entries) const {
+    for (const auto& [conversion, candidate] : state(id).conversions) {
+      entries.push_back({.name = formulation.choices.conversions[conversion].step.name});
+      write_step(candidate, entries.back());
+    }
+  }
+
+  void write_kernel(const KernelChoice& kernel, NodeConfig& entry) const {
+    write_step(kernel.candidate, entry);
     if (kernel.fusion == kNoFusion) return;
     for (const NodeId id : formulation.choices.fusions[kernel.fusion])
       entry.fused.push_back(formulation.nodes[id].name);
@@ -55,7 +68,6 @@ struct Writer {
   std::optional<NodeConfig> entry_of(NodeId id) const {
     const NodeVariables& node = formulation.nodes[id];
     const NodeChoices& choices = formulation.choices.nodes[id];
-    if (node.tensor < 0) return std::nullopt;
     const Home& home = choices.homes[state(id).home];
     if (home.fusion != kNoFusion) return std::nullopt;
 
@@ -63,7 +75,7 @@ struct Writer {
     if (node.kernel >= 0) write_kernel(choices.kernels[assignment[node.kernel]], entry);
     if (!choices.aliases.empty()) write_view(id, entry);
     write_fields(node.fields, entry);
-    if (node.kernel >= 0 || !choices.joinings.empty()) entry.layout = home.version.layout;
+    if (!choices.joinings.empty()) entry.layout = home.version.layout;
     if (home.concat >= 0) entry.concat = formulation.nodes[home.concat].name;
     for (size_t i = 0; i < state(id).candidates.size(); ++i)
       add_once(entry.transforms, {state(id).transforms.all()[i].layout, schedule(state(id).candidates[i])});
@@ -79,7 +91,9 @@ Config config_of(const Formulation& formulation, const std::vector<int>& assignm
   Config config = formulation.blank;
   const Writer writer{formulation, assignment, prices};
   for (NodeId id = 0; id < formulation.nodes.size(); ++id) {
+    if (formulation.nodes[id].tensor < 0) continue;
     if (auto entry = writer.entry_of(id)) config.nodes.push_back(std::move(*entry));
+    writer.write_conversions(id, config.nodes);
   }
   return config;
 }

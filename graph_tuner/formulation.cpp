@@ -12,7 +12,9 @@ namespace {
 
 class Formulator {
  public:
-  Formulator(const Graph& graph, const SelectionOptions& options) : graph_(graph) {
+  Formulator(const Graph& graph, const SelectionOptions& options)
+      : graph_(graph), frequencies_(options.frequencies) {
+    frequencies_.resize(graph.size(), 1);
     result_.blank = {.target = options.target, .threads = options.threads};
     for (const Port& input : graph.inputs)
       result_.blank.inputs.push_back({input.name, open_type(graph[input.node].type)});
@@ -46,6 +48,7 @@ class Formulator {
     if (size == 0)
       throw UnsupportedError(fmt::format("no kernel copies \"{}\" to where it is needed", graph_[id].name));
     result_.problem.unary.emplace_back(size);
+    result_.errors.emplace_back(size);
     return result_.problem.size() - 1;
   }
 
@@ -79,8 +82,10 @@ class Formulator {
     node.states = tensor_states(graph_, result_.choices, id, catalogue_);
     node.tensor = add_variable(id, node.states.size());
     for (int s = 0; s < node.states.size(); ++s) {
-      for (const int candidate : node.states[s].candidates)
-        result_.charges.push_back({node.tensor, s, candidate, Step::Kind::kTransform});
+      std::vector<int> candidates = node.states[s].candidates;
+      for (const auto& [conversion, candidate] : node.states[s].conversions) candidates.push_back(candidate);
+      for (const int candidate : candidates)
+        result_.charges.push_back({node.tensor, s, candidate, Step::Kind::kTransform, frequencies_[id]});
     }
   }
 
@@ -89,12 +94,14 @@ class Formulator {
     const std::vector<KernelChoice>& kernels = choices(id).kernels;
     const int variable = result_.nodes[id].kernel = add_variable(id, kernels.size());
     for (int k = 0; k < kernels.size(); ++k) {
+      result_.errors[variable][k] = kernels[k].option.error;
       if (!kernels[k].absorbed)
-        result_.charges.push_back({variable, k, kernels[k].candidate, Step::Kind::kKernel});
+        result_.charges.push_back({variable, k, kernels[k].candidate, Step::Kind::kKernel, frequencies_[id]});
     }
     constrain(id, variable, [&](const TensorState&, const Home& home, int k) {
       if (kernels[k].absorbed) return home.fusion == kernels[k].fusion;
-      return home.fusion == kNoFusion && home.version.layout == kernels[k].layout;
+      if (kernels[k].writes != kNoConversion) return home.conversion == kernels[k].writes;
+      return home.holds_tensor() && home.version.layout == kernels[k].layout;
     });
     for (int i = 0; i < node.inputs.size(); ++i) {
       if (graph_[node.inputs[i]].as<op::Constant>() != nullptr) continue;
@@ -102,7 +109,9 @@ class Formulator {
       constrain(node.inputs[i], variable, [&](const TensorState& state, const Home& home, int k) {
         const std::optional<Layout>& layout = kernels[k].inputs[i];
         if (!layout) return home.fusion == kernels[k].fusion;
-        return home.fusion == kNoFusion && state.transforms.source_for({*layout, dense}).has_value();
+        if (const int reads = kernels[k].option.conversion(); i == 0 && reads != kNoConversion)
+          return home.conversion == reads || state.conversions.contains(reads);
+        return home.holds_tensor() && state.transforms.source_for({*layout, dense}).has_value();
       });
     }
   }
@@ -165,7 +174,7 @@ class Formulator {
     for (int c = 0; c < field.choices.size(); ++c) {
       const int candidate = field.choices[c].candidate;
       if (candidate != kNoCandidate)
-        result_.charges.push_back({field.variable, c, candidate, Step::Kind::kCopy});
+        result_.charges.push_back({field.variable, c, candidate, Step::Kind::kCopy, frequencies_[concat]});
     }
     constrain(id, field.variable, [&](const TensorState&, const Home& home, int c) {
       return home.version.layout == field.choices[c].from &&
@@ -176,6 +185,7 @@ class Formulator {
   }
 
   const Graph& graph_;
+  std::vector<double> frequencies_;
   Catalogue catalogue_;
   Formulation result_;
   std::map<CostMatrix, std::shared_ptr<const CostMatrix>> matrices_;

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "graph_tuner/problem.h"
+#include "graph_tuner/error_limit.h"
 #include "graph_tuner/tensor_states.h"
 
 namespace graph_tune {
@@ -35,6 +35,7 @@ struct Charge {
   int choice = 0;
   int candidate = 0;
   Step::Kind kind = Step::Kind::kKernel;
+  double frequency = 1;
 };
 
 struct Formulation {
@@ -44,6 +45,7 @@ struct Formulation {
   std::vector<NodeVariables> nodes;
   std::vector<Charge> charges;
   Problem problem;  // with no cost for any choice
+  ChoiceErrors errors;
 };
 
 Formulation formulate(const Graph& graph, const SelectionOptions& options);
@@ -52,5 +54,8 @@ Formulation formulate(const Graph& graph, const SelectionOptions& options);
 // tensor has a copy which it could do without.
 Config config_of(const Formulation& formulation, const std::vector<int>& assignment,
                  std::span<const Price> prices);
+// Its precision, for the options that were formulated.
+Precision precision_of(const Formulation& formulation, const EncodingOptions& options,
+                       const std::vector<int>& assignment, std::span<const Price> prices);
 
 }  // namespace graph_tune

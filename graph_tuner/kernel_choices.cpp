@@ -1,5 +1,6 @@
 // The layouts in which a kernel is offered. Its lead operand and its result are paired; weights have a few
-// layouts of their own; every other operand follows the result.
+// layouts of their own; every other operand follows the result. Each encoding takes those of
+// these layouts that suit its narrow tensors.
 #include <numeric>
 
 #include "graph_tuner/choices.h"
@@ -51,6 +52,33 @@ class KernelOffers {
     return result_keeps && layouts[lead_] == layout_like(shape(lead_node()), layout);
   }
 
+  // The layouts of the variant's own operands and result. Nothing unless those of its narrow tensors are the
+  // ones that their conversions have.
+  std::optional<std::vector<Layout>> for_variant(const std::vector<Layout>& layouts,
+                                                 const Variant& variant) const {
+    const auto narrow_layout = [&](int conversion, const Extents& extents) {
+      return canonical_layout(extents, choices_.conversions[conversion].layout);
+    };
+    const int reads = variant.options[0].conversion();
+    if ((reads != kNoConversion && layouts[0] != narrow_layout(reads, shape(kernel_.operands[0]))) ||
+        (variant.writes != kNoConversion && layouts.back() != narrow_layout(variant.writes, shape(last_))))
+      return std::nullopt;
+    if (variant.is_original) return layouts;
+    std::vector<Layout> own;
+    for (const Operand& operand : variant.step.workload.operands) {
+      // A tensor may be both the first operand and a later one, in different layouts.
+      std::optional<Layout> same;
+      for (size_t i = 0; i < kernel_.operands.size() && !(same && own.empty()); ++i) {
+        if (graph_[kernel_.operands[i]].name == variant.step.operands[own.size()]) same = layouts[i];
+      }
+      own.push_back(operand.constant ? operand.layout
+                    : same           ? *same
+                                     : narrow_layout(reads, operand.extents()));
+    }
+    own.push_back(layouts.back());
+    return own;
+  }
+
  private:
   const Extents& shape(NodeId id) const { return graph_[id].type.shape; }
   NodeId lead_node() const { return kernel_.operands[lead_]; }
@@ -79,7 +107,7 @@ class KernelOffers {
   std::vector<Layout> readable(NodeId id) const {
     std::vector<Layout> layouts = choices_.offers[id].layouts;
     for (const Home& home : choices_.nodes[id].homes) {
-      if (home.fusion == kNoFusion) add_once(layouts, home.version.layout);
+      if (home.holds_tensor()) add_once(layouts, home.version.layout);
     }
     return layouts;
   }
@@ -155,7 +183,7 @@ class KernelOffers {
 };
 
 // Hands each node of the chain its share of one choice.
-void add_choice(const Workload& workload, const std::vector<NodeId>& chain,
+void add_choice(const Workload& workload, const std::vector<NodeId>& chain, const Variant& variant,
                 const std::vector<Layout>& layouts, KernelChoice choice, Choices& choices) {
   if (chain.size() > 1) {
     choice.fusion = static_cast<int>(choices.fusions.size());
@@ -170,35 +198,43 @@ void add_choice(const Workload& workload, const std::vector<NodeId>& chain,
         share.inputs.back() = layouts[operand];
     }
     share.absorbed = stage + 1 < chain.size();
+    share.option = variant.options[stage];
+    share.writes = share.absorbed ? variant.options[stage + 1].conversion() : variant.writes;
     if (share.absorbed) node.homes.push_back({.fusion = choice.fusion});
   }
 }
 
 }  // namespace
 
-void add_kernel_choices(const Graph& graph, const std::vector<NodeId>& chain, Catalogue& catalogue,
-                        Choices& choices) {
+void add_kernel_choices(const Graph& graph, const std::vector<NodeId>& chain, const Encodings& encodings,
+                        Catalogue& catalogue, Choices& choices) {
   const KernelOffers offers(graph, chain, choices);
   const Offer& result = choices.offers[chain.back()];
-  const int computation = catalogue.computation(offers.workload());
   const int rank = offers.workload().type().rank();
   const std::vector<std::vector<Layout>> all = offers.all();
+  const std::vector<Variant> variants = encodings.variants_of(chain);
 
+  const auto families_of = [&](const std::vector<Layout>& layouts) {
+    const Layout families[] = {plain_layout(rank), channels_last_layout(rank),
+                               blocked_layout(rank, kChannelBlock)};
+    unsigned bits = 0;
+    for (int f = 0; f < kFamilies; ++f)
+      bits |= !result.spatial || result.pinned || offers.keeps_to(layouts, families[f], true) ? 1U << f : 0;
+    return bits;
+  };
   const auto add_those = [&](const auto& wanted) {
     bool added = false;
-    for (const std::vector<Layout>& layouts : all) {
-      const int candidate = wanted(layouts) ? catalogue.candidate(computation, layouts) : kNoCandidate;
-      if (candidate == kNoCandidate) continue;
-      KernelChoice choice{
-          .candidate = candidate, .layout = layouts.back(), .families = (1U << kFamilies) - 1};
-      if (result.spatial && !result.pinned) {
-        const Layout families[] = {plain_layout(rank), channels_last_layout(rank),
-                                   blocked_layout(rank, kChannelBlock)};
-        for (int f = 0; f < kFamilies; ++f)
-          choice.families ^= offers.keeps_to(layouts, families[f], true) ? 0 : 1U << f;
+    for (const Variant& variant : variants) {
+      const int computation = catalogue.computation(variant.step.workload);
+      for (const std::vector<Layout>& layouts : all) {
+        const auto own = wanted(layouts) ? offers.for_variant(layouts, variant) : std::nullopt;
+        const int candidate = own ? catalogue.candidate(computation, *own) : kNoCandidate;
+        if (candidate == kNoCandidate) continue;
+        add_choice(offers.workload(), chain, variant, layouts,
+                   {.candidate = candidate, .layout = layouts.back(), .families = families_of(layouts)},
+                   choices);
+        added = true;
       }
-      add_choice(offers.workload(), chain, layouts, std::move(choice), choices);
-      added = true;
     }
     return added;
   };

@@ -1,8 +1,9 @@
-// The graph tuner. A Selection holds every way to run one graph; given a price for each workload, it finds
-// the config whose steps cost least in all. It is built once and solved often. Equal prices give equal
-// configs.
+// The graph tuner. A Selection holds every way to run one graph: its layouts, encodings and fusions. Given a
+// price for each workload, it finds the config whose steps cost least in all, within a limit on error. It is
+// built once and solved often. Equal prices give equal configs.
 #pragma once
 
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <span>
@@ -13,6 +14,7 @@
 #include "graph/graph.h"
 #include "graph_tuner/config/config.h"
 #include "graph_tuner/cost.h"
+#include "graph_tuner/encodings.h"
 
 namespace graph_tune {
 
@@ -20,8 +22,8 @@ enum class SolverKind : uint8_t {
   kAuto,  // DP where its tables fit, else PBQP
   kDp,
   kPbqp,
-  kGreedy,   // baseline: the fastest kernels, whatever transforms they need
-  kUniform,  // baseline: the best single layout
+  kGreedy,   // baseline: the fastest kernels, whatever transforms and conversions they need
+  kUniform,  // baseline: the best single layout and encoding
 };
 
 // "auto", "dp", ... and back. Parsing throws InputError.
@@ -40,6 +42,9 @@ struct SelectionOptions {
   std::optional<Layout> desired_layout;
   std::vector<LayoutPin> pins;
   size_t max_dp_bytes = size_t{256} << 20;
+  EncodingOptions encodings;  // none keeps the graph's own types
+  // How often each node runs in a mean request, as branches and loops have it. Empty is once each.
+  std::vector<double> frequencies;
 };
 
 // A workload that some plan may run.
@@ -61,10 +66,11 @@ struct Solution {
   Config config;
   SolverKind solver = SolverKind::kDp;  // the one that ran; never kAuto
   Cost cost = 0;                        // the sum over the steps of the config's plan
-  Cost lower_bound = 0;                 // no plan costs less at these prices
+  Cost lower_bound = 0;                 // no plan within the limit costs less at these prices
+  double error = 0;                     // the sum over the encodings that were chosen
   bool optimal = false;
-  std::vector<int> uses;  // for each candidate, the steps that run it
-  int transforms = 0;     // steps of kind kTransform
+  std::vector<int> uses;  // for each candidate, the runs of steps that have it, rounded up
+  int transforms = 0;     // steps that only change a layout or an encoding
   int copies = 0;         // steps of kind kCopy
 };
 
@@ -88,7 +94,9 @@ class Selection {
   const std::vector<Candidate>& candidates() const;
 
   // Throws InputError when kDp needs more than max_dp_bytes, and UnsupportedError when no plan is finite.
-  Solution solve(std::span<const Price> prices, SolverKind solver = SolverKind::kAuto) const;
+  // If no plan keeps to `error_limit`, it gives the one with the least error.
+  Solution solve(std::span<const Price> prices, SolverKind solver = SolverKind::kAuto,
+                 double error_limit = INFINITY) const;
 
   // For each kernel node. Exact where DP fits, else an estimate. Takes about three times as long as solving.
   std::vector<NodeAlternatives> alternatives(std::span<const Price> prices) const;

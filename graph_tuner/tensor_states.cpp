@@ -9,7 +9,8 @@ namespace {
 struct Demand {
   std::vector<Layout> layouts;
   std::vector<Layout> dense;  // those of them for which a loose home will not do
-  size_t most = 0;            // at once
+  std::vector<int> conversions;
+  size_t most = 0;  // at once
 };
 
 Demand demand_for(const Graph& graph, const Choices& choices, NodeId id) {
@@ -29,6 +30,10 @@ Demand demand_for(const Graph& graph, const Choices& choices, NodeId id) {
       for (const KernelChoice& kernel : node.kernels) {
         const std::optional<Layout>& layout = kernel.inputs[i];
         if (!layout) continue;
+        if (i == 0 && kernel.option.conversion() != kNoConversion) {
+          add_once(demand.conversions, kernel.option.conversion());
+          continue;
+        }
         add_once(demand.layouts, *layout);
         if (needs_dense_input(graph[reader], i)) add_once(demand.dense, *layout);
       }
@@ -42,6 +47,16 @@ Demand demand_for(const Graph& graph, const Choices& choices, NodeId id) {
   });
   demand.most = std::min(demand.most, kMostCopies);
   return demand;
+}
+
+// It reads the tensor where that lies.
+int candidate_of(const Conversion& conversion, const Layout& from, Catalogue& catalogue) {
+  const Workload& workload = conversion.step.workload;
+  std::vector<Layout> layouts;
+  for (const Operand& operand : workload.operands)
+    layouts.push_back(operand.constant ? operand.layout : from);
+  layouts.push_back(canonical_layout(workload.stages[0].extents(), conversion.layout));
+  return catalogue.candidate(catalogue.computation(workload), layouts);
 }
 
 }  // namespace
@@ -62,16 +77,28 @@ std::vector<TensorState> tensor_states(const Graph& graph, const Choices& choice
     if (!is_possible(bare)) continue;
     const size_t first = states.size();
     states.push_back(bare);
-    if (homes[h].fusion != kNoFusion) continue;
+    if (!homes[h].holds_tensor()) continue;
+    // Each state so far that has room for one more copy gives another.
+    const auto extend = [&](const auto& add_copy) {
+      for (size_t fewer = first, end = states.size(); fewer < end; ++fewer) {
+        TensorState more = states[fewer];
+        if (more.candidates.size() + more.conversions.size() < bare.candidates.size() + demand.most &&
+            add_copy(more))
+          states.push_back(std::move(more));
+      }
+    };
     for (const Layout& layout : demand.layouts) {
       const Request request{layout, contains(demand.dense, layout)};
       if (bare.transforms.source_for(request)) continue;
-      for (size_t fewer = first, end = states.size(); fewer < end; ++fewer) {
-        if (states[fewer].candidates.size() == bare.candidates.size() + demand.most) continue;
-        TensorState more = states[fewer];
-        more.transforms.serve(request);
-        if (is_possible(more)) states.push_back(std::move(more));
-      }
+      extend([&](TensorState& state) {
+        state.transforms.serve(request);
+        return is_possible(state);
+      });
+    }
+    for (const int number : demand.conversions) {
+      const int candidate = candidate_of(choices.conversions[number], homes[h].version.layout, catalogue);
+      if (candidate != kNoCandidate)
+        extend([&](TensorState& state) { return state.conversions.emplace(number, candidate).second; });
     }
   }
   return states;

@@ -1,7 +1,8 @@
-// A tensor is a variable too: its home, and the copies made from it. So a transform is charged once, however
-// many readers share it.
+// A tensor is a variable too: its home, and the copies made from it in other layouts and encodings. So a
+// transform or a conversion is charged once, however many readers share it.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "graph_tuner/choices.h"
@@ -12,7 +13,8 @@ namespace graph_tune {
 struct TensorState {
   int home = 0;
   Transforms transforms;
-  std::vector<int> candidates;  // of each transform
+  std::vector<int> candidates;     // of each transform
+  std::map<int, int> conversions;  // with the candidate of each
 };
 
 // Only states whose copies some readers could all use. A state comes after those with fewer of its copies.

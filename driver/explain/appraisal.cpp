@@ -36,24 +36,29 @@ Platform platform_for(const Config& config, const Records& records) {
   return has_other && !has_local ? other : local;
 }
 
-// The plan may have steps that selection would not offer.
-const NetworkTasks& with_steps(NetworkTasks& network, Plan& plan, const Config& config) {
+// The plans may have steps that selection would not offer.
+const NetworkTasks& with_steps(NetworkTasks& network, Plan& plan, const Plan& untuned, const Config& config) {
   plan = network.at_typical_sample(std::move(plan));
   for (const Step& step : plan.steps) network.tasks().add(step.workload);
+  for (const Step& step : untuned.steps) network.tasks().add(network.at_typical_sample(step.workload));
   network.tasks().set_max_inexactness(config.rounding_limit.value());
   return network;
 }
 
 }  // namespace
 
-Appraisal::Appraisal(const FittedModel& fitted, Records known, const Warn& warn)
+Appraisal::Appraisal(const Model& written, const FittedModel& fitted, Records known, const Warn& warn)
     : model(fitted.model),
       config(fitted.config),
       records(std::move(known)),
       network(model.impl().graph, records, {}, platform_for(config, records), model.impl().open),
       traced(plan_network(model, {.config = fitted.config, .threads = config.threads, .warn = warn},
                           network.platform().target)),
-      costs(with_steps(network, traced.plan, config)),
+      untuned(model.impl().is_narrowed ? plan_network(opened_for(written, config),
+                                                      {.threads = config.threads}, network.platform().target)
+                                             .plan
+                                       : Plan()),
+      costs(with_steps(network, traced.plan, untuned, config)),
       prices(costs.prices()) {}
 
 }  // namespace graph_tune

@@ -11,15 +11,16 @@ namespace graph_tune {
 
 struct Appraisal {
   Appraisal(const Model& written, const ConfigFile& file, Records known, const Warn& warn)
-      : Appraisal(fit_config(written, parse_config_file(file), warn), std::move(known), warn) {}
-  Appraisal(const FittedModel& fitted, Records known, const Warn& warn);
+      : Appraisal(written, fit_config(written, parse_config_file(file), warn), std::move(known), warn) {}
+  Appraisal(const Model& written, const FittedModel& fitted, Records known, const Warn& warn);
 
   Model model;  // in the config's precision
   Config config;
   Records records;
   NetworkTasks network;
   TracedPlan traced;
-  CostTable costs;  // of any step in `traced`, or in a plan that was solved from the network's selection
+  Plan untuned;     // the float32 plan without a config, if this one is narrowed
+  CostTable costs;  // of any step in those two, or in a plan that was solved from the network's selection
   std::vector<Price> prices;
 };
 

@@ -33,17 +33,18 @@ Report make_report(const Model& model, const ConfigFile& config, const Records& 
   Monitor monitor(options);
   const Target& target = network.platform().target;
   const auto baseline = [&](SolverKind solver) {
-    return network.selection().solve(appraisal.prices, solver).config;
+    return network.plan_of(network.solve(appraisal.prices, solver).config);
   };
-  const std::vector<std::pair<std::string, Config>> configs = {{"untuned", network.untuned().config},
-                                                               {"greedy", baseline(SolverKind::kGreedy)},
-                                                               {"uniform", baseline(SolverKind::kUniform)},
-                                                               {"tuned", appraisal.config}};
+  const std::vector<std::pair<std::string, Plan>> contenders = {
+      {"untuned",
+       appraisal.model.impl().is_narrowed ? appraisal.untuned : network.plan_of(network.untuned().config)},
+      {"greedy", baseline(SolverKind::kGreedy)},
+      {"uniform", baseline(SolverKind::kUniform)},
+      {"tuned", network.plan_of(appraisal.config)}};
 
   Report report{.explanation = explain(model, appraisal), .milestones = milestones_of(appraisal)};
-  for (const auto& [name, contender] : configs) {
-    report.contenders.push_back({name, appraisal.costs.ms_of(network.plan_of(contender))});
-  }
+  for (const auto& [name, plan] : contenders)
+    report.contenders.push_back({name, appraisal.costs.ms_of(plan)});
   if (!host_can_run(target)) {
     monitor.warn(
         fmt::format("this machine cannot run code for {}, so the report has predictions alone", target.cpu));
@@ -56,9 +57,9 @@ Report make_report(const Model& model, const ConfigFile& config, const Records& 
   NetworkTimer timer;
   const std::vector<TensorInfo> ports = with_shapes_of(appraisal.model, inputs).inputs();
   Testbed testbed(network, monitor, timer, in_order(ports, fill_inputs(ports, inputs)));
-  const size_t first = testbed.holds_many_plans() ? 0 : configs.size() - 1;
+  const size_t first = testbed.holds_many_plans() ? 0 : contenders.size() - 1;
   std::vector<CompiledPlan> plans;
-  for (size_t i = first; i < configs.size(); ++i) plans.push_back(testbed.compile(configs[i].second));
+  for (size_t i = first; i < contenders.size(); ++i) plans.push_back(testbed.compile(contenders[i].second));
   const std::vector<Estimate> ms = testbed.race(plans, kTimingSeconds);
   for (size_t i = 0; i < plans.size(); ++i) report.contenders[first + i].measured_ms = ms[i].value;
   report.profile = profile_of(testbed, plans.back(), report, target);

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "driver/tuning/monitor.h"
+#include "driver/monitor.h"
 #include "driver/tuning/network_tasks.h"
 
 namespace graph_tune {

@@ -122,7 +122,7 @@ void Measurer::run_phase(Round round, SolverKind solver, double until) {
         return round.completes && !search.is_settled(task) ? costs.price(task, false)
                                                            : price_of(search.hopeful_ns(task, optimism));
       };
-      const Solution solution = network_.selection().solve(network_.prices(price), solver);
+      const Solution solution = network_.solve(network_.prices(price), solver);
       round.uses = network_.uses_of(solution);
       next_solve_s = phase.seconds() + kMeasuringPerSolving * watch.seconds();
     }

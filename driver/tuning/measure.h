@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "driver/tuning/monitor.h"
+#include "driver/monitor.h"
 #include "driver/tuning/network_tasks.h"
 #include "kernel_tuner/search/kernel_search.h"
 

@@ -62,7 +62,7 @@ size_t memory_of(const NetworkTasks& network, const Config& config) {
 Solution solve_within(const NetworkTasks& network, SolverKind solver, size_t max_bytes) {
   constexpr int kHalvings = 14;
   const CostTable costs(network);
-  Solution fastest = network.selection().solve(costs.prices(), solver);
+  Solution fastest = network.solve(costs.prices(), solver);
   if (memory_of(network, fastest.config) <= max_bytes) return fastest;
 
   const TaskTable& tasks = network.tasks();
@@ -77,7 +77,7 @@ Solution solve_within(const NetworkTasks& network, SolverKind solver, size_t max
       const Option& best = *std::ranges::min_element(options[&task - &tasks[0]], {}, charge);
       return best.price.ns == kInfinite ? best.price : price_of(charge(best), best.price.schedule);
     };
-    return network.selection().solve(network.prices(price), solver);
+    return network.solve(network.prices(price), solver);
   };
 
   double low = 1e-4;

@@ -1,5 +1,5 @@
-// Selects under a limit on memory, by the error budget's trade: time plus a multiple of the packed weights'
-// bytes is least, at the lowest multiple whose plan keeps to the limit.
+// Selects under a limit on memory: time plus a multiple of the packed weights' bytes is least, at the lowest
+// multiple whose plan keeps to the limit.
 #pragma once
 
 #include "driver/tuning/network_tasks.h"

@@ -14,8 +14,11 @@
 namespace graph_tune {
 namespace {
 
-SelectionOptions selection_options(const TuneOptions& options, const Platform& platform) {
-  SelectionOptions selection{platform.target, platform.threads};
+SelectionOptions selection_options(const TuneOptions& options, const Platform& platform, NetworkUse use) {
+  SelectionOptions selection{.target = platform.target,
+                             .threads = platform.threads,
+                             .encodings = std::move(use.encodings),
+                             .frequencies = std::move(use.frequencies)};
   if (!options.desired_layout.empty()) selection.desired_layout = parse_layout(options.desired_layout);
   for (const auto& [node, layout] : options.pins) selection.pins.push_back({node, parse_layout(layout)});
   return selection;
@@ -43,6 +46,7 @@ std::string key_of(const Graph& graph, const Selection& selection, const TuneOpt
 
 // A search that has ended stands for those that differ from it in their time alone.
 std::string search_key_of(std::string key, const TuneOptions& options) {
+  if (options.max_error) key += fmt::format(" error {}", *options.max_error);
   if (options.trials) key += fmt::format(" trials {}", *options.trials);
   if (options.early_stopping) key += fmt::format(" early-stopping {}", *options.early_stopping);
   if (!options.tasks.empty()) key += fmt::format(" tasks {}", fmt::join(options.tasks, ","));
@@ -61,12 +65,14 @@ Price last_resort(const KernelTask& task) {
 }  // namespace
 
 NetworkTasks::NetworkTasks(const Graph& graph, const Records& records, const TuneOptions& options,
-                           const Platform& platform, OpenShapes open)
+                           const Platform& platform, OpenShapes open, NetworkUse use)
     : graph_(graph),
       open_(std::move(open)),
       samples_(dimensions_of_samples(graph, open_)),
+      shares_(std::move(use.shares)),
+      narrows_(!use.encodings.layers.empty()),
       platform_(platform),
-      selection_(graph, selection_options(options, platform)),
+      selection_(graph, selection_options(options, platform, std::move(use))),
       history_(records, platform, options.timeout_s),
       tasks_(history_, {platform.target, platform.threads, options.winograd ? kAnyInexactness : 0}) {
   numbers_.resize(selection_.candidates().size());
@@ -100,8 +106,11 @@ Price price_of(double ns, std::optional<Schedule> schedule) {
   return {std::llround(std::clamp(ns, 1.0, kLongestNs)), std::move(*schedule)};
 }
 
-// By estimates, so that they stay as they are while timings come in.
+// Where nothing says how often each comes, every sample counts as if it took as long as the typical one.
+// Otherwise that still has a part, so that rare and small requests are not made slow. The times are
+// estimates, so that the weights stay as they are while timings come in.
 std::vector<double> NetworkTasks::weights() const {
+  constexpr double kEvenPart = 0.2;
   std::vector<double> totals(samples_.size(), 1);
   for (size_t i = 0; i < numbers_.size(); ++i) {
     for (size_t sample = 0; sample < totals.size(); ++sample) {
@@ -111,6 +120,7 @@ std::vector<double> NetworkTasks::weights() const {
   }
   const double typical = totals[open_.typical()] / static_cast<double>(totals.size());
   for (double& total : totals) total = typical / total;
+  for (size_t i = 0; i < shares_.size(); ++i) totals[i] = std::lerp(shares_[i], totals[i], kEvenPart);
   return totals;
 }
 
@@ -184,18 +194,20 @@ std::map<int, int> NetworkTasks::uses_of(const Solution& solution) const {
 }
 
 Solution NetworkTasks::untuned() const {
-  return selection_.solve(prices([&](const KernelTask& task) {
-    const bool is_sound =
-        task.history->banned.empty() || (task.untuned && tasks_.allows(task, *task.untuned));
-    return price_of(task.estimate_ns, is_sound ? task.untuned : tasks_.likeliest(task));
-  }));
+  return selection_.solve(
+      prices([&](const KernelTask& task) {
+        const bool is_sound =
+            task.history->banned.empty() || (task.untuned && tasks_.allows(task, *task.untuned));
+        return price_of(task.estimate_ns, is_sound ? task.untuned : tasks_.likeliest(task));
+      }),
+      SolverKind::kAuto, 0);
 }
 
 Plan NetworkTasks::plan_of(const Config& config) const {
   const SpaceOptions exact{platform_.target, platform_.threads, 0, tasks_.space_options().rates};
   Config ranged = config;
   ranged.samples = open_.samples;
-  Plan plan = make_plan(graph_, ranged, exact.target,
+  Plan plan = make_plan(narrows_ ? narrowed(graph_, config.precision.value()) : graph_, ranged, exact.target,
                         [&](const Workload& workload) { return default_schedule(workload, exact); });
   add_sizes(plan, tasks_.space_options());
   return plan;

@@ -11,13 +11,20 @@
 
 namespace graph_tune {
 
+// What is known of a network's requests, and what may be narrowed for them. Each may be empty.
+struct NetworkUse {
+  std::vector<double> shares;       // of the requests, that each sample of the shapes stands for
+  std::vector<double> frequencies;  // as SelectionOptions has them
+  EncodingOptions encodings;
+};
+
 class NetworkTasks {
  public:
   using TaskPrice = std::function<Price(const KernelTask&)>;
 
   // Reads the records, but estimates nothing until the tasks are updated.
   NetworkTasks(const Graph& graph, const Records& records, const TuneOptions& options,
-               const Platform& platform, OpenShapes open = {});
+               const Platform& platform, OpenShapes open = {}, NetworkUse use = {});
 
   const Graph& graph() const { return graph_; }
   const Platform& platform() const { return platform_; }
@@ -31,15 +38,20 @@ class NetworkTasks {
     return std::ranges::any_of(tasks_, [](const KernelTask& task) { return task.family->disturbed; });
   }
 
-  // For each candidate: the mean over the samples, in which each counts as if it took as long as the typical
-  // one. Where bans leave a computation no schedule in any layouts, the made-up operands are the likelier
-  // cause. It then keeps its untuned schedules, and the check of the whole network judges them.
+  // For each candidate: the weighted mean over the samples. Where bans leave a computation no schedule in any
+  // layouts, the made-up operands are the likelier cause. It then keeps its untuned schedules, and the check
+  // of the whole network judges them.
   std::vector<Price> prices(const TaskPrice& price_of) const;
+  // Within the limit on error that was last set.
+  Solution solve(std::span<const Price> prices, SolverKind solver) const {
+    return selection_.solve(prices, solver, error_limit_);
+  }
+  void set_error_limit(double limit) { error_limit_ = limit; }
   // The steps of a solution that run each task, but for tasks that have no schedule left to measure.
   std::map<int, int> uses_of(const Solution& solution) const;
   // What runs without a config or records, but a banned schedule only where there is no other.
   Solution untuned() const;
-  // Fills a config's gaps with default schedules that are exact.
+  // Narrows the graph if encodings were offered, and fills the config's gaps with exact default schedules.
   Plan plan_of(const Config& config) const;
   // The steps as they run on the typical sample, so that their workloads are tasks.
   Plan at_typical_sample(Plan plan) const;
@@ -54,6 +66,9 @@ class NetworkTasks {
   const Graph& graph_;
   OpenShapes open_;
   std::vector<SymbolValues> samples_;  // at least one
+  std::vector<double> shares_;
+  bool narrows_;
+  double error_limit_ = 0;
   Platform platform_;
   Selection selection_;
   History history_;

@@ -10,6 +10,7 @@
 #include "driver/tuning/cost_table.h"
 #include "driver/tuning/measure.h"
 #include "driver/tuning/memory_limit.h"
+#include "driver/tuning/size_race.h"
 #include "graph/dtype.h"
 #include "support/cores.h"
 #include "support/hash.h"
@@ -21,22 +22,28 @@ constexpr double kProfileSeconds = 1.5;
 constexpr double kRaceSeconds = 2.5;
 constexpr double kTimingSeconds = 0.4;
 constexpr double kClearWin = 0.99;
+constexpr double kClearLoss = 1.05;  // on one size of request
 constexpr double kNotableError = 1e-4;
 constexpr const char* kUntuned = "untuned";
 
 class Phases {
  public:
   Phases(const Model& model, NetworkTasks& network, Monitor& monitor, NetworkTimer& timer,
-         std::set<std::string> settled)
+         ErrorBudget* budget, std::set<std::string> settled)
       : model_(model),
         network_(network),
         monitor_(monitor),
         options_(monitor.options()),
         timer_(timer),
+        budget_(budget),
         measurer_(network, monitor, std::move(settled)) {}
 
   TuneResult run() && {
     prepare_testbed();  // inputs that the model refuses are found out before the measuring
+    if (budget_ != nullptr) {
+      network_.tasks().update();
+      select(SolverKind::kAuto);  // so that the measuring is near the plan that will keep to the budget
+    }
     const double finishing_s = 3 + static_cast<double>(network_.weights_bytes()) / 20e6;
     const bool searched = measurer_.search(std::min(finishing_s, 0.3 * options_.budget_s.value_or(INFINITY)));
     const int limit = network_.tasks().max_inexactness();
@@ -69,8 +76,8 @@ class Phases {
     monitor_.progress.phase = "checking";
     const auto prepare = [&](const NamedTensors& named) {
       const std::vector<Tensor> inputs = in_order(model_.inputs(), named);
-      // A narrowed model is verified on its samples instead.
-      if (model_.impl().is_narrowed) return void(testbed_.emplace(network_, monitor_, timer_, inputs));
+      // Under a budget, plans are verified on its samples instead.
+      if (budget_ != nullptr) return void(testbed_.emplace(network_, monitor_, timer_, inputs));
       testbed_.emplace(network_, monitor_, timer_, inputs,
                        ReferenceOutputs(model_.impl().imported, monitor_, inputs));
     };
@@ -110,7 +117,23 @@ class Phases {
 
   Solution solve(SolverKind solver) const {
     if (options_.max_memory) return solve_within(network_, solver, *options_.max_memory);
-    return network_.selection().solve(CostTable(network_).prices(), solver);
+    return network_.solve(CostTable(network_).prices(), solver);
+  }
+
+  Solution select(SolverKind solver) {
+    if (budget_ == nullptr) return solve(solver);
+    return budget_->search([&](double error_limit) {
+      network_.set_error_limit(error_limit);
+      return solve(solver);
+    });
+  }
+
+  // Why the solution fails its check, or "".
+  std::string finding() {
+    if (budget_ != nullptr && !budget_->is_kept_by(solution_.config))
+      return fmt::format("the error is {:.3g}", budget_->verify(solution_.config).worst);
+    if (!testbed_ || testbed_->passes(plans_[0], solution_.config)) return "";
+    return fmt::format("an output is off by {:.1e} of its largest value", plans_[0].error.value_or(0));
   }
 
   // Drops the least exact schedules until the check passes.
@@ -120,16 +143,19 @@ class Phases {
     for (;;) {
       monitor_.enter_phase("checking");
       const Stopwatch watch;
-      solution_ = solve(solver);
+      solution_ = select(solver);
       result_.solve_s = watch.seconds();
-      if (!testbed_) return;
+      const Stopwatch compiling;
       plans_.clear();
-      CompiledPlan& compiled = plans_.emplace_back(testbed_->compile(solution_.config));
-      compile_s_ = watch.seconds();
-      if (testbed_->passes(compiled, solution_.config)) return;
-      const std::string finding =
-          fmt::format("an output is off by {:.1e} of its largest value", compiled.error.value_or(0));
-      const Step* worst = least_exact_step(compiled.plan);
+      if (testbed_) plans_.push_back(testbed_->compile(solution_.config));
+      compile_s_ = compiling.seconds();
+      const std::string finding = this->finding();
+      if (finding.empty()) return;
+      if (solution_.error > 0)
+        throw InputError(fmt::format(
+            "the pinned encodings alone miss the error budget, so no config was written: {}", finding));
+      const Plan plan = network_.plan_of(solution_.config);
+      const Step* worst = least_exact_step(plan);
       if (worst == nullptr)
         throw std::runtime_error("the tuned network failed its check, so no config was written: " + finding);
       const int side = inexactness(worst->schedule, worst->workload);
@@ -188,9 +214,8 @@ class Phases {
   void race(bool is_open) {
     History& history = network_.history();
     const std::string own = to_string(solution_.solver);
-    // A race on one sample says too little about the others.
     const bool may_lose =
-        parse_solver(options_.solver) == SolverKind::kAuto && network_.open().samples.size() <= 1 &&
+        parse_solver(options_.solver) == SolverKind::kAuto &&
         (!options_.max_memory || memory_of(network_, network_.untuned().config) <= *options_.max_memory);
     bool lost = may_lose && history.network().lost.contains(key()) && history.network().lost.at(key());
     result_.not_raced = why_no_race();
@@ -210,8 +235,17 @@ class Phases {
       const std::vector<Estimate> ms = testbed_->race(
           plans_, races ? std::min(kRaceSeconds, monitor_.seconds_left() / 2) : kTimingSeconds);
       disturbed_ |= testbed_->is_disturbed();
-      lost |= races && is_open && may_lose && !disturbed_ && ms[1].cautious() < kClearWin * ms[0].value;
-      lost = lost && testbed_->passes(plans_[1], entries[1].second.config);
+      result_.sizes = time_sizes(solution_.config);
+      // A race on one sample says too little about the others.
+      const auto is_slower = [](const SizeSummary& size) {
+        return size.tuned_ms > kClearLoss * size.untuned_ms;
+      };
+      lost |= races && is_open && may_lose && !disturbed_ &&
+              (network_.open().samples.size() > 1 ? std::ranges::any_of(result_.sizes, is_slower)
+                                                  : ms[1].cautious() < kClearWin * ms[0].value);
+      lost = lost && testbed_->passes(plans_[1], entries[1].second.config) &&
+             (budget_ == nullptr || budget_->is_kept_by(entries[1].second.config));
+      if (lost) result_.sizes = time_sizes(entries[1].second.config);
       for (size_t i = 0; races && i < entries.size(); ++i) result_.raced_ms[entries[i].first] = ms[i].value;
       result_.median_ms = ms[lost ? 1 : 0].value;
       result_.error = plans_[lost ? 1 : 0].error;
@@ -224,6 +258,32 @@ class Phases {
     record.layouts = key();
     record.detail = result_.winner;
     history.append(record);
+  }
+
+  Config finished(Config config) {
+    config.samples = network_.open().samples;
+    config.model = model_.impl().fingerprint;
+    config.rounding_limit = network_.tasks().max_inexactness();
+    if (budget_ != nullptr) result_.precision = budget_->finish(config);
+    return config;
+  }
+
+  std::vector<SizeSummary> time_sizes(const Config& config) {
+    if (budget_ == nullptr && network_.open().samples.size() <= 1) return {};
+    return race_by_size(model_, to_json(finished(config)), monitor_);
+  }
+
+  void describe_precision(const Config& config, PrecisionSummary& summary) {
+    const std::vector<double>& shares = model_.impl().shares;
+    double tuned_ms = 0;
+    double untuned_ms = 0;
+    for (size_t i = 0; i < result_.sizes.size(); ++i) {
+      result_.sizes[i].error = budget_->verify(config).by_size.at(i);
+      tuned_ms += (shares.empty() ? 1 : shares[i]) * result_.sizes[i].tuned_ms;
+      untuned_ms += (shares.empty() ? 1 : shares[i]) * result_.sizes[i].untuned_ms;
+    }
+    if (tuned_ms > 0) summary.speedup = untuned_ms / tuned_ms;
+    summary.gap = solution_.cost > 0 ? 1 - result_.lower_bound_ms / result_.predicted_ms : 0;
   }
 
   void describe(const Solution& winner) {
@@ -240,10 +300,8 @@ class Phases {
     result_.lower_bound_ms = static_cast<double>(solution_.lower_bound) / 1e6;
     result_.transforms = winner.transforms;
     result_.copies = winner.copies;
-    Config config = winner.config;
-    config.samples = network_.open().samples;
-    config.model = model_.impl().fingerprint;
-    config.rounding_limit = network_.tasks().max_inexactness();
+    Config config = finished(winner.config);
+    if (result_.precision) describe_precision(config, *result_.precision);
     config.measured = result_.measured_steps > 0;
     result_.config = to_json(config);
     if (result_.error <= kNotableError) return;
@@ -258,6 +316,7 @@ class Phases {
   Monitor& monitor_;
   const TuneOptions& options_;
   NetworkTimer& timer_;
+  ErrorBudget* budget_;
   Measurer measurer_;
   std::optional<Testbed> testbed_;
   std::string why_no_testbed_;
@@ -271,8 +330,8 @@ class Phases {
 }  // namespace
 
 TuneResult run_phases(const Model& model, NetworkTasks& network, Monitor& monitor, NetworkTimer& timer,
-                      std::set<std::string> settled) {
-  return Phases(model, network, monitor, timer, std::move(settled)).run();
+                      ErrorBudget* budget, std::set<std::string> settled) {
+  return Phases(model, network, monitor, timer, budget, std::move(settled)).run();
 }
 
 }  // namespace graph_tune

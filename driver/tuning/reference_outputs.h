@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "driver/tuning/monitor.h"
+#include "driver/monitor.h"
 #include "graph/graph.h"
 
 namespace graph_tune {

@@ -48,8 +48,7 @@ SizeSummary race(Session& tuned, Session& untuned, const NamedTensors& inputs, M
 
 }  // namespace
 
-std::vector<SizeSummary> race_by_size(const Model& model, const std::string& config,
-                                      std::span<const NamedTensors> requests, Monitor& monitor) try {
+std::vector<SizeSummary> race_by_size(const Model& model, const std::string& config, Monitor& monitor) try {
   const TuneOptions& options = monitor.options();
   const Platform platform = platform_of(options);
   const std::optional<OnnxSource>& source = model.impl().source;
@@ -65,7 +64,10 @@ std::vector<SizeSummary> race_by_size(const Model& model, const std::string& con
   if (samples.empty()) samples = {parse_config(config).shapes().shapes};
   std::vector<SizeSummary> sizes;
   for (const NamedShapes& shapes : samples)
-    sizes.push_back(race(tuned, untuned, inputs_for(model, shapes, requests), monitor));
+    sizes.push_back(
+        race(tuned, untuned,
+             inputs_for(model, shapes, options.requests.empty() ? options.calibration : options.requests),
+             monitor));
   return sizes;
 } catch (const InputError&) {
   return {};  // the model refuses made-up inputs

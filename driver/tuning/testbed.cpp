@@ -64,6 +64,10 @@ CompiledPlan Testbed::compile(const Config& config) {
   monitor_.report();
   Plan plan = network_.plan_of(config);
   if (reference_ && !reference_->is_known() && least_exact_step(plan) != nullptr) compile(exact_only(config));
+  return compile(std::move(plan));
+}
+
+CompiledPlan Testbed::compile(Plan plan) {
   const auto pack = [this](const std::vector<Constant>& constants) { return packings_.pack(constants); };
   Executable executable = compile_plan(plan, network_.platform().target, pool_, pack);
   outputs_ = executable.evaluate(inputs_);

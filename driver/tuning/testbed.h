@@ -36,6 +36,7 @@ class Testbed {
           std::optional<ReferenceOutputs> reference = {});
 
   CompiledPlan compile(const Config& config);
+  CompiledPlan compile(Plan plan);
   // Whether the weights are small enough for several plans to be compiled at once.
   bool holds_many_plans() const { return network_.weights_bytes() <= size_t{512} << 20; }
   // Whether the error leaves a margin under 1e-4 for other inputs. Where the outputs are so ill-conditioned

@@ -39,6 +39,12 @@ void validate(const TuneOptions& options, const Records& records) {
     throw InputError(options.library + ": the library and the records need a file each");
   require(!options.remeasure || Monitor(options).may_measure(),
           "measuring again needs a budget and trials above 0");
+  require(options.max_error || (options.calibration.empty() && !options.metric),
+          "calibration samples and a metric need an error budget: give --max-error");
+  require(options.max_error.value_or(1) > 0 && options.max_error.value_or(1) <= 1e9,
+          "the error budget must be a number above 0");
+  require(!options.max_error || !options.calibration.empty() || !options.requests.empty(),
+          "--max-error needs samples of real inputs: give --calibration");
   find_strategy(options.strategy);
   parse_solver(options.solver);
 }
@@ -80,8 +86,6 @@ void heed_lack_of_timings(const NetworkTasks& network, Monitor& monitor, const C
                   records, monitor.options().config_path));
 }
 
-}  // namespace
-
 void check_options(const Model& model, const Records& records, const TuneOptions& options) {
   validate(options, records);
   std::vector<std::string> keep(model.files().begin(), model.files().end());
@@ -91,18 +95,65 @@ void check_options(const Model& model, const Records& records, const TuneOptions
               FillMode::kZeros);  // checks them
 }
 
-TuneResult tune(const Model& model, Records& records, const TuneOptions& options, NetworkTimer& timer) {
+// Takes the pins of encodings out of the options.
+EncodingPins take_pins(TuneOptions& options) {
+  EncodingPins pins;
+  std::erase_if(options.pins, [&](const auto& pin) {
+    const auto encoding = find_encoding(pin.second);
+    return encoding && pins.emplace(pin.first, *encoding).second;
+  });
+  return pins;
+}
+
+// A program's own requests may be few or faulty, which is no error of the user's.
+std::optional<Samples> samples_of(const Model& model, const TuneOptions& options) {
+  if (!options.max_error) return {};
+  if (!options.calibration.empty())
+    return Samples(model, options.calibration, [](const std::string& why) { throw InputError(why); });
   Monitor monitor(options);
+  try {
+    return Samples(model, options.requests,
+                   [&](const std::string& why) { monitor.warn(why + "; it is left out"); });
+  } catch (const InputError& error) {
+    monitor.warn(fmt::format("{} is tuned in fp32: {}", model.name(), error.what()));
+    return {};
+  }
+}
+
+}  // namespace
+
+TuneResult tune(const Model& model, Records& records, TuneOptions options, NetworkTimer& timer) {
   check_options(model, records, options);
-  NetworkTasks network(model.impl().graph, records, options, platform_of(options), model.impl().open);
+  const EncodingPins pins = take_pins(options);
+  NetworkUse use{model.impl().shares, frequencies_of(model, options)};
+  std::optional<ErrorBudget> budget;
+  if (std::optional<Samples> samples = samples_of(model, options)) {
+    use.encodings = budget.emplace(model, options, *std::move(samples), pins).encodings();
+    if (options.inputs.empty())
+      options.inputs =
+          (options.calibration.empty() ? options.requests : options.calibration)[budget->typical_sample()];
+  }
+  require(budget || std::ranges::all_of(pins, [](const auto& pin) { return pin.second == kFp32; }),
+          "a narrow encoding can only be pinned with --max-error");
+  Monitor monitor(options);
+  NetworkTasks network(model.impl().graph, records, options, platform_of(options), model.impl().open,
+                       std::move(use));
   TuneResult result;
   with_library(network, monitor, model.name(), [&](std::set<std::string> settled) {
-    result = run_phases(with_shapes_of(model, options.inputs), network, monitor, timer, std::move(settled));
+    result = run_phases(with_shapes_of(model, options.inputs), network, monitor, timer,
+                        budget ? &*budget : nullptr, std::move(settled));
     const Config config = parse_config(result.config);
     heed_lack_of_timings(network, monitor, config, records.path());
     if (!options.config_path.empty()) write_config(config, options.config_path);
   });
   return result;
+}
+
+TuneResult tune(const Model& model, Records& records, const TuneOptions& options) try {
+  NetworkTimer timer;
+  return tune(model, records, options, timer);
+} catch (const std::bad_alloc&) {
+  throw out_of_memory();
 }
 
 SearchSummary tune_kernels(const Model& model, Records& records, const TuneOptions& options) try {
@@ -117,8 +168,7 @@ SearchSummary tune_kernels(const Model& model, Records& records, const TuneOptio
     summary.disturbed = network.is_disturbed();
     network.tasks().update();
     summary.predicted_ms =
-        static_cast<double>(
-            network.selection().solve(CostTable(network).prices(), parse_solver(options.solver)).cost) /
+        static_cast<double>(network.solve(CostTable(network).prices(), parse_solver(options.solver)).cost) /
         1e6;
   });
   return summary;

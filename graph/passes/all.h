@@ -2,9 +2,14 @@
 // before it, and returns whether it changed anything else. All but the first need a graph without tuples.
 #pragma once
 
+#include <functional>
+
 #include "graph/graph.h"
 
 namespace graph_tune::passes {
+
+// Limits a pass to some of the nodes.
+using Chosen = std::function<bool(const Node&)>;
 
 // A Project of a Tuple becomes that field, and a Project of a Split a Slice.
 bool remove_tuples(Graph& graph);
@@ -48,6 +53,7 @@ bool sink_transposes(Graph& graph);
 
 // Moves an elementwise Map into the epilogue of a Conv or MatMul before it, across Reshapes and Transposes.
 bool fuse_epilogues(Graph& graph);
+bool fuse_into_epilogues(Graph& graph, const Chosen& maps);
 
 // Moves a scalar factor from a MatMul's operand to its epilogue.
 bool move_factors(Graph& graph);
@@ -58,6 +64,7 @@ bool fold_scales(Graph& graph);
 // Fuses each Map into the one Map that needs it. The first leaves reductions alone.
 bool fuse_elementwise(Graph& graph);
 bool fuse_reductions(Graph& graph);
+bool fuse_maps_into(Graph& graph, const Chosen& maps);
 
 // Lets convolutions read a channel shuffle's sources directly, by permuting their weights.
 bool fold_shuffles(Graph& graph);

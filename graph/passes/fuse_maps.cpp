@@ -110,11 +110,11 @@ Formula formula_of(const Group& group, const Graph& source, const Rewriter& grap
   return composer.finish(terms[group.members[0]]);
 }
 
-bool fuse_maps(Graph& source, bool with_reductions) {
+bool fuse_maps(Graph& source, bool with_reductions, const Chosen& roots = {}) {
   const std::map<NodeId, Group> groups = find_groups(source, with_reductions);
   return rewrite(source, [&](Rewriter& graph, const Node& node) -> std::optional<NodeId> {
     const auto found = groups.find(graph.source_id());
-    if (found == groups.end() || found->second.members.size() == 1) return std::nullopt;
+    if (found == groups.end() || found->second.members.size() == 1 || (roots && !roots(node))) return std::nullopt;
     const Group& group = found->second;
     const Formula formula = formula_of(group, source, graph);
     if (broadcast_with(node.type.shape, graph.built(), formula.inputs) != group.domain) return std::nullopt;
@@ -126,5 +126,6 @@ bool fuse_maps(Graph& source, bool with_reductions) {
 
 bool fuse_elementwise(Graph& graph) { return fuse_maps(graph, false); }
 bool fuse_reductions(Graph& graph) { return fuse_maps(graph, true); }
+bool fuse_maps_into(Graph& graph, const Chosen& maps) { return fuse_maps(graph, true, maps); }
 
 }  // namespace graph_tune::passes

@@ -134,48 +134,66 @@ void restore_names(Graph& graph, const Precision& precision) {
   });
 }
 
+RoundedWeights weights_of(const Graph& graph, NodeId id, const NarrowLayer& layer, int byte_limit, NarrowWeights how) {
+  const Tensor& stored = graph[graph[id].inputs[1]].as<op::Constant>()->value;
+  const DType dtype = layer.encoding.weights;
+  if (how == NarrowWeights::kUnset) {
+    const std::vector<float> channels(is_real(dtype) ? 0 : graph[id].type.shape[depth_axis(graph[id])].fixed());
+    return {Tensor({dtype, stored.shape()}, nullptr), channels, channels};
+  }
+  const Tensor weights = converted(stored, DType::kFloat32);
+  if (is_real(dtype)) return {converted(weights, dtype)};
+  const int limit = dtype == DType::kInt16 ? INT16_MAX : layer.data != nullptr ? byte_limit : INT8_MAX;
+  return round_weights(graph[id], weights, layer.data, dtype, limit);
+}
+
+// `integers` has the node that each tensor with fixed scales has become.
+Node narrow_layer(Rewriter& graph, Node node, const NarrowLayer& layer, int byte_limit,
+                  const std::map<const Scaling*, NodeId>& integers) {
+  const auto& [encoding, data, weights] = layer;
+  if (!weights.scales.empty()) node = with_scaled_sum(graph, node, weights);
+  node.inputs[1] = graph.add({op::Constant{weights.values}, {}, weights.values.type()});
+  if (data == nullptr) return node;
+  const int most = encoding.weights == DType::kInt16 ? INT16_MAX : byte_limit;
+  *limits_of(node.op) = {has_row_scales(data->form) ? data->high : limit_between({data->low, data->high}),
+                         limit_between({-most, most}), encoding.tile_h, encoding.tile_w};
+  if (has_row_scales(data->form)) {
+    node.inputs.push_back(add_channels(graph, data->factors, node.type.rank(), data->axis));
+  } else {
+    node.inputs[0] = integers.at(data);
+  }
+  return node;
+}
+
 }  // namespace
 
-Graph narrowed(Graph graph, const Precision& precision, bool fuses) {
+Graph narrowed(Graph graph, const Precision& precision, NarrowWeights weights) {
   std::map<NodeId, NarrowLayer> layers = find_layers(graph, precision);
   if (layers.empty()) return graph;
-  parallel_for(layers.size(), usable_cores(), [&](size_t i) {
+  parallel_for(layers.size(), weights == NarrowWeights::kRounded ? usable_cores() : 1, [&](size_t i) {
     auto& [id, layer] = *std::next(layers.begin(), static_cast<ptrdiff_t>(i));
-    const Tensor weights = converted(graph[graph[id].inputs[1]].as<op::Constant>()->value, DType::kFloat32);
-    const DType dtype = layer.encoding.weights;
-    const int limit = dtype == DType::kInt16  ? INT16_MAX
-                      : layer.data != nullptr ? precision.byte_weights_limit
-                                              : INT8_MAX;
-    layer.weights = is_real(dtype) ? RoundedWeights{converted(weights, dtype)}
-                                   : round_weights(graph[id], weights, layer.data, dtype, limit);
+    layer.weights = weights_of(graph, id, layer, precision.byte_weights_limit, weights);
   });
-  // A value cannot leave its branch or loop, so each of those converts a tensor for itself.
-  const std::vector<int> regions = regions_of(graph);
-  std::map<std::pair<const Scaling*, int>, NodeId> integers;
-  rewrite(graph, [&](Rewriter& built, Node node) -> std::optional<NodeId> {
-    const auto found = layers.find(built.source_id());
-    if (found == layers.end()) return std::nullopt;
-    const auto& [encoding, data, weights] = found->second;
-    if (!weights.scales.empty()) node = with_scaled_sum(built, node, weights);
-    node.inputs[1] = built.add({op::Constant{weights.values}, {}, weights.values.type()});
-    if (data == nullptr) return built.add(std::move(node));
-    const int most = encoding.weights == DType::kInt16 ? INT16_MAX : precision.byte_weights_limit;
-    *limits_of(node.op) = {has_row_scales(data->form) ? data->high : limit_between({data->low, data->high}),
-                           limit_between({-most, most}), encoding.tile_h, encoding.tile_w};
-    if (has_row_scales(data->form)) {
-      node.inputs.push_back(add_channels(built, data->factors, node.type.rank(), data->axis));
-    } else {
-      const auto [entry, is_new] = integers.try_emplace({data, regions[built.source_id()]});
-      if (is_new) entry->second = add_quantising(built, node.inputs[0], *data);
-      node.inputs[0] = entry->second;
-    }
-    return built.add(std::move(node));
-  });
-  if (fuses) {
-    fuse_epilogues(graph);
-    fuse_reductions(graph);
-    fold_constants(graph);
+  std::map<NodeId, std::set<const Scaling*>> conversions;  // by tensor
+  std::set<std::string> in_producers;
+  for (const auto& [id, layer] : layers) {
+    if (!has_fixed_scales(layer.encoding.form)) continue;
+    conversions[graph[id].inputs[0]].insert(layer.data);
+    if (layer.data->in_producer) in_producers.insert(layer.data->name());
   }
+  // A tensor is converted where it is made, and so once for all the branches and loops that read it.
+  std::map<const Scaling*, NodeId> integers;
+  rewrite(graph, [&](Rewriter& built, Node node) -> std::optional<NodeId> {
+    if (const auto layer = layers.find(built.source_id()); layer != layers.end())
+      node = narrow_layer(built, std::move(node), layer->second, precision.byte_weights_limit, integers);
+    const NodeId id = built.add(std::move(node));
+    for (const Scaling* scaling : conversions[built.source_id()]) integers[scaling] = add_quantising(built, id, *scaling);
+    return id;
+  });
+  const auto is_in_producer = [&](const Node& node) { return in_producers.contains(node.name); };
+  fuse_into_epilogues(graph, is_in_producer);
+  fuse_maps_into(graph, is_in_producer);
+  fold_constants(graph);
   restore_names(graph, precision);
   name_nodes(graph);
   return graph;

@@ -23,9 +23,6 @@ enum class DataForm : uint8_t {
   kInt16Rows,
   kInt8Rows,
 };
-// Those that need a Scaling.
-inline constexpr std::array kNarrowDataForms = {DataForm::kInt16, DataForm::kInt8, DataForm::kInt16Rows,
-                                                DataForm::kInt8Rows};
 
 constexpr bool has_fixed_scales(DataForm form) { return form == DataForm::kInt16 || form == DataForm::kInt8; }
 constexpr bool has_row_scales(DataForm form) {
@@ -72,6 +69,7 @@ struct Scaling {
   std::vector<float> factors;
   std::vector<float> offsets;  // empty if all are 0
   std::vector<float> means;    // of the tensor; the bias makes up for what rounding the weights does to them
+  bool in_producer = true;  // the node that computes the tensor quantises it, if it can and all readers agree
 
   // Of the node that quantises, unless the tensor's producer does. Only fixed scales have one.
   std::string name() const;
@@ -107,8 +105,11 @@ std::string why_not_encoded(const Graph& graph, NodeId id, const Encoding& encod
 // The axis of a layer's data that it sums over.
 int depth_axis(const Node& layer);
 
-// `graph` is optimised, and so is the result. Layers keep their names. With `fuses`, a producer quantises its
-// result itself where nothing else reads that. Throws InputError if `precision` does not suit the graph.
-Graph narrowed(Graph graph, const Precision& precision, bool fuses = true);
+// Rounding takes time, and is not needed to learn a layer's workload.
+enum class NarrowWeights : uint8_t { kRounded, kUnset };
+
+// `graph` is optimised, and so is the result. Layers keep their names. Throws InputError if `precision` does
+// not suit the graph.
+Graph narrowed(Graph graph, const Precision& precision, NarrowWeights weights = NarrowWeights::kRounded);
 
 }  // namespace graph_tune

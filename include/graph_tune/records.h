@@ -21,7 +21,7 @@ struct Record {
     kStep,     // `schedule` took `ns` as a step of the network that `detail` names
     kReset,    // the computation's timings up to `time_ms` no longer count
     kProbe,    // `detail` has the rates of the machine, for the estimates
-    kLayer,    // the layer `layouts` took `ns` in the encoding `schedule`, with the harm in `detail`
+    kLayer,    // of version 0.2, and no longer used: a layer's time and error in one encoding
   };
   enum class Failure : uint8_t {
     kNone,

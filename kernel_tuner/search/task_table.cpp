@@ -1,5 +1,7 @@
 #include "kernel_tuner/search/task_table.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -23,6 +25,9 @@ std::string kind_of(const Workload& workload) {
       if (std::ranges::any_of(conv->window, [](const WindowAxis& axis) { return axis.size > 1; }))
         kind += " wide";
     }
+    if (has_integer_data(stage.op))
+      kind += fmt::format(" {}{}", limits_of(stage.op)->weights > 128 ? "words" : "bytes",
+                          may_round(stage.op) ? " tiled" : "");
     kind += ';';
   }
   return kind;
@@ -102,8 +107,8 @@ void TaskTable::find_bests() {
   }
 }
 
-// An estimate is taken to be as wrong as that of the task's leader, or else of its stages, or else of all
-// leaders.
+// An estimate is taken to be as wrong as that of the task's leader, or else of its stages, or else of the
+// leaders of its kind, or of all.
 void TaskTable::predict_unmeasured() {
   const auto error_of = [&](const std::vector<int>& numbers, double otherwise) {
     double ns = 0;
@@ -115,14 +120,20 @@ void TaskTable::predict_unmeasured() {
     return std::isnormal(estimate) ? ns / estimate : otherwise;
   };
   std::vector<int> leaders;
+  std::map<std::string_view, std::vector<int>> by_kind;
   for (int i = 0; i < size(); ++i) {
-    if (tasks_[i].leader == i) leaders.push_back(i);
+    if (tasks_[i].leader != i) continue;
+    leaders.push_back(i);
+    by_kind[tasks_[i].kind].push_back(i);
   }
   const double overall = error_of(leaders, 1);
+  std::map<std::string_view, double> of_kind;
+  for (const auto& [kind, numbers] : by_kind) of_kind[kind] = error_of(numbers, overall);
   for (KernelTask& task : tasks_) {  // stages come before their chains
     if (task.best) continue;
-    task.ns = task.estimate_ns *
-              error_of(task.leader != KernelTask::kNone ? std::vector{task.leader} : task.stages, overall);
+    task.ns =
+        task.estimate_ns * error_of(task.leader != KernelTask::kNone ? std::vector{task.leader} : task.stages,
+                                    of_kind.try_emplace(task.kind, overall).first->second);
     if (!task.history->banned.empty() && !likeliest(task)) task.ns = INFINITY;
   }
 }

@@ -115,6 +115,9 @@ function showDrawing() {
   nodes.forEach((node, i) => link(byId(`n${i}`), node));
 }
 
+// The measured peak is that of float32, which says nothing of such a step.
+const multipliesIntegers = (step) => /^int(?!.*-weights)/.test(step.encoding);
+
 // A column has a heading, a class, what it sorts by, and what it shows.
 const COLUMNS = [
   ["#", "number", (step) => step.node.step],
@@ -125,7 +128,7 @@ const COLUMNS = [
   ["ms", "number", (step) => step.measured_ms, (step) => milliseconds(step.measured_ms)],
   ["predicted", "number", (step) => step.ms, (step) => milliseconds(step.ms, step.measured)],
   ["of time", "number", (step) => step.time, (step) => percent(step.time / total)],
-  ["of peak", "number", (step) => step.gflops || undefined, (step) => percent(step.gflops / machine.peak_gflops)],
+  ["of peak", "number", (step) => (!multipliesIntegers(step) && step.gflops) || undefined, (step) => percent(step.gflops / machine.peak_gflops)],
   ["runner-up", "number", (step) => step.runner_up?.extra_ms, (step) => extra(step.runner_up)],
   ["its choice, or why this step", "name", (step) => [step.runner_up && rival(step), step.reason].filter(Boolean).join("; ")],
 ];

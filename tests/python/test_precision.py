@@ -5,7 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
-from graph_tune import InferenceSession, InputError, Records, tune
+from graph_tune import InferenceSession, InputError, tune
 from models import assert_right, command, model_for, noise, open_model, reference_session
 
 SHAPE = (1, 16, 16, 16)
@@ -38,9 +38,9 @@ def error_of(model, config, feeds, part=slice(None)):
     return np.sqrt(np.mean((got - wanted) ** 2)) / wanted.std()
 
 
-def narrow(model, max_error, records=None, **options):
+def narrow(model, max_error, **options):
     options = {"calibration": iter(samples()), "budget": 0, "threads": 1} | options
-    return tune(model, records, max_error=max_error, **options)
+    return tune(model, None, max_error=max_error, **options)
 
 
 def encodings(config):
@@ -240,17 +240,6 @@ def test_a_metric_of_ones_own_decides():
     assert result.precision_error == pytest.approx(np.abs(change).max(), abs=1e-3)
     assert 0 < result.precision_error <= 0.02
     assert seen[:2] == [list(range(2, 18, 3)), list(range(18))]
-
-
-def test_another_budget_reuses_the_harms():
-    records = Records()
-    narrow(network(), 0.01, records)
-    known = len(list(records))
-    assert {record.kind for record in records} == {"layer"}
-    narrow(network(), 0.1, records)
-    assert len(list(records)) == known
-    narrow(network(seed=9), 0.1, records)
-    assert len(list(records)) == 2 * known
 
 
 def test_a_narrow_config_is_refused_for_retrained_weights():

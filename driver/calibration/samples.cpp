@@ -1,4 +1,4 @@
-#include "driver/precision/samples.h"
+#include "driver/calibration/samples.h"
 
 #include <fmt/format.h>
 
@@ -23,11 +23,7 @@ bool is_finite(const Tensor& tensor) {
 }
 
 Tensors checked(const Model::Impl& model, const NamedTensors& sample) {
-  std::vector<TensorInfo> ports;
-  for (const Port& port : model.graph.inputs)
-    ports.push_back({port.name, open_type(model.graph[port.node].type)});
-  Tensors inputs = in_order(ports, sample);
-  check_requirements(model.graph, model.dimensions(shapes_of(sample)));
+  Tensors inputs = inputs_of(model, sample);
   for (const auto& [name, tensor] : sample) {
     if (!is_finite(tensor)) throw InputError(fmt::format("input \"{}\" holds NaN or infinity", name));
   }
@@ -35,6 +31,15 @@ Tensors checked(const Model::Impl& model, const NamedTensors& sample) {
 }
 
 }  // namespace
+
+Tensors inputs_of(const Model::Impl& model, const NamedTensors& request) {
+  std::vector<TensorInfo> ports;
+  for (const Port& port : model.graph.inputs)
+    ports.push_back({port.name, open_type(model.graph[port.node].type)});
+  Tensors inputs = in_order(ports, request);
+  check_requirements(model.graph, model.dimensions(shapes_of(request)));
+  return inputs;
+}
 
 Samples::Samples(const Model& model, const std::vector<NamedTensors>& given, const Warn& refuse)
     : inputs(given.size()) {
@@ -52,8 +57,7 @@ Samples::Samples(const Model& model, const std::vector<NamedTensors>& given, con
     }
     std::string own;
     for (const auto& [name, tensor] : given[number])
-      own += graph_tune::digest({reinterpret_cast<const char*>(tensor.data()), tensor.type().bytes()});
-    digest = graph_tune::digest(digest + own);
+      own += digest({reinterpret_cast<const char*>(tensor.data()), tensor.type().bytes()});
     all.push_back(number);
     (different.try_emplace(own, different.size()).first->second % 3 == 2 ? held_out : calibrating)
         .push_back(number);

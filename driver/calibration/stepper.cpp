@@ -1,15 +1,23 @@
-#include "driver/precision/stepper.h"
+#include "driver/calibration/stepper.h"
 
 #include <algorithm>
 
+#include "codegen/targets.h"
+#include "driver/machine.h"
+#include "driver/model.h"
+#include "driver/planning/planning.h"
+#include "graph/excerpt.h"
 #include "graph/reference.h"
 #include "graph/reference/primitives.h"
+#include "kernel_tuner/probe.h"
+#include "support/cores.h"
 
 namespace graph_tune {
 namespace {
 
 // The reference evaluator does a smaller node in less time than it takes to compile it.
 constexpr int64_t kLeastCompiledElements = 4096;
+constexpr int kMostInexactness = 6;  // of the float32 that errors are taken from
 
 std::map<int, const Symbol*> symbols_of(const Graph& graph, const Node& node) {
   std::map<int, const Symbol*> symbols;
@@ -38,28 +46,28 @@ bool is_same(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-Stepper::Stepper(const Graph& graph, const Workshop& workshop) : graph_(graph), workshop_(workshop) {
+Stepper::Stepper(const Graph& graph, const TuneOptions& options) : graph_(graph) {
+  const Platform platform = platform_of(options);
+  const Target target = host_can_run(platform.target) ? as_run_here(platform.target) : host_target();
+  space_ = {target, std::min(platform.threads, usable_cores()), options.winograd ? kMostInexactness : 0,
+            machine_rates(target)};
+  pool_ = std::make_shared<runtime::ThreadPool>(space_.threads);
   for (NodeId id = 0; id < graph.size(); ++id) symbols_.push_back(symbols_of(graph, graph[id]));
 }
 
+Executable Stepper::compile(const Graph& graph, std::optional<Config> config) const {
+  Plan plan = make_plan(graph, config ? *std::move(config) : estimated_config(graph, space_), space_.target,
+                        [&](const Workload& workload) { return default_schedule(workload, space_); });
+  add_sizes(plan, space_);
+  return compile_plan(plan, space_.target, pool_);
+}
+
 Graph Stepper::graph_of(NodeId id) const {
-  Graph alone;
-  const auto add_input = [&](const std::string& name, const ValueType& type) {
-    alone.inputs.push_back({name, alone.add({op::Input{}, {}, type, name})});
-    return alone.inputs.back().node;
-  };
-  Node node = graph_[id];
-  std::map<NodeId, NodeId> own;
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    const NodeId input = graph_[id].inputs[i];
-    const Node& operand = graph_[input];
-    if (!own.contains(input))
-      own[input] = is_fed(graph_, graph_[id], i) ? add_input(operand.name, operand.type) : alone.add(operand);
-    node.inputs[i] = own[input];
+  Graph alone = excerpt(graph_, {&id, 1});
+  for (const auto& [number, symbol] : symbols_[id]) {
+    const std::string name = graph_[id].name + "/symbol." + std::to_string(number);
+    alone.inputs.push_back({name, alone.add({op::Input{}, {}, {DType::kUint8, {0, Extent(*symbol)}}, name})});
   }
-  for (const auto& [number, symbol] : symbols_[id])
-    add_input(node.name + "/symbol." + std::to_string(number), {DType::kUint8, {0, Extent(*symbol)}});
-  alone.outputs.push_back({graph_[id].name, alone.add(std::move(node))});
   return alone;
 }
 
@@ -90,7 +98,7 @@ Tensors Stepper::step(const Tensors& inputs, const Replace& replace,
       visit.symbols[number] = values.contains(number) ? values.at(number) : symbol->typical;
     if (std::optional<Tensor> result = replace ? replace(id, visit) : std::nullopt) return *std::move(result);
     if (is_worth_compiling(id, visit, type)) {
-      if (!executables_.contains(id)) executables_.emplace(id, workshop_.compile(graph_of(id)));
+      if (!executables_.contains(id)) executables_.emplace(id, compile(graph_of(id)));
       visit.result = run_alone(id, executables_.at(id), visit);
     } else {
       visit.result = evaluate(op, operands, type);
@@ -122,6 +130,35 @@ Tensors Stepper::run_with(const Tensors& inputs, const Trace& trace, NodeId laye
     return traced.result;
   };
   return step(inputs, replace, {});
+}
+
+std::vector<double> frequencies_of(const Model& model, const TuneOptions& options) {
+  constexpr size_t kMostRequests = 32;
+  constexpr double kLeast = 0.01;  // a branch that none took is still worth its best kernels
+  const Graph& graph = model.impl().graph;
+  const std::vector<int> regions = regions_of(graph);
+  const std::vector<NamedTensors>& requests =
+      options.requests.empty() ? options.calibration : options.requests;
+  if (requests.empty() || std::ranges::max(regions) == 0) return {};
+  Stepper stepper(graph, options);
+  std::vector<double> runs(graph.size());
+  double count = 0;
+  for (size_t i = 0; i < requests.size(); i += (requests.size() - 1) / kMostRequests + 1) {
+    try {
+      stepper.run(inputs_of(model.impl(), requests[i]),
+                  [&](NodeId id, const Stepper::Visit&) { ++runs[id]; });
+      ++count;
+    } catch (const InputError&) {
+      continue;  // the program's own request failed too
+    }
+  }
+  // Views, joins and variables are not visited, but run with their region.
+  std::map<int, double> by_region;
+  for (NodeId id = 0; id < graph.size(); ++id)
+    by_region[regions[id]] = std::max(by_region[regions[id]], runs[id]);
+  for (NodeId id = 0; id < graph.size(); ++id)
+    runs[id] = regions[id] == 0 || count == 0 ? 1 : std::max(by_region[regions[id]] / count, kLeast);
+  return runs;
 }
 
 }  // namespace graph_tune

@@ -1,4 +1,4 @@
-#include "driver/precision/output_parts.h"
+#include "driver/calibration/output_parts.h"
 
 #include <algorithm>
 #include <cmath>

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "driver/precision/samples.h"
+#include "driver/calibration/samples.h"
 
 namespace graph_tune {
 

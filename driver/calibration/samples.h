@@ -10,6 +10,9 @@ namespace graph_tune {
 
 using Tensors = std::vector<Tensor>;  // a graph's inputs or outputs, in its order
 
+// Throws InputError if the model cannot take them.
+Tensors inputs_of(const Model::Impl& model, const NamedTensors& request);
+
 struct Samples {
   // Throws InputError on too few samples, and on alike ones. A sample that the model cannot take, or that is
   // not finite, is left out once `refuse` has been told why; that may throw.
@@ -24,7 +27,6 @@ struct Samples {
   // For each set of shapes that the model is tuned for, the samples that are nearest to it in size, the
   // nearest first. Fixed shapes count as one set.
   std::vector<std::vector<size_t>> near;
-  std::string digest;
 };
 
 }  // namespace graph_tune

@@ -5,9 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "driver/precision/samples.h"
-#include "driver/precision/workshop.h"
-#include "graph/symbols.h"
+#include "compiler/executable.h"
+#include "driver/calibration/samples.h"
+#include "graph_tuner/config/config.h"
+#include "kernel_tuner/space.h"
 
 namespace graph_tune {
 
@@ -21,7 +22,13 @@ class Stepper {
   };
   using Trace = std::vector<std::vector<Visit>>;  // by node
 
-  Stepper(const Graph& graph, const Workshop& workshop);
+  // Where this machine cannot run the target's code, its own stands in, which rounds alike.
+  Stepper(const Graph& graph, const TuneOptions& options);
+
+  const Graph& graph() const { return graph_; }
+  // Any graph, for this machine. Without a config it is selected by estimate.
+  Executable compile(const Graph& graph, std::optional<Config> config = {}) const;
+  void forget_kernels() { executables_.clear(); }
 
   // Gives the outputs, and shows each visit to `watch`.
   Tensors run(const Tensors& inputs, const std::function<void(NodeId, const Visit&)>& watch);
@@ -42,9 +49,13 @@ class Stepper {
   bool is_worth_compiling(NodeId id, const Visit& visit, const TensorType& type) const;
 
   const Graph& graph_;
-  const Workshop& workshop_;
+  SpaceOptions space_;
+  std::shared_ptr<runtime::ThreadPool> pool_;
   std::vector<std::map<int, const Symbol*>> symbols_;  // by node
   std::map<NodeId, Executable> executables_;
 };
+
+// How often each node runs in a mean request. Empty if there is no branch or loop, or no request.
+std::vector<double> frequencies_of(const Model& model, const TuneOptions& options);
 
 }  // namespace graph_tune

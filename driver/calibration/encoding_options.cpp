@@ -1,0 +1,134 @@
+#include "driver/calibration/encoding_options.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "driver/range_samples.h"
+#include "graph/passes/formula.h"
+#include "graph/precision/weights.h"
+#include "support/cores.h"
+#include "support/parallel.h"
+
+namespace graph_tune {
+namespace {
+
+// Narrow weights alone only help a layer that reads each of them for a few pixels.
+bool waits_for_weights(const Node& layer, const SymbolValues& sample) {
+  Substitution value_of = substitution_of(sample);
+  return value_of(layer.type.elements()).fixed() <=
+         16 * value_of(layer.type.shape[depth_axis(layer)]).fixed();
+}
+
+void apply_pin(const Graph& graph, const std::string& name, const Encoding& encoding,
+               EncodingOptions& options) {
+  NodeId id = 0;
+  while (id < graph.size() && graph[id].name != name) ++id;
+  if (id == graph.size())
+    throw InputError(
+        fmt::format("--pin names \"{}\", which is no node of the model; `explain` lists them", name));
+  const auto layer = options.layers.find(id);
+  if (layer != options.layers.end() &&
+      std::ranges::count(layer->second.options, encoding, &EncodingOption::encoding) > 0) {
+    layer->second = {{{encoding}}, "it is pinned"};
+  } else if (encoding != kFp32) {
+    const std::string why = why_not_encoded(graph, id, encoding);
+    throw InputError(fmt::format("\"{}\" cannot be pinned to {}: {}", name, encoding.name,
+                                 why.empty() ? "that is not offered for it" : why));
+  }
+}
+
+// The layers that read one tensor along one axis, and so share its scalings.
+struct Readers {
+  std::vector<NodeId> layers;
+  std::map<DataForm, int> scalings;
+  ChannelRanges ranges;
+};
+
+}  // namespace
+
+EncodingOptions offer_encodings(const Model::Impl& model, const Target& target, bool winograd,
+                                const EncodingPins& pins) {
+  const Graph& graph = model.graph;
+  const std::vector<SymbolValues> samples = dimensions_of_samples(graph, model.open);
+  const std::vector<TensorUse> uses = tensor_uses(graph);
+  const bool is_decoder = decoding_sample(graph).has_value();
+  EncodingOptions options;
+  // Without a dot product, x86 multiplies bytes quickly only where two products cannot saturate.
+  options.precision.byte_weights_limit = target.is_x86() && target.dot_products.empty() ? 64 : INT8_MAX;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (!uses[id].live() || passes::epilogue_of(node) == nullptr) continue;
+    const auto waits = [&](const SymbolValues& sample) { return waits_for_weights(node, sample); };
+    const auto may_gain = [&](const Encoding& encoding) {
+      if (encoding.form == DataForm::kFloat32)
+        return std::ranges::any_of(samples, waits) &&
+               size_of(encoding.weights) < size_of(graph[node.inputs[1]].type.dtype);
+      // With fixed scales a decoder would gain little, and each request's cache would be checked against its
+      // range.
+      return graph[node.inputs[0]].as<op::Constant>() == nullptr && (winograd || encoding.tile_h == 0) &&
+             !(is_decoder && has_fixed_scales(encoding.form) && std::ranges::all_of(samples, waits));
+    };
+    LayerOptions& layer = options.layers[id] = {.reason = why_not_encoded(graph, id, kInt16)};
+    for (const Encoding& encoding : kEncodings) {
+      if (why_not_encoded(graph, id, encoding).empty() && may_gain(encoding))
+        layer.options.push_back({encoding});
+    }
+  }
+  for (const auto& [name, encoding] : pins) apply_pin(graph, name, encoding, options);
+  return options;
+}
+
+Calibration calibrate(EncodingOptions& options, Stepper& stepper, const Samples& samples, Monitor& monitor) {
+  const Graph& graph = stepper.graph();
+  std::map<std::pair<NodeId, int>, Readers> tensors;
+  const auto readers_of = [&](NodeId id) -> Readers& {
+    return tensors[{graph[id].inputs[0], depth_axis(graph[id])}];
+  };
+  const auto may_narrow = [&](NodeId id) {
+    return options.layers.contains(id) && options.layers[id].options.back().encoding != kFp32;
+  };
+  Calibration calibration{.expected = std::vector<Tensors>(samples.inputs.size())};
+  for (const size_t sample : samples.all) {
+    monitor.report();
+    const bool calibrates = std::ranges::binary_search(samples.calibrating, sample);
+    // Of a tensor's readers, the first that runs in this sample sees all of its values.
+    std::map<const Readers*, NodeId> watchers;
+    calibration.expected[sample] =
+        stepper.run(samples.inputs[sample], [&](NodeId id, const Stepper::Visit& visit) {
+          if (!calibrates || !may_narrow(id)) return;
+          calibration.samples[id].insert(sample);
+          Readers& readers = readers_of(id);
+          if (watchers.try_emplace(&readers, id).first->second != id) return;
+          readers.ranges.add(visit.inputs[0], depth_axis(graph[id]));
+          if (std::ranges::all_of(readers.ranges.sums, [](double sum) { return std::isfinite(sum); })) return;
+          throw InputError(fmt::format("calibration sample {} leads to NaN or infinity in \"{}\"", sample,
+                                       graph[graph[id].inputs[0]].name));
+        });
+  }
+  std::vector<std::pair<const Readers*, DataForm>> needed;
+  for (auto& [id, layer] : options.layers) {
+    if (!may_narrow(id)) continue;
+    if (!calibration.samples.contains(id)) {
+      if (layer.options.size() == 1)
+        throw InputError(fmt::format("\"{}\" cannot be pinned: no sample reaches it", graph[id].name));
+      layer = {.reason = "no sample reaches it"};
+      continue;
+    }
+    Readers& readers = readers_of(id);
+    readers.layers.push_back(id);
+    for (auto& [encoding, error, scaling] : layer.options) {
+      if (encoding.form == DataForm::kFloat32) continue;
+      scaling = readers.scalings.try_emplace(encoding.form, needed.size()).first->second;
+      if (scaling == std::ssize(needed)) needed.emplace_back(&readers, encoding.form);
+    }
+  }
+  options.precision.scalings.resize(needed.size());
+  parallel_for(needed.size(), usable_cores(), [&](size_t i) {
+    const auto& [readers, form] = needed[i];
+    options.precision.scalings[i] = choose_scaling(graph, readers->layers, readers->ranges, form);
+  });
+  return calibration;
+}
+
+}  // namespace graph_tune

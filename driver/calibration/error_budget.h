@@ -1,0 +1,46 @@
+// Holds a tuning to an error budget. Selection adds up the errors that layers cause by themselves, which only
+// predicts a plan's error. So each plan is verified on the samples, and that corrects the limit on the sum.
+#pragma once
+
+#include "driver/calibration/encoding_options.h"
+#include "graph_tuner/selection.h"
+
+namespace graph_tune {
+
+class ErrorBudget {
+ public:
+  struct Errors {
+    double worst = 0;  // on all samples, on those that set no scale, and on those of each size
+    std::vector<std::optional<double>> by_size;
+  };
+
+  // Calibrates. `options` must outlive it.
+  ErrorBudget(const Model& model, const TuneOptions& options, Samples samples, const EncodingPins& pins);
+
+  const EncodingOptions& encodings() const { return encodings_; }
+  size_t typical_sample() const;
+
+  // The fastest plan that was found to keep to the budget, or else the one with the least error. `solve`
+  // takes a limit on the sum of the layers' errors, and is last called with the one that gives the result.
+  Solution search(const std::function<Solution(double limit)>& solve);
+  const Errors& verify(const Config& config);
+  bool is_kept_by(const Config& config);
+  // Adds what a verified config says of its error and its inputs.
+  PrecisionSummary finish(Config& config);
+
+ private:
+  double by_metric(const std::vector<Tensors>& outputs, const std::vector<size_t>& samples) const;
+
+  const Model& model_;
+  Monitor monitor_;
+  double max_error_;
+  double limit_;
+  Samples samples_;
+  EncodingOptions encodings_;
+  Stepper stepper_;
+  Calibration calibration_;
+  OutputParts parts_;
+  std::map<std::string, Errors> verified_;  // by the config's digest
+};
+
+}  // namespace graph_tune
