@@ -1,4 +1,4 @@
-"""An application that knows nothing of graph_tune: one model encodes batches of sequences, and another scores them.
+"""An application that knows nothing of graph_tune: one model encodes sequences, and another scores them.
 
 It writes its two models, which have made-up weights, into the current folder.
 """

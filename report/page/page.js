@@ -89,7 +89,7 @@ function showCharts() {
     byId("trade").append(tradeChart(data.trade, data.precision_error));
   }
   byId("latency").append(latencyChart(data.contenders));
-  byId("roofline").append(machine ? rooflineChart(steps, machine, link) : note("The network could not be run here."));
+  byId("roofline").append(machine ? rooflineChart(steps.filter((step) => !multipliesIntegers(step)), machine, link) : note("The network could not be run here."));
   byId("progress").append(data.milestones.length > 0 ? progressChart(data.milestones)
     : note("The records hold no search for this model, CPU and thread count."));
 }
