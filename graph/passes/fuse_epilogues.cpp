@@ -125,7 +125,9 @@ std::optional<NodeId> fuse_into_producer(Rewriter& graph, const Node& node) {
 bool fuse_epilogues(Graph& graph) { return rewrite(graph, fuse_into_producer); }
 
 bool fuse_into_epilogues(Graph& graph, const Chosen& maps) {
-  return rewrite(graph, [&](Rewriter& built, const Node& node) { return maps(node) ? fuse_into_producer(built, node) : std::nullopt; });
+  return rewrite(graph, [&](Rewriter& built, const Node& node) {
+    return maps(node) ? fuse_into_producer(built, node) : std::nullopt;
+  });
 }
 
 }  // namespace graph_tune::passes

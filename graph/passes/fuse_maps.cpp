@@ -114,7 +114,8 @@ bool fuse_maps(Graph& source, bool with_reductions, const Chosen& roots = {}) {
   const std::map<NodeId, Group> groups = find_groups(source, with_reductions);
   return rewrite(source, [&](Rewriter& graph, const Node& node) -> std::optional<NodeId> {
     const auto found = groups.find(graph.source_id());
-    if (found == groups.end() || found->second.members.size() == 1 || (roots && !roots(node))) return std::nullopt;
+    if (found == groups.end() || found->second.members.size() == 1 || (roots && !roots(node)))
+      return std::nullopt;
     const Group& group = found->second;
     const Formula formula = formula_of(group, source, graph);
     if (broadcast_with(node.type.shape, graph.built(), formula.inputs) != group.domain) return std::nullopt;

@@ -134,11 +134,13 @@ void restore_names(Graph& graph, const Precision& precision) {
   });
 }
 
-RoundedWeights weights_of(const Graph& graph, NodeId id, const NarrowLayer& layer, int byte_limit, NarrowWeights how) {
+RoundedWeights weights_of(const Graph& graph, NodeId id, const NarrowLayer& layer, int byte_limit,
+                          NarrowWeights how) {
   const Tensor& stored = graph[graph[id].inputs[1]].as<op::Constant>()->value;
   const DType dtype = layer.encoding.weights;
   if (how == NarrowWeights::kUnset) {
-    const std::vector<float> channels(is_real(dtype) ? 0 : graph[id].type.shape[depth_axis(graph[id])].fixed());
+    const std::vector<float> channels(is_real(dtype) ? 0
+                                                     : graph[id].type.shape[depth_axis(graph[id])].fixed());
     return {Tensor({dtype, stored.shape()}, nullptr), channels, channels};
   }
   const Tensor weights = converted(stored, DType::kFloat32);
@@ -187,7 +189,8 @@ Graph narrowed(Graph graph, const Precision& precision, NarrowWeights weights) {
     if (const auto layer = layers.find(built.source_id()); layer != layers.end())
       node = narrow_layer(built, std::move(node), layer->second, precision.byte_weights_limit, integers);
     const NodeId id = built.add(std::move(node));
-    for (const Scaling* scaling : conversions[built.source_id()]) integers[scaling] = add_quantising(built, id, *scaling);
+    for (const Scaling* scaling : conversions[built.source_id()])
+      integers[scaling] = add_quantising(built, id, *scaling);
     return id;
   });
   const auto is_in_producer = [&](const Node& node) { return in_producers.contains(node.name); };

@@ -20,8 +20,9 @@ std::string scaling_text(const Scaling& scaling) {
       R"({{"name": {}, "axis": {}, "type": "{}",{}{} "low": {}, "high": {}, "factors": [{}], "offsets": [{}], "means": [{}]}})",
       json_string(scaling.tensor), scaling.axis, to_string(scaling.dtype),
       has_row_scales(scaling.form) ? R"( "rows": true,)" : "",
-      scaling.in_producer || has_row_scales(scaling.form) ? "" : R"( "in_producer": false,)", scaling.low, scaling.high,
-      fmt::join(scaling.factors, ","), fmt::join(scaling.offsets, ","), fmt::join(scaling.means, ","));
+      scaling.in_producer || has_row_scales(scaling.form) ? "" : R"( "in_producer": false,)", scaling.low,
+      scaling.high, fmt::join(scaling.factors, ","), fmt::join(scaling.offsets, ","),
+      fmt::join(scaling.means, ","));
 }
 
 double number_of(const Json& json) {
@@ -60,7 +61,8 @@ LayerPrecision layer_from(const Json& json) {
 }
 
 Scaling scaling_from(const Json& json) {
-  const Fields fields(json, {"name", "axis", "type", "rows", "in_producer", "low", "high", "factors", "offsets", "means"});
+  const Fields fields(
+      json, {"name", "axis", "type", "rows", "in_producer", "low", "high", "factors", "offsets", "means"});
   const auto small = [&](const char* key) {
     return static_cast<int>(fields.get(key, integer_in(INT16_MIN, INT16_MAX)));
   };
@@ -76,7 +78,7 @@ Scaling scaling_from(const Json& json) {
           fields.get("factors", floats_of),
           fields.get("offsets", floats_of),
           fields.get("means", floats_of),
- !fields.has("in_producer") || fields.get("in_producer", flag_of)};
+          !fields.has("in_producer") || fields.get("in_producer", flag_of)};
 }
 
 TradePoint point_from(const Json& json) {
