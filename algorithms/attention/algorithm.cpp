@@ -1,0 +1,111 @@
+// The descriptor, the estimate and the lowering.
+#include <bit>
+
+#include "algorithms/attention/attention.h"
+#include "algorithms/scheduling/knobs.h"
+#include "algorithms/scheduling/task_share.h"
+
+namespace graph_tune::attention {
+
+namespace {
+
+int most_vectors(const Target& target) { return target.registers / 8; }
+
+// In `facts`, the groups are keys, the depth is a query's, and the channels are a value's.
+double cycles(const TaskShare& task) {
+  constexpr double kSoftmaxCycles = 10;
+  constexpr double kGatherCycles = 12;
+  const StageFacts& facts = task.facts;
+  const int lanes = task.target.lanes;
+  const double features = real(facts.depth + facts.channels);
+  const double softmax = kSoftmaxCycles + facts.expression_cycles;
+  const double tile = task.schedule[kVectors] == most_vectors(task.target) ? 0.55 : 0.65;
+  const double of_a_key = facts.rows > Spec::few(lanes)
+                              ? real(task.vectors(facts.rows)) * (tile * features + softmax)
+                              : real(facts.rows) * (3 + (features * (facts.weights_across ? kGatherCycles : 1) + softmax) / lanes);
+  const double of_a_matrix =
+      of_a_key * real(facts.groups) + real(facts.rows) * features / lanes * (facts.input_across || facts.result_across ? 5 : 4);
+  return kCallCycles + task.pixel_share * real(facts.images) * of_a_matrix + 0.3 * task.streaming(1, 1);
+}
+
+class AttentionCode : public StageCode {
+ public:
+  AttentionCode(const BoundStage& stage, StepBuilder& step) {
+    const auto& attention = std::get<op::Attention>(stage.op);
+    Spec spec{attention.scores, attention.empty, attention.packing};
+    std::vector<Bound> inputs;
+    for (const Bound& input : stage.inputs) inputs.push_back(step.in_memory(input, plain_layout(input.type.rank())));
+    const Extents& result = stage.result.geometry.extents;
+    spec.batch.assign(result.begin(), result.end() - 2);
+    spec.queries = result.end()[-2];
+    spec.keys = inputs[1].geometry.extents.end()[-2];
+    spec.depth = inputs[0].geometry.extents.back().fixed();
+    spec.width = result.back().fixed();
+    spec.vectors = stage.schedule[kVectors];
+    arguments_.ends = arguments_.positions = stage.result.at();
+    if (spec.packs_keys()) {
+      const Bound& ends = inputs.end()[-2];
+      spec.batch[0] = ends.geometry.extents[0];
+      std::tie(arguments_.ends, spec.ends_step) = std::pair(ends.at(), ends.stride(0).step);
+      std::tie(arguments_.positions, spec.positions_step) = std::pair(inputs.back().at(), inputs.back().stride(0).step);
+      inputs.erase(inputs.end() - 2, inputs.end());
+    }
+    inputs.insert(inputs.begin(), stage.result);
+    for (const Bound& tensor : inputs) {
+      Matrices& matrices = spec.tensors.emplace_back(Matrices{tensor.type.dtype});
+      const int rank = tensor.type.rank();
+      for (int axis = 0; axis < rank - 2; ++axis) matrices.batch_steps.push_back(tensor.stride(axis).step);
+      matrices.row = tensor.stride(rank - 2).step;
+      matrices.column = tensor.stride(rank - 1).step;
+      arguments_.tensors.push_back(tensor.at());
+    }
+    const int64_t block = int64_t{spec.vectors} * step.lanes();
+    arguments_.block = step.add_scratch(BlockRows(spec).count * block, DType::kFloat32);
+    arguments_.row = step.add_scratch(spec.keys + 2 * step.lanes(), DType::kFloat32);
+    arguments_.pieces_of_a_matrix = spec.packs_queries() ? 1 : ceil_div(spec.queries, block);
+    pieces_ = Extents(spec.batch.begin(), spec.batch.end()).product() * arguments_.pieces_of_a_matrix;
+    kernel_ = step.add_kernel(make_kernel(std::move(spec)));
+  }
+
+  void add_share(Share pixels, Share /*channels*/, Task& task) override {
+    arguments_.pieces = pixels.of(pieces_);
+    task.unless_empty(arguments_.pieces, [&] { task.call(kernel_, arguments_); });
+  }
+
+ private:
+  Arguments arguments_;
+  Extent pieces_;
+  int kernel_ = 0;
+};
+
+std::unique_ptr<StageCode> lower(const BoundStage& stage, StepBuilder& step) {
+  return std::make_unique<AttentionCode>(stage, step);
+}
+
+}  // namespace
+
+const Algorithm& algorithm() {
+  static const Algorithm kAlgorithm{
+      .name = "attention",
+      .knobs = {&kVectors},
+      .computes = [](const WorkloadStage& stage) { return stage.as<op::Attention>() != nullptr && !stage.has_blocks(); },
+      .why_illegal =
+          [](const WorkloadStage&, const StageSchedule& schedule, const Target& target) {
+            const auto vectors = static_cast<unsigned>(schedule[kVectors]);
+            return std::string(std::has_single_bit(vectors) && schedule[kVectors] <= most_vectors(target)
+                                   ? ""
+                                   : "its vectors must be a power of two that fits the registers");
+          },
+      .seeds =
+          [](const WorkloadStage&, const StageFacts&, const Target& target) {
+            const StageSchedule blank(algorithm());
+            return std::vector{blank.with(kVectors, most_vectors(target)), blank.with(kVectors, most_vectors(target) / 2)};
+          },
+      .pieces = [](const StageFacts& facts) { return facts.images * ceil_div(facts.rows, 64); },
+      .cycles = cycles,
+      .lower = lower,
+  };
+  return kAlgorithm;
+}
+
+}  // namespace graph_tune::attention

@@ -1,0 +1,93 @@
+// Finds each piece's matrices, and hands its queries to the emitter that suits their number.
+#include "algorithms/attention/head.h"
+#include "codegen/expression.h"
+#include "codegen/vectors.h"
+
+namespace graph_tune::attention {
+
+using namespace emit;
+
+namespace {
+
+Index read_integer(Builder& k, const Pointer& list, const Extent& step, Index number) {
+  const Address at = k.address(list, DType::kInt64) + number * step;
+  return k.index(k.ir().CreateLoad(at.element, at.pointer));
+}
+
+// Packed items differ in length, so there the items count fastest, and each thread gets some of every one.
+Head head_of(Builder& k, const Spec& spec, const Arguments& arguments, Index matrix) {
+  Head head{k, spec, arguments, {}, k.zero(), k.index(spec.keys)};
+  for (size_t i = 0; i < spec.tensors.size(); ++i)
+    head.tensors.push_back(k.address(arguments.tensors[i], spec.tensors[i].dtype));
+  for (size_t turn = 0; turn < spec.batch.size(); ++turn) {
+    const size_t axis = spec.packs_keys() ? turn : spec.batch.size() - 1 - turn;
+    const Index place = matrix % spec.batch[axis];
+    matrix = matrix / spec.batch[axis];
+    for (size_t i = 0; i < spec.tensors.size(); ++i)
+      head.tensors[i] = head.tensors[i] + place * spec.tensors[i].batch_steps[axis];
+    if (axis > 0 || !spec.packs_keys()) continue;
+    const Index before = read_integer(k, arguments.ends, spec.ends_step, max(place - 1, k.zero()));
+    head.first_key = k.index(k.ir().CreateSelect(place.equals(0), k.zero().value, before.value));
+    head.end_key = read_integer(k, arguments.ends, spec.ends_step, place);
+  }
+  return head;
+}
+
+}  // namespace
+
+Index Head::position_of(Index row, bool is_packed) const {
+  return is_packed ? read_integer(k, arguments.positions, spec.positions_step, row) : row;
+}
+
+Value Head::load_along(Address start, const Extent& step, Index first, Index count, bool are_packed) const {
+  const LaneCount lanes(k.lanes(), count);
+  if (step == 0 || !are_packed) return load(k, start + first * step, {step}, lanes);
+  const Variable vector = k.variable(llvm::Constant::getNullValue(llvm::FixedVectorType::get(start.element, k.lanes())));
+  k.loop(k.zero(), count, [&](Index lane) {
+    const Address at = start + position_of(first + lane, true) * step;
+    vector.set(k.ir().CreateInsertElement(vector.get(), k.ir().CreateLoad(at.element, at.pointer), lane.value));
+  });
+  return vector.get();
+}
+
+Value Head::scores(Value products, llvm::function_ref<Value(int)> operand) const {
+  Values values(spec.scores.terms.size());
+  return evaluate(k, spec.scores, static_cast<int>(values.size()) - 1, values, [&](const Term& term) {
+    return term.integer == 0 ? products
+                             : from_memory(k, operand(kFirstOperand + static_cast<int>(term.integer) - 1), term.dtype);
+  });
+}
+
+// A sum over no keys at all is 0.
+Values Head::means(const Values& sums, Value total) const {
+  llvm::IRBuilder<>& ir = k.ir();
+  using Empty = op::Attention::Empty;
+  Value is_empty = ir.CreateVectorSplat(k.lanes(), ir.CreateNot(first_key < end_key));
+  if (spec.empty == Empty::kZeros) is_empty = ir.CreateFCmpOEQ(total, k.splat(0));
+  if (spec.empty == Empty::kZerosForNan) is_empty = ir.CreateFCmpUEQ(total, k.splat(0));
+  const Value factor = ir.CreateFDiv(k.splat(1), total);
+  Values result;
+  for (const Value sum : sums) result.push_back(ir.CreateSelect(is_empty, k.splat(0), ir.CreateFMul(sum, factor)));
+  return result;
+}
+
+void Spec::emit(Builder& k) const {
+  const Arguments arguments = k.arguments(Arguments{std::vector<Pointer>(tensors.size())});
+  const int block = vectors * k.lanes();
+  const bool may_be_many = queries.most() > few(k.lanes());
+  const bool may_be_few = !queries.is_fixed() || packs_queries() || (queries.fixed() - 1) % block < few(k.lanes());
+  k.loop(arguments.pieces, [&](Index piece) {
+    const Head head = head_of(k, *this, arguments, piece / arguments.pieces_of_a_matrix);
+    const Index begin = packs_queries() ? head.first_key : piece % arguments.pieces_of_a_matrix * block;
+    const Index end = packs_queries() ? head.end_key : min(begin + block, k.index(queries));
+    k.loop(begin, end, k.index(block), [&](Index first) {
+      const Index count = min(end - first, k.index(block));
+      const Value are_few = may_be_many && may_be_few ? count < few(k.lanes()) + 1 : k.ir().getInt1(!may_be_many);
+      k.when(
+          are_few, [&] { k.loop(first, first + count, [&](Index query) { emit_query(head, query); }); },
+          [&] { emit_block(head, first, count); });
+    });
+  });
+}
+
+}  // namespace graph_tune::attention

@@ -1,0 +1,138 @@
+// A single query. Vectors run along a key's or a value's features, and in the softmax along the keys.
+#include <cfloat>
+#include <cmath>
+
+#include "algorithms/attention/head.h"
+#include "codegen/long_sums.h"
+#include "codegen/math.h"
+#include "codegen/sliding.h"
+#include "codegen/vectors.h"
+
+namespace graph_tune::attention {
+namespace {
+
+using namespace emit;
+
+constexpr int kVectorsOfAValue = 8;
+constexpr int64_t kLongestSum = 1024;
+
+class QueryEmitter {
+ public:
+  QueryEmitter(const Head& head, Index query) : head_(head), k_(head.k), spec_(head.spec), query_(query) {}
+
+  void emit() {
+    multiply_keys();
+    add_values(weigh());
+  }
+
+ private:
+  Address row_of(Role role, Index row) const { return head_.tensors[role] + row * spec_.tensors[role].row; }
+
+  // Lanes past the last feature are 0.
+  Value features(Role role, Address row, Index first, int count) const {
+    const Extent& step = spec_.tensors[role].column;
+    const Value vector = load(k_, row + first * step, {step}, count);
+    return count == k_.lanes() ? vector : k_.ir().CreateSelect(lane_mask(k_, count), vector, k_.splat(0));
+  }
+
+  // The last group repeats the last key.
+  void multiply_keys() {
+    const int group = k_.lanes() / 2;
+    const Address query = row_of(kQueries, query_);
+    k_.loop(k_.zero(), keys_, k_.index(group), [&](Index first) {
+      std::vector<Address> rows;
+      std::vector<Variable> sums;
+      for (int i = 0; i < group; ++i) {
+        rows.push_back(row_of(kKeys, head_.first_key + min(first + i, keys_ - 1)));
+        sums.push_back(k_.variable(k_.splat(0)));
+      }
+      for_each_block(k_, {0, ceil_div(spec_.depth, k_.lanes())}, spec_.depth, k_.lanes(), [&](Index block, int size) {
+        const Index feature = block * k_.lanes();
+        const Value own = features(kQueries, query, feature, size);
+        for (int i = 0; i < group; ++i) sums[i].set(k_.fma(own, features(kKeys, rows[i], feature, size), sums[i].get()));
+      });
+      Values products;
+      for (const Variable& sum : sums) products.push_back(sum.get());
+      store(k_, add_neighbours(k_, products, k_.lanes())[0], weights_ + first, {1}, group);
+    });
+  }
+
+  // What `combine` makes of all lanes, in each of them.
+  Value across_lanes(Value vector, llvm::function_ref<Value(Value, Value)> combine) const {
+    for (int distance = 1; distance < k_.lanes(); distance *= 2) {
+      llvm::SmallVector<int, 16> lanes;
+      for (int lane = 0; lane < k_.lanes(); ++lane) lanes.push_back(lane ^ distance);
+      vector = combine(vector, k_.ir().CreateShuffleVector(vector, lanes));
+    }
+    return vector;
+  }
+
+  // Turns the products into weights, and gives their total.
+  Value weigh() {
+    llvm::IRBuilder<>& ir = k_.ir();
+    const Index position = head_.position_of(query_, spec_.packs_queries());
+    const Variable largest = k_.variable(k_.splat(-FLT_MAX));
+    k_.loop(k_.zero(), keys_, k_.index(k_.lanes()), [&](Index first) {
+      const Index count = min(keys_ - first, k_.index(k_.lanes()));
+      Values operands(spec_.tensors.size());
+      for (size_t i = kFirstOperand; i < operands.size(); ++i) {
+        operands[i] = head_.load_along(head_.tensors[i] + position * spec_.tensors[i].row, spec_.tensors[i].column,
+                                       head_.first_key + first, count, spec_.packs_keys());
+      }
+      const Value scores = ir.CreateSelect(lane_mask(k_, {k_.lanes(), count}),
+                                           head_.scores(load(k_, weights_ + first), [&](int i) { return operands[i]; }),
+                                           k_.splat(-INFINITY));
+      store(k_, scores, weights_ + first);
+      largest.set(maximum(k_, scores, largest.get()));
+    });
+    const Value most = across_lanes(largest.get(), [&](Value a, Value b) { return maximum(k_, a, b); });
+    const Variable total = k_.variable(k_.splat(0));
+    k_.loop(k_.zero(), keys_, k_.index(k_.lanes()), [&](Index first) {
+      const Value weights = exp(k_, ir.CreateFSub(load(k_, weights_ + first), most));
+      store(k_, weights, weights_ + first);
+      total.set(ir.CreateFAdd(total.get(), weights));
+    });
+    return across_lanes(total.get(), [&](Value a, Value b) { return ir.CreateFAdd(a, b); });
+  }
+
+  void add_values(Value total) {
+    const int most = kVectorsOfAValue * k_.lanes();
+    const Extent& step = spec_.tensors[kValues].column;
+    const Extent& result_step = spec_.tensors[kResult].column;
+    for_each_block(k_, {0, ceil_div(spec_.width, most)}, spec_.width, most, [&](Index block, int size) {
+      const std::vector<LaneCount> lanes = in_vectors(k_, size);
+      std::vector<Variable> sums(lanes.size());
+      for (Variable& sum : sums) sum = k_.variable(k_.splat(0));
+      const LongSums long_sums(k_, sums, spec_.keys.most(), kLongestSum);
+      const Address corner = row_of(kValues, head_.first_key) + block * most * step;
+      const Index row_step = k_.index(spec_.tensors[kValues].row);
+      k_.loop(k_.zero(), keys_, [&](Index key) {
+        const Value weight = broadcast(k_, weights_ + key);
+        const Address row = k_.in_register(corner + key * row_step);
+        for (int64_t v = 0; v < std::ssize(sums); ++v)
+          sums[v].set(k_.fma(weight, load(k_, row + v * k_.lanes() * step, {step}, lanes[v]), sums[v].get()));
+        long_sums.added(1);
+      });
+      long_sums.finish();
+      Values results;
+      for (const Variable& sum : sums) results.push_back(sum.get());
+      results = head_.means(results, total);
+      const Address to = row_of(kResult, query_) + block * most * result_step;
+      for (int64_t v = 0; v < std::ssize(sums); ++v)
+        store(k_, results[v], to + v * k_.lanes() * result_step, {result_step}, lanes[v]);
+    });
+  }
+
+  const Head& head_;
+  Builder& k_;
+  const Spec& spec_;
+  Index query_;
+  Index keys_ = head_.end_key - head_.first_key;
+  Address weights_ = k_.address(head_.arguments.row, DType::kFloat32);
+};
+
+}  // namespace
+
+void emit_query(const Head& head, Index query) { QueryEmitter(head, query).emit(); }
+
+}  // namespace graph_tune::attention

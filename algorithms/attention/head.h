@@ -1,0 +1,32 @@
+// One matrix of queries with its keys and values, as the two emitters of attention see it.
+#pragma once
+
+#include "algorithms/attention/attention.h"
+#include "codegen/builder.h"
+
+namespace graph_tune::attention {
+
+struct Head {
+  emit::Builder& k;
+  const Spec& spec;
+  const Arguments& arguments;
+  std::vector<emit::Address> tensors;  // of this matrix
+  emit::Index first_key;
+  emit::Index end_key;
+
+  // Where a key or a query lies for the operands of the scores.
+  emit::Index position_of(emit::Index row, bool is_packed) const;
+  // An operand at `count` neighbouring rows, which lie `step` apart by their positions.
+  emit::Value load_along(emit::Address start, const Extent& step, emit::Index first, emit::Index count,
+                         bool are_packed) const;
+  // The expression of the scores. `operand` is given a tensor's number.
+  emit::Value scores(emit::Value products, llvm::function_ref<emit::Value(int)> operand) const;
+  // Makes weighted means of sums, given the total of the weights.
+  emit::Values means(const emit::Values& sums, emit::Value total) const;
+};
+
+// At most spec.vectors vectors of queries, from `first` on.
+void emit_block(const Head& head, emit::Index first, emit::Index count);
+void emit_query(const Head& head, emit::Index query);
+
+}  // namespace graph_tune::attention
