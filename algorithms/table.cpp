@@ -9,7 +9,9 @@
   LINE(depthwise)                \
   LINE(map)                      \
   LINE(lookup)                   \
-  LINE(plain)
+  LINE(plain) \
+  LINE(attention) \
+  LINE(append)
 
 namespace graph_tune {
 

@@ -34,8 +34,10 @@ void fields(Io& io, T& x) {
   }
   if constexpr (Is<T, op::MatMul>) {
     all(x.epilogue);
-    io.last(x.limits);
+    io.last(x.limits, x.blocks);
   }
+  if constexpr (Is<T, Blocks>) all(x.bits, x.size, x.has_zero_points, x.rounds_data);
+  if constexpr (Is<T, op::Attention>) all(x.scores, x.empty, x.packing);
   if constexpr (Is<T, Limits>) {
     all(x.data, x.weights, x.tile_h);
     io.flagged(x.tile_w, x.exact);
@@ -62,9 +64,10 @@ struct Writer {
   void operator()(float value) { words.push_back(std::bit_cast<uint32_t>(value)); }
   void operator()(const Extent& extent) { words.push_back(static_cast<int64_t>(extent.fingerprint())); }
   void operator()(const Extents& extents) { (*this)(static_cast<const std::vector<Extent>&>(extents)); }
-  // Left out where it is empty.
-  void last(const Limits& limits) {
-    if (limits != Limits()) (*this)(limits);
+  // Left out where they are empty.
+  void last(const Limits& limits, const Blocks& blocks = {}) {
+    if (limits != Limits() || blocks != Blocks()) (*this)(limits);
+    if (blocks != Blocks()) (*this)(blocks);
   }
   void real(double value, DType dtype, bool is_parameter) {
     if (is_parameter && hides_parameters) return;
@@ -102,9 +105,7 @@ struct Reader {
   void operator()(float& value) { value = std::bit_cast<float>(static_cast<uint32_t>(next())); }
   void operator()(Extent& extent) { extent = next(); }
   void operator()(Extents& extents) { (*this)(static_cast<std::vector<Extent>&>(extents)); }
-  void last(Limits& limits) {
-    if (!words.empty()) (*this)(limits);
-  }
+  void last(auto&... optional) { ((words.empty() ? void() : (*this)(optional)), ...); }
   void real(double& value, DType dtype, bool /*is_parameter*/) {
     value = dtype == DType::kFloat64 ? std::bit_cast<double>(next())
                                      : std::bit_cast<float>(static_cast<uint32_t>(next()));

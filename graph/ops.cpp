@@ -25,6 +25,7 @@ const auto& primitives() {
       {15, "topk", op::TopK{}},         {16, "scatter", op::Scatter{}},    {17, "cumsum", op::CumSum{}},
       {18, "integers", op::Integers{}}, {19, "find", op::Find{}},          {20, "suppress", op::Suppress{}},
       {21, "control", op::Control{}},   {22, "store", op::Store{}},        {23, "load", op::Load{}},
+ {24, "attention", op::Attention{}}, {25, "append", op::Append{}},
   });
   static_assert(table.size() == std::variant_size_v<Op>);
   return table;
@@ -49,6 +50,7 @@ std::optional<Op> op_of_code(int64_t code) {
 const Expr* expression_of(const Op& op) {
   if (const auto* map = std::get_if<op::Map>(&op)) return &map->expr;
   if (const auto* conv = std::get_if<op::Conv>(&op)) return &conv->epilogue;
+  if (const auto* attention = std::get_if<op::Attention>(&op)) return &attention->scores;
   const auto* matmul = std::get_if<op::MatMul>(&op);
   return matmul != nullptr ? &matmul->epilogue : nullptr;
 }

@@ -37,6 +37,16 @@ struct Limits {
   bool operator==(const Limits&) const = default;
 };
 
+// Of a MatMul whose weights are quantised in blocks along their depth, as graph/block_weights.h stores them.
+struct Blocks {
+  int bits = 0;  // of a weight; 0 without blocks
+  int size = 0;
+  bool has_zero_points = false;
+  bool rounds_data = false;  // each block of a row of the data may become int8, with a scale of its own
+
+  bool operator==(const Blocks&) const = default;
+};
+
 namespace op {
 
 struct Input {};
@@ -69,7 +79,30 @@ struct Conv {
 struct MatMul {
   Expr epilogue = identity_expr();
   Limits limits;
+  Blocks blocks;
 };
+
+// Each query takes the mean of the values, weighted by the softmax of its scores. Inputs, all of one rank:
+// float32 queries [batch..., M, D], keys [batch..., N, D] and values [batch..., N, E], then the operands of
+// `scores`. That is like an epilogue of the products [batch..., M, N], so its input i > 0 is the node's i + 2.
+//
+// With packing, the first batch axis counts items, and a packed tensor has those of all items back to back
+// in one. Two int64 inputs then come last: where each item's rows end, and each row's position in its item.
+// A query meets only its own item's keys, and the operands of the scores are read at their positions.
+struct Attention {
+  // What a query gives whose scores are all minus infinity. The last also gives zeros in place of NaN.
+  enum class Empty : uint8_t { kNan = 0, kZeros = 1, kZerosForNan = 2 };
+  enum class Packing : uint8_t { kNone = 0, kKeys = 1, kQueriesAndKeys = 2 };
+
+  Expr scores = identity_expr();
+  Empty empty = Empty::kNan;
+  Packing packing = Packing::kNone;
+};
+
+// Extends a KV cache. Inputs: the float32 cache [items, heads, rows, width], the new rows, and as an int64 for
+// each item the number of rows that they follow. Later rows of the result are zeros, unless it lies in the
+// cache's own memory, which it may. A number out of range fails the run.
+struct Append {};
 
 // Input: [N, C, spatial...], of float32 or, for a maximum, of integers up to 16 bits. Taps outside the input
 // are left out, and a NaN inside gives NaN. An average divides by the number of taps inside the input, or,
@@ -223,7 +256,7 @@ struct Load {
 using Op = std::variant<op::Input, op::Constant, op::Conv, op::MatMul, op::Pool, op::Map, op::Reshape,
                         op::Transpose, op::Slice, op::Concat, op::Split, op::Tuple, op::Project, op::Gather,
                         op::Resample, op::TopK, op::Scatter, op::CumSum, op::Integers, op::Find, op::Suppress,
-                        op::Control, op::Store, op::Load>;
+                        op::Control, op::Store, op::Load, op::Attention, op::Append>;
 
 // "conv", "matmul", "pool", ...
 const char* name_of(const Op& op);
@@ -231,7 +264,7 @@ const char* name_of(const Op& op);
 int code_of(const Op& op);
 // With its attributes at their defaults; nothing for an unknown code.
 std::optional<Op> op_of_code(int64_t code);
-// A Map's expression, or the epilogue of a Conv or a MatMul; null for the others.
+// A Map's expression, an Attention's scores, or the epilogue of a Conv or a MatMul; null for the others.
 const Expr* expression_of(const Op& op);
 Expr* expression_of(Op& op);
 // Of a Conv or a MatMul; null for the others.
@@ -239,6 +272,10 @@ const Limits* limits_of(const Op& op);
 Limits* limits_of(Op& op);
 inline bool has_integer_data(const Op& op) { return limits_of(op) != nullptr && limits_of(op)->data > 0; }
 inline bool may_round(const Op& op) { return limits_of(op) != nullptr && limits_of(op)->tile_h > 0; }
+inline bool has_block_weights(const Op& op) {
+  const auto* matmul = std::get_if<op::MatMul>(&op);
+  return matmul != nullptr && matmul->blocks.bits > 0;
+}
 // Whether some tap of the convolution may lie outside its data.
 bool reads_padding(const op::Conv& conv, const Extents& data, const Extents& result);
 // An axis so long that a table along it is better computed by each run than kept.

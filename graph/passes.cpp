@@ -36,7 +36,7 @@ bool is_quantised(const Graph& graph) {
   return false;
 }
 
-Graph optimise(Graph graph) {
+Graph optimise(Graph graph, const std::string& padding) {
   using namespace passes;
   remove_tuples(graph);
   mark_exact(graph);
@@ -56,6 +56,13 @@ Graph optimise(Graph graph) {
   fold_constants(graph);  // the promise about constants holds even if a limit on rounds was reached
   halve_weights(graph);
   unmark_exact(graph);
+  if (fuse_attention(graph)) settle(graph, {simplify_views, share_subexpressions, fold_constants});
+  const NodeId unpadded = graph.size();
+  graph = with_zeros_at_padding(std::move(graph), padding);
+  // At a fixed shape the kernels are simpler, and the tuner can profile them, so that packs only when asked.
+  const bool has_padding = graph.size() > unpadded;
+  if (pack_tokens(graph, has_padding) || has_padding)
+    settle(graph, {simplify_views, share_subexpressions, fold_constants, fuse_reductions});
   name_nodes(graph);
   return graph;
 }

@@ -56,6 +56,8 @@ struct Evaluator {
     multiply(matmul.epilogue,
              [&](const Tensor& a, const Tensor& b, Tensor& sums) { reference::multiply(a, b, sums, loop); });
   }
+  void operator()(const op::Attention& op) const { reference::attention(op, in, result, loop); }
+  void operator()(const op::Append& /*op*/) const { reference::append(in, result); }
   void operator()(const op::Pool& op) const {
     Tensor pooled({DType::kFloat32, result.shape()});
     reference::pool(op, converted(in[0], DType::kFloat32), pooled, loop);

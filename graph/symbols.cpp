@@ -90,16 +90,18 @@ std::optional<SymbolValues> decoding_sample(const Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     const auto* concat = node.as<op::Concat>();
-    if (concat == nullptr || node.inputs.size() != 2 || graph[node.inputs[0]].as<op::Input>() == nullptr)
-      continue;
-    const Symbol* past = graph[node.inputs[0]].type.shape[concat->axis].symbol();
-    const Symbol* fresh = graph[node.inputs[1]].type.shape[concat->axis].symbol();
+    const bool extends = concat != nullptr ? node.inputs.size() == 2 : node.as<op::Append>() != nullptr;
+    if (!extends || graph[node.inputs[0]].as<op::Input>() == nullptr) continue;
+    const int axis = concat != nullptr ? concat->axis : 2;
+    const Symbol* past = graph[node.inputs[0]].type.shape[axis].symbol();
+    const Symbol* fresh = graph[node.inputs[1]].type.shape[axis].symbol();
     if (past == nullptr || fresh == nullptr || past->number == fresh->number) continue;
     SymbolValues values;
     for (const auto& [number, symbol] : node.type.elements().symbols())
       values[number] = std::max<int64_t>(symbol->least, 1);
+    for (const auto& [number, symbol] : node.type.shape[axis].symbols())
+      values[number] = std::clamp(kUsualCache, symbol->least, symbol->most);
     values[fresh->number] = std::max<int64_t>(fresh->least, 1);
-    values[past->number] = std::clamp(kUsualCache, past->least, past->most);
     return values;
   }
   return std::nullopt;

@@ -117,11 +117,12 @@ bool fuses_into(const Graph& graph, const std::vector<TensorUse>& uses, NodeId i
 }
 
 bool needs_dense_input(const Node& node, int input) {
+  if (node.as<op::Append>()) return input == 0;
   return is_plain_cpp(node.op) || ((node.as<op::Gather>() || node.as<op::Resample>()) && input > 0);
 }
 
 bool needs_dense_result(const Node& node) {
-  return is_plain_cpp(node.op) || node.as<op::Gather>() != nullptr;
+  return is_plain_cpp(node.op) || node.as<op::Gather>() || node.as<op::Append>();
 }
 
 NodeWorkload workload_of(const Graph& graph, std::span<const NodeId> chain) {

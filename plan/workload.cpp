@@ -65,6 +65,9 @@ void append_summary(std::string& text, const Workload& workload, size_t index) {
     append_window(text, pool->window);
   } else if (std::holds_alternative<op::MatMul>(stage.op)) {
     text += " n" + std::to_string(stage.type.shape.back());
+  } else if (const auto* attention = std::get_if<op::Attention>(&stage.op)) {
+    text += " n" + std::to_string(type_of_input(workload, index, stage.inputs[1]).shape.end()[-2]);
+    if (attention->packing != op::Attention::Packing::kNone) text += " packed";
   }
   // Narrow operands, as in "u8*i8".
   const auto name = [&](int input) {
@@ -97,6 +100,12 @@ double stage_flops(const Workload& workload, size_t index) {
   if (std::holds_alternative<op::MatMul>(stage.op)) {
     return 2 * elements(stage.type) * static_cast<double>(input(0).shape.back());
   }
+  if (const auto* attention = std::get_if<op::Attention>(&stage.op)) {
+    const bool is_packed = attention->packing != op::Attention::Packing::kNone;
+    const double items = is_packed ? elements(input(static_cast<int>(stage.inputs.size()) - 2)) : 1;
+    const auto size = [&](int i, int axis) { return static_cast<double>(input(i).shape.end()[axis]); };
+    return 2 * elements(stage.type) * size(1, -2) / items * (1 + size(0, -1) / size(2, -1));
+  }
   if (const auto* pool = std::get_if<op::Pool>(&stage.op))
     return elements(stage.type) * taps_of(pool->window);
   if (const auto* map = std::get_if<op::Map>(&stage.op)) {
@@ -121,6 +130,7 @@ void make_possible(Stage& stage, std::vector<Operand>& operands) {
     input(0).shape[gather->axis] = std::max<int64_t>(input(0).shape[gather->axis], 1);
   if (const auto* top = std::get_if<op::TopK>(&stage.op))
     shape[top->axis] = std::min(shape[top->axis], input(0).shape[top->axis]);
+  if (std::holds_alternative<op::Append>(stage.op)) shape[2] = std::max(shape[2], input(1).shape[2]);
   if (std::holds_alternative<op::Find>(stage.op)) shape = {input(0).elements() + 1};
   if (std::holds_alternative<op::Suppress>(stage.op)) shape = {input(1).elements() + 1};
 }

@@ -212,6 +212,29 @@ extern "C" int32_t gt_scatter(char* const* bases, const int64_t* arguments) {
   });
 }
 
+extern "C" int32_t gt_append(char* const* bases, const int64_t* arguments) {
+  const auto own = read<AppendArguments<>>(arguments);
+  const float* const past = own.past.in<float>(bases);
+  float* const result = own.result.in<float>(bases);
+  for (int64_t matrix = own.first; matrix < own.end; ++matrix) {
+    const int64_t item = matrix / own.heads;
+    const int64_t start = own.starts.in<int64_t>(bases)[item * own.starts_step];
+    if (start < 0 || start > own.past_rows || start + own.fresh_rows > own.rows) return kIndexOutOfRange;
+    float* const rows = result + matrix * own.rows * own.width;
+    if (result != past) {
+      std::copy_n(past + matrix * own.past_rows * own.width, start * own.width, rows);
+      std::fill(rows + (start + own.fresh_rows) * own.width, rows + own.rows * own.width, 0.0F);
+    }
+    const float* from = own.fresh.in<float>(bases) + item * own.item_step + matrix % own.heads * own.head_step;
+    for (int64_t row = start; row < start + own.fresh_rows; ++row, from += own.row_step) {
+      float* const to = rows + row * own.width;
+      if (own.column_step == 1) std::copy_n(from, own.width, to);
+      for (int64_t x = 0; own.column_step != 1 && x < own.width; ++x) to[x] = from[x * own.column_step];
+    }
+  }
+  return 0;
+}
+
 extern "C" int32_t gt_cum_sum(char* const* bases, const int64_t* arguments) {
   const auto typed = read<CumSumArguments<>>(arguments);
   return with_type(typed.dtype, [&]<class T>(T) { return cum_sum<T>(bases, typed); });

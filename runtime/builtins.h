@@ -98,7 +98,34 @@ struct SuppressArguments {
   }
 };
 
+// The new rows and their starts may have any steps. It does the matrices from `first` up to `end`.
+template <class Pointer = Reference, class Integer = int64_t>
+struct AppendArguments {
+  Pointer past;
+  Pointer fresh;
+  Pointer starts;
+  Pointer result;
+  Integer heads;
+  Integer past_rows;
+  Integer fresh_rows;
+  Integer rows;
+  Integer width;
+  Integer item_step;
+  Integer head_step;
+  Integer row_step;
+  Integer column_step;
+  Integer starts_step;
+  Integer first;
+  Integer end;
+
+  auto fields() {
+    return std::tie(past, fresh, starts, result, heads, past_rows, fresh_rows, rows, width, item_step, head_step,
+                    row_step, column_step, starts_step, first, end);
+  }
+};
+
 extern "C" {
+int32_t gt_append(char* const* bases, const int64_t* arguments);
 int32_t gt_integers(char* const* bases, const int64_t* arguments);
 int32_t gt_find(char* const* bases, const int64_t* arguments);
 int32_t gt_suppress(char* const* bases, const int64_t* arguments);

@@ -68,6 +68,21 @@ void note_matmul(StageFacts& facts, const Workload& workload, const Operand& lef
   facts.weights_across = !right.constant && lies_across(right.type.shape, right.layout, last);
 }
 
+// Its groups are the keys of one query.
+void note_attention(StageFacts& facts, const op::Attention& attention, const Workload& workload) {
+  const auto operand = [&](size_t i) -> const Operand& { return workload.operands[workload.stages[0].inputs[i]]; };
+  note_matmul(facts, workload, operand(0), operand(2));
+  const Operand& keys = operand(1);
+  facts.weights_across |= lies_across(keys.type.shape, keys.layout, keys.type.rank() - 1);
+  facts.groups = keys.type.shape.end()[-2];
+  facts.expression_cycles = cycles_of(attention.scores);
+  if (attention.packing == op::Attention::Packing::kNone) return;
+  const int64_t items = operand(workload.stages[0].inputs.size() - 2).type.elements();
+  facts.groups = ceil_div(facts.groups, items);
+  if (attention.packing == op::Attention::Packing::kQueriesAndKeys)
+    std::tie(facts.images, facts.rows) = std::pair(facts.images * items, facts.groups);
+}
+
 void note_elementwise(StageFacts& facts, const Workload& workload) {
   const TensorType& type = workload.type();
   const int axis = innermost_axis(type.shape, workload.layout);
@@ -131,6 +146,10 @@ StageFacts facts_of_stage(const Workload& workload) {
   } else if (const auto* matmul = std::get_if<op::MatMul>(&stage.op)) {
     note_matmul(facts, workload, operand(0), operand(1));
     facts.expression_cycles = cycles_of(matmul->epilogue);
+  } else if (const auto* attention = std::get_if<op::Attention>(&stage.op)) {
+    note_attention(facts, *attention, workload);
+  } else if (std::holds_alternative<op::Append>(stage.op)) {
+    facts.images = stage.type.shape[0] * stage.type.shape[1];
   } else {
     note_elementwise(facts, workload);
   }

@@ -31,22 +31,18 @@ std::multiset<std::string> layers_of(const Config& config) {
 // A mismatch that shows the config to be for another model, if there is one.
 const Mismatch* foreign_mismatch(const Model::Impl& model, const Config& config,
                                  const AdaptedConfig& adapted) {
-  // Earlier releases computed all the rows of these.
-  std::set<std::string> hoisted;
-  for (NodeId id = 0; id < model.graph.size(); ++id) {
-    if (model.graph[id].origin == passes::kHoisted) hoisted.insert(model.graph[id].name);
-  }
-  const auto is_hoisted = [&](const Mismatch& mismatch) {
-    return std::ranges::any_of(mismatch.names, [&](const auto& name) { return hoisted.contains(name); });
-  };
+  size_t attentions = 0;
+  for (NodeId id = 0; id < model.graph.size(); ++id) attentions += model.graph[id].as<op::Attention>() != nullptr ? 1 : 0;
   // A factor of a Resize looks like a learned value to the fingerprint, but changes the sizes behind it.
-  const auto resized = std::ranges::find_if(adapted.mismatches, [&](const Mismatch& mismatch) {
-    return mismatch.has_other_sizes && !is_hoisted(mismatch);
-  });
+  const auto resized = std::ranges::find(adapted.mismatches, true, &Mismatch::has_other_sizes);
   if (resized != adapted.mismatches.end()) return &*resized;
-  // A config of version 1 has no fingerprint.
-  const bool is_own = config.model.empty() ? layers_of(config) == layers_of(adapted.config)
-                                           : config.model == model.fingerprint;
+  // A config of version 1 has no fingerprint, and two matmuls for each attention.
+  const auto has_own_layers = [&] {
+    const std::multiset<std::string> stored = layers_of(config);
+    const std::multiset<std::string> own = layers_of(adapted.config);
+    return stored.size() == own.size() + 2 * attentions && std::ranges::includes(stored, own);
+  };
+  const bool is_own = config.model.empty() ? has_own_layers() : config.model == model.fingerprint;
   return is_own || adapted.mismatches.empty() ? nullptr : adapted.mismatches.data();
 }
 

@@ -38,6 +38,7 @@ std::span<const Operator> arithmetic_operators();
 std::span<const Operator> attention_operators();
 std::span<const Operator> constant_operators();
 std::span<const Operator> control_operators();
+std::span<const Operator> fused_attention_operators();
 std::span<const Operator> fused_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> matmul_operators();

@@ -77,9 +77,15 @@ bool shrink_pointwise(Graph& graph);
 bool share_heads(Graph& graph);
 
 // Where only one row of a result is read, as a classifier reads one token, computes only that: the Slice
-// moves up through what works row by row. The nodes that it has passed get this origin.
+// moves up through what works row by row.
 bool hoist_slices(Graph& source);
-constexpr std::string_view kHoisted = "hoisted Slice";
+
+// Makes one Attention of two MatMuls and the softmax between them.
+bool fuse_attention(Graph& graph);
+
+// Runs a transformer's layers on the real tokens of a padded batch alone, as far as no output depends on the
+// others. It lies in graph/packing/.
+bool pack_tokens(Graph& graph, bool if_fixed);
 
 // Stores a decoder's weights as float16 where that changes none of them, as in a model that was trained so.
 // Its products of one token wait for memory.

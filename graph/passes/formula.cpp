@@ -168,6 +168,25 @@ bool has_float_weights(const Graph& graph, const Node& node) {
          graph[node.inputs[1]].type.dtype == DType::kFloat32;
 }
 
+Expr up_to(const Expr& expr, int term) { return {{expr.terms.begin(), expr.terms.begin() + term + 1}}; }
+
+Formula tidied(const Expr& expr, std::span<const NodeId> operands) {
+  Composer composer;
+  std::vector<int> arguments;
+  for (const NodeId operand : operands) {
+    const DType dtype = input_type(expr, static_cast<int>(arguments.size()));
+    arguments.push_back(operand < 0 ? composer.real(0) : composer.operand(operand, dtype));
+  }
+  return composer.finish(composer.expand(expr, arguments));
+}
+
+Expr zeros_unless(DType dtype) {
+  Expr expr = identity_expr(DType::kBool);
+  const int value = expr.input(1, dtype);
+  expr.apply(Fn::kSelect, 0, value, expr.integer(0, dtype));
+  return expr;
+}
+
 bool has_reduction(const Expr& expr) { return std::ranges::any_of(expr.terms, is_reduction, &Term::fn); }
 
 bool has_position(const Expr& expr) { return std::ranges::count(expr.terms, Fn::kPosition, &Term::fn) > 0; }

@@ -62,6 +62,13 @@ std::optional<Node> with_operands_inlined(const Graph& graph, const Node& node,
 // Whether the node is a Conv or MatMul of floats by constant floats.
 bool has_float_weights(const Graph& graph, const Node& node);
 
+// The expression whose result is this term.
+Expr up_to(const Expr& expr, int term);
+// Only what the result needs. `operands` has a node for each input, or -1 for one that it does not need.
+Formula tidied(const Expr& expr, std::span<const NodeId> operands);
+// Gives its input 1 where its input 0, a bool, is true.
+Expr zeros_unless(DType dtype);
+
 bool has_reduction(const Expr& expr);
 bool has_position(const Expr& expr);
 // Whether the node is a Map whose result depends only on its inputs' elements at the same point.

@@ -46,8 +46,6 @@ std::optional<Softmax> softmax_in(const Expr& expr) {
   return Softmax{scores, empty};
 }
 
-Expr up_to(const Expr& expr, int term) { return {{expr.terms.begin(), expr.terms.begin() + term + 1}}; }
-
 Extents batch_of(const Extents& shape) { return {shape.begin(), shape.end() - 2}; }
 
 bool has_same_matrices(const Extents& a, const Extents& b) {
@@ -215,11 +213,7 @@ class ScoreFormula {
   }
 
   NodeId map_of(const Formula& formula, int term) {
-    Composer composer;
-    std::vector<int> arguments = {composer.real(0)};
-    for (const NodeId input : std::span(formula.inputs).subspan(1))
-      arguments.push_back(composer.operand(input, graph_[input].type.dtype));
-    const Formula part = composer.finish(composer.expand(up_to(formula.expr, term), arguments));
+    const Formula part = tidied(up_to(formula.expr, term), formula.inputs);
     const Extents shape = broadcast_with(Extents(shape_.size(), 1), graph_.built(), part.inputs);
     return graph_.add(op::Map{part.expr}, part.inputs, {part.expr.terms.back().dtype, shape});
   }

@@ -8,33 +8,6 @@
 namespace graph_tune::passes {
 namespace {
 
-// The shape under which `operand`, which broadcasts to `after`, broadcasts to `before`, of which `after` is
-// a reshape. There is none if it varies along only a part of the axes that the reshape regroups.
-std::optional<Extents> shape_before_reshape(const Extents& operand, const Extents& before,
-                                            const Extents& after) {
-  Extents result(before.size(), 1);
-  size_t b = 0;
-  for (size_t a = 0; a < after.size();) {
-    const size_t first = b;
-    Extent elements = after[a];
-    Extent varying = operand[a++];
-    for (Extent covered = 1; covered != elements;) {
-      const bool is_short = covered.is_fixed() && elements.is_fixed() ? covered.fixed() < elements.fixed()
-                                                                      : elements % covered == 0;
-      if (is_short ? b == before.size() : a == after.size()) return std::nullopt;
-      if (is_short) {
-        covered *= before[b++];
-      } else {
-        elements *= after[a];
-        varying *= operand[a++];
-      }
-    }
-    if (varying != 1 && varying != elements) return std::nullopt;
-    for (size_t axis = first; varying != 1 && axis < b; ++axis) result[axis] = before[axis];
-  }
-  return result;
-}
-
 // An operand that goes with the end of the chain, arranged to go with its source.
 std::optional<NodeId> undo_views(Rewriter& graph, const ViewChain& chain, NodeId operand) {
   for (const NodeId view : chain.views) {

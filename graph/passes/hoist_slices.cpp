@@ -63,7 +63,6 @@ std::optional<NodeId> computed_row(Rewriter& graph, NodeId id, const Row& row, i
     node.inputs[i] = computed ? *computed : slice_of(graph, node.inputs[i], own);
   }
   node.type.shape[row.axis] = 1;
-  node.origin = kHoisted;
   return graph.add(std::move(node));
 }
 

@@ -32,6 +32,31 @@ NodeId add_transpose(Rewriter& graph, NodeId input, const std::vector<int>& perm
   return graph.add_view(op::Transpose{permutation}, input, permuted(graph.shape(input), permutation));
 }
 
+std::optional<Extents> shape_before_reshape(const Extents& operand, const Extents& before,
+                                            const Extents& after) {
+  Extents result(before.size(), 1);
+  size_t b = 0;
+  for (size_t a = 0; a < after.size();) {
+    const size_t first = b;
+    Extent elements = after[a];
+    Extent varying = operand[a++];
+    for (Extent covered = 1; covered != elements;) {
+      const bool is_short = covered.is_fixed() && elements.is_fixed() ? covered.fixed() < elements.fixed()
+                                                                      : elements % covered == 0;
+      if (is_short ? b == before.size() : a == after.size()) return std::nullopt;
+      if (is_short) {
+        covered *= before[b++];
+      } else {
+        elements *= after[a];
+        varying *= operand[a++];
+      }
+    }
+    if (varying != 1 && varying != elements) return std::nullopt;
+    for (size_t axis = first; varying != 1 && axis < b; ++axis) result[axis] = before[axis];
+  }
+  return result;
+}
+
 ViewChain private_views(const Rewriter& graph, NodeId input) {
   constexpr size_t kLongest = 6;
   ViewChain chain{input};

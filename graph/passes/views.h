@@ -18,6 +18,10 @@ Extents permuted(const Extents& values, const std::vector<int>& permutation);
 std::vector<int> inverse_of(const std::vector<int>& permutation);
 NodeId add_transpose(Rewriter& graph, NodeId input, const std::vector<int>& permutation);
 
+// The shape under which `operand`, which broadcasts to `after`, broadcasts to `before`, of which `after` is
+// a reshape. There is none if it varies along only a part of the axes that the reshape regroups.
+std::optional<Extents> shape_before_reshape(const Extents& operand, const Extents& before, const Extents& after);
+
 // A value, and the Reshapes and Transposes through which one reader alone sees it.
 struct ViewChain {
   NodeId source = 0;

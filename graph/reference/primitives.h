@@ -23,6 +23,9 @@ void convolve(const op::Conv& conv, const Tensor& data, const Tensor& weights, T
               const Loop& loop);
 void multiply(const Tensor& left, const Tensor& right, Tensor& result, const Loop& loop);
 
+void attention(const op::Attention& attention, Inputs inputs, Tensor& result, const Loop& loop);
+void append(Inputs inputs, Tensor& result);
+
 void pool(const op::Pool& pool, const Tensor& data, Tensor& result, const Loop& loop);
 // The result may be an input of the same shape.
 void map(const op::Map& map, Inputs inputs, Tensor& result, const Loop& loop);

@@ -96,7 +96,9 @@ class Adapter {
     }
     mismatch.finding = fmt::format(R"("{}" is "{}" here, not "{}")", entry.name, key, entry.computation);
     const std::string layer = std::string(name_of(workload.stages[0].op)) + " ";
-    mismatch.has_other_sizes = !std::holds_alternative<op::Map>(workload.stages[0].op) &&
+    // The passes may change the rows of a matmul, but not the size of an image.
+    const Node& first = graph_[chain[0]];
+    mismatch.has_other_sizes = (first.as<op::Conv>() || first.as<op::Pool>() || first.as<op::Resample>()) &&
                                entry.computation.starts_with(layer) &&
                                !entry.computation.starts_with(key.substr(0, key.find(' ', layer.size()) + 1));
     const NodeConfig old = entry;

@@ -120,9 +120,34 @@ std::optional<double> scale_of(const Workload& workload, const Stage& product, i
                    static_cast<double>(limit_of(workload, product, 1)));
 }
 
+// The ends of items that are equally long, or with `positions` each row's place in its item.
+Tensor packed_rows(const Workload& workload, bool positions) {
+  const std::vector<int>& inputs = workload.stages[0].inputs;
+  const int64_t items = workload.operands[inputs.end()[-2]].type.elements();
+  const int64_t rows = workload.operands[inputs.back()].type.elements();
+  int64_t length = rows;
+  for (const int input : std::span(inputs).subspan(3, inputs.size() - 5)) {
+    const Shape& shape = workload.operands[input].type.shape;
+    for (const int64_t extent : std::span(shape).last(2)) length = extent > 1 ? std::min(length, extent) : length;
+  }
+  Tensor list(workload.operands[inputs.end()[positions ? -1 : -2]].type);
+  for (int64_t item = 0, row = 0; item < items; ++item) {
+    for (const int64_t first = row; row < rows * (item + 1) / items; ++row) {
+      if (positions) list.values<int64_t>()[row] = (row - first) % length;
+    }
+    if (!positions) list.values<int64_t>()[item] = row;
+  }
+  return list;
+}
+
 Tensor make_operand(const Workload& workload, int operand) {
   const TensorType& type = workload.operands[operand].type;
   const Stage& first = workload.stages.front();
+  if (const auto* attention = std::get_if<op::Attention>(&first.op)) {
+    if (attention->packing != op::Attention::Packing::kNone && operand >= first.inputs.end()[-2])
+      return packed_rows(workload, operand == first.inputs.back());
+  }
+  if (std::holds_alternative<op::Append>(first.op) && operand == first.inputs[2]) return Tensor(type);
   // The first position is in range on any axis.
   if (std::holds_alternative<op::Resample>(first.op) && operand != first.inputs[0] && !is_real(type.dtype))
     return Tensor(type);

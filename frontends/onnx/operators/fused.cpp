@@ -1,8 +1,6 @@
-// The operators that ONNX Runtime's optimiser fuses a transformer into, taken apart again.
+// The operators that ONNX Runtime's optimiser fuses a transformer into, but for attention, taken apart again.
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
 #include "frontends/onnx/operators.h"
 
@@ -54,11 +52,25 @@ Results fused_matmul(OperatorUse& use) {
       use.real("alpha", 1))};
 }
 
-Results skip_layer_normalization(OperatorUse& use) {
+NodeId skip_sum(const OperatorUse& use, size_t bias) {
   if (use.wants(1) || use.wants(2)) refuse("the statistics as outputs");
-  const NodeId sum =
-      plus(use.builder, plus(use.builder, use.float_tensor(0), use.optional_tensor(4)), use.tensor(1));
+  return plus(use.builder, plus(use.builder, use.float_tensor(0), use.optional_tensor(bias)), use.tensor(1));
+}
+
+Results skip_layer_normalization(OperatorUse& use) {
+  const NodeId sum = skip_sum(use, 4);
   const NodeId result = normalised(use, sum, 2);
+  return {result, result, result, sum};
+}
+
+Results simplified_layer_normalization(OperatorUse& use) {
+  if (use.wants(1)) refuse("the statistics as outputs");
+  return use.as("RMSNormalization", {use.tensor(0), use.tensor(1)});
+}
+
+Results skip_simplified_layer_normalization(OperatorUse& use) {
+  const NodeId sum = skip_sum(use, 3);
+  const NodeId result = standard(use, "RMSNormalization", {sum, use.tensor(2)}, {{.name = "epsilon", .value = use.real("epsilon", 1e-12F)}});
   return {result, result, result, sum};
 }
 
@@ -83,95 +95,8 @@ Results embed_layer_normalization(OperatorUse& use) {
   return {normalised(use, sum, 5), lengths, sum};
 }
 
-// Whether each key may be attended to, as bools that broadcast to [batch, heads, queries, keys].
-NodeId open_keys(const OperatorUse& use, const Extent& batch, const Extent& queries, const Extent& keys) {
-  Builder& b = use.builder;
-  const NodeId mask = convert(b, use.tensor(3), DType::kInt64);
-  const Extents& shape = b.shape(mask);
-  Formula f(b);
-  if (shape.size() == 1 && (shape[0] == batch || shape[0] == 2 * batch)) {  // the ends, and then the starts
-    const auto bound = [&](const Extent& first) {
-      return f.input(b.reshape(b.slice_axis(mask, 0, first, batch), {batch, 1, 1, 1}));
-    };
-    const Scalar key = f.input(positions(b, keys));
-    const Scalar is_before_end = key < bound(0);
-    return f.map(shape[0] == batch ? is_before_end : is_before_end & (bound(batch) <= key));
-  }
-  // A mask may repeat along its axes, but not enlarge the scores.
-  const Extents whole = shape.size() == 2 ? Extents{batch, keys} : Extents{batch, queries, keys};
-  if (shape.size() != whole.size()) (shape.product() * batch).fixed();  // it may be one of the forms above
-  if (shape.size() != whole.size() ||
-      (shape.is_fixed() && whole.is_fixed() && b.broadcast(shape, whole) != whole))
-    refuse("a mask of the shape {}", shape_text(shape));
-  return f.map(
-      0 < f.input(b.reshape(mask, {shape[0], 1, shape.size() == 2 ? Extent(1) : shape[1], shape.back()})));
-}
-
-// The queries, keys and values, each as [batch, heads, length, width].
-std::array<NodeId, 3> project(const OperatorUse& use) {
-  Builder& b = use.builder;
-  const NodeId x = use.float_tensor(0);
-  const NodeId weights = use.float_tensor(1);
-  if (b.rank(x) != 3 || b.rank(weights) != 2)
-    reject("the input is {} and the weights are {}", to_string(b.type(x)), to_string(b.type(weights)));
-  const int64_t all = b.shape(weights)[1].fixed();
-  const int64_t heads = use.integer("num_heads");
-  const std::vector<int64_t> sizes = use.integers("qkv_hidden_sizes", std::vector(3, all / 3));
-  const auto suits = [&](int64_t size) { return size > 0 && size <= all && heads > 0 && size % heads == 0; };
-  if (sizes.size() != 3 || !std::ranges::all_of(sizes, suits) || sizes[0] + sizes[1] + sizes[2] != all)
-    reject("{} columns of weights do not make {} heads of the sizes {}", all, heads, shape_text(sizes));
-  if (use.has(2) && b.shape(use.tensor(2)).fixed() != Shape{all})
-    reject("the bias is {} for {} columns", to_string(b.type(use.tensor(2))), all);
-  std::array<NodeId, 3> parts{};
-  for (int64_t part = 0, first = 0; part < 3; first += sizes[part++]) {
-    const NodeId bias = use.has(2) ? b.slice_axis(use.tensor(2), 0, first, sizes[part]) : kAbsent;
-    const NodeId rows = plus(b, b.matmul(x, b.slice_axis(weights, 1, first, sizes[part])), bias);
-    parts[part] = b.transpose(b.reshape(rows, {b.shape(x)[0], b.shape(x)[1], heads, sizes[part] / heads}),
-                              {0, 2, 1, 3});
-  }
-  return parts;
-}
-
-Results attention(OperatorUse& use) {
-  Builder& b = use.builder;
-  auto [queries, keys, values] = project(use);
-  if (use.has(4)) {
-    const NodeId past = use.float_tensor(4);
-    if (b.rank(past) != 5 || b.shape(past)[0].fixed() != 2)
-      reject("the past is {}, not [2, batch, heads, length, width]", to_string(b.type(past)));
-    const auto half = [&](int64_t number) {
-      return b.reshape(b.slice_axis(past, 0, number, 1), {b.shape(past).begin() + 1, b.shape(past).end()});
-    };
-    keys = b.concat({half(0), keys}, 2);
-    values = b.concat({half(1), values}, 2);
-  }
-  const Extents& shape = b.shape(queries);
-  const Extent length = b.shape(keys)[2];
-  const float factor =
-      use.real("scale", 0) != 0 ? use.real("scale") : 1 / std::sqrt(static_cast<float>(shape[3].fixed()));
-  NodeId scores =
-      plus(b, scale(b, b.matmul(queries, b.transpose(keys, {0, 1, 3, 2})), factor), use.optional_tensor(5));
-  const auto close = [&](NodeId open, float penalty) {
-    Formula f(b);
-    scores = plus(b, scores, f.map(select(f.input(open), 0, penalty)));
-  };
-  if (use.has(3)) close(open_keys(use, shape[0], shape[2], length), use.real("mask_filter_value", -10000));
-  if (use.flag("unidirectional")) {
-    const NodeId last = combine(b, Fn::kAdd, b.reshape(positions(b, shape[2]), {shape[2], 1}),
-                                b.integers({length - shape[2]}, {}));
-    Formula f(b);
-    const Scalar is_open = f.input(combine(b, Fn::kLessEqual, positions(b, length), last));
-    scores = f.map(select(is_open, f.input(scores), std::numeric_limits<float>::lowest()));
-  }
-  const NodeId mixed = b.transpose(b.matmul(softmax_along(b, scores, {3}), values), {0, 2, 1, 3});
-  const NodeId result = b.reshape(mixed, {shape[0], shape[2], shape[1] * b.shape(values)[3]});
-  return use.wants(1) ? Results{result, b.concat({b.with_rank(keys, 5), b.with_rank(values, 5)}, 0)}
-                      : Results{result};
-}
-
 constexpr Operator kOperators[] = {
-    {"com.microsoft.Attention", 6, "mask_filter_value num_heads qkv_hidden_sizes scale unidirectional",
-     attention, "masks of 1 to 3 axes", Foreign::kRefused, true},
+    {"SimplifiedLayerNormalization", 2, "axis epsilon stash_type", simplified_layer_normalization},
     {"com.microsoft.BiasGelu", 2, "", gelu},
     {"com.microsoft.EmbedLayerNormalization", 9, "epsilon mask_index_type", embed_layer_normalization},
     {"com.microsoft.FastGelu", 2, "", fast_gelu},
@@ -180,6 +105,7 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.Gelu", 1, "", gelu},
     {"com.microsoft.QuickGelu", 1, "alpha", quick_gelu},
     {"com.microsoft.SkipLayerNormalization", 5, "epsilon", skip_layer_normalization},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", 4, "epsilon", skip_simplified_layer_normalization},
 };
 
 }  // namespace
