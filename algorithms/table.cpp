@@ -9,8 +9,8 @@
   LINE(depthwise)                \
   LINE(map)                      \
   LINE(lookup)                   \
-  LINE(plain) \
-  LINE(attention) \
+  LINE(plain)                    \
+  LINE(attention)                \
   LINE(append)
 
 namespace graph_tune {

@@ -168,6 +168,16 @@ Values add_neighbours(Builder& k, Values vectors, int count) {
   return vectors;
 }
 
+Value partners(Builder& k, Value vector, int distance) {
+  return shuffle(k, vector, vector, k.lanes(), [&](int lane) { return lane ^ distance; });
+}
+
+Value across_lanes(Builder& k, Value vector, llvm::function_ref<Value(Value, Value)> combine) {
+  for (int distance = 1; distance < k.lanes(); distance *= 2)
+    vector = combine(vector, partners(k, vector, distance));
+  return vector;
+}
+
 Value lane_mask(Builder& k, const LaneCount& count) {
   llvm::IRBuilder<>& ir = k.ir();
   llvm::SmallVector<uint32_t, 16> numbers(k.lanes());

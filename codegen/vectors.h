@@ -30,6 +30,10 @@ Value broadcast_run(Builder& k, Address address, const Stride& stride, int count
 // The sums of each `count` neighbouring lanes, a power of two, in order. Lanes after the last sum hold
 // anything.
 Values add_neighbours(Builder& k, Values vectors, int count);
+// Each lane gets the one whose number differs in the bit `distance`.
+Value partners(Builder& k, Value vector, int distance);
+// What `combine` makes of all lanes, in each of them.
+Value across_lanes(Builder& k, Value vector, llvm::function_ref<Value(Value, Value)> combine);
 Value load(Builder& k, Address address, const Stride& lanes, const LaneCount& count);
 void store(Builder& k, Value vector, Address address, const Stride& lanes, const LaneCount& count);
 // True in the lanes that count.

@@ -16,7 +16,8 @@ runtime::Kernel address_of(const ObjectCode& kernel, const LoadedCode& code) {
   static const std::map<std::string, runtime::Kernel> kBuiltins = {
       {"gt_integers", runtime::gt_integers}, {"gt_find", runtime::gt_find},
       {"gt_suppress", runtime::gt_suppress}, {"gt_top_k", runtime::gt_top_k},
-      {"gt_scatter", runtime::gt_scatter},   {"gt_cum_sum", runtime::gt_cum_sum}, {"gt_append", runtime::gt_append}};
+      {"gt_scatter", runtime::gt_scatter},   {"gt_cum_sum", runtime::gt_cum_sum},
+      {"gt_append", runtime::gt_append}};
   if (!kernel.bytes) return kBuiltins.at(kernel.symbol);
   void* address = code(kernel.symbol);
   if (address == nullptr) throw std::runtime_error("the loaded code lacks the kernel " + kernel.symbol);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "graph/dtype.h"
 
@@ -64,6 +65,8 @@ std::vector<double> rounding_noise(const Graph& graph, std::span<const Tensor> i
       }
       *expr = quantising_early(*expr);
     }
+    if (auto* matmul = std::get_if<op::MatMul>(&node.op))
+      quantises |= std::exchange(matmul->blocks.rounds_data, false);
     early.add(std::move(node));
   }
   std::vector<double> noise(outputs.size(), has_halves ? kFloat16Noise : 0);

@@ -17,15 +17,15 @@ struct Primitive {
 // A code is never changed or used again.
 const auto& primitives() {
   static const auto table = std::to_array<Primitive>({
-      {0, "input", op::Input{}},        {1, "constant", op::Constant{}},   {2, "conv", op::Conv{}},
-      {3, "matmul", op::MatMul{}},      {4, "pool", op::Pool{}},           {5, "map", op::Map{}},
-      {6, "reshape", op::Reshape{}},    {7, "transpose", op::Transpose{}}, {8, "slice", op::Slice{}},
-      {9, "concat", op::Concat{}},      {10, "split", op::Split{}},        {11, "tuple", op::Tuple{}},
-      {12, "project", op::Project{}},   {13, "gather", op::Gather{}},      {14, "resample", op::Resample{}},
-      {15, "topk", op::TopK{}},         {16, "scatter", op::Scatter{}},    {17, "cumsum", op::CumSum{}},
-      {18, "integers", op::Integers{}}, {19, "find", op::Find{}},          {20, "suppress", op::Suppress{}},
-      {21, "control", op::Control{}},   {22, "store", op::Store{}},        {23, "load", op::Load{}},
- {24, "attention", op::Attention{}}, {25, "append", op::Append{}},
+      {0, "input", op::Input{}},          {1, "constant", op::Constant{}},   {2, "conv", op::Conv{}},
+      {3, "matmul", op::MatMul{}},        {4, "pool", op::Pool{}},           {5, "map", op::Map{}},
+      {6, "reshape", op::Reshape{}},      {7, "transpose", op::Transpose{}}, {8, "slice", op::Slice{}},
+      {9, "concat", op::Concat{}},        {10, "split", op::Split{}},        {11, "tuple", op::Tuple{}},
+      {12, "project", op::Project{}},     {13, "gather", op::Gather{}},      {14, "resample", op::Resample{}},
+      {15, "topk", op::TopK{}},           {16, "scatter", op::Scatter{}},    {17, "cumsum", op::CumSum{}},
+      {18, "integers", op::Integers{}},   {19, "find", op::Find{}},          {20, "suppress", op::Suppress{}},
+      {21, "control", op::Control{}},     {22, "store", op::Store{}},        {23, "load", op::Load{}},
+      {24, "attention", op::Attention{}}, {25, "append", op::Append{}},
   });
   static_assert(table.size() == std::variant_size_v<Op>);
   return table;

@@ -84,7 +84,8 @@ struct MatMul {
 
 // Each query takes the mean of the values, weighted by the softmax of its scores. Inputs, all of one rank:
 // float32 queries [batch..., M, D], keys [batch..., N, D] and values [batch..., N, E], then the operands of
-// `scores`. That is like an epilogue of the products [batch..., M, N], so its input i > 0 is the node's i + 2.
+// `scores`. That is like an epilogue of the products [batch..., M, N], so its input i > 0 is the node's i
+// + 2.
 //
 // With packing, the first batch axis counts items, and a packed tensor has those of all items back to back
 // in one. Two int64 inputs then come last: where each item's rows end, and each row's position in its item.
@@ -99,9 +100,9 @@ struct Attention {
   Packing packing = Packing::kNone;
 };
 
-// Extends a KV cache. Inputs: the float32 cache [items, heads, rows, width], the new rows, and as an int64 for
-// each item the number of rows that they follow. Later rows of the result are zeros, unless it lies in the
-// cache's own memory, which it may. A number out of range fails the run.
+// Extends a KV cache. Inputs: the float32 cache [items, heads, rows, width], the new rows, and as an int64
+// for each item the number of rows that they follow. Later rows of the result are zeros, unless it lies in
+// the cache's own memory, which it may. A number out of range fails the run.
 struct Append {};
 
 // Input: [N, C, spatial...], of float32 or, for a maximum, of integers up to 16 bits. Taps outside the input

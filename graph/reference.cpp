@@ -8,6 +8,7 @@
 #include <random>
 #include <stdexcept>
 
+#include "graph/block_weights.h"
 #include "graph/reference/primitives.h"
 #include "graph/reference/walk.h"
 #include "graph/scaled_rows.h"
@@ -52,6 +53,12 @@ struct Evaluator {
     });
   }
   void operator()(const op::MatMul& matmul) const {
+    if (const Blocks& blocks = matmul.blocks; blocks.bits > 0) {
+      std::vector<Tensor> floats(in.begin(), in.end());
+      if (blocks.rounds_data) floats[0] = rounded_in_blocks(in[0], blocks.size);
+      floats[1] = dequantised(in[1], blocks);
+      return Evaluator{floats, result, loop}(op::MatMul{matmul.epilogue});
+    }
     if (scales_rows(matmul, in[0].dtype())) return multiply_scaled_rows(matmul);
     multiply(matmul.epilogue,
              [&](const Tensor& a, const Tensor& b, Tensor& sums) { reference::multiply(a, b, sums, loop); });

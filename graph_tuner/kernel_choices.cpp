@@ -86,7 +86,9 @@ class KernelOffers {
   bool delivers(const Layout& layout) const {
     return std::ranges::count(choices_.uses[last_].deliveries, layout, &Delivery::layout) > 0;
   }
-  bool is_product() const { return first_.as<op::Conv>() || first_.as<op::MatMul>() || first_.as<op::Attention>(); }
+  bool is_product() const {
+    return first_.as<op::Conv>() || first_.as<op::MatMul>() || first_.as<op::Attention>();
+  }
 
   // A Map is led by its first operand that is not broadcast.
   int find_lead() const {
@@ -153,7 +155,8 @@ class KernelOffers {
     const NodeId id = kernel_.operands[i];
     if (i == lead_) return {pair.first};
     if (operand.constant || needs_dense_input(first_, i)) return {operand.layout};
-    if (first_.as<op::Attention>() || first_.as<op::Append>()) return i < 3 ? readable(id) : std::vector{operand.layout};
+    if (first_.as<op::Attention>() || first_.as<op::Append>())
+      return i < 3 ? readable(id) : std::vector{operand.layout};
     for (const Stage& stage : workload().stages) {
       const bool is_conv = std::holds_alternative<op::Conv>(stage.op);
       if ((!is_conv && !std::holds_alternative<op::MatMul>(stage.op)) || stage.inputs[1] != i) continue;

@@ -74,7 +74,12 @@ void append_summary(std::string& text, const Workload& workload, size_t index) {
     const DTypeTraits& traits = traits_of(type_of_input(workload, index, stage.inputs[input]).dtype);
     return fmt::format("{}{}", static_cast<char>(traits.kind), 8 * traits.bytes);
   };
-  if (limits_of(stage.op) != nullptr && name(1) != "f32") text += " " + name(0) + "*" + name(1);
+  if (has_block_weights(stage.op)) {
+    const Blocks& blocks = std::get<op::MatMul>(stage.op).blocks;
+    text += fmt::format(" {}*u{} b{}", blocks.rounds_data ? "i8" : "f32", blocks.bits, blocks.size);
+  } else if (limits_of(stage.op) != nullptr && name(1) != "f32") {
+    text += " " + name(0) + "*" + name(1);
+  }
   if (may_round(stage.op))
     text += fmt::format(" t{}x{}", limits_of(stage.op)->tile_h, limits_of(stage.op)->tile_w);
 }

@@ -225,7 +225,8 @@ extern "C" int32_t gt_append(char* const* bases, const int64_t* arguments) {
       std::copy_n(past + matrix * own.past_rows * own.width, start * own.width, rows);
       std::fill(rows + (start + own.fresh_rows) * own.width, rows + own.rows * own.width, 0.0F);
     }
-    const float* from = own.fresh.in<float>(bases) + item * own.item_step + matrix % own.heads * own.head_step;
+    const float* from =
+        own.fresh.in<float>(bases) + item * own.item_step + matrix % own.heads * own.head_step;
     for (int64_t row = start; row < start + own.fresh_rows; ++row, from += own.row_step) {
       float* const to = rows + row * own.width;
       if (own.column_step == 1) std::copy_n(from, own.width, to);

@@ -119,8 +119,8 @@ struct AppendArguments {
   Integer end;
 
   auto fields() {
-    return std::tie(past, fresh, starts, result, heads, past_rows, fresh_rows, rows, width, item_step, head_step,
-                    row_step, column_step, starts_step, first, end);
+    return std::tie(past, fresh, starts, result, heads, past_rows, fresh_rows, rows, width, item_step,
+                    head_step, row_step, column_step, starts_step, first, end);
   }
 };
 

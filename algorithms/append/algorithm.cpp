@@ -57,10 +57,13 @@ const Algorithm& algorithm() {
       .name = "append",
       .generates_code = false,
       .computes = computes,
-      .seeds = [](const WorkloadStage&, const StageFacts&, const Target&) { return std::vector{StageSchedule(algorithm())}; },
+      .seeds = [](const WorkloadStage&, const StageFacts&,
+                  const Target&) { return std::vector{StageSchedule(algorithm())}; },
       .pieces = [](const StageFacts& facts) { return facts.images; },
       .cycles = [](const TaskShare& task) { return kCallCycles + task.streaming(1, 1); },
-      .lower = [](const BoundStage& stage, StepBuilder& step) -> std::unique_ptr<StageCode> { return std::make_unique<AppendCode>(stage, step); },
+      .lower = [](const BoundStage& stage, StepBuilder& step) -> std::unique_ptr<StageCode> {
+        return std::make_unique<AppendCode>(stage, step);
+      },
   };
   return kAlgorithm;
 }

@@ -20,11 +20,14 @@ double cycles(const TaskShare& task) {
   const double features = real(facts.depth + facts.channels);
   const double softmax = kSoftmaxCycles + facts.expression_cycles;
   const double tile = task.schedule[kVectors] == most_vectors(task.target) ? 0.55 : 0.65;
-  const double of_a_key = facts.rows > Spec::few(lanes)
-                              ? real(task.vectors(facts.rows)) * (tile * features + softmax)
-                              : real(facts.rows) * (3 + (features * (facts.weights_across ? kGatherCycles : 1) + softmax) / lanes);
+  const double of_a_key =
+      facts.rows > Spec::few(lanes)
+          ? real(task.vectors(facts.rows)) * (tile * features + softmax)
+          : real(facts.rows) *
+                (3 + (features * (facts.weights_across ? kGatherCycles : 1) + softmax) / lanes);
   const double of_a_matrix =
-      of_a_key * real(facts.groups) + real(facts.rows) * features / lanes * (facts.input_across || facts.result_across ? 5 : 4);
+      of_a_key * real(facts.groups) +
+      real(facts.rows) * features / lanes * (facts.input_across || facts.result_across ? 5 : 4);
   return kCallCycles + task.pixel_share * real(facts.images) * of_a_matrix + 0.3 * task.streaming(1, 1);
 }
 
@@ -34,7 +37,8 @@ class AttentionCode : public StageCode {
     const auto& attention = std::get<op::Attention>(stage.op);
     Spec spec{attention.scores, attention.empty, attention.packing};
     std::vector<Bound> inputs;
-    for (const Bound& input : stage.inputs) inputs.push_back(step.in_memory(input, plain_layout(input.type.rank())));
+    for (const Bound& input : stage.inputs)
+      inputs.push_back(step.in_memory(input, plain_layout(input.type.rank())));
     const Extents& result = stage.result.geometry.extents;
     spec.batch.assign(result.begin(), result.end() - 2);
     spec.queries = result.end()[-2];
@@ -47,7 +51,8 @@ class AttentionCode : public StageCode {
       const Bound& ends = inputs.end()[-2];
       spec.batch[0] = ends.geometry.extents[0];
       std::tie(arguments_.ends, spec.ends_step) = std::pair(ends.at(), ends.stride(0).step);
-      std::tie(arguments_.positions, spec.positions_step) = std::pair(inputs.back().at(), inputs.back().stride(0).step);
+      std::tie(arguments_.positions, spec.positions_step) =
+          std::pair(inputs.back().at(), inputs.back().stride(0).step);
       inputs.erase(inputs.end() - 2, inputs.end());
     }
     inputs.insert(inputs.begin(), stage.result);
@@ -88,7 +93,10 @@ const Algorithm& algorithm() {
   static const Algorithm kAlgorithm{
       .name = "attention",
       .knobs = {&kVectors},
-      .computes = [](const WorkloadStage& stage) { return stage.as<op::Attention>() != nullptr && !stage.has_blocks(); },
+      .computes =
+          [](const WorkloadStage& stage) {
+            return stage.as<op::Attention>() != nullptr && !stage.has_blocks();
+          },
       .why_illegal =
           [](const WorkloadStage&, const StageSchedule& schedule, const Target& target) {
             const auto vectors = static_cast<unsigned>(schedule[kVectors]);
@@ -99,7 +107,8 @@ const Algorithm& algorithm() {
       .seeds =
           [](const WorkloadStage&, const StageFacts&, const Target& target) {
             const StageSchedule blank(algorithm());
-            return std::vector{blank.with(kVectors, most_vectors(target)), blank.with(kVectors, most_vectors(target) / 2)};
+            return std::vector{blank.with(kVectors, most_vectors(target)),
+                               blank.with(kVectors, most_vectors(target) / 2)};
           },
       .pieces = [](const StageFacts& facts) { return facts.images * ceil_div(facts.rows, 64); },
       .cycles = cycles,

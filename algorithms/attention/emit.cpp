@@ -42,10 +42,12 @@ Index Head::position_of(Index row, bool is_packed) const {
 Value Head::load_along(Address start, const Extent& step, Index first, Index count, bool are_packed) const {
   const LaneCount lanes(k.lanes(), count);
   if (step == 0 || !are_packed) return load(k, start + first * step, {step}, lanes);
-  const Variable vector = k.variable(llvm::Constant::getNullValue(llvm::FixedVectorType::get(start.element, k.lanes())));
+  const Variable vector =
+      k.variable(llvm::Constant::getNullValue(llvm::FixedVectorType::get(start.element, k.lanes())));
   k.loop(k.zero(), count, [&](Index lane) {
     const Address at = start + position_of(first + lane, true) * step;
-    vector.set(k.ir().CreateInsertElement(vector.get(), k.ir().CreateLoad(at.element, at.pointer), lane.value));
+    vector.set(
+        k.ir().CreateInsertElement(vector.get(), k.ir().CreateLoad(at.element, at.pointer), lane.value));
   });
   return vector.get();
 }
@@ -53,8 +55,9 @@ Value Head::load_along(Address start, const Extent& step, Index first, Index cou
 Value Head::scores(Value products, llvm::function_ref<Value(int)> operand) const {
   Values values(spec.scores.terms.size());
   return evaluate(k, spec.scores, static_cast<int>(values.size()) - 1, values, [&](const Term& term) {
-    return term.integer == 0 ? products
-                             : from_memory(k, operand(kFirstOperand + static_cast<int>(term.integer) - 1), term.dtype);
+    return term.integer == 0
+               ? products
+               : from_memory(k, operand(kFirstOperand + static_cast<int>(term.integer) - 1), term.dtype);
   });
 }
 
@@ -67,7 +70,8 @@ Values Head::means(const Values& sums, Value total) const {
   if (spec.empty == Empty::kZerosForNan) is_empty = ir.CreateFCmpUEQ(total, k.splat(0));
   const Value factor = ir.CreateFDiv(k.splat(1), total);
   Values result;
-  for (const Value sum : sums) result.push_back(ir.CreateSelect(is_empty, k.splat(0), ir.CreateFMul(sum, factor)));
+  for (const Value sum : sums)
+    result.push_back(ir.CreateSelect(is_empty, k.splat(0), ir.CreateFMul(sum, factor)));
   return result;
 }
 
@@ -75,14 +79,16 @@ void Spec::emit(Builder& k) const {
   const Arguments arguments = k.arguments(Arguments{std::vector<Pointer>(tensors.size())});
   const int block = vectors * k.lanes();
   const bool may_be_many = queries.most() > few(k.lanes());
-  const bool may_be_few = !queries.is_fixed() || packs_queries() || (queries.fixed() - 1) % block < few(k.lanes());
+  const bool may_be_few =
+      !queries.is_fixed() || packs_queries() || (queries.fixed() - 1) % block < few(k.lanes());
   k.loop(arguments.pieces, [&](Index piece) {
     const Head head = head_of(k, *this, arguments, piece / arguments.pieces_of_a_matrix);
     const Index begin = packs_queries() ? head.first_key : piece % arguments.pieces_of_a_matrix * block;
     const Index end = packs_queries() ? head.end_key : min(begin + block, k.index(queries));
     k.loop(begin, end, k.index(block), [&](Index first) {
       const Index count = min(end - first, k.index(block));
-      const Value are_few = may_be_many && may_be_few ? count < few(k.lanes()) + 1 : k.ir().getInt1(!may_be_many);
+      const Value are_few =
+          may_be_many && may_be_few ? count < few(k.lanes()) + 1 : k.ir().getInt1(!may_be_many);
       k.when(
           are_few, [&] { k.loop(first, first + count, [&](Index query) { emit_query(head, query); }); },
           [&] { emit_block(head, first, count); });

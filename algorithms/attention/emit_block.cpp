@@ -1,5 +1,5 @@
-// A block of queries. Vectors run along the queries, so the softmax needs no sum across lanes, and the keys and
-// values are read where they lie, one element at a time.
+// A block of queries. Vectors run along the queries, so the softmax needs no sum across lanes, and the keys
+// and values are read where they lie, one element at a time.
 #include <cfloat>
 #include <cmath>
 
@@ -27,8 +27,9 @@ bool rises_with_product(const Expr& scores) {
     const auto is_positive = [&](int i) {
       return scores.terms[term.args[i]].fn == Fn::kConstant && scores.terms[term.args[i]].real > 0;
     };
-    const bool rises = term.fn == Fn::kAdd || term.fn == Fn::kMin || term.fn == Fn::kMax || term.fn == Fn::kTanh ||
-                       (term.fn == Fn::kSub && !has(1)) || (term.fn == Fn::kSelect && !has(0)) ||
+    const bool rises = term.fn == Fn::kAdd || term.fn == Fn::kMin || term.fn == Fn::kMax ||
+                       term.fn == Fn::kTanh || (term.fn == Fn::kSub && !has(1)) ||
+                       (term.fn == Fn::kSelect && !has(0)) ||
                        (term.fn == Fn::kMul && (is_positive(0) || is_positive(1))) ||
                        (term.fn == Fn::kDiv && is_positive(1));
     const bool reads = has(0) || has(1) || has(2);
@@ -46,10 +47,13 @@ class ScoreVector {
     for (size_t i = 0; i < head.tensors.size(); ++i) {
       const Matrices& operand = head.spec.tensors[i];
       const bool is_ready = i >= kFirstOperand && operand.column == 0;
-      ready_.push_back(is_ready ? head.load_along(head.tensors[i], operand.row, first, count, are_packed) : nullptr);
+      ready_.push_back(is_ready ? head.load_along(head.tensors[i], operand.row, first, count, are_packed)
+                                : nullptr);
       std::vector<Address>& rows = rows_.emplace_back();
-      for (int lane = 0; i >= kFirstOperand && !is_ready && lane < (operand.row == 0 ? 1 : k_.lanes()); ++lane)
-        rows.push_back(head.tensors[i] + head.position_of(first + min(k_.index(lane), count - 1), are_packed) * operand.row);
+      for (int lane = 0; i >= kFirstOperand && !is_ready && lane < (operand.row == 0 ? 1 : k_.lanes());
+           ++lane)
+        rows.push_back(head.tensors[i] +
+                       head.position_of(first + min(k_.index(lane), count - 1), are_packed) * operand.row);
     }
   }
 
@@ -60,7 +64,8 @@ class ScoreVector {
       Value vector = broadcast(k_, rows_[i][0] + offset);
       for (size_t lane = 1; lane < rows_[i].size(); ++lane) {
         const Address element = rows_[i][lane] + offset;
-        vector = k_.ir().CreateInsertElement(vector, k_.ir().CreateLoad(element.element, element.pointer), lane);
+        vector =
+            k_.ir().CreateInsertElement(vector, k_.ir().CreateLoad(element.element, element.pointer), lane);
       }
       return vector;
     });
@@ -104,7 +109,8 @@ class BlockEmitter {
   Index first_query(Index vector) const { return first_ + vector * k_.lanes(); }
 
   void for_each_vector(llvm::function_ref<void(Index, Index)> body) {
-    k_.loop(k_.zero(), vectors_, [&](Index vector) { body(vector, min(count_ - vector * k_.lanes(), k_.index(k_.lanes()))); });
+    k_.loop(k_.zero(), vectors_,
+            [&](Index vector) { body(vector, min(count_ - vector * k_.lanes(), k_.index(k_.lanes()))); });
   }
 
   // Covers the block's vectors with tiles whose widths are powers of two.
@@ -121,12 +127,14 @@ class BlockEmitter {
     const Matrices& queries = spec_.tensors[kQueries];
     for_each_vector([&](Index vector, Index count) {
       const Address rows = head_.tensors[kQueries] + first_query(vector) * queries.row;
-      for_each_block(k_, {0, ceil_div(spec_.depth, k_.lanes())}, spec_.depth, k_.lanes(), [&](Index block, int size) {
-        const Index first = block * k_.lanes();
-        const Values columns = load_pixels(k_, rows + first * queries.column, {queries.row}, {k_.lanes(), count},
-                                           {queries.column}, size);
-        for (int i = 0; i < size; ++i) store(k_, columns[i], at(first + (rows_.queries + i), vector));
-      });
+      for_each_block(k_, {0, ceil_div(spec_.depth, k_.lanes())}, spec_.depth, k_.lanes(),
+                     [&](Index block, int size) {
+                       const Index first = block * k_.lanes();
+                       const Values columns = load_pixels(k_, rows + first * queries.column, {queries.row},
+                                                          {k_.lanes(), count}, {queries.column}, size);
+                       for (int i = 0; i < size; ++i)
+                         store(k_, columns[i], at(first + (rows_.queries + i), vector));
+                     });
       k_.repeat(spec_.width, [&](Index row) { store(k_, k_.splat(0), at(row + rows_.sums, vector)); });
       store(k_, k_.splat(-FLT_MAX), at(rows_.largest, vector));
       store(k_, k_.splat(0), at(rows_.total, vector));
@@ -136,7 +144,9 @@ class BlockEmitter {
   // Moves `key` by `step` until `stops` holds there, or it meets `limit`.
   Index scan(Index key, Index limit, int step, llvm::function_ref<Value(Index)> stops) {
     llvm::IRBuilder<>& ir = k_.ir();
-    const auto new_block = [&] { return llvm::BasicBlock::Create(ir.getContext(), "", ir.GetInsertBlock()->getParent()); };
+    const auto new_block = [&] {
+      return llvm::BasicBlock::Create(ir.getContext(), "", ir.GetInsertBlock()->getParent());
+    };
     llvm::BasicBlock* top = new_block();
     llvm::BasicBlock* after = new_block();
     const auto leave_if = [&](Value condition) {
@@ -199,7 +209,8 @@ class BlockEmitter {
       const Address from = factors.with(cursor.get());
       const Index along = k_.index(offset.get());
       Values loaded;
-      for (int64_t v = 0; v < vectors; ++v) loaded.push_back(load_whole(k_, from + v * k_.lanes(), k_.lanes()));
+      for (int64_t v = 0; v < vectors; ++v)
+        loaded.push_back(load_whole(k_, from + v * k_.lanes(), k_.lanes()));
       for (size_t r = 0; r < rows.size(); ++r) {
         const Value element = broadcast(k_, rows[r] + along);
         for (int v = 0; v < vectors; ++v) sums[r][v].set(k_.fma(element, loaded[v], sums[r][v].get()));
@@ -218,10 +229,12 @@ class BlockEmitter {
       std::vector<Address> rows;
       for (int r = 0; r < count; ++r)
         rows.push_back(k_.in_register(head_.tensors[kKeys] + min(key + r, keys.end - 1) * matrices.row));
-      const Sums sums = multiply(rows, k_.index(matrices.column), at(rows_.queries, vector), vectors, k_.index(spec_.depth));
+      const Sums sums = multiply(rows, k_.index(matrices.column), at(rows_.queries, vector), vectors,
+                                 k_.index(spec_.depth));
       const Address to = at(key - keys.begin + rows_.scores, vector);
       for (int64_t r = 0; r < count; ++r) {
-        for (int v = 0; v < vectors; ++v) store(k_, sums[r][v].get(), to + (r * spec_.vectors + v) * k_.lanes());
+        for (int v = 0; v < vectors; ++v)
+          store(k_, sums[r][v].get(), to + (r * spec_.vectors + v) * k_.lanes());
       }
     });
   }
@@ -240,13 +253,15 @@ class BlockEmitter {
       store(k_, score, rows + row * step);
       largest.set(maximum(k_, score, largest.get()));
     });
-    for (int spare = 0; spare + 1 < kKeysAtOnce; ++spare) store(k_, k_.splat(-INFINITY), rows + (size + spare) * step);
+    for (int spare = 0; spare + 1 < kKeysAtOnce; ++spare)
+      store(k_, k_.splat(-INFINITY), rows + (size + spare) * step);
 
     const Value now = largest.get();
     const Variable total = k_.variable(k_.splat(0));
     k_.loop(k_.zero(), size, k_.index(kKeysAtOnce), [&](Index row) {
       const Address first = rows + row * step;
-      const Values weights = k_.interleave(kKeysAtOnce, [&](int i) { return exp(k_, ir.CreateFSub(load(k_, first + i * step), now)); });
+      const Values weights = k_.interleave(
+          kKeysAtOnce, [&](int i) { return exp(k_, ir.CreateFSub(load(k_, first + i * step), now)); });
       for (int i = 0; i < kKeysAtOnce; ++i) {
         store(k_, weights[i], first + i * step);
         total.set(ir.CreateFAdd(total.get(), weights[i]));
@@ -262,10 +277,12 @@ class BlockEmitter {
     const Matrices& values = spec_.tensors[kValues];
     const auto count = static_cast<int>(ceil_div(spec_.width, ceil_div(spec_.width, tile_rows(vectors))));
     for_each_block(k_, {0, ceil_div(spec_.width, count)}, spec_.width, count, [&](Index block, int size) {
-      const Address corner = k_.in_register(head_.tensors[kValues] + keys.begin * values.row + block * count * values.column);
+      const Address corner =
+          k_.in_register(head_.tensors[kValues] + keys.begin * values.row + block * count * values.column);
       std::vector<Address> rows;
       for (int r = 0; r < size; ++r) rows.push_back(corner + r * values.column);
-      const Sums sums = multiply(rows, k_.index(values.row), at(rows_.scores, vector), vectors, keys.end - keys.begin);
+      const Sums sums =
+          multiply(rows, k_.index(values.row), at(rows_.scores, vector), vectors, keys.end - keys.begin);
       const Address to = at(block * count + rows_.sums, vector);
       for (int64_t v = 0; v < vectors; ++v) {
         const Value decay = load(k_, at(rows_.decay, vector) + v * k_.lanes());
@@ -281,13 +298,14 @@ class BlockEmitter {
     const Matrices& result = spec_.tensors[kResult];
     for_each_vector([&](Index vector, Index count) {
       const Address rows = head_.tensors[kResult] + first_query(vector) * result.row;
-      for_each_block(k_, {0, ceil_div(spec_.width, k_.lanes())}, spec_.width, k_.lanes(), [&](Index block, int size) {
-        const Index first = block * k_.lanes();
-        Values sums;
-        for (int i = 0; i < size; ++i) sums.push_back(load(k_, at(first + (rows_.sums + i), vector)));
-        store_pixels(k_, head_.means(sums, load(k_, at(rows_.total, vector))), rows + first * result.column,
-                     {result.row}, {k_.lanes(), count}, result.column);
-      });
+      for_each_block(
+          k_, {0, ceil_div(spec_.width, k_.lanes())}, spec_.width, k_.lanes(), [&](Index block, int size) {
+            const Index first = block * k_.lanes();
+            Values sums;
+            for (int i = 0; i < size; ++i) sums.push_back(load(k_, at(first + (rows_.sums + i), vector)));
+            store_pixels(k_, head_.means(sums, load(k_, at(rows_.total, vector))),
+                         rows + first * result.column, {result.row}, {k_.lanes(), count}, result.column);
+          });
     });
   }
 

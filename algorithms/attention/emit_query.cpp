@@ -46,25 +46,17 @@ class QueryEmitter {
         rows.push_back(row_of(kKeys, head_.first_key + min(first + i, keys_ - 1)));
         sums.push_back(k_.variable(k_.splat(0)));
       }
-      for_each_block(k_, {0, ceil_div(spec_.depth, k_.lanes())}, spec_.depth, k_.lanes(), [&](Index block, int size) {
-        const Index feature = block * k_.lanes();
-        const Value own = features(kQueries, query, feature, size);
-        for (int i = 0; i < group; ++i) sums[i].set(k_.fma(own, features(kKeys, rows[i], feature, size), sums[i].get()));
-      });
+      for_each_block(k_, {0, ceil_div(spec_.depth, k_.lanes())}, spec_.depth, k_.lanes(),
+                     [&](Index block, int size) {
+                       const Index feature = block * k_.lanes();
+                       const Value own = features(kQueries, query, feature, size);
+                       for (int i = 0; i < group; ++i)
+                         sums[i].set(k_.fma(own, features(kKeys, rows[i], feature, size), sums[i].get()));
+                     });
       Values products;
       for (const Variable& sum : sums) products.push_back(sum.get());
       store(k_, add_neighbours(k_, products, k_.lanes())[0], weights_ + first, {1}, group);
     });
-  }
-
-  // What `combine` makes of all lanes, in each of them.
-  Value across_lanes(Value vector, llvm::function_ref<Value(Value, Value)> combine) const {
-    for (int distance = 1; distance < k_.lanes(); distance *= 2) {
-      llvm::SmallVector<int, 16> lanes;
-      for (int lane = 0; lane < k_.lanes(); ++lane) lanes.push_back(lane ^ distance);
-      vector = combine(vector, k_.ir().CreateShuffleVector(vector, lanes));
-    }
-    return vector;
   }
 
   // Turns the products into weights, and gives their total.
@@ -76,23 +68,24 @@ class QueryEmitter {
       const Index count = min(keys_ - first, k_.index(k_.lanes()));
       Values operands(spec_.tensors.size());
       for (size_t i = kFirstOperand; i < operands.size(); ++i) {
-        operands[i] = head_.load_along(head_.tensors[i] + position * spec_.tensors[i].row, spec_.tensors[i].column,
-                                       head_.first_key + first, count, spec_.packs_keys());
+        operands[i] =
+            head_.load_along(head_.tensors[i] + position * spec_.tensors[i].row, spec_.tensors[i].column,
+                             head_.first_key + first, count, spec_.packs_keys());
       }
-      const Value scores = ir.CreateSelect(lane_mask(k_, {k_.lanes(), count}),
-                                           head_.scores(load(k_, weights_ + first), [&](int i) { return operands[i]; }),
-                                           k_.splat(-INFINITY));
+      const Value scores = ir.CreateSelect(
+          lane_mask(k_, {k_.lanes(), count}),
+          head_.scores(load(k_, weights_ + first), [&](int i) { return operands[i]; }), k_.splat(-INFINITY));
       store(k_, scores, weights_ + first);
       largest.set(maximum(k_, scores, largest.get()));
     });
-    const Value most = across_lanes(largest.get(), [&](Value a, Value b) { return maximum(k_, a, b); });
+    const Value most = across_lanes(k_, largest.get(), [&](Value a, Value b) { return maximum(k_, a, b); });
     const Variable total = k_.variable(k_.splat(0));
     k_.loop(k_.zero(), keys_, k_.index(k_.lanes()), [&](Index first) {
       const Value weights = exp(k_, ir.CreateFSub(load(k_, weights_ + first), most));
       store(k_, weights, weights_ + first);
       total.set(ir.CreateFAdd(total.get(), weights));
     });
-    return across_lanes(total.get(), [&](Value a, Value b) { return ir.CreateFAdd(a, b); });
+    return across_lanes(k_, total.get(), [&](Value a, Value b) { return ir.CreateFAdd(a, b); });
   }
 
   void add_values(Value total) {

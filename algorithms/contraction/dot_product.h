@@ -37,6 +37,7 @@ struct DotProduct {
   int depth = 1;         // input channels that each lane sums at a time
   int granule = 1;       // a turn of the innermost loop, and the padded input channels, are multiples of it
   bool spreads = false;  // whether it takes the knob `spread`
+  Blocks blocks;         // of weights that come in blocks, which take a dot product of their own
 
   // Packing. A row has one element for each output channel of a panel.
   enum class Widening : uint8_t { kWhenPacked, kByKnob, kWhenRead };
@@ -55,6 +56,7 @@ struct DotProduct {
   // Rate: the vector instructions that add to one vector of sums, and those of them that multiply.
   double instructions = 1;
   double multiplications = 1;
+  double unpacking = 0;  // cycles for each vector of weights, whatever the pixels
   // Where those do not tell: the cycles in which a tile sums `depth` input channels with so many loads.
   double (*cycles)(double pixels, double vectors, double loads) = nullptr;
   double finish_cycles = 0;  // for one vector
@@ -64,8 +66,10 @@ struct DotProduct {
   auto fields() { return std::tie(number, paired); }
 };
 
-// The table, in order of preference. Each entry makes its dot product for data of one type on one target.
-std::span<DotProduct (*const)(DType data, const Target&)> all_dot_products();
+// Makes a dot product for data of one type on one target.
+using MakeDotProduct = DotProduct (*)(DType data, const Target&);
+// The table, in order of preference.
+std::span<const MakeDotProduct> all_dot_products();
 // The one that the schedule's knobs select.
 std::optional<DotProduct> find_dot_product(const StageSchedule& schedule, DType data, const Target& target);
 

@@ -14,11 +14,16 @@ namespace graph_tune {
 namespace dots {
 #define DECLARE(name) DotProduct name(DType data, const Target& target);
 FOR_EACH_DOT_PRODUCT(DECLARE)
+std::span<const MakeDotProduct> blocks();  // one for each kind of block
 }  // namespace dots
 
-std::span<DotProduct (*const)(DType, const Target&)> all_dot_products() {
+std::span<const MakeDotProduct> all_dot_products() {
 #define LIST(name) dots::name,
-  static constexpr std::array kTable = {FOR_EACH_DOT_PRODUCT(LIST)};
+  static const std::vector<MakeDotProduct> kTable = [] {
+    std::vector<MakeDotProduct> table = {FOR_EACH_DOT_PRODUCT(LIST)};
+    std::ranges::copy(dots::blocks(), std::back_inserter(table));
+    return table;
+  }();
   return kTable;
 }
 

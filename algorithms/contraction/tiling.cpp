@@ -75,6 +75,7 @@ void add_register_tiles(std::vector<StageSchedule>& seeds, StageSchedule seed, i
     seed[kVectors] = static_cast<int>(vectors);
     seed[kSpread] = spread;
     int pixels = 14;  // more only cost compile time
+    if (dot.blocks.bits > 0) pixels = 8;
     while (pixels > 0 && !fits_registers(dot, pixels, seed[kVectors], target)) --pixels;
     // Smaller tiles of pairs wait for their loads.
     if (seed[kPaired] > 0 && (vectors < 2 || pixels < 4)) return;
@@ -102,9 +103,10 @@ double packing_cycles(const TaskShare& task, const Tiling& s) {
 
 std::vector<KnobValues> inner_loop_knobs(const StageSchedule& seed, const StageFacts& facts) {
   const bool loops = facts.depth > 4;
-  return {{&kUnroll, seed[kPaired] > 0 ? std::vector{4, 8}
-                     : loops           ? std::vector{2, 4}
-                                       : std::vector{4}},
+  return {{&kUnroll, seed[kUnroll] == 1  ? std::vector{1}
+                     : seed[kPaired] > 0 ? std::vector{4, 8}
+                     : loops             ? std::vector{2, 4}
+                                         : std::vector{4}},
           {&kPrefetch,
            loops && facts.packed && facts.weight_bytes > 8192 ? std::vector{0, 1, 2, 4} : std::vector{0}}};
 }
@@ -126,6 +128,7 @@ double line_cycles(const TaskShare& task, const Tiling& s, double pixels, double
     const double arithmetic = rows * vectors * dot.instructions + conversions;
     const double issued = (arithmetic + loads + 3.0 / s.unroll) / (dot.instructions > 1 ? 5 : 4.2);
     const double step =
+        vectors * dot.unpacking / 2 +
         (dot.cycles != nullptr
              ? dot.cycles(rows, vectors, loads)
              : std::max({(rows * vectors * dot.multiplications + conversions / 2) / 2, arithmetic / 3.3,

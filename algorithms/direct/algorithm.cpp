@@ -29,6 +29,7 @@ bool computes(const WorkloadStage& stage) {
 }
 
 bool has_dot(const DotProduct& dot, const WorkloadStage& stage, const Target& target) {
+  if (has_block_weights(stage.op())) return dot.blocks == stage.as<op::MatMul>()->blocks;
   const Operand& weights = *stage.operand(1);
   const int64_t depth = weights.type.shape[stage.as<op::Conv>() != nullptr ? 1 : weights.type.rank() - 2];
   return dot.computes(stage, target) &&
@@ -45,7 +46,7 @@ bool has_narrow_weights(const DotProduct& dot, const WorkloadStage& stage) {
 bool takes_pairs(const WorkloadStage& stage) {
   const Operand& weights = *stage.operand(1);
   const Shape& shape = weights.type.shape;
-  if (!weights.constant || has_integer_data(stage.op())) return false;
+  if (!weights.constant || has_integer_data(stage.op()) || has_block_weights(stage.op())) return false;
   if (const auto* matmul = stage.as<op::MatMul>())
     return !matmul->limits.exact && !is_always_exact(shape.end()[-2], shape.back()) &&
            weights.type.elements() == shape.end()[-2] * shape.back();
@@ -78,7 +79,8 @@ std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& f
   for (const auto make : all_dot_products()) {
     const DotProduct dot = make(facts.input_type, target);
     if (!has_dot(dot, stage, target)) continue;
-    const StageSchedule seed = StageSchedule(algorithm()).with(kUnroll, 4).with(kDot, dot.number);
+    const StageSchedule seed =
+        StageSchedule(algorithm()).with(kUnroll, dot.blocks.bits > 0 ? 1 : 4).with(kDot, dot.number);
     for (int narrow = 0; narrow <= (has_narrow_weights(dot, stage) ? 1 : 0); ++narrow)
       add_register_tiles(seeds, seed.with(kNarrow, narrow), std::max<int64_t>(line, 1), stage, facts, target);
     break;

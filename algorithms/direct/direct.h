@@ -12,8 +12,8 @@ std::unique_ptr<StageCode> lower_convolution(const BoundStage& stage, StepBuilde
 std::unique_ptr<StageCode> lower_matmul(const BoundStage& stage, StepBuilder& step);
 
 double cycles(const TaskShare& task);
-// Whether floats become integers on their way into the dot product, as graph/scaled_rows.h says.
-inline bool rounds_data(DType data, const DotProduct& dot) { return is_real(data) && !dot.sums_floats(); }
+// Whether floats become integers on their way into the dot product, by rows or by blocks.
+inline bool rounds_data(DType data, const DotProduct& dot) { return is_real(data) && !is_real(dot.data); }
 
 // Whether along one axis each pixel of the result is made from one of the input, and never from padding.
 inline bool reads_single_pixels(const WindowAxis& window, const Extent& input, const Extent& result) {
@@ -49,7 +49,10 @@ std::unique_ptr<StageCode> lower_pointwise(Pointwise pointwise, Contraction cont
 // For a tiling that is paired. The spec has the strides of the input before it is packed.
 std::unique_ptr<StageCode> lower_paired(Pointwise pointwise, const ContractSpec& spec, const Tiling& tiling,
                                         StepBuilder& step);
-// Likewise for a MatMul that scales its rows to `limit`.
+// Likewise for a MatMul that rounds its data in blocks,
+std::unique_ptr<StageCode> lower_rounded_blocks(Pointwise pointwise, const ContractSpec& spec,
+                                                const Tiling& tiling, StepBuilder& step);
+// and for one that scales its rows to `limit`.
 std::unique_ptr<StageCode> lower_scaled_rows(Pointwise pointwise, const ContractSpec& spec,
                                              const Tiling& tiling, const Pointer& factors, int limit,
                                              StepBuilder& step);

@@ -37,7 +37,7 @@ double cycles(const TaskShare& task) {
   const double weights = real(facts.groups * facts.channels) * steps * weight_bytes(facts, s) * share;
   const double panel_bytes = steps * s.vectors * task.target.lanes * weight_bytes(facts, s) / s.spread;
   const double input = facts.input_bytes * task.pixel_share * (facts.groups > 1 ? share : 1) *
-                       (rounds ? 1.0 / s.dot.depth : 1);
+                       (rounds ? static_cast<double>(size_of(s.dot.data)) / 4 : 1);
   const double chunk_input = input / calls / chunks;
   const double chunk_result = facts.result_bytes * task.pixel_share * share / calls / chunks / blocks;
   const double tiles = chunk_pixels / s.pixels;

@@ -1,5 +1,6 @@
 // MatMul as a contraction whose pixels are the rows of all the batches.
 #include "algorithms/direct/direct.h"
+#include "graph/scaled_rows.h"
 
 namespace graph_tune::direct {
 namespace {
@@ -49,7 +50,7 @@ std::unique_ptr<StageCode> lower_matmul(const BoundStage& stage, StepBuilder& st
     pointwise.operands.finish.push_back(rows_of(tensor));
   };
   finish_with(stage.result);
-  const bool has_factors = rounds_data(left.type.dtype, tiling.dot);
+  const bool has_factors = scales_rows(stage.op, left.type.dtype);
   for (size_t i = 2; i < stage.inputs.size() - (has_factors ? 1 : 0); ++i)
     finish_with(step.in_memory(stage.inputs[i], plain));
   pointwise.operands.weights = bind_right_side(stage.inputs[1], spec, step);
@@ -61,6 +62,7 @@ std::unique_ptr<StageCode> lower_matmul(const BoundStage& stage, StepBuilder& st
     const Pointer factors = step.in_memory(stage.inputs.back(), plain).at();
     return lower_scaled_rows(std::move(pointwise), spec, tiling, factors, limits_of(stage.op)->data, step);
   }
+  if (tiling.dot.blocks.rounds_data) return lower_rounded_blocks(std::move(pointwise), spec, tiling, step);
   if (tiling.dot.paired > 0) return lower_paired(std::move(pointwise), spec, tiling, step);
   return lower_pointwise(std::move(pointwise), Contraction(std::move(spec), tiling, 1, {}, step));
 }

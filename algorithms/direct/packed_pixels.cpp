@@ -1,8 +1,9 @@
 // Contractions without a window whose data is converted first: for products in pairs, or to integers with a
-// scale for each row. A block of pixels is packed into scratch memory and meets all weights from there, so
-// its pixels may come from several rows of a strided input.
+// scale for each row or block. A block of pixels is packed into scratch memory and meets all weights from
+// there, so its pixels may come from several rows of a strided input.
 #include "algorithms/direct/direct.h"
 
+#include "algorithms/contraction/block_data.h"
 #include "algorithms/contraction/pairs.h"
 #include "algorithms/direct/round_rows.h"
 
@@ -10,7 +11,7 @@ namespace graph_tune::direct {
 
 namespace {
 
-constexpr int64_t kLargestBlock = 128;  // register tiles, without a blocking; it bounds the scratch memory
+constexpr int64_t kMostTiles = 128;  // register tiles, without a blocking; it bounds the scratch memory
 
 // How one kind of packing goes.
 struct Packer {
@@ -25,7 +26,7 @@ struct Packer {
 };
 
 int64_t block_of(const Tiling& tiling) {
-  return (tiling.pixel_block > 0 ? tiling.pixel_block : kLargestBlock) * tiling.pixels;
+  return (tiling.pixel_block > 0 ? tiling.pixel_block : kMostTiles) * tiling.pixels;
 }
 
 Extent packed_pixels(const Pointwise& pointwise, const Tiling& tiling) {
@@ -135,6 +136,21 @@ std::unique_ptr<StageCode> lower_paired(Pointwise pointwise, const ContractSpec&
   Packer packer{spec, step.add_scratch(packed_pixels(pointwise, tiling) * size, DType::kFloat32), pack,
                 round_up(depth, step.lanes())};
   packer.products.input = {DType::kFloat32, 0, size, {1}};
+  return std::make_unique<PackedPixelsCode>(std::move(pointwise), spec.input, std::move(packer), tiling,
+                                            step);
+}
+
+std::unique_ptr<StageCode> lower_rounded_blocks(Pointwise pointwise, const ContractSpec& spec,
+                                                const Tiling& tiling, StepBuilder& step) {
+  const RoundBlocksSpec rounding{spec.depth.fixed(), spec.input, spec.dot.blocks};
+  const int kernel = step.add_kernel(make_kernel(rounding));
+  const auto pack = [kernel](const Pointer& input, const Pointer& /*weights*/, const Pointer& packed,
+                             const Extent& pixels,
+                             Task& task) { task.call(kernel, RoundBlocksArguments{input, packed, pixels}); };
+  Packer packer{spec, step.add_scratch(packed_pixels(pointwise, tiling) * rounding.row_bytes(), DType::kInt8),
+                pack};
+  packer.products.input = {
+      DType::kInt8, 0, rounding.row_bytes(), {1, rounding.blocks.size, rounded_block_bytes(rounding.blocks)}};
   return std::make_unique<PackedPixelsCode>(std::move(pointwise), spec.input, std::move(packer), tiling,
                                             step);
 }

@@ -15,13 +15,6 @@ constexpr int kLeastVectorsOfATurn = 4;
 // The rotation keeps the core too busy to run ahead to later loads by itself.
 constexpr int64_t kFloatsAhead = 512;
 
-// Each lane gets the one whose number differs in the bit `distance`.
-Value partners(Builder& k, Value vector, int distance) {
-  llvm::SmallVector<int, 16> mask;
-  for (int lane = 0; lane < k.lanes(); ++lane) mask.push_back(lane ^ distance);
-  return k.ir().CreateShuffleVector(vector, mask);
-}
-
 // The vectors are whole blocks. A product with 1 or -1 is exact, so every target gives the same bits.
 void rotate(Builder& k, Values& vectors, int64_t block) {
   for (int distance = 1; distance < std::min<int64_t>(block, k.lanes()); distance *= 2) {
@@ -76,9 +69,7 @@ Value rotate_row(Builder& k, const RoundRowsSpec& spec, Address input, Address f
     }
     largest.set(larger(largest.get(), own));
   });
-  Value all = largest.get();
-  for (int distance = 1; distance < k.lanes(); distance *= 2) all = larger(all, partners(k, all, distance));
-  return ir.CreateBitCast(all, k.splat(0)->getType());
+  return ir.CreateBitCast(across_lanes(k, largest.get(), larger), k.splat(0)->getType());
 }
 
 void round_row(Builder& k, const RoundRowsSpec& spec, Address rotated, Value inverse, Address rounded) {

@@ -70,7 +70,9 @@ void note_matmul(StageFacts& facts, const Workload& workload, const Operand& lef
 
 // Its groups are the keys of one query.
 void note_attention(StageFacts& facts, const op::Attention& attention, const Workload& workload) {
-  const auto operand = [&](size_t i) -> const Operand& { return workload.operands[workload.stages[0].inputs[i]]; };
+  const auto operand = [&](size_t i) -> const Operand& {
+    return workload.operands[workload.stages[0].inputs[i]];
+  };
   note_matmul(facts, workload, operand(0), operand(2));
   const Operand& keys = operand(1);
   facts.weights_across |= lies_across(keys.type.shape, keys.layout, keys.type.rank() - 1);

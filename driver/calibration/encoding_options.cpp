@@ -61,6 +61,7 @@ EncodingOptions offer_encodings(const Model::Impl& model, const Target& target, 
     if (!uses[id].live() || passes::epilogue_of(node) == nullptr) continue;
     const auto waits = [&](const SymbolValues& sample) { return waits_for_weights(node, sample); };
     const auto may_gain = [&](const Encoding& encoding) {
+      if (encoding.block_bits > 0 && !is_decoder && std::ranges::none_of(samples, waits)) return false;
       if (encoding.form == DataForm::kFloat32)
         return std::ranges::any_of(samples, waits) &&
                size_of(encoding.weights) < size_of(graph[node.inputs[1]].type.dtype);

@@ -74,12 +74,13 @@ ErrorBudget::ErrorBudget(const Model& model, const TuneOptions& options, Samples
     : model_(model),
       monitor_(options),
       max_error_(options.max_error.value()),
-      limit_(std::pow(kAim * max_error_, 2)),
+      power_(options.kl_divergence ? 1 : 2),
+      limit_(std::pow(kAim * max_error_, power_)),
       samples_(std::move(samples)),
       encodings_(offer_encodings(model.impl(), platform_of(options).target, options.winograd, pins)),
       stepper_(model.impl().graph, options),
       calibration_(calibrated(encodings_, stepper_, samples_, monitor_)),
-      parts_(model.impl().graph, calibration_.expected, samples_.all) {
+      parts_(model.impl().graph, calibration_.expected, samples_.all, options.kl_divergence) {
   measure_sensitivity(encodings_, stepper_, samples_, calibration_, parts_, monitor_);
   stepper_.forget_kernels();
   // A fault of the passes or of the float32 kernels would otherwise be on both sides of the comparison.
@@ -94,7 +95,7 @@ size_t ErrorBudget::typical_sample() const {
   return typical.empty() ? samples_.all[0] : typical[0];
 }
 
-// The error is nearly the root of the sum, so each verification says where to look next. A user's metric may
+// The error follows from the sum, nearly, so each verification says where to look next. A user's metric may
 // follow the sum in any way, and the range is then halved.
 Solution ErrorBudget::search(const std::function<Solution(double limit)>& solve) {
   std::optional<double> good;
@@ -108,7 +109,7 @@ Solution ErrorBudget::search(const std::function<Solution(double limit)>& solve)
     if (!is_kept) bad = std::min(solution.error, limit_);
     if (good && (tried >= kVerifications || (is_kept && error >= kEnough * max_error_))) break;
     const double low = good.value_or(0);
-    limit_ = solution.error * std::pow(kAim * max_error_ / error, 2);
+    limit_ = solution.error * std::pow(kAim * max_error_ / error, power_);
     if (monitor_.options().metric || !(limit_ > low && limit_ < bad) || tried >= kVerifications)
       limit_ = !good ? bad / kWideStep : std::isinf(bad) ? kWideStep * low : std::sqrt(low * bad);
   }
@@ -147,7 +148,7 @@ const ErrorBudget::Errors& ErrorBudget::verify(const Config& config) {
     if (has_metric) return by_metric(outputs, samples);
     std::vector<OutputParts::Differences> some;
     for (const size_t sample : samples) some.push_back(differences[sample]);
-    return parts_.error(some);
+    return std::pow(parts_.squared_error(some), 1 / power_);
   };
   Errors errors{error(samples_.held_out)};
   const double of_all = error(samples_.all);

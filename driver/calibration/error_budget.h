@@ -34,6 +34,7 @@ class ErrorBudget {
   const Model& model_;
   Monitor monitor_;
   double max_error_;
+  double power_;  // of an error, which grows as the sum over the layers does
   double limit_;
   Samples samples_;
   EncodingOptions encodings_;

@@ -7,6 +7,8 @@
 
 #include "graph/dtype.h"
 #include "graph/reference/walk.h"
+#include "support/cores.h"
+#include "support/parallel.h"
 
 namespace graph_tune {
 namespace {
@@ -84,6 +86,37 @@ Cut cut_along(std::span<const Tensor> samples, int axis, double least_mask) {
   return cut;
 }
 
+// The Kullback-Leibler divergence of one softmax from another.
+double divergence(std::span<const float> got, std::span<const float> wanted) {
+  const float got_most = std::ranges::max(got);
+  const float wanted_most = std::ranges::max(wanted);
+  double got_total = 0;
+  double wanted_total = 0;
+  double difference = 0;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const float weight = std::exp(wanted[i] - wanted_most);
+    got_total += std::exp(got[i] - got_most);
+    wanted_total += weight;
+    if (weight != 0) difference += weight * (double{wanted[i] - wanted_most} - (got[i] - got_most));
+  }
+  const double result = difference / wanted_total + std::log(got_total / wanted_total);
+  return std::isnan(result) ? (std::isnan(wanted_total) ? 0 : INFINITY) : result;
+}
+
+// The sum over the rows of logits, and their count.
+std::pair<double, double> divergences(const Tensor& output, const Tensor& expected) {
+  if (output.shape() != expected.shape()) return {INFINITY, 1};
+  const Tensor got = converted(output, DType::kFloat32);
+  const Tensor wanted = converted(expected, DType::kFloat32);
+  const auto width = static_cast<size_t>(wanted.shape().back());
+  std::vector<double> rows(width > 0 ? wanted.type().elements() / width : 0);
+  parallel_for(rows.size(), usable_cores(), [&](size_t row) {
+    rows[row] = divergence(got.values<float>().subspan(row * width, width),
+                           wanted.values<float>().subspan(row * width, width));
+  });
+  return {std::reduce(rows.begin(), rows.end()), static_cast<double>(rows.size())};
+}
+
 }  // namespace
 
 template <class Visit>
@@ -97,7 +130,17 @@ void OutputParts::for_each_element(size_t output, const Tensor& expected, const 
 }
 
 OutputParts::OutputParts(const Graph& graph, std::span<const Tensors> expected,
-                         std::span<const size_t> samples) {
+                         std::span<const size_t> samples, bool of_logits) {
+  if (of_logits) {
+    logits_ = (std::ranges::find(graph.outputs, "logits", &Port::name) - graph.outputs.begin()) %
+              graph.outputs.size();
+    const auto& [name, id] = graph.outputs[*logits_];
+    if (!is_real(graph[id].type.dtype) || graph[id].type.rank() == 0)
+      throw InputError(fmt::format("--metric kl needs logits, but the output \"{}\" is {}", name,
+                                   to_string(graph[id].type)));
+    variances_ = {1};
+    return;
+  }
   size_t parts = 0;
   for (size_t port = 0; port < graph.outputs.size(); ++port) {
     Tensors own;
@@ -137,6 +180,7 @@ OutputParts::OutputParts(const Graph& graph, std::span<const Tensors> expected,
 }
 
 OutputParts::Differences OutputParts::differences(const Tensors& outputs, const Tensors& expected) const {
+  if (logits_) return {divergences(outputs[*logits_], expected[*logits_])};
   Differences sums(variances_.size());
   for (size_t port = 0; port < outputs_.size(); ++port) {
     if (outputs[port].shape() != expected[port].shape()) {
@@ -154,7 +198,7 @@ OutputParts::Differences OutputParts::differences(const Tensors& outputs, const 
   return sums;
 }
 
-double OutputParts::error(std::span<const Differences> runs) const {
+double OutputParts::squared_error(std::span<const Differences> runs) const {
   double worst = 0;
   for (size_t part = 0; part < variances_.size(); ++part) {
     double squares = 0;
@@ -165,7 +209,7 @@ double OutputParts::error(std::span<const Differences> runs) const {
     }
     if (squares > 0) worst = std::max(worst, squares / count / variances_[part]);
   }
-  return std::sqrt(worst);
+  return worst;
 }
 
 }  // namespace graph_tune

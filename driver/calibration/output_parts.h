@@ -3,6 +3,7 @@
 // judged by its own deviation. Parts are told apart by their values in the samples.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -15,12 +16,14 @@ class OutputParts {
   // For each part, the sum of the squared differences, and their count.
   using Differences = std::vector<std::pair<double, double>>;
 
-  // `expected` has float32's outputs, by sample.
-  OutputParts(const Graph& graph, std::span<const Tensors> expected, std::span<const size_t> samples);
+  // `expected` has float32's outputs, by sample. With `of_logits`, there is one part, and the divergence of
+  // its rows stands for their squared difference.
+  OutputParts(const Graph& graph, std::span<const Tensors> expected, std::span<const size_t> samples,
+              bool of_logits);
 
   Differences differences(const Tensors& outputs, const Tensors& expected) const;
-  // Of the worst part over these runs, as TuneOptions::max_error means it.
-  double error(std::span<const Differences> runs) const;
+  // Of the worst part over these runs.
+  double squared_error(std::span<const Differences> runs) const;
 
  private:
   struct Output {
@@ -34,6 +37,7 @@ class OutputParts {
   template <class Visit>
   void for_each_element(size_t output, const Tensor& expected, const Visit& visit) const;
 
+  std::optional<size_t> logits_;
   std::vector<Output> outputs_;
   std::vector<double> variances_;  // by part
 };

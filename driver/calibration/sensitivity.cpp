@@ -88,7 +88,7 @@ void measure_sensitivity(EncodingOptions& options, Stepper& stepper, const Sampl
     }
   }
   for (const auto& [id, layer] : layers) {
-    const double caused = std::min(std::pow(parts.error(layer.caused), 2), kRuinous);
+    const double caused = std::min(parts.squared_error(layer.caused), kRuinous);
     for (size_t i = 0; i < layer.shares.size(); ++i) {
       auto& [encoding, error, scaling] = options.layers[id].options[i];
       if (encoding == kFp32) continue;

@@ -32,7 +32,8 @@ std::multiset<std::string> layers_of(const Config& config) {
 const Mismatch* foreign_mismatch(const Model::Impl& model, const Config& config,
                                  const AdaptedConfig& adapted) {
   size_t attentions = 0;
-  for (NodeId id = 0; id < model.graph.size(); ++id) attentions += model.graph[id].as<op::Attention>() != nullptr ? 1 : 0;
+  for (NodeId id = 0; id < model.graph.size(); ++id)
+    attentions += model.graph[id].as<op::Attention>() != nullptr ? 1 : 0;
   // A factor of a Resize looks like a learned value to the fingerprint, but changes the sizes behind it.
   const auto resized = std::ranges::find(adapted.mismatches, true, &Mismatch::has_other_sizes);
   if (resized != adapted.mismatches.end()) return &*resized;

@@ -39,7 +39,7 @@ void validate(const TuneOptions& options, const Records& records) {
     throw InputError(options.library + ": the library and the records need a file each");
   require(!options.remeasure || Monitor(options).may_measure(),
           "measuring again needs a budget and trials above 0");
-  require(options.max_error || (options.calibration.empty() && !options.metric),
+  require(options.max_error || (options.calibration.empty() && !options.metric && !options.kl_divergence),
           "calibration samples and a metric need an error budget: give --max-error");
   require(options.max_error.value_or(1) > 0 && options.max_error.value_or(1) <= 1e9,
           "the error budget must be a number above 0");

@@ -316,9 +316,11 @@ class Lowering {
 
   Values apply_operator(const Operator& entry, OperatorUse& use, const NodeDef& node,
                         const std::string& prefix) {
-    const auto foreign = std::ranges::find_if(use.inputs, is_foreign);
+    const auto foreign = std::ranges::find_if(use.inputs, [&](const Value& value) {
+      return is_foreign(value) && !(entry.foreign == Foreign::kNibbles && is_nibble(value.foreign));
+    });
     if (foreign != use.inputs.end() && entry.foreign != Foreign::kRead) {
-      if (entry.foreign == Foreign::kRefused) refuse("{} operands", name_of(foreign->foreign));
+      if (entry.foreign != Foreign::kMoved) refuse("{} operands", name_of(foreign->foreign));
       use.foreign_result = use.inputs[0].foreign;
     }
     start_node(entry, node, prefix);

@@ -38,7 +38,11 @@ enum class ElementType : int32_t {
   kUint32 = 12,
   kUint64 = 13,
   kBfloat16 = 16,
+  kUint4 = 21,
+  kInt4 = 22,
 };
+
+inline bool is_nibble(ElementType type) { return type == ElementType::kUint4 || type == ElementType::kInt4; }
 
 std::string name_of(ElementType type);
 std::optional<DType> dtype_of(ElementType type);

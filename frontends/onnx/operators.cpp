@@ -9,11 +9,11 @@ const std::map<std::string_view, const Operator*>& all_operators() {
   static const auto table = [] {
     std::map<std::string_view, const Operator*> result;
     for (const auto group :
-         {activation_operators(), arithmetic_operators(), attention_operators(), constant_operators(),
-          control_operators(), random_operators(), selection_operators(), fused_operators(), fused_attention_operators(),
-          quantised_operators(), indexing_operators(), matmul_operators(), normalisation_operators(),
-          recurrent_operators(), reduction_operators(), resampling_operators(), sequence_operators(),
-          view_operators(), window_operators()}) {
+         {activation_operators(), arithmetic_operators(),      attention_operators(), block_operators(),
+          constant_operators(),   control_operators(),         random_operators(),    selection_operators(),
+          fused_operators(),      fused_attention_operators(), quantised_operators(), indexing_operators(),
+          matmul_operators(),     normalisation_operators(),   recurrent_operators(), reduction_operators(),
+          resampling_operators(), sequence_operators(),        view_operators(),      window_operators()}) {
       for (const Operator& entry : group) result.emplace(entry.name, &entry);
     }
     return result;

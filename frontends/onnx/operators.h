@@ -15,8 +15,9 @@ using Results = std::vector<NodeId>;
 // What an operator does with a value whose type is not a DType, such as bfloat16 weights.
 enum class Foreign : uint8_t {
   kRefused,
-  kMoved,  // its results have the type of input 0
-  kRead,   // the lowering sees to it
+  kMoved,    // its results have the type of input 0
+  kNibbles,  // it takes int4 and uint4, which come as int8 and uint8, and refuses the others
+  kRead,     // the lowering sees to it
 };
 
 inline constexpr int kAnyNumber = 1 << 30;
@@ -36,6 +37,7 @@ struct Operator {
 std::span<const Operator> activation_operators();
 std::span<const Operator> arithmetic_operators();
 std::span<const Operator> attention_operators();
+std::span<const Operator> block_operators();
 std::span<const Operator> constant_operators();
 std::span<const Operator> control_operators();
 std::span<const Operator> fused_attention_operators();

@@ -175,6 +175,16 @@ std::function<Tensor()> from_external_data(const onnx::TensorProto& proto, const
   return files.unread.emplace_back(from_file(encoding, shape, path, offset, bytes));
 }
 
+// Two lie in a byte, the earlier in its low bits.
+Tensor from_nibbles(const Tensor& bytes, ElementType type, const Shape& shape) {
+  const int sign = type == ElementType::kInt4 ? 8 : 0;
+  Tensor tensor({sign != 0 ? DType::kInt8 : DType::kUint8, shape});
+  const uint8_t* const from = bytes.values<uint8_t>().data();
+  for (int64_t i = 0, count = tensor.type().elements(); i < count; ++i)
+    tensor.data()[i] = static_cast<std::byte>(((from[i / 2] >> (i % 2 * 4) & 15) ^ sign) - sign);
+  return tensor;
+}
+
 }  // namespace
 
 // Symbolic links are followed, but only into the model's folder, or that of the file which the model links
@@ -211,6 +221,13 @@ StoredTensor take_tensor(onnx::TensorProto& given, ModelFiles& files) {
   if (type == ElementType::kUndefined) reject("it has no element type");
   const Shape shape(proto->dims().begin(), proto->dims().end());
   check_shape(shape);
+  if (is_nibble(type)) {
+    proto->set_data_type(static_cast<int32_t>(ElementType::kUint8));
+    proto->clear_dims();
+    proto->add_dims((TensorType{.shape = shape}.elements() + 1) / 2);
+    return {type, shape,
+            [=, bytes = take_tensor(*proto, files).load] { return from_nibbles(bytes(), type, shape); }};
+  }
   const auto* encoding = std::ranges::find(kEncodings, type, &Encoding::type);
   if (encoding == std::end(kEncodings)) return {type, shape, {}};
 

@@ -86,20 +86,27 @@ class Packer {
   NodeId add(Op op, std::vector<NodeId> inputs, DType dtype, Extents shape) {
     return graph_->add({std::move(op), std::move(inputs), {dtype, std::move(shape)}, name_});
   }
-  NodeId view(Op op, NodeId id, Extents shape) { return add(std::move(op), {id}, (*graph_)[id].type.dtype, std::move(shape)); }
+  NodeId view(Op op, NodeId id, Extents shape) {
+    return add(std::move(op), {id}, (*graph_)[id].type.dtype, std::move(shape));
+  }
   NodeId transposed(NodeId id, const std::vector<int>& order) {
-    return std::ranges::is_sorted(order) ? id : view(op::Transpose{order}, id, permuted(graph_->shape(id), order));
+    return std::ranges::is_sorted(order) ? id
+                                         : view(op::Transpose{order}, id, permuted(graph_->shape(id), order));
   }
   NodeId map(const Formula& formula, Extents shape, std::vector<int> axes = {}) {
-    return add(op::Map{formula.expr, std::move(axes)}, formula.inputs, formula.expr.terms.back().dtype, std::move(shape));
+    return add(op::Map{formula.expr, std::move(axes)}, formula.inputs, formula.expr.terms.back().dtype,
+               std::move(shape));
   }
-  NodeId integer(const Extent& value, int rank) { return add(op::Integers{{value}}, {}, DType::kInt64, Extents(rank, 1)); }
+  NodeId integer(const Extent& value, int rank) {
+    return add(op::Integers{{value}}, {}, DType::kInt64, Extents(rank, 1));
+  }
 
   // The tokens along one first axis. A tensor that repeats along them is spelled out.
   NodeId as_rows(NodeId id, TokenAxes axes, const Extent& items, const Extent& length) {
     const Extents shape = with_tokens(graph_->shape(id), axes, items, length);
     op::Slice repeats = op::whole_slice(shape.size());
-    for (size_t axis = 0; axis < shape.size(); ++axis) repeats.steps[axis] = shape[axis] == graph_->shape(id)[axis] ? 1 : 0;
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      repeats.steps[axis] = shape[axis] == graph_->shape(id)[axis] ? 1 : 0;
     id = transposed(view(repeats, id, shape), tokens_first(axes, static_cast<int>(shape.size())));
     Extents rows = graph_->shape(id);
     if (!axes.is_merged()) rows.erase(rows.begin());
@@ -122,8 +129,10 @@ class Packer {
   // As a bool for each item and position.
   NodeId flags_of(Rows rows) {
     for (NodeId& operand : rows.operands) operand = graph_->translated(operand);
-    const NodeId flags = map({rows.test, rows.operands}, broadcast_with(Extents(rows.rank, 1), graph_->built(), rows.operands));
-    return view(op::Reshape{}, as_rows(flags, rows.axes, analysis_.items, analysis_.length), {analysis_.items, analysis_.length});
+    const NodeId flags = map({rows.test, rows.operands},
+                             broadcast_with(Extents(rows.rank, 1), graph_->built(), rows.operands));
+    return view(op::Reshape{}, as_rows(flags, rows.axes, analysis_.items, analysis_.length),
+                {analysis_.items, analysis_.length});
   }
 
   // A query to which no key is visible attends to all of its item's. That may happen to all of an item's
@@ -132,16 +141,21 @@ class Packer {
     Composer composer;
     const auto apply = [&](Fn fn, int a, int b = -1) { return composer.add({fn, DType::kBool, {a, b, -1}}); };
     int read = composer.add({.fn = Fn::kConstant, .dtype = DType::kBool});
-    for (const Rows& rows : analysis_.read) read = apply(Fn::kOr, read, composer.operand(flags_of(rows), DType::kBool));
+    for (const Rows& rows : analysis_.read)
+      read = apply(Fn::kOr, read, composer.operand(flags_of(rows), DType::kBool));
     for (const Extent& position : analysis_.read_positions) {
-      const NodeId positions = add(op::Map{{{{.fn = Fn::kPosition, .dtype = DType::kInt64, .integer = 1}}}}, {}, DType::kInt64, {1, analysis_.length});
-      read = apply(Fn::kOr, read, apply(Fn::kEqual, composer.operand(positions, DType::kInt64), composer.operand(integer(position, 2), DType::kInt64)));
+      const NodeId positions = add(op::Map{{{{.fn = Fn::kPosition, .dtype = DType::kInt64, .integer = 1}}}},
+                                   {}, DType::kInt64, {1, analysis_.length});
+      read = apply(Fn::kOr, read,
+                   apply(Fn::kEqual, composer.operand(positions, DType::kInt64),
+                         composer.operand(integer(position, 2), DType::kInt64)));
     }
     int keep = read;
     for (const Rows& rows : analysis_.visible) {
       const int visible = composer.operand(flags_of(rows), DType::kBool);
       keep = apply(Fn::kOr, apply(Fn::kOr, keep, visible), apply(Fn::kNot, apply(Fn::kLargest, visible)));
-      if (analysis_.has_other_masks) keep = apply(Fn::kOr, keep, apply(Fn::kLargest, apply(Fn::kAnd, read, apply(Fn::kNot, visible))));
+      if (analysis_.has_other_masks)
+        keep = apply(Fn::kOr, keep, apply(Fn::kLargest, apply(Fn::kAnd, read, apply(Fn::kNot, visible))));
     }
     return map(composer.finish(keep), {analysis_.items, analysis_.length}, {1});
   }
@@ -190,24 +204,26 @@ class Packer {
     const NodeId rows = as_rows(id, axes, 1, count_);
     if (auto* slice = std::get_if<op::Slice>(&reader.op)) {
       const op::Slice column{{std::exchange(slice->starts[axes.position], 0)}, {analysis_.length}};
-      id = from_rows(gathered(rows, view(column, places_, {analysis_.items})), axes, with_tokens(type.shape, axes, analysis_.items, 1));
+      id = from_rows(gathered(rows, view(column, places_, {analysis_.items})), axes,
+                     with_tokens(type.shape, axes, analysis_.items, 1));
       return;
     }
     const Extents shape = with_tokens(type.shape, axes, analysis_.items, analysis_.length);
-    const NodeId kept = from_rows(keep_, axes, with_tokens(Extents(shape.size(), 1), axes, analysis_.items, analysis_.length));
+    const NodeId kept = from_rows(
+        keep_, axes, with_tokens(Extents(shape.size(), 1), axes, analysis_.items, analysis_.length));
     id = map({zeros_unless(type.dtype), {kept, from_rows(gathered(rows, places_), axes, shape)}}, shape);
   }
 
   const Graph& source_;
   RowAnalysis analysis_;
   Rewriter* graph_ = nullptr;
-  std::string name_;      // of the nodes that are being added
-  Extent count_;          // of the kept rows
-  NodeId keep_ = -1;      // for each token: whether it is kept,
-  NodeId places_ = -1;    // and if so, its row
-  NodeId numbers_ = -1;   // for each row: its token,
+  std::string name_;       // of the nodes that are being added
+  Extent count_;           // of the kept rows
+  NodeId keep_ = -1;       // for each token: whether it is kept,
+  NodeId places_ = -1;     // and if so, its row
+  NodeId numbers_ = -1;    // for each row: its token,
   NodeId positions_ = -1;  // and that one's position
-  NodeId ends_ = -1;      // of each item's rows
+  NodeId ends_ = -1;       // of each item's rows
   std::map<std::tuple<NodeId, int, int>, NodeId> copies_;
 };
 
@@ -217,7 +233,8 @@ bool pack_tokens(Graph& graph, bool if_fixed) {
   if (has_control_flow(graph)) return false;
   Graph sorted = with_products_last(graph);
   std::optional<RowAnalysis> analysis = analyse_rows(sorted);
-  if (!analysis || analysis->length == 1 || (!if_fixed && (analysis->items * analysis->length).is_fixed())) return false;
+  if (!analysis || analysis->length == 1 || (!if_fixed && (analysis->items * analysis->length).is_fixed()))
+    return false;
   Packer packer(sorted, *std::move(analysis));
   graph = sorted;
   return rewrite(graph, [&](Rewriter& built, const Node& node) { return packer.rewrite(built, node); });

@@ -17,7 +17,8 @@ constexpr double kHidden = -9999;
 class Conditions {
  public:
   // `operands` has a node for each input of `expr`, or -1. A condition may not depend on a `late` node.
-  Conditions(const Graph& graph, const std::vector<bool>& late, const Expr& expr, std::vector<NodeId> operands, TokenAxes axes, int rank)
+  Conditions(const Graph& graph, const std::vector<bool>& late, const Expr& expr,
+             std::vector<NodeId> operands, TokenAxes axes, int rank)
       : expr_(expr), operands_(std::move(operands)), axes_(axes), rank_(rank) {
     for (const Term& term : expr.terms) {
       bool is_of_rows = !is_leaf(term.fn) && !is_reduction(term.fn);
@@ -49,7 +50,9 @@ class Conditions {
 
   // The rows of an input that the result depends on, if a selection or a factor of 0 leaves the others out.
   std::optional<Rows> needed_of(int input) const {
-    const auto is_it = [&](int term) { return term >= 0 && expr_.terms[term].fn == Fn::kInput && expr_.terms[term].integer == input; };
+    const auto is_it = [&](int term) {
+      return term >= 0 && expr_.terms[term].fn == Fn::kInput && expr_.terms[term].integer == input;
+    };
     const auto reads_it = [&](const Term& term) { return std::ranges::any_of(term.args, is_it); };
     if (std::ranges::count_if(expr_.terms, reads_it) != 1) return std::nullopt;
     const Term& reader = *std::ranges::find_if(expr_.terms, reads_it);
@@ -84,7 +87,8 @@ class Conditions {
 
   std::optional<Rows> rows_of(const Expr& test) const {
     const Formula formula = tidied(test, operands_);
-    return formula.inputs.empty() ? std::nullopt : std::optional(Rows{formula.expr, formula.inputs, axes_, rank_});
+    return formula.inputs.empty() ? std::nullopt
+                                  : std::optional(Rows{formula.expr, formula.inputs, axes_, rank_});
   }
 
   const Expr& expr_;
@@ -101,7 +105,8 @@ void add_once(std::vector<T>& items, T item) {
 
 class Analyser {
  public:
-  explicit Analyser(const Graph& graph) : graph_(graph), late_(follows_products(graph)), is_whole_(graph.size()) {
+  explicit Analyser(const Graph& graph)
+      : graph_(graph), late_(follows_products(graph)), is_whole_(graph.size()) {
     for (const Port& output : graph.outputs) is_whole_[output.node] = true;
   }
 
@@ -128,7 +133,8 @@ class Analyser {
     if (attention == nullptr || rank < 3) return std::nullopt;
     std::vector<NodeId> operands(node.inputs.begin() + 2, node.inputs.end());
     operands[0] = -1;
-    return Conditions(graph_, late_, attention->scores, operands, {0, rank - 1}, rank).visible(static_cast<int>(attention->scores.terms.size()) - 1);
+    return Conditions(graph_, late_, attention->scores, operands, {0, rank - 1}, rank)
+        .visible(static_cast<int>(attention->scores.terms.size()) - 1);
   }
 
   // Finds the small tensors that only set the scale by which something is quantised. Taking their range over
@@ -137,10 +143,12 @@ class Analyser {
     is_range_.assign(graph_.size(), true);
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
       const Node& node = graph_[id];
-      is_range_[id] = is_range_[id] && !is_whole_[id] && node.type.is_fixed() && node.type.elements().fixed() <= 2;
+      is_range_[id] =
+          is_range_[id] && !is_whole_[id] && node.type.is_fixed() && node.type.elements().fixed() <= 2;
       const Expr* expr = expression_of(node.op);
       const bool quantises = expr != nullptr && (is_quantised(*expr) || has_integer_data(node.op));
-      for (const NodeId input : node.inputs) is_range_[input] = is_range_[input] && (is_range_[id] || quantises);
+      for (const NodeId input : node.inputs)
+        is_range_[input] = is_range_[input] && (is_range_[id] || quantises);
     }
   }
 
@@ -156,7 +164,9 @@ class Analyser {
 
   // A reshape leaves the distances between items, and between positions, as they are.
   std::optional<TokenAxes> reshaped(const Extents& from, TokenAxes axes, const Extents& to) const {
-    const auto stride = [](const Extents& shape, int axis) { return shape.product(axis + 1, static_cast<int>(shape.size())); };
+    const auto stride = [](const Extents& shape, int axis) {
+      return shape.product(axis + 1, static_cast<int>(shape.size()));
+    };
     const auto find = [&](const Extent& extent, const Extent& distance) {
       int axis = static_cast<int>(to.size()) - 1;
       while (axis >= 0 && !(to[axis] == extent && stride(to, axis) == distance)) --axis;
@@ -164,7 +174,8 @@ class Analyser {
     };
     const Extent of_positions = stride(from, axes.position);
     const Extent of_items = axes.is_merged() ? of_positions * length_ : stride(from, axes.item);
-    if (const int merged = find(items_ * length_, of_positions); merged >= 0 && of_items == of_positions * length_)
+    if (const int merged = find(items_ * length_, of_positions);
+        merged >= 0 && of_items == of_positions * length_)
       return TokenAxes{merged, merged};
     const TokenAxes own{find(items_, of_items), find(length_, of_positions)};
     return own.item >= 0 && own.position >= 0 && !own.is_merged() ? std::optional(own) : std::nullopt;
@@ -172,24 +183,29 @@ class Analyser {
 
   bool keeps_axis(const Node& slice, int axis) const {
     const op::Slice& view = *slice.as<op::Slice>();
-    return slice.type.shape[axis] == shape(slice.inputs[0])[axis] && view.starts[axis] == 0 && view.steps[axis] == 1;
+    return slice.type.shape[axis] == shape(slice.inputs[0])[axis] && view.starts[axis] == 0 &&
+           view.steps[axis] == 1;
   }
 
   // The axes of the result, if each of its rows comes from that row of the inputs, which have `axes`.
   std::optional<TokenAxes> by_rows(const Node& node, TokenAxes axes) const {
-    const auto holds_for_both = [&](const auto& holds) { return holds(axes.item) && holds(axes.position) ? std::optional(axes) : std::nullopt; };
+    const auto holds_for_both = [&](const auto& holds) {
+      return holds(axes.item) && holds(axes.position) ? std::optional(axes) : std::nullopt;
+    };
     if (node.as<op::Reshape>()) return reshaped(shape(node.inputs[0]), axes, node.type.shape);
     if (const auto* transpose = node.as<op::Transpose>()) {
       const std::vector<int> moved = inverse_of(transpose->permutation);
       return TokenAxes{moved[axes.item], moved[axes.position]};
     }
     if (node.as<op::Slice>()) return holds_for_both([&](int axis) { return keeps_axis(node, axis); });
-    if (const auto* concat = node.as<op::Concat>()) return holds_for_both([&](int axis) { return axis != concat->axis; });
+    if (const auto* concat = node.as<op::Concat>())
+      return holds_for_both([&](int axis) { return axis != concat->axis; });
     if (const auto* map = node.as<op::Map>(); map != nullptr && !has_position(map->expr))
       return holds_for_both([&](int axis) { return std::ranges::count(map->axes, axis) == 0; });
     if (!node.as<op::MatMul>() || graph_[node.inputs[1]].as<op::Constant>() == nullptr) return std::nullopt;
     const int rows = node.type.rank() - 2;
-    return holds_for_both([&](int axis) { return axis == rows || (axis < rows && shape(node.inputs[1])[axis] == 1); });
+    return holds_for_both(
+        [&](int axis) { return axis == rows || (axis < rows && shape(node.inputs[1])[axis] == 1); });
   }
 
   void label_attention(NodeId id) {
@@ -197,14 +213,16 @@ class Analyser {
     const TokenAxes axes = axes_of(0, node.type.rank() - 2);
     const auto is_packed = [&](int input) { return result_.packed[node.inputs[input]] == axes; };
     if (node.type.shape[0] != items_ || !is_packed(1) || !is_packed(2) || !visible_keys(node) ||
-        std::ranges::any_of(std::span(node.inputs).subspan(3), [&](NodeId input) { return result_.packed[input].has_value(); }))
+        std::ranges::any_of(std::span(node.inputs).subspan(3),
+                            [&](NodeId input) { return result_.packed[input].has_value(); }))
       return;
     if (is_packed(0) && !is_whole_[id]) result_.packed[id] = axes;
     result_.reads_packed[id] = result_.packed[id] || !result_.packed[node.inputs[0]];
   }
 
   void label() {
-    result_ = {items_, length_, std::vector<std::optional<TokenAxes>>(graph_.size()), std::vector<bool>(graph_.size())};
+    result_ = {items_, length_, std::vector<std::optional<TokenAxes>>(graph_.size()),
+               std::vector<bool>(graph_.size())};
     for (NodeId id = 0; id < graph_.size(); ++id) {
       const Node& node = graph_[id];
       if (node.as<op::Attention>()) {
@@ -215,7 +233,8 @@ class Analyser {
       for (const NodeId input : node.inputs) {
         if (const auto& axes = result_.packed[input]) add_once(given, *axes);
       }
-      if (const auto own = given.empty() && node.as<op::MatMul>() ? leading_tokens(shape(node.inputs[0])) : std::nullopt)
+      if (const auto own =
+              given.empty() && node.as<op::MatMul>() ? leading_tokens(shape(node.inputs[0])) : std::nullopt)
         given = {*own};
       if (given.size() != 1 || is_whole_[id]) continue;
       result_.packed[id] = by_rows(node, given[0]);
@@ -225,20 +244,31 @@ class Analyser {
 
   bool takes_range(NodeId id) const {
     const auto* map = graph_[id].as<op::Map>();
-    const auto adds_up = [](const Term& term) { return term.fn == Fn::kSum || term.fn == Fn::kProduct || term.fn == Fn::kCount || term.fn == Fn::kPosition; };
-    const auto fits = [&](NodeId input) { return result_.packed[input] || graph_[input].type.elements() == 1; };
-    return map != nullptr && is_range_[id] && std::ranges::none_of(map->expr.terms, adds_up) && std::ranges::all_of(graph_[id].inputs, fits);
+    const auto adds_up = [](const Term& term) {
+      return term.fn == Fn::kSum || term.fn == Fn::kProduct || term.fn == Fn::kCount ||
+             term.fn == Fn::kPosition;
+    };
+    const auto fits = [&](NodeId input) {
+      return result_.packed[input] || graph_[input].type.elements() == 1;
+    };
+    return map != nullptr && is_range_[id] && std::ranges::none_of(map->expr.terms, adds_up) &&
+           std::ranges::all_of(graph_[id].inputs, fits);
   }
 
   // Notes which rows a node that keeps all of its own needs of a packed input. False if it needs them all.
   bool note_need(const Node& node, int input, TokenAxes axes) {
     if (const auto* slice = node.as<op::Slice>()) {
-      if (node.type.shape[axes.position] != 1 || (axes.is_merged() ? items_ != 1 : !keeps_axis(node, axes.item))) return false;
+      if (node.type.shape[axes.position] != 1 ||
+          (axes.is_merged() ? items_ != 1 : !keeps_axis(node, axes.item)))
+        return false;
       add_once(result_.read_positions, slice->starts[axes.position]);
       return true;
     }
     const auto* map = node.as<op::Map>();
-    const auto rows = map != nullptr ? Conditions(graph_, late_, map->expr, node.inputs, axes, node.type.rank()).needed_of(input) : std::nullopt;
+    const auto rows =
+        map != nullptr
+            ? Conditions(graph_, late_, map->expr, node.inputs, axes, node.type.rank()).needed_of(input)
+            : std::nullopt;
     if (rows) add_once(result_.read, *rows);
     return rows.has_value();
   }
@@ -277,7 +307,8 @@ class Analyser {
 std::vector<bool> follows_products(const Graph& graph) {
   std::vector<bool> follows(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id)
-    follows[id] = graph[id].as<op::MatMul>() || std::ranges::any_of(graph[id].inputs, [&](NodeId input) { return follows[input]; });
+    follows[id] = graph[id].as<op::MatMul>() ||
+                  std::ranges::any_of(graph[id].inputs, [&](NodeId input) { return follows[input]; });
   return follows;
 }
 

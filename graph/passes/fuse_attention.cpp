@@ -24,7 +24,9 @@ struct Softmax {
 std::optional<Softmax> softmax_in(const Expr& expr) {
   const std::vector<Term>& terms = expr.terms;
   // An argument of a term that has this function, or else -1.
-  const auto arg = [&](int term, Fn fn, int i = 0) { return term >= 0 && terms[term].fn == fn ? terms[term].args[i] : -1; };
+  const auto arg = [&](int term, Fn fn, int i = 0) {
+    return term >= 0 && terms[term].fn == fn ? terms[term].args[i] : -1;
+  };
   const auto is = [&](int term, double value) { return term >= 0 && is_constant(terms[term], value); };
   int weights = static_cast<int>(terms.size()) - 1;
   Empty empty = Empty::kNan;
@@ -41,7 +43,8 @@ std::optional<Softmax> softmax_in(const Expr& expr) {
     std::tie(total, largest) = std::pair(terms[total].args[1], terms[largest].args[1]);
     if (empty == Empty::kNan) empty = Empty::kZeros;
   }
-  if (scores < 0 || terms[scores].dtype != DType::kFloat32 || arg(total, Fn::kSum) != power || arg(largest, Fn::kLargest) != scores)
+  if (scores < 0 || terms[scores].dtype != DType::kFloat32 || arg(total, Fn::kSum) != power ||
+      arg(largest, Fn::kLargest) != scores)
     return std::nullopt;
   return Softmax{scores, empty};
 }
@@ -168,13 +171,17 @@ class ScoreFormula {
         has_same_matrices(whole, shape_) && graph_.shape(node.inputs[0]).back().is_fixed())
       return expand_product(id, views);
     if (const auto* map = node.as<op::Map>()) {
-      const auto is_costly = [](const Term& term) { return traits_of(term.fn).kind == FnTraits::kLibraryCall || is_reduction(term.fn); };
-      return std::ranges::any_of(map->expr.terms, is_costly) ? std::nullopt : expand_map(id, map->expr, views, is_private);
+      const auto is_costly = [](const Term& term) {
+        return traits_of(term.fn).kind == FnTraits::kLibraryCall || is_reduction(term.fn);
+      };
+      return std::ranges::any_of(map->expr.terms, is_costly) ? std::nullopt
+                                                             : expand_map(id, map->expr, views, is_private);
     }
     if (!is_view(node.op)) return std::nullopt;
     const Extents from = graph_.shape(node.inputs[0]);
     // Two reshapes are one, and that may suit an operand where the first alone does not.
-    if (node.as<op::Reshape>() && node.type.shape == whole && std::holds_alternative<op::Reshape>(views.back().op)) {
+    if (node.as<op::Reshape>() && node.type.shape == whole &&
+        std::holds_alternative<op::Reshape>(views.back().op)) {
       views.back().from = from;
     } else {
       views.push_back({node.op, from, node.type.shape});
@@ -226,8 +233,8 @@ class ScoreFormula {
   NodeId product_ = -1;
 };
 
-// The shapes that the scores have on their way. Grouped heads, and a mask for each item, need the one with the
-// most axes.
+// The shapes that the scores have on their way. Grouped heads, and a mask for each item, need the one with
+// the most axes.
 std::vector<Extents> shapes_of_scores(const Rewriter& graph, NodeId weights) {
   std::vector<Extents> shapes;
   for (std::vector<NodeId> work = {weights}; !work.empty() && shapes.size() < kMostTerms;) {
@@ -237,7 +244,8 @@ std::vector<Extents> shapes_of_scores(const Rewriter& graph, NodeId weights) {
         graph[id].type.elements() != graph[weights].type.elements())
       continue;
     shapes.push_back(graph.shape(id));
-    if (graph[id].as<op::Map>() || graph[id].as<op::Reshape>()) work.insert(work.end(), graph[id].inputs.begin(), graph[id].inputs.end());
+    if (graph[id].as<op::Map>() || graph[id].as<op::Reshape>())
+      work.insert(work.end(), graph[id].inputs.begin(), graph[id].inputs.end());
   }
   std::ranges::stable_sort(shapes, std::greater(), [](const Extents& shape) { return shape.size(); });
   shapes.erase(std::unique(shapes.begin(), shapes.end()), shapes.end());
@@ -247,7 +255,8 @@ std::vector<Extents> shapes_of_scores(const Rewriter& graph, NodeId weights) {
 std::optional<NodeId> attention_in(Rewriter& graph, const Node& mixing, NodeId softmax, const Softmax& found,
                                    const Extents& shape, bool inlines_masks) {
   ScoreFormula scores(graph, shape, inlines_masks);
-  const std::optional<Formula> formula = scores.compose(softmax, up_to(*expression_of(graph[softmax].op), found.scores));
+  const std::optional<Formula> formula =
+      scores.compose(softmax, up_to(*expression_of(graph[softmax].op), found.scores));
   if (!formula || !formula->fits()) return std::nullopt;
   const Node product = graph[scores.product()];
   const Extents batch = batch_of(shape);
@@ -262,10 +271,14 @@ std::optional<NodeId> attention_in(Rewriter& graph, const Node& mixing, NodeId s
   inputs.insert(inputs.end(), formula->inputs.begin() + 1, formula->inputs.end());
   Extents result = shape;
   result.back() = mixing.type.shape.back();
-  const NodeId attention = graph.add(op::Attention{formula->expr, found.empty}, inputs, {DType::kFloat32, result});
+  const NodeId attention =
+      graph.add(op::Attention{formula->expr, found.empty}, inputs, {DType::kFloat32, result});
   inputs.assign(mixing.inputs.begin() + 1, mixing.inputs.end());
-  inputs[0] = result == mixing.type.shape ? attention : graph.add_view(op::Reshape{}, attention, mixing.type.shape);
-  return *epilogue_of(mixing) == identity_expr() ? inputs[0] : graph.add(op::Map{*epilogue_of(mixing)}, inputs, mixing.type);
+  inputs[0] =
+      result == mixing.type.shape ? attention : graph.add_view(op::Reshape{}, attention, mixing.type.shape);
+  return *epilogue_of(mixing) == identity_expr()
+             ? inputs[0]
+             : graph.add(op::Map{*epilogue_of(mixing)}, inputs, mixing.type);
 }
 
 std::optional<NodeId> fuse(Rewriter& graph, const Node& node) {
@@ -273,14 +286,16 @@ std::optional<NodeId> fuse(Rewriter& graph, const Node& node) {
   const NodeId weights = node.inputs[0];
   const NodeId softmax = graph[weights].as<op::Reshape>() ? graph[weights].inputs[0] : weights;
   const auto* map = graph[softmax].as<op::Map>();
-  if (map == nullptr || map->axes != std::vector{graph[softmax].type.rank() - 1} || !graph.has_one_use(softmax) ||
-      !has_same_matrices(graph.shape(softmax), graph.shape(weights)) || batch_of(graph.shape(weights)) != batch_of(node.type.shape))
+  if (map == nullptr || map->axes != std::vector{graph[softmax].type.rank() - 1} ||
+      !graph.has_one_use(softmax) || !has_same_matrices(graph.shape(softmax), graph.shape(weights)) ||
+      batch_of(graph.shape(weights)) != batch_of(node.type.shape))
     return std::nullopt;
   const std::optional<Softmax> found = softmax_in(map->expr);
   if (!found) return std::nullopt;
   for (const Extents& shape : shapes_of_scores(graph, weights)) {
     for (const bool inlines_masks : {true, false}) {
-      if (const auto attention = attention_in(graph, node, softmax, *found, shape, inlines_masks)) return attention;
+      if (const auto attention = attention_in(graph, node, softmax, *found, shape, inlines_masks))
+        return attention;
     }
   }
   return std::nullopt;

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 
+#include "graph/block_weights.h"
 #include "graph/integers.h"
 #include "graph/passes/all.h"
 #include "graph/passes/formula.h"
@@ -15,7 +17,8 @@ constexpr int64_t kDepthOfADot = 4;
 
 struct NarrowWeights {
   Tensor values;
-  std::vector<double> scales;  // as ChannelSums has its entries; none for float16
+  std::vector<double> scales;  // as ChannelSums has its entries; none for float16 and for blocks
+  Blocks blocks;
 };
 
 // The value of a term that is a constant or a constant input, with the Map's rank.
@@ -68,6 +71,41 @@ std::optional<std::vector<double>> channel_scales(const Op& product, const Shape
   return agree ? std::optional(result) : std::nullopt;
 }
 
+// Of a MatMul's one matrix of bytes, if its scales and zero points stay the same over blocks of its depth.
+std::optional<NarrowWeights> in_blocks(const Tensor& integers, const Tensor& scales, const Tensor& zeros) {
+  const Shape& shape = integers.shape();
+  const int64_t depth = shape.end()[-2];
+  const int64_t channels = shape.back();
+  if (size_of(integers.dtype()) != 1 || integers.type().elements() != depth * channels) return std::nullopt;
+  const std::array all = {converted(integers, DType::kFloat32), broadcast_to(scales, shape),
+                          broadcast_to(zeros, shape)};
+  const auto [codes, each_scale, each_zero] =
+      std::tuple(all[0].values<float>(), all[1].values<float>(), all[2].values<float>());
+  int size = kLargestBlock;
+  for (int64_t i = channels; i < depth * channels; ++i) {
+    const bool changes = each_scale[i] != each_scale[i - channels] || each_zero[i] != each_zero[i - channels];
+    if (changes) size = std::gcd(size, static_cast<int>(i / channels));
+  }
+  Blocks blocks{.size = std::gcd(size, static_cast<int>(depth))};
+  if (blocks.size < kLargestBlock / 2) return std::nullopt;
+  const auto [least, most] = std::ranges::minmax(codes);
+  blocks.bits = least >= 0 ? (most < 16 ? 4 : 8) : (least >= -8 && most < 8 ? 4 : 8);
+  const auto middle = static_cast<float>(middle_code(blocks));
+  const float shift = least >= 0 ? 0 : middle;
+  blocks.has_zero_points = std::ranges::any_of(each_zero, [&](float zero) { return zero + shift != middle; });
+  Tensor weights(block_weights_type(blocks, depth, channels, integers.type().rank()));
+  for (int64_t first = 0; first < depth; first += blocks.size) {
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const int64_t at = first * channels + channel;
+      Block block{.scale = each_scale[at], .zero_point = each_zero[at] + shift};
+      for (int i = 0; i < blocks.size; ++i)
+        block.codes[i] = static_cast<uint8_t>(codes[at + i * channels] + shift);
+      set_block(weights, blocks, (channel * depth + first) / blocks.size, block);
+    }
+  }
+  return NarrowWeights{weights, {}, blocks};
+}
+
 // The value of views of a node, for which `source` gives what broadcasts to it. One value for all stays that.
 std::optional<Tensor> through_views(const Rewriter& graph, NodeId id,
                                     const std::function<std::optional<Tensor>(NodeId)>& source) {
@@ -111,7 +149,10 @@ std::optional<NarrowWeights> narrow_weights(const Rewriter& graph, const Node& p
   if (!scales || !values) return std::nullopt;
   const auto by_channel =
       channel_scales(product.op, graph.shape(product.inputs[1]).fixed(), as_weights(*scales));
-  return by_channel ? std::optional(NarrowWeights{as_weights(*values), *by_channel}) : std::nullopt;
+  if (by_channel) return NarrowWeights{as_weights(*values), *by_channel};
+  return product.as<op::MatMul>() != nullptr && is_real(graph[product.inputs[0]].type.dtype)
+             ? in_blocks(as_weights(*stored), as_weights(*scales), as_weights(*zeros))
+             : std::nullopt;
 }
 
 // A first layer's few channels fill no dot product.
@@ -146,6 +187,7 @@ std::optional<NodeId> narrow(Rewriter& graph, const Node& node) {
   if (!weights) return std::nullopt;
   Node product = node;
   product.inputs[1] = graph.add_constant(weights->values);
+  if (weights->blocks.bits > 0) std::get<op::MatMul>(product.op).blocks = weights->blocks;
   if (weights->scales.empty()) return graph.add(std::move(product));
 
   const ChannelSums sums = channel_sums(node.op, weights->values);

@@ -20,7 +20,8 @@ NodeId add_transpose(Rewriter& graph, NodeId input, const std::vector<int>& perm
 
 // The shape under which `operand`, which broadcasts to `after`, broadcasts to `before`, of which `after` is
 // a reshape. There is none if it varies along only a part of the axes that the reshape regroups.
-std::optional<Extents> shape_before_reshape(const Extents& operand, const Extents& before, const Extents& after);
+std::optional<Extents> shape_before_reshape(const Extents& operand, const Extents& before,
+                                            const Extents& after);
 
 // A value, and the Reshapes and Transposes through which one reader alone sees it.
 struct ViewChain {

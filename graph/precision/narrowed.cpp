@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "graph/block_weights.h"
 #include "graph/dtype.h"
 #include "graph/integers.h"
 #include "graph/passes/all.h"
@@ -37,7 +38,7 @@ bool is_sound(const Scaling& scaling, const Node& layer, const Graph& graph) {
   const auto [least, most] = range_of(scaling.dtype);
   const bool pads = leaves_taps_out(graph, layer);
   const bool suits_form =
-      has_row_scales(scaling.form)
+      !has_fixed_scales(scaling.form)
           ? scaling.low == -scaling.high && scaling.offsets.empty() && scaling.means.empty()
           : scaling.means.size() == channels &&
                 (scaling.offsets.empty() || (scaling.offsets.size() == channels && !pads));
@@ -134,10 +135,19 @@ void restore_names(Graph& graph, const Precision& precision) {
   });
 }
 
+Blocks blocks_of(const Encoding& encoding) { return {encoding.block_bits, kLargestBlock, false, true}; }
+
 RoundedWeights weights_of(const Graph& graph, NodeId id, const NarrowLayer& layer, int byte_limit,
                           NarrowWeights how) {
   const Tensor& stored = graph[graph[id].inputs[1]].as<op::Constant>()->value;
   const DType dtype = layer.encoding.weights;
+  if (const Blocks blocks = blocks_of(layer.encoding); blocks.bits > 0) {
+    if (how == NarrowWeights::kRounded)
+      return {round_blocks(converted(stored, DType::kFloat32), blocks, layer.data->factors)};
+    return {Tensor(
+        block_weights_type(blocks, stored.shape().end()[-2], stored.shape().back(), stored.type().rank()),
+        nullptr)};
+  }
   if (how == NarrowWeights::kUnset) {
     const std::vector<float> channels(is_real(dtype) ? 0
                                                      : graph[id].type.shape[depth_axis(graph[id])].fixed());
@@ -155,7 +165,8 @@ Node narrow_layer(Rewriter& graph, Node node, const NarrowLayer& layer, int byte
   const auto& [encoding, data, weights] = layer;
   if (!weights.scales.empty()) node = with_scaled_sum(graph, node, weights);
   node.inputs[1] = graph.add({op::Constant{weights.values}, {}, weights.values.type()});
-  if (data == nullptr) return node;
+  if (encoding.block_bits > 0) std::get<op::MatMul>(node.op).blocks = blocks_of(encoding);
+  if (data == nullptr || encoding.block_bits > 0) return node;
   const int most = encoding.weights == DType::kInt16 ? INT16_MAX : byte_limit;
   *limits_of(node.op) = {has_row_scales(data->form) ? data->high : limit_between({data->low, data->high}),
                          limit_between({-most, most}), encoding.tile_h, encoding.tile_w};

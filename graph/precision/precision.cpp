@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graph/block_weights.h"
 #include "graph/passes/formula.h"
 #include "graph/precision/weights.h"
 
@@ -42,8 +43,9 @@ std::string why_not_encoded(const Graph& graph, NodeId id, const Encoding& encod
   if (passes::epilogue_of(node)->terms.size() + 4 > passes::kMostTerms ||
       node.inputs.size() + 1 > passes::kMostInputs)
     return "its epilogue has no room for a scale";
-  if (conv != nullptr && has_row_scales(encoding.form)) return "it is no matmul";
   if (reads_bytes) return "";
+  if (conv != nullptr && (has_row_scales(encoding.form) || encoding.block_bits > 0)) return "it is no matmul";
+  if (encoding.block_bits > 0 && depth % kLargestBlock != 0) return "its channels fill no whole blocks";
   if (encoding.form != DataForm::kFloat32 && depth % (is_bytes(encoding.form) ? 4 : 2) != 0)
     return "its channels fill no whole dot products";
   if (encoding.tile_h == 0) return "";

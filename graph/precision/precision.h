@@ -22,13 +22,17 @@ enum class DataForm : uint8_t {
   // itself (graph/scaled_rows.h), so the graph gets no conversion. Nothing is clamped, and NaN stays NaN.
   kInt16Rows,
   kInt8Rows,
+  // Likewise with a scale for each block of a row, to meet weights in blocks (graph/block_weights.h).
+  kInt8Blocks,
 };
 
 constexpr bool has_fixed_scales(DataForm form) { return form == DataForm::kInt16 || form == DataForm::kInt8; }
 constexpr bool has_row_scales(DataForm form) {
   return form == DataForm::kInt16Rows || form == DataForm::kInt8Rows;
 }
-constexpr bool is_bytes(DataForm form) { return form == DataForm::kInt8 || form == DataForm::kInt8Rows; }
+constexpr bool is_bytes(DataForm form) {
+  return form == DataForm::kInt8 || form == DataForm::kInt8Rows || form == DataForm::kInt8Blocks;
+}
 
 // The types that one Conv or MatMul multiplies.
 struct Encoding {
@@ -37,6 +41,7 @@ struct Encoding {
   DType weights = DType::kFloat32;
   int tile_h = 0;  // as Limits has them
   int tile_w = 0;
+  int block_bits = 0;  // of weights in blocks
 
   bool operator==(const Encoding&) const = default;
 };
@@ -44,21 +49,25 @@ struct Encoding {
 inline constexpr Encoding kFp32{"fp32"};
 inline constexpr Encoding kInt16{"int16", DataForm::kInt16, DType::kInt16};
 inline constexpr Encoding kInt8{"int8", DataForm::kInt8, DType::kInt8};
-inline constexpr std::array kEncodings = {kFp32,
-                                          Encoding{"fp16-weights", DataForm::kFloat32, DType::kFloat16},
-                                          Encoding{"int8-weights", DataForm::kFloat32, DType::kInt8},
-                                          kInt16,
-                                          Encoding{"int16-2x2", DataForm::kInt16, DType::kInt16, 2, 2},
-                                          Encoding{"int16-2x4", DataForm::kInt16, DType::kInt16, 2, 4},
-                                          Encoding{"int16-4x4", DataForm::kInt16, DType::kInt16, 4, 4},
-                                          Encoding{"int16-rows", DataForm::kInt16Rows, DType::kInt16},
-                                          kInt8,
-                                          Encoding{"int8-rows", DataForm::kInt8Rows, DType::kInt8}};
+inline constexpr std::array kEncodings = {
+    kFp32,
+    Encoding{"fp16-weights", DataForm::kFloat32, DType::kFloat16},
+    Encoding{"int8-weights", DataForm::kFloat32, DType::kInt8},
+    kInt16,
+    Encoding{"int16-2x2", DataForm::kInt16, DType::kInt16, 2, 2},
+    Encoding{"int16-2x4", DataForm::kInt16, DType::kInt16, 2, 4},
+    Encoding{"int16-4x4", DataForm::kInt16, DType::kInt16, 4, 4},
+    Encoding{"int16-rows", DataForm::kInt16Rows, DType::kInt16},
+    kInt8,
+    Encoding{"int8-rows", DataForm::kInt8Rows, DType::kInt8},
+    Encoding{"int8-blocks", DataForm::kInt8Blocks, DType::kUint8, 0, 0, 8},
+    Encoding{"int4-blocks", DataForm::kInt8Blocks, DType::kUint8, 0, 0, 4}};
 
 std::optional<Encoding> find_encoding(std::string_view name);
 
 // How a tensor becomes integers: x * factor + offset is rounded, and clamped from `low` to `high`. With
-// row scales there are only factors, and each row's largest magnitude becomes `high`.
+// row scales there are only factors, and each row's largest magnitude becomes `high`. For blocks, the factors
+// are the channels' root mean squares, which say where the rounding of weights matters most.
 struct Scaling {
   std::string tensor;
   int axis = 0;  // of the channels, each of which has an entry in the lists

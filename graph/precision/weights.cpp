@@ -203,6 +203,7 @@ void ChannelRanges::add(const Tensor& tensor, int axis) {
   low.resize(channels);
   high.resize(channels);
   sums.resize(channels);
+  squares.resize(channels);
   count += around.outer * around.inner;
   peaks.resize(channels);
   std::vector<float> own(channels);
@@ -212,14 +213,17 @@ void ChannelRanges::add(const Tensor& tensor, int axis) {
       float least = 0;
       float most = 0;
       float sum = 0;
+      double square = 0;
       for (const float* end = value + around.inner; value != end; ++value) {
         least = std::min(least, *value);
         most = std::max(most, *value);
         sum += *value;
+        square += double{*value} * *value;
       }
       std::tie(low[c], high[c]) = std::pair(std::min(low[c], least), std::max(high[c], most));
       own[c] = std::max({own[c], most, -least});
       sums[c] += sum;
+      squares[c] += square;
     }
   }
   for (int64_t c = 0; c < channels; ++c) peaks[c].push_back(own[c]);
@@ -231,6 +235,14 @@ Scaling choose_scaling(const Graph& graph, std::span<const NodeId> readers, cons
                        DataForm form) {
   const size_t channels = ranges.low.size();
   const Node& tensor = graph[graph[readers[0]].inputs[0]];
+  if (form == DataForm::kInt8Blocks) {
+    constexpr double kLeastShare = 1e-3;
+    Scaling scaling{tensor.name, depth_axis(graph[readers[0]]), form, DType::kInt8, -INT8_MAX, INT8_MAX};
+    const double largest = std::max(std::ranges::max(ranges.squares), 1e-300);
+    for (const double square : ranges.squares)
+      scaling.factors.push_back(shortened(std::max(std::sqrt(square / largest), kLeastShare)));
+    return scaling;
+  }
   std::vector<float> weights(channels);
   int64_t terms = 1;
   bool pads = false;

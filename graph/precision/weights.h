@@ -20,6 +20,9 @@ struct RoundedWeights {
 RoundedWeights round_weights(const Node& layer, const Tensor& weights, const Scaling* data, DType dtype,
                              int limit);
 
+// A MatMul's weights in blocks of the largest size. `magnitudes` has one for each channel of its data.
+Tensor round_blocks(const Tensor& weights, const Blocks& blocks, std::span<const float> magnitudes);
+
 // Whether some sums of the layer lack some of its weights, so that its data can have no offset.
 bool leaves_taps_out(const Graph& graph, const Node& layer);
 
@@ -31,6 +34,7 @@ struct ChannelRanges {
   std::vector<float> low;
   std::vector<float> high;
   std::vector<double> sums;
+  std::vector<double> squares;
   std::vector<std::vector<float>> peaks;  // the largest magnitude in each sample
   int64_t count = 0;                      // of each channel's values
 

@@ -30,7 +30,8 @@ Tensor pick(const Tensor& tensor, const Shape& place, const Rows& rows, const Ro
   std::byte* to = picked.data();
   for (const int64_t row : rows) {
     for (const int64_t column : columns) {
-      std::memcpy(to, tensor.data() + (start + row * strides.end()[-2] + column * strides.back()) * bytes, bytes);
+      std::memcpy(to, tensor.data() + (start + row * strides.end()[-2] + column * strides.back()) * bytes,
+                  bytes);
       to += bytes;
     }
   }
@@ -42,12 +43,14 @@ void softmax(std::span<float> row, op::Attention::Empty empty) {
   const bool is_hidden = std::ranges::all_of(row, [](float score) { return score == -INFINITY; });
   double total = 0;
   for (float& score : row) total += score = std::exp(score - largest);
-  const bool gives_zeros = empty == op::Attention::Empty::kZeros ? is_hidden
-                                                                 : empty == op::Attention::Empty::kZerosForNan && std::isnan(total);
+  const bool gives_zeros = empty == op::Attention::Empty::kZeros
+                               ? is_hidden
+                               : empty == op::Attention::Empty::kZerosForNan && std::isnan(total);
   for (float& score : row) score = gives_zeros ? 0 : static_cast<float>(score / total);
 }
 
-Tensor attend(const op::Attention& attention, Inputs inputs, const Shape& place, const Rows& queries, const Rows& keys) {
+Tensor attend(const op::Attention& attention, Inputs inputs, const Shape& place, const Rows& queries,
+              const Rows& keys) {
   const auto positions_of = [&](Rows rows, bool are_packed) {
     for (int64_t& row : rows) row = are_packed ? inputs.back().values<int64_t>()[row] : row;
     return rows;
@@ -60,7 +63,8 @@ Tensor attend(const op::Attention& attention, Inputs inputs, const Shape& place,
   std::vector<Tensor> operands = {scores};
   const bool packs_keys = attention.packing != Packing::kNone;
   for (const Tensor& operand : inputs.subspan(3, inputs.size() - (packs_keys ? 5 : 3))) {
-    operands.push_back(pick(operand, place, positions_of(queries, attention.packing == Packing::kQueriesAndKeys),
+    operands.push_back(pick(operand, place,
+                            positions_of(queries, attention.packing == Packing::kQueriesAndKeys),
                             positions_of(keys, packs_keys)));
   }
   map({attention.scores}, operands, scores, in_order);
@@ -88,18 +92,22 @@ void attention(const op::Attention& attention, Inputs inputs, Tensor& result, co
     for (size_t axis = batch.size(); axis-- > 0; matrix /= batch[axis]) place[axis] = matrix % batch[axis];
     const Rows keys = ends.empty() ? rows_between(0, inputs[1].shape().end()[-2])
                                    : rows_between(place[0] > 0 ? ends[place[0] - 1] : 0, ends[place[0]]);
-    const Rows queries = attention.packing == Packing::kQueriesAndKeys ? keys : rows_between(0, shape.end()[-2]);
-    float* const rows = result.values<float>().data() + std::inner_product(place.begin(), place.end(), strides.begin(), int64_t{0});
+    const Rows queries =
+        attention.packing == Packing::kQueriesAndKeys ? keys : rows_between(0, shape.end()[-2]);
+    float* const rows = result.values<float>().data() +
+                        std::inner_product(place.begin(), place.end(), strides.begin(), int64_t{0});
     for (int64_t done = 0; done < std::ssize(queries) && !keys.empty(); done += kQueriesAtOnce) {
       const int64_t first = queries[done];
       const Rows some = rows_between(first, std::min(first + kQueriesAtOnce, queries.back() + 1));
-      std::ranges::copy(attend(attention, inputs, place, some, keys).values<float>(), rows + first * shape.back());
+      std::ranges::copy(attend(attention, inputs, place, some, keys).values<float>(),
+                        rows + first * shape.back());
     }
   });
 }
 
 void append(Inputs inputs, Tensor& result) {
-  const auto [items, heads, room, width] = std::tuple(result.shape()[0], result.shape()[1], result.shape()[2], result.shape()[3]);
+  const auto [items, heads, room, width] =
+      std::tuple(result.shape()[0], result.shape()[1], result.shape()[2], result.shape()[3]);
   const int64_t past = inputs[0].shape()[2];
   const int64_t fresh = inputs[1].shape()[2];
   for (int64_t matrix = 0; matrix < items * heads; ++matrix) {
@@ -108,7 +116,8 @@ void append(Inputs inputs, Tensor& result) {
       throw InputError(fmt::format("index {} is out of range for a cache of {} rows", start, past));
     float* const rows = result.values<float>().data() + matrix * room * width;
     std::copy_n(inputs[0].values<float>().data() + matrix * past * width, start * width, rows);
-    std::copy_n(inputs[1].values<float>().data() + matrix * fresh * width, fresh * width, rows + start * width);
+    std::copy_n(inputs[1].values<float>().data() + matrix * fresh * width, fresh * width,
+                rows + start * width);
   }
 }
 

@@ -49,7 +49,7 @@ bool works_by_rows(const Graph& graph, const Node& node) {
     const int64_t extent = graph[node.inputs[0]].type.fixed().shape[axis];
     if (extent != 1 && (extent != node.type.fixed().shape[axis] || slice->steps[axis] != 1)) return false;
   }
-  return slice != nullptr || node.as<op::MatMul>();
+  return slice != nullptr || (node.as<op::MatMul>() && !has_block_weights(node.op));
 }
 
 // The multiply-adds of a product take about an eighth of the time of any other step for one element.

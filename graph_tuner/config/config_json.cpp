@@ -20,7 +20,7 @@ constexpr std::string_view kFormat = "graph_tune config";
 // The oldest that has all of its keys, so that older releases can read what needs no more.
 int version_of(const Config& config) {
   const auto is_new = [](const Scaling& scaling) {
-    return has_row_scales(scaling.form) || !scaling.in_producer;
+    return !has_fixed_scales(scaling.form) || !scaling.in_producer;
   };
   if (config.precision &&
       (!config.precision->inputs.empty() || std::ranges::any_of(config.precision->scalings, is_new)))

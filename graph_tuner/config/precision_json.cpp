@@ -19,8 +19,10 @@ std::string scaling_text(const Scaling& scaling) {
   return fmt::format(
       R"({{"name": {}, "axis": {}, "type": "{}",{}{} "low": {}, "high": {}, "factors": [{}], "offsets": [{}], "means": [{}]}})",
       json_string(scaling.tensor), scaling.axis, to_string(scaling.dtype),
-      has_row_scales(scaling.form) ? R"( "rows": true,)" : "",
-      scaling.in_producer || has_row_scales(scaling.form) ? "" : R"( "in_producer": false,)", scaling.low,
+      has_row_scales(scaling.form)            ? R"( "rows": true,)"
+      : scaling.form == DataForm::kInt8Blocks ? R"( "blocks": true,)"
+                                              : "",
+      scaling.in_producer || !has_fixed_scales(scaling.form) ? "" : R"( "in_producer": false,)", scaling.low,
       scaling.high, fmt::join(scaling.factors, ","), fmt::join(scaling.offsets, ","),
       fmt::join(scaling.means, ","));
 }
@@ -61,8 +63,8 @@ LayerPrecision layer_from(const Json& json) {
 }
 
 Scaling scaling_from(const Json& json) {
-  const Fields fields(
-      json, {"name", "axis", "type", "rows", "in_producer", "low", "high", "factors", "offsets", "means"});
+  const Fields fields(json, {"name", "axis", "type", "rows", "blocks", "in_producer", "low", "high",
+                             "factors", "offsets", "means"});
   const auto small = [&](const char* key) {
     return static_cast<int>(fields.get(key, integer_in(INT16_MIN, INT16_MAX)));
   };
@@ -70,8 +72,9 @@ Scaling scaling_from(const Json& json) {
   const bool of_rows = fields.has("rows") && fields.get("rows", flag_of);
   return {fields.get("name", text_of),
           small("axis"),
-          dtype == DType::kInt16 ? (of_rows ? DataForm::kInt16Rows : DataForm::kInt16)
-                                 : (of_rows ? DataForm::kInt8Rows : DataForm::kInt8),
+          fields.has("blocks") && fields.get("blocks", flag_of) ? DataForm::kInt8Blocks
+          : dtype == DType::kInt16 ? (of_rows ? DataForm::kInt16Rows : DataForm::kInt16)
+                                   : (of_rows ? DataForm::kInt8Rows : DataForm::kInt8),
           dtype,
           small("low"),
           small("high"),

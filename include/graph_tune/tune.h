@@ -82,6 +82,9 @@ struct TuneOptions {
   // A program's own inputs, to time the config on. With `max_error` they stand in for `calibration`, but for
   // those that cannot be calibrated on. If too few are left, the model is tuned in fp32, with a warning.
   std::vector<NamedTensors> requests;
+  // In place of a metric: the error is the mean Kullback-Leibler divergence of the softmax over the last axis
+  // of the output "logits", or else of the first.
+  bool kl_divergence = false;
 };
 
 struct SearchSummary {

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <random>
 
+#include "graph/block_weights.h"
 #include "graph/compare.h"
 #include "graph/dtype.h"
 #include "graph/reference.h"
@@ -120,6 +121,20 @@ std::optional<double> scale_of(const Workload& workload, const Stage& product, i
                    static_cast<double>(limit_of(workload, product, 1)));
 }
 
+Tensor random_blocks(const TensorType& type, const Blocks& blocks) {
+  Tensor weights(type);
+  Random random(type.elements());
+  const int64_t depth = type.shape.back() / block_bytes(blocks) * blocks.size;
+  const auto middle = static_cast<float>(middle_code(blocks));
+  for (int64_t number = 0; number < type.elements() / block_bytes(blocks); ++number) {
+    Block block{.scale = (number % 3 == 0 ? -2 : 1) / middle / std::sqrt(static_cast<float>(depth)),
+                .zero_point = middle + static_cast<float>(blocks.has_zero_points ? number % 5 - 2 : 0)};
+    for (uint8_t& code : block.codes) code = random() >> (64 - blocks.bits);
+    set_block(weights, blocks, number, block);
+  }
+  return weights;
+}
+
 // The ends of items that are equally long, or with `positions` each row's place in its item.
 Tensor packed_rows(const Workload& workload, bool positions) {
   const std::vector<int>& inputs = workload.stages[0].inputs;
@@ -128,7 +143,8 @@ Tensor packed_rows(const Workload& workload, bool positions) {
   int64_t length = rows;
   for (const int input : std::span(inputs).subspan(3, inputs.size() - 5)) {
     const Shape& shape = workload.operands[input].type.shape;
-    for (const int64_t extent : std::span(shape).last(2)) length = extent > 1 ? std::min(length, extent) : length;
+    for (const int64_t extent : std::span(shape).last(2))
+      length = extent > 1 ? std::min(length, extent) : length;
   }
   Tensor list(workload.operands[inputs.end()[positions ? -1 : -2]].type);
   for (int64_t item = 0, row = 0; item < items; ++item) {
@@ -159,6 +175,9 @@ Tensor make_operand(const Workload& workload, int operand) {
   }
   for (const Stage& stage : workload.stages) {
     if (limits_of(stage.op) == nullptr) continue;
+    if (has_block_weights(stage.op) && stage.inputs[1] == operand)
+      return random_blocks(type, std::get<op::MatMul>(stage.op).blocks);
+    if (has_block_weights(stage.op)) continue;
     for (const int input : {0, 1}) {
       if (stage.inputs[input] == operand && !is_real(type.dtype))
         return uniform_integers(type, operand, limit_of(workload, stage, input));

@@ -28,6 +28,7 @@ std::string kind_of(const Workload& workload) {
     if (has_integer_data(stage.op))
       kind += fmt::format(" {}{}", limits_of(stage.op)->weights > 128 ? "words" : "bytes",
                           may_round(stage.op) ? " tiled" : "");
+    if (has_block_weights(stage.op)) kind += " blocks";
     kind += ';';
   }
   return kind;

@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "algorithms/contraction/bytes.h"
 #include "algorithms/contraction/contraction.h"
 #include "algorithms/contraction/dot_tile.h"
 #include "codegen/vectors.h"
@@ -75,14 +76,8 @@ void add_words(const DotTile& tile, const Turn& turn) {
 void add_bytes(const DotTile& tile, const Turn& turn) {
   Builder& k = tile.k;
   llvm::IRBuilder<>& ir = k.ir();
-  const auto add = [&](Value sums, Value data, Value weights) -> Value {
-    if (!k.target().is_x86())
-      return ir.CreateIntrinsic(ids::aarch64_neon_sdot, {sums->getType(), data->getType()},
-                                {sums, data, weights});
-    if (!k.target().dot_products.empty()) return add_with_vnni(k, kDotOfBytes, sums, data, weights);
-    const Value halves = x86_call(k, kMultiplyBytes, {data, weights});
-    return ir.CreateAdd(sums,
-                        x86_call(k, kMultiplyWords, {halves, llvm::ConstantInt::get(halves->getType(), 1)}));
+  const auto add = [&](Value sums, Value data, Value weights) {
+    return add_byte_products(k, sums, data, weights);
   };
   const bool flips = tile.spec.input.dtype != tile.spec.dot.data;
   tile.multiply(turn, add, [&](Value data) { return flips ? ir.CreateXor(data, 0x80) : data; });
@@ -170,3 +165,35 @@ DotProduct bytes(DType data, const Target& target) {
 }
 
 }  // namespace graph_tune::dots
+
+namespace graph_tune::emit {
+
+Value pairs_of_byte_products(Builder& k, Value a, Value b) {
+  return x86_call(k, dots::kMultiplyBytes, {a, b});
+}
+
+Value add_pairs_of_words(Builder& k, Value sums, Value words) {
+  return k.ir().CreateAdd(
+      sums, x86_call(k, dots::kMultiplyWords, {words, llvm::ConstantInt::get(words->getType(), 1)}));
+}
+
+Value add_byte_products(Builder& k, Value sums, Value a, Value b) {
+  llvm::IRBuilder<>& ir = k.ir();
+  const Target& target = k.target();
+  if (!target.dot_products.empty()) {
+    return target.is_x86() ? dots::add_with_vnni(k, dots::kDotOfBytes, sums, a, b)
+                           : ir.CreateIntrinsic(llvm::Intrinsic::aarch64_neon_sdot,
+                                                {sums->getType(), a->getType()}, {sums, a, b});
+  }
+  if (target.has("sse4.2")) return add_pairs_of_words(k, sums, pairs_of_byte_products(k, a, b));
+  for (int byte = 0; byte < 4; ++byte) {
+    const auto widened = [&](Value bytes, bool has_sign) {
+      const Value highest = ir.CreateShl(ir.CreateBitCast(bytes, sums->getType()), 24 - 8 * byte);
+      return has_sign ? ir.CreateAShr(highest, 24) : ir.CreateLShr(highest, 24);
+    };
+    sums = ir.CreateAdd(sums, ir.CreateMul(widened(a, !target.is_x86()), widened(b, true)));
+  }
+  return sums;
+}
+
+}  // namespace graph_tune::emit

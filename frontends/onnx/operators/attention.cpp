@@ -1,4 +1,5 @@
-// ONNX's attention and rotary embeddings, spelled out as exporters did before opset 23, so that they fuse alike.
+// ONNX's attention and rotary embeddings, spelled out as exporters did before opset 23, so that they fuse
+// alike.
 #include "frontends/onnx/operators/heads.h"
 
 namespace graph_tune::onnx_import {

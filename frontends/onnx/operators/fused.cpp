@@ -70,7 +70,8 @@ Results simplified_layer_normalization(OperatorUse& use) {
 
 Results skip_simplified_layer_normalization(OperatorUse& use) {
   const NodeId sum = skip_sum(use, 3);
-  const NodeId result = standard(use, "RMSNormalization", {sum, use.tensor(2)}, {{.name = "epsilon", .value = use.real("epsilon", 1e-12F)}});
+  const NodeId result = standard(use, "RMSNormalization", {sum, use.tensor(2)},
+                                 {{.name = "epsilon", .value = use.real("epsilon", 1e-12F)}});
   return {result, result, result, sum};
 }
 

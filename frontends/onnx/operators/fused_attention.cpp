@@ -45,7 +45,8 @@ NodeId open_keys(Builder& b, NodeId given, const Extent& batch, const Extent& qu
 }
 
 // `mask` and `bias` number inputs. Under a causal mask the first query sees `past` keys and its own.
-NodeId attend(const OperatorUse& use, const std::array<NodeId, 3>& parts, size_t mask, size_t bias, const Extent& past) {
+NodeId attend(const OperatorUse& use, const std::array<NodeId, 3>& parts, size_t mask, size_t bias,
+              const Extent& past) {
   Builder& b = use.builder;
   const auto [queries, keys, values] = parts;
   const Extents& shape = b.shape(queries);
@@ -60,7 +61,8 @@ NodeId attend(const OperatorUse& use, const std::array<NodeId, 3>& parts, size_t
   if (use.flag("unidirectional")) {
     // A single query sees all keys.
     const Extent first = select(shape[2] > 1, past, length - 1);
-    const NodeId last = combine(b, Fn::kAdd, b.reshape(positions(b, shape[2]), {shape[2], 1}), b.integers({first}, {}));
+    const NodeId last =
+        combine(b, Fn::kAdd, b.reshape(positions(b, shape[2]), {shape[2], 1}), b.integers({first}, {}));
     Formula f(b);
     const Scalar is_open = f.input(combine(b, Fn::kLessEqual, positions(b, length), last));
     scores = f.map(select(is_open, f.input(scores), std::numeric_limits<float>::lowest()));
@@ -100,12 +102,14 @@ Results attention(OperatorUse& use) {
     if (b.rank(past) != 5 || b.shape(past)[0].fixed() != 2)
       reject("the past is {}, not [2, batch, heads, length, width]", to_string(b.type(past)));
     for (const int half : {0, 1}) {
-      const NodeId earlier = b.reshape(b.slice_axis(past, 0, half, 1), {b.shape(past).begin() + 1, b.shape(past).end()});
+      const NodeId earlier =
+          b.reshape(b.slice_axis(past, 0, half, 1), {b.shape(past).begin() + 1, b.shape(past).end()});
       parts[1 + half] = b.concat({earlier, parts[1 + half]}, 2);
     }
   }
   const NodeId result = attend(use, parts, 3, 5, b.shape(keys)[2] - b.shape(queries)[2]);
-  return use.wants(1) ? Results{result, b.concat({b.with_rank(keys, 5), b.with_rank(values, 5)}, 0)} : Results{result};
+  return use.wants(1) ? Results{result, b.concat({b.with_rank(keys, 5), b.with_rank(values, 5)}, 0)}
+                      : Results{result};
 }
 
 Results multi_head_attention(OperatorUse& use) {
@@ -118,27 +122,33 @@ Results multi_head_attention(OperatorUse& use) {
     size_t input = part;
     while (input > 0 && !use.has(input)) --input;
     NodeId x = use.float_tensor(input, 3);
-    if (const Extents& shape = b.shape(x); shape.size() == 5 && shape[3] == static_cast<int64_t>(parts.size() - input)) {
-      x = b.reshape(b.slice_axis(x, 3, static_cast<int64_t>(part - input), 1), {shape[0], shape[1], shape[2] * shape[4]});
+    if (const Extents& shape = b.shape(x);
+        shape.size() == 5 && shape[3] == static_cast<int64_t>(parts.size() - input)) {
+      x = b.reshape(b.slice_axis(x, 3, static_cast<int64_t>(part - input), 1),
+                    {shape[0], shape[1], shape[2] * shape[4]});
     } else if (input != part) {
       reject("input {} is missing", part);
     }
     // Keys and values that come by heads have their bias already.
     const bool has_heads = part > 0 && b.rank(x) == 4;
-    parts[part] = has_heads ? x : split_heads(b, with_part_of_bias(use, 3, x, first), use.integer("num_heads"));
+    parts[part] =
+        has_heads ? x : split_heads(b, with_part_of_bias(use, 3, x, first), use.integer("num_heads"));
     first += b.shape(parts[part])[1] * b.shape(parts[part])[3];
   }
   if (use.has(6) != use.has(7)) reject("the past needs both keys and values");
-  for (size_t half = 0; half < 2 && use.has(6); ++half) parts[1 + half] = b.concat({use.float_tensor(6 + half, 4), parts[1 + half]}, 2);
+  for (size_t half = 0; half < 2 && use.has(6); ++half)
+    parts[1 + half] = b.concat({use.float_tensor(6 + half, 4), parts[1 + half]}, 2);
   return {attend(use, parts, 4, 5, use.has(6) ? b.shape(use.tensor(6))[2] : Extent()), parts[1], parts[2]};
 }
 
 // `tables` is the input of the cosines, which the sines follow. `places` is int64 [batch, tokens].
-NodeId rotated_at(const OperatorUse& use, NodeId x, size_t tables, NodeId places, std::optional<int64_t> pairs, bool interleaved) {
+NodeId rotated_at(const OperatorUse& use, NodeId x, size_t tables, NodeId places,
+                  std::optional<int64_t> pairs, bool interleaved) {
   Builder& b = use.builder;
   const auto rows = [&](size_t input) {
     const NodeId table = use.float_tensor(input, 2);
-    if (b.rank(table) != 2 || pairs > b.shape(table)[1].fixed()) reject("input {} is {}, which is no table of rotations for it", input, to_string(b.type(table)));
+    if (b.rank(table) != 2 || pairs > b.shape(table)[1].fixed())
+      reject("input {} is {}, which is no table of rotations for it", input, to_string(b.type(table)));
     return b.slice_axis(b.gather(table, places, 0), 2, 0, pairs ? *pairs : b.shape(table)[1]);
   };
   const NodeId cosines = rows(tables);
@@ -156,11 +166,13 @@ Results rotary_embedding(OperatorUse& use) {
   const NodeId given = use.float_tensor(0, 3);
   const int64_t width = use.integer("rotary_embedding_dim", 0);
   const int64_t of_table = 2 * b.shape(use.float_tensor(2, 2)).back().fixed();
-  const int64_t heads = width > 0 || of_table == 0 ? use.integer("num_heads", 0) : b.shape(given).back().fixed() / of_table;
+  const int64_t heads =
+      width > 0 || of_table == 0 ? use.integer("num_heads", 0) : b.shape(given).back().fixed() / of_table;
   const NodeId x = b.rank(given) == 4 ? given : split_heads(b, given, heads);
   const NodeId ids = convert(b, use.tensor(1), DType::kInt64);
-  const NodeId result = rotated_at(use, x, 2, b.rank(ids) < 2 ? places_from(b, ids, b.shape(x)[2]) : ids,
-                                   width > 0 ? std::optional(width / 2) : std::nullopt, use.flag("interleaved"));
+  const NodeId result =
+      rotated_at(use, x, 2, b.rank(ids) < 2 ? places_from(b, ids, b.shape(x)[2]) : ids,
+                 width > 0 ? std::optional(width / 2) : std::nullopt, use.flag("interleaved"));
   return {b.rank(given) == 4 ? result : join_heads(b, result)};
 }
 
@@ -169,19 +181,22 @@ std::array<NodeId, 3> grouped_parts(const OperatorUse& use, NodeId starts) {
   Builder& b = use.builder;
   const int64_t heads = use.integer("num_heads");
   const int64_t shared = use.integer("kv_num_heads");
-  if (heads < 1 || shared < 1 || heads > kMaxElements || heads % shared != 0) reject("{} query heads cannot share {} heads of keys", heads, shared);
+  if (heads < 1 || shared < 1 || heads > kMaxElements || heads % shared != 0)
+    reject("{} query heads cannot share {} heads of keys", heads, shared);
   const auto turned = [&](NodeId x) {
     if (!use.flag("do_rotary")) return x;
-    const NodeId places = use.has(9) ? convert(b, use.tensor(9), DType::kInt64) : places_from(b, starts, b.shape(x)[2]);
+    const NodeId places =
+        use.has(9) ? convert(b, use.tensor(9), DType::kInt64) : places_from(b, starts, b.shape(x)[2]);
     return rotated_at(use, x, 7, places, std::nullopt, use.flag("rotary_interleaved"));
   };
   if (use.has(1)) {
-    return {turned(split_heads(b, use.float_tensor(0), heads)), turned(split_heads(b, use.float_tensor(1), shared)),
-            split_heads(b, use.float_tensor(2), shared)};
+    return {turned(split_heads(b, use.float_tensor(0), heads)),
+            turned(split_heads(b, use.float_tensor(1), shared)), split_heads(b, use.float_tensor(2), shared)};
   }
   const NodeId all = split_heads(b, use.float_tensor(0), heads + 2 * shared);
   const NodeId both = turned(b.slice_axis(all, 1, 0, heads + shared));
-  return {b.slice_axis(both, 1, 0, heads), b.slice_axis(both, 1, heads, shared), b.slice_axis(all, 1, heads + shared, shared)};
+  return {b.slice_axis(both, 1, 0, heads), b.slice_axis(both, 1, heads, shared),
+          b.slice_axis(all, 1, heads + shared, shared)};
 }
 
 // The cache may have room for more rows than it holds, and then keeps its size.
@@ -189,9 +204,11 @@ NodeId appended(const OperatorUse& use, size_t input, NodeId fresh, NodeId start
   Builder& b = use.builder;
   Extents shape = b.shape(fresh);
   shape[2] = use.has(input) ? b.shape(use.float_tensor(input, 4))[2] : Extent();
-  const NodeId past = !use.has(input) ? b.slice_axis(fresh, 2, 0, 0) : b.conform(use.tensor(input), shape, [&] {
-    return fmt::format("the past is {}, but the new rows are {}", to_string(b.type(use.tensor(input))), to_string(b.type(fresh)));
-  });
+  const NodeId past =
+      !use.has(input) ? b.slice_axis(fresh, 2, 0, 0) : b.conform(use.tensor(input), shape, [&] {
+        return fmt::format("the past is {}, but the new rows are {}", to_string(b.type(use.tensor(input))),
+                           to_string(b.type(fresh)));
+      });
   shape[2] = max(shape[2], total);
   return b.add(op::Append{}, {past, fresh, starts}, {DType::kFloat32, b.checked(shape)});
 }
@@ -200,13 +217,15 @@ NodeId appended(const OperatorUse& use, size_t input, NodeId fresh, NodeId start
 // item's last.
 Results group_query_attention(OperatorUse& use) {
   Builder& b = use.builder;
-  if (use.wants(3) || use.integer("smooth_softmax", 0) == 1) refuse("a smooth softmax, or the scores as an output");
+  if (use.wants(3) || use.integer("smooth_softmax", 0) == 1)
+    refuse("a smooth softmax, or the scores as an output");
   const Extents& shape = b.shape(use.float_tensor(0, 3));
   const Extent tokens = shape[1];
   const Extent total = max(use.size(6, "total length"), 0);
   require(b, tokens <= total, "the total length is {}, but there are {} new tokens", total, tokens);
   const NodeId given = convert(b, use.tensor(5), DType::kInt64);
-  const NodeId lasts = b.conform(b.reshape(given, {b.type(given).elements()}), {shape[0]}, [] { return "seqlens_k needs one entry for each item"; });
+  const NodeId lasts = b.conform(b.reshape(given, {b.type(given).elements()}), {shape[0]},
+                                 [] { return "seqlens_k needs one entry for each item"; });
   Formula first(b);
   const NodeId starts = first.map(max(0, first.input(lasts) + first.integer(1 - tokens)));
 
@@ -225,17 +244,22 @@ Results group_query_attention(OperatorUse& use) {
   scores = with_bias(b, scores, bias_from(b, ends(0), total));
   if (const int64_t window = use.integer("local_window_size", -1); window >= 0)
     scores = with_bias(b, scores, bias_from(b, ends(std::min(window, kMaxElements)), total, kMasked, 0));
-  return {join_heads(b, mix_values(b, masked_softmax(b, scores), b.slice_axis(values, 2, 0, total))), keys, values};
+  return {join_heads(b, mix_values(b, masked_softmax(b, scores), b.slice_axis(values, 2, 0, total))), keys,
+          values};
 }
 
 constexpr Operator kOperators[] = {
     {"com.microsoft.Attention", 6, "mask_filter_value num_heads qkv_hidden_sizes scale unidirectional",
      attention, "masks of 1 to 3 axes", Foreign::kRefused, true},
     {"com.microsoft.GroupQueryAttention", 11,
-     "causal do_rotary kv_num_heads local_window_size num_heads rotary_interleaved scale smooth_softmax softcap",
+     "causal do_rotary kv_num_heads local_window_size num_heads rotary_interleaved scale smooth_softmax "
+     "softcap",
      group_query_attention, "no smooth softmax, head sinks or quantised cache"},
-    {"com.microsoft.MultiHeadAttention", 8, "mask_filter_value num_heads scale unidirectional", multi_head_attention, "masks of 1 to 3 axes"},
-    {"com.microsoft.RotaryEmbedding", 4, "interleaved is_packed_batching num_heads rotary_embedding_dim scale", rotary_embedding, "no scale or packed batching"},
+    {"com.microsoft.MultiHeadAttention", 8, "mask_filter_value num_heads scale unidirectional",
+     multi_head_attention, "masks of 1 to 3 axes"},
+    {"com.microsoft.RotaryEmbedding", 4,
+     "interleaved is_packed_batching num_heads rotary_embedding_dim scale", rotary_embedding,
+     "no scale or packed batching"},
 };
 
 }  // namespace

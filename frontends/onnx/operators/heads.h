@@ -14,7 +14,8 @@ NodeId split_heads(Builder& b, NodeId x, int64_t heads);
 NodeId join_heads(Builder& b, NodeId x);
 
 float usual_scale(const Builder& b, NodeId queries);
-// The products of each query with each key, times `factor`. Neighbouring query heads may share one head of keys and values.
+// The products of each query with each key, times `factor`. Neighbouring query heads may share one head of
+// keys and values.
 NodeId scores_of(Builder& b, NodeId queries, NodeId keys, float factor);
 NodeId mix_values(Builder& b, NodeId weights, NodeId values);
 // By the attribute "softcap".

@@ -405,7 +405,8 @@ Results dynamic_quantize_lstm(OperatorUse& use) {
 constexpr std::string_view kNarrow = "8 and 16 bits; per tensor, axis or block";
 constexpr Operator kOperators[] = {
     {"ConvInteger", 4, "auto_pad dilations group kernel_shape pads strides", conv_integer},
-    {"DequantizeLinear", 3, "axis block_size output_dtype", dequantize_linear, kNarrow},
+    {"DequantizeLinear", 3, "axis block_size output_dtype", dequantize_linear,
+     "integers of 4, 8 or 16 bits, or int32", Foreign::kNibbles},
     {"DynamicQuantizeLinear", 1, "", dynamic_quantize_linear},
     {"MatMulInteger", 4, "", matmul_integer},
     {"QLinearConv", 9, "auto_pad dilations group kernel_shape pads strides", qlinear_conv},

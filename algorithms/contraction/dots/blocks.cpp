@@ -1,0 +1,199 @@
+// The dot products of weights in blocks, which stay in their few bits in memory. A run is one block, and a
+// lane takes four of its codes at a time. With rounded data a block is summed in int32 and then scaled.
+// Otherwise its weights become floats in registers.
+#include <cstring>
+
+#include "algorithms/contraction/block_data.h"
+#include "algorithms/contraction/bytes.h"
+#include "algorithms/contraction/contraction.h"
+#include "algorithms/contraction/dot_tile.h"
+#include "codegen/vectors.h"
+
+namespace graph_tune::dots {
+namespace {
+
+using namespace emit;
+
+// Each word of a channel's blocks gets a row of the panel, with the channels side by side.
+void pack(const WeightPacker& packer) {
+  const Tensor& weights = packer.operands[packer.source.operand];
+  const int64_t channels = packer.spec.channels.fixed();
+  const int64_t words = weights.shape().back() / 4;
+  const int64_t panel = int64_t{packer.spec.vectors} * packer.lanes;
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const int64_t first = channel / panel * panel;
+    const int64_t width = round_up(std::min(panel, channels - first), packer.lanes);
+    std::byte* const to = packer.packed + 4 * (first * words + channel - first);
+    for (int64_t word = 0; word < words; ++word)
+      std::memcpy(to + 4 * word * width, weights.data() + 4 * (channel * words + word), 4);
+  }
+}
+
+// One block of a tile.
+class BlockTile {
+ public:
+  BlockTile(const DotTile& tile, const Turn& turn, int64_t first)
+      : tile_(tile),
+        pixels_(turn.pixels),
+        input_(turn.input + tile.spec.input.channel.at(first)),
+        weights_(turn.weights + tile.spec.rows_of(first) * tile.row_step) {}
+
+  void add_rounded() {
+    llvm::IRBuilder<>& ir = k_.ir();
+    std::vector<Values> sums(vectors_, Values(pixels_.end));
+    for (int quad = 0; quad < blocks_.size / 4; ++quad) {
+      Values codes;
+      for (int64_t v = 0; v < vectors_; ++v) codes.push_back(codes_of(quad, v));
+      for (int64_t p = pixels_.begin; p < pixels_.end; ++p) {
+        const Value data = broadcast_run(k_, input_ + (p * tile_.pixel_step + 4 * quad), {1}, 4);
+        const Value start = quad == 0 && !adds_words_ ? offset_of(p) : nullptr;
+        for (int64_t v = 0; v < vectors_; ++v)
+          sums[v][p] = add(quad == 0 ? start : sums[v][p], codes[v], data);
+      }
+    }
+    for (int64_t v = 0; v < vectors_; ++v) {
+      const Value scales = floats_of(0, v);
+      const Value zeros = blocks_.has_zero_points ? ir.CreateFNeg(floats_of(1, v)) : nullptr;
+      for (int64_t p = pixels_.begin; p < pixels_.end; ++p) {
+        Value sum = ir.CreateSIToFP(
+            adds_words_ ? add_pairs_of_words(k_, offset_of(p), sums[v][p]) : sums[v][p], scales->getType());
+        if (zeros != nullptr) sum = k_.fma(zeros, word_of(p, kBlockSum, DType::kFloat32), sum);
+        const Value scale = ir.CreateFMul(scales, word_of(p, kBlockScale, DType::kFloat32));
+        tile_.sums[v][p].set(k_.fma(sum, scale, tile_.sums[v][p].get()));
+      }
+    }
+  }
+
+  void add_floats() {
+    llvm::IRBuilder<>& ir = k_.ir();
+    const int of_a_word = 32 / blocks_.bits;
+    k_.repeat(blocks_.size / of_a_word, [&](Index word) {
+      const Address input = input_ + word * of_a_word * tile_.spec.input.channel.step;
+      const Address row = as(weights_ + word * 4 * tile_.row_step, DType::kInt32);
+      for (int i = 0; i < of_a_word; ++i) {
+        Values weights;
+        for (int64_t v = 0; v < vectors_; ++v) {
+          const Value words = load_whole(k_, row + v * k_.lanes(), k_.lanes());
+          const Value code = ir.CreateAnd(ir.CreateLShr(words, i % 4 * 8 + (i & 4)), (1 << blocks_.bits) - 1);
+          Value steps = ir.CreateFSub(ir.CreateSIToFP(code, k_.splat(0)->getType()),
+                                      k_.splat(static_cast<float>(middle_code(blocks_))));
+          if (blocks_.has_zero_points) steps = ir.CreateFSub(steps, floats_of(1, v));
+          weights.push_back(ir.CreateFMul(steps, floats_of(0, v)));
+        }
+        for (int64_t p = pixels_.begin; p < pixels_.end; ++p) {
+          const Value data = broadcast(k_, input + (tile_.spec.input.channel.at(i) + p * tile_.pixel_step));
+          for (int64_t v = 0; v < vectors_; ++v)
+            tile_.sums[v][p].set(k_.fma(data, weights[v], tile_.sums[v][p].get()));
+        }
+      }
+    });
+  }
+
+ private:
+  Address as(Address address, DType dtype) const {
+    return {address.ir, address.pointer, k_.memory_type(dtype)};
+  }
+
+  // The scales, or the zero points after them.
+  Value floats_of(int which, int64_t vector) const {
+    const Address row = weights_ + (code_bytes(blocks_) + 4 * which) * tile_.row_step;
+    return load_whole(k_, as(row, DType::kFloat32) + vector * k_.lanes(), k_.lanes());
+  }
+
+  Value word_of(int64_t pixel, BlockWord word, DType dtype) const {
+    return broadcast(k_, as(input_ + (pixel * tile_.pixel_step + (blocks_.size + 4 * word)), dtype));
+  }
+  Value offset_of(int64_t pixel) const {
+    return are_signed_ ? k_.zeros(DType::kInt32) : word_of(pixel, kBlockOffset, DType::kInt32);
+  }
+
+  Value codes_of(int quad, int64_t vector) const {
+    const int word = quad * blocks_.bits / 8;
+    const Value bytes =
+        load_whole(k_, weights_ + 4 * word * tile_.row_step + 4 * vector * k_.lanes(), 4 * k_.lanes());
+    if (blocks_.bits == 8) return are_signed_ ? k_.ir().CreateXor(bytes, 0x80) : bytes;
+    const Value words = k_.ir().CreateBitCast(bytes, k_.zeros(DType::kInt32)->getType());
+    return k_.ir().CreateBitCast(k_.ir().CreateAnd(k_.ir().CreateLShr(words, quad % 2 * 4), 0x0f0f0f0f),
+                                 bytes->getType());
+  }
+
+  Value add(Value sums, Value codes, Value data) const {
+    llvm::IRBuilder<>& ir = k_.ir();
+    if (adds_words_) {
+      const Value words = pairs_of_byte_products(k_, codes, data);
+      return sums == nullptr ? words : ir.CreateAdd(sums, words);
+    }
+    if (!are_signed_ || !k_.target().is_x86()) return add_byte_products(k_, sums, codes, data);
+    // x86 takes one side unsigned, so the data takes the weight's sign.
+    const Value is_negative = ir.CreateICmpSLT(codes, llvm::Constant::getNullValue(codes->getType()));
+    return add_byte_products(k_, sums, ir.CreateSelect(is_negative, ir.CreateNeg(codes), codes),
+                             ir.CreateSelect(is_negative, ir.CreateNeg(data), data));
+  }
+
+  const DotTile& tile_;
+  Builder& k_ = tile_.k;
+  const Blocks& blocks_ = tile_.spec.dot.blocks;
+  int64_t vectors_ = std::ssize(tile_.sums);
+  // Without VNNI, the sums of a block of 4 bits fit an int16, and codes of 8 bits are taken less their
+  // middle.
+  bool has_vnni_ = k_.target().is_x86() && !k_.target().dot_products.empty();
+  bool adds_words_ = blocks_.bits == 4 && !has_vnni_ && k_.target().has("sse4.2");
+  bool are_signed_ = blocks_.bits == 8 && !has_vnni_;
+  Range pixels_;
+  Address input_;
+  Address weights_;
+};
+
+void add_blocks(const DotTile& tile, const Turn& turn) {
+  const Blocks& blocks = tile.spec.dot.blocks;
+  for (int64_t first = 0; first < turn.channels; first += blocks.size) {
+    BlockTile block(tile, turn, first);
+    blocks.rounds_data ? block.add_rounded() : block.add_floats();
+  }
+}
+
+// Each bit of the variant sets one of the fields.
+constexpr Blocks blocks_of(int variant) {
+  return {(variant & 1) != 0 ? 8 : 4, (variant & 2) != 0 ? kLargestBlock / 2 : kLargestBlock,
+          (variant & 4) != 0, (variant & 8) == 0};
+}
+
+DotProduct dot_of(int variant, const Target& target) {
+  constexpr int kFirstNumber = 16;
+  const Blocks blocks = blocks_of(variant);
+  const double quads = blocks.size / 4.0;
+  const bool fuses = !target.dot_products.empty();
+  return {.number = kFirstNumber + variant,
+          .computes = [](const WorkloadStage& stage, const Target&) { return has_block_weights(stage.op()); },
+          .data = blocks.rounds_data ? DType::kInt8 : DType::kFloat32,
+          .weights = DType::kUint8,
+          .depth = blocks.size,
+          .blocks = blocks,
+          .widening = DotProduct::Widening::kWhenPacked,
+          .rows = block_bytes(blocks),
+          .pack = pack,
+          .add_turn = add_blocks,
+          // The sums of a block take the tile's registers, and the tile's own may wait on the stack.
+          .registers = [](int /*pixels*/, int vectors) { return vectors + 4; },
+          .instructions = !blocks.rounds_data ? blocks.size : quads * (fuses ? 1 : blocks.bits / 2) + 3,
+          .multiplications = !blocks.rounds_data ? blocks.size : quads * (fuses ? 1 : blocks.bits / 4) + 2,
+          .unpacking = !blocks.rounds_data ? 2.5 * blocks.size
+                       : blocks.bits == 4  ? 0.75 * quads
+                                           : 0};
+}
+
+template <int kVariant>
+DotProduct variant_dot(DType /*data*/, const Target& target) {
+  return dot_of(kVariant, target);
+}
+
+template <int... kVariants>
+constexpr std::array kAll = {variant_dot<kVariants>...};
+
+}  // namespace
+
+std::span<const MakeDotProduct> blocks() {
+  return kAll<0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15>;
+}
+
+}  // namespace graph_tune::dots

@@ -1,0 +1,73 @@
+#include "graph/block_weights.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "graph/scaled_rows.h"
+
+namespace graph_tune {
+namespace {
+
+// The byte that holds a code, and its first bit there.
+std::pair<int, int> place_of(const Blocks& blocks, int code) {
+  return blocks.bits == 8 ? std::pair(code, 0) : std::pair(code / 8 * 4 + code % 4, code & 4);
+}
+
+}  // namespace
+
+TensorType block_weights_type(const Blocks& blocks, int64_t depth, int64_t channels, int rank) {
+  Shape shape(rank - 2, 1);
+  shape.insert(shape.end(), {channels, depth / blocks.size * block_bytes(blocks)});
+  return {DType::kUint8, shape};
+}
+
+void set_block(Tensor& weights, const Blocks& blocks, int64_t number, const Block& block) {
+  uint8_t* const bytes = weights.values<uint8_t>().data() + number * block_bytes(blocks);
+  std::fill_n(bytes, code_bytes(blocks), 0);
+  for (int i = 0; i < blocks.size; ++i) {
+    const auto [byte, bit] = place_of(blocks, i);
+    bytes[byte] |= block.codes[i] << bit;
+  }
+  const std::array floats = {block.scale, block.zero_point - static_cast<float>(middle_code(blocks))};
+  std::memcpy(bytes + code_bytes(blocks), floats.data(), block_bytes(blocks) - code_bytes(blocks));
+}
+
+Tensor dequantised(const Tensor& weights, const Blocks& blocks) {
+  Shape shape = weights.shape();
+  const uint8_t* bytes = weights.values<uint8_t>().data();
+  const int64_t count = shape.end()[-2];
+  const int64_t depth = shape.back() / block_bytes(blocks) * blocks.size;
+  std::tie(shape.end()[-2], shape.back()) = std::pair(depth, count);
+  Tensor floats({DType::kFloat32, shape});
+  float* const to = floats.values<float>().data();
+  for (int64_t channel = 0; channel < count; ++channel) {
+    for (int64_t row = 0; row < depth; row += blocks.size, bytes += block_bytes(blocks)) {
+      std::array<float, 2> scale_and_zero{};
+      std::memcpy(scale_and_zero.data(), bytes + code_bytes(blocks),
+                  block_bytes(blocks) - code_bytes(blocks));
+      for (int i = 0; i < blocks.size; ++i) {
+        const auto [byte, bit] = place_of(blocks, i);
+        const int code = (bytes[byte] >> bit & ((1 << blocks.bits) - 1)) - middle_code(blocks);
+        to[(row + i) * count + channel] = (static_cast<float>(code) - scale_and_zero[1]) * scale_and_zero[0];
+      }
+    }
+  }
+  return floats;
+}
+
+Tensor rounded_in_blocks(const Tensor& data, int size) {
+  constexpr auto kMost = static_cast<float>(kLargestBlockInteger);
+  Tensor rounded(data.type());
+  for (int64_t first = 0; first < data.type().elements(); first += size) {
+    const std::span<const float> block = data.values<float>().subspan(first, size);
+    float largest = kLeastRowMagnitude;
+    for (const float value : block) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : NAN;
+    std::ranges::transform(block, rounded.values<float>().begin() + first, [&](float value) {
+      return std::nearbyint(value * (kMost / largest)) * (largest * (1 / kMost));
+    });
+  }
+  return rounded;
+}
+
+}  // namespace graph_tune

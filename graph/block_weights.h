@@ -1,0 +1,43 @@
+// Weights that are quantised in blocks along the depth of a MatMul, as the files of chat models have them.
+// A weight is (code - zero point) * scale. They are one uint8 tensor [1..., channels, bytes], in which each
+// channel has its blocks in a row. A block is words of four bytes:
+//
+//   the codes. With 4 bits, a word has four of them in the low halves of its bytes, and the next four in the
+//   high. the scale, as a float32. if there are zero points: this one less the middle of the codes' range, as
+//   a float32.
+#pragma once
+
+#include <array>
+
+#include "graph/ops.h"
+
+namespace graph_tune {
+
+// Larger blocks are stored as several of this size. The only other is half of it.
+constexpr int kLargestBlock = 32;
+// A block of data becomes integers up to this, by its largest magnitude.
+constexpr int kLargestBlockInteger = 127;
+
+constexpr int middle_code(const Blocks& blocks) { return 1 << (blocks.bits - 1); }
+constexpr int code_bytes(const Blocks& blocks) { return blocks.size * blocks.bits / 8; }
+constexpr int block_bytes(const Blocks& blocks) {
+  return code_bytes(blocks) + (blocks.has_zero_points ? 8 : 4);
+}
+
+struct Block {
+  std::array<uint8_t, kLargestBlock> codes{};
+  float scale = 0;
+  float zero_point = 0;  // the middle code, unless the blocks have zero points
+};
+
+// `depth` is a multiple of the size.
+TensorType block_weights_type(const Blocks& blocks, int64_t depth, int64_t channels, int rank);
+// Blocks are numbered through the channels, one channel after the other.
+void set_block(Tensor& weights, const Blocks& blocks, int64_t number, const Block& block);
+
+// As float32 [1..., depth, channels].
+Tensor dequantised(const Tensor& weights, const Blocks& blocks);
+// The values that kernels round the data to. A block that is not finite becomes NaN.
+Tensor rounded_in_blocks(const Tensor& data, int size);
+
+}  // namespace graph_tune

@@ -1,0 +1,64 @@
+// Rounds weights in blocks. With 4 bits the scale matters: a few are tried for each block, and the one is
+// kept whose errors are least, each weighted by the mean square of the data that it meets.
+#include <algorithm>
+#include <cmath>
+
+#include "graph/block_weights.h"
+#include "graph/precision/weights.h"
+
+namespace graph_tune {
+namespace {
+
+using Floats = std::array<float, kLargestBlock>;
+
+// The value of the largest magnitude gets a code near the least, which has no counterpart above the middle.
+Block best_block(const Floats& values, const Floats& importance, int bits) {
+  constexpr std::array kReaches = {1.0F, 0.88F, 0.92F, 0.96F, 1.04F, 1.08F, 1.12F};
+  constexpr float kRounder = 0x1.8p23F;  // leaves no bits for a fraction
+  const auto middle = static_cast<float>(1 << (bits - 1));
+  const float largest = std::ranges::max(values, {}, [](float value) { return std::abs(value); });
+  Block best{.zero_point = middle};
+  if (!std::isnormal(largest)) return best;
+  float most_gain = -1;
+  for (const float reach : std::span(kReaches).first(bits == 8 ? 1 : kReaches.size())) {
+    Floats steps;
+    float along = 0;
+    float length = 0;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const float share = values[i] / largest;
+      steps[i] = (std::clamp(-middle * reach * share, -middle, middle - 1) + kRounder) - kRounder;
+      along += importance[i] * steps[i] * share;
+      length += importance[i] * steps[i] * steps[i];
+    }
+    // The scale that fits these codes best takes so much off the squared error.
+    if (along * along / length <= most_gain) continue;
+    most_gain = along * along / length;
+    best.scale = along / length * largest;
+    std::ranges::transform(steps, best.codes.begin(),
+                           [&](float step) { return static_cast<uint8_t>(step + middle); });
+  }
+  return best;
+}
+
+}  // namespace
+
+Tensor round_blocks(const Tensor& weights, const Blocks& blocks, std::span<const float> magnitudes) {
+  const int64_t depth = std::ssize(magnitudes);
+  const int64_t channels = weights.shape().back();
+  Tensor rounded(block_weights_type(blocks, depth, channels, weights.type().rank()));
+  const float* const from = weights.values<float>().data();
+  for (int64_t first = 0; first < depth; first += kLargestBlock) {
+    Floats importance;
+    std::ranges::transform(magnitudes.subspan(first, kLargestBlock), importance.begin(),
+                           [](float x) { return x * x; });
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      Floats values;
+      for (int i = 0; i < kLargestBlock; ++i) values[i] = from[(first + i) * channels + channel];
+      set_block(rounded, blocks, (channel * depth + first) / kLargestBlock,
+                best_block(values, importance, blocks.bits));
+    }
+  }
+  return rounded;
+}
+
+}  // namespace graph_tune
