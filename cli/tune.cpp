@@ -111,6 +111,7 @@ void tune_model(const Arguments& given, Requests requests) {
   options.config_path = arguments.text("--output", beside_work(arguments, ".best.json"));
   if (arguments.has("--max-memory")) options.max_memory = max_memory_from(arguments);
   if (arguments.has("--max-error")) options.max_error = max_error_from(arguments);
+  options.kl_divergence = arguments.choice("--metric", {"rms", "kl"}) == "kl";
   if (const std::string path = arguments.text("--calibration"); is_folder(path)) {
     Requests samples = requests_in(arguments, path);
     options.calibration = std::move(samples.feeds);
@@ -222,7 +223,9 @@ Command main_command() {
              {"--pin", "NODE=LAYOUT",
               "Hold one node to a layout, or to an encoding such as fp32; may be repeated", Flag::kRepeated},
              {"--max-error", "E",
-              "Use int16 and int8 as far as the outputs change by at most this, such as 0.02"},
+              "Use narrower numbers as far as the outputs change by at most this, such as 0.02"},
+             {"--metric", "NAME",
+              "The measure of that error: rms (the default), or kl for a language model's logits"},
              {"--max-memory", "SIZE", "The most that packed weights and arena may take, such as 60M"},
              {"--calibration", "FILE",
               "For --max-error: an .npz file of inputs, each with a leading axis of samples, or a folder of "

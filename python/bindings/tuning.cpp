@@ -70,6 +70,7 @@ void bind_options(nb::module_& module) {
       .def_rw("pins", &TuneOptions::pins)
       .def_rw("max_memory", &TuneOptions::max_memory)
       .def_rw("max_error", &TuneOptions::max_error)
+      .def_rw("kl_divergence", &TuneOptions::kl_divergence)
       .def_rw("library", &TuneOptions::library)
       .def_rw("config_path", &TuneOptions::config_path);
 }

@@ -134,6 +134,7 @@ class TuneOptions:
     library: str
     config_path: str
     max_error: float | None
+    kl_divergence: bool
     max_memory: int | None
     def __init__(self) -> None: ...
 

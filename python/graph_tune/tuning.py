@@ -102,7 +102,7 @@ def tune(
     max_memory: int | None = None,
     max_error: float | None = None,
     calibration: Iterable[Mapping[str, ArrayLike]] = (),
-    metric: Callable[[list[int], _Outputs, _Outputs], float] | None = None,
+    metric: Literal["rms", "kl"] | Callable[[list[int], _Outputs, _Outputs], float] | None = None,
 ) -> TuneResult:
     """Measures what `records` lacks, selects a schedule for each node, and checks and times the network.
 
@@ -121,10 +121,11 @@ def tune(
         runner: where to measure, if not on this machine.
         progress: called many times a second, on the calling thread.
         max_memory: the most bytes that the packed weights and the arena may take.
-        max_error: lets layers compute in int16 or int8, as far as the outputs keep within this error.
+        max_error: lets layers compute in narrower numbers, as far as the outputs keep within this error.
         calibration: feeds of real inputs, for `max_error`. If their shapes differ, all shapes are served.
-        metric: your own measure of the error: metric(samples, outputs, expected) gets the numbers of some
-            samples, and for each a dict of a plan's outputs and one of float32's.
+        metric: the measure of the error: "rms", or "kl" for the divergence of a language model's logits. Or
+            your own: metric(samples, outputs, expected) gets the numbers of some samples, and for each a dict
+            of a plan's outputs and one of float32's.
     """
     if runner is not None and (build is not None or parallel):
         raise InputError("a runner builds its own candidates; give `build` and `parallel` to the runner")
@@ -145,6 +146,10 @@ def tune(
     options.parallel = parallel
     options.config_path = os.fspath(output or "")
     options.max_error = max_error
+    if isinstance(metric, str):
+        if metric not in ("rms", "kl"):
+            raise InputError(f'the metric is "{metric}"; use "rms", "kl" or a function')
+        options.kl_divergence, metric = metric == "kl", None
     if max_memory is not None and max_memory <= 0:
         raise InputError("max_memory must be a number of bytes above 0")
     options.max_memory = max_memory

@@ -1,0 +1,131 @@
+// The kernels of attention against the reference, over random sizes, layouts, masks and packed rows.
+#include <gtest/gtest.h>
+
+#include <cfloat>
+#include <cmath>
+
+#include "graph/reference.h"
+#include "kernel_tuner/space.h"
+#include "tests/codegen/kernel_check.h"
+
+namespace graph_tune::testing {
+namespace {
+
+using Packing = op::Attention::Packing;
+
+struct Case {
+  Workload workload;
+  std::vector<Tensor> values;
+  op::Attention attention;
+
+  // Returns its number as an input of the scores.
+  int add(const Tensor& tensor, const Layout& layout) {
+    workload.operands.push_back({tensor.type(), layout});
+    values.push_back(tensor);
+    return static_cast<int>(values.size()) - 3;
+  }
+};
+
+Tensor integers(const Shape& shape, const std::function<int64_t(int64_t)>& value) {
+  Tensor tensor({DType::kInt64, shape});
+  for (int64_t i = 0; i < tensor.type().elements(); ++i) tensor.values<int64_t>()[i] = value(i);
+  return tensor;
+}
+
+// Padding on either side, holes, and items that are all padding.
+Tensor key_mask(int64_t items, int64_t keys, float hidden, Dice& dice) {
+  Tensor mask({DType::kFloat32, {items, 1, 1, keys}});
+  for (int64_t item = 0; item < items; ++item) {
+    const int first = dice.one_in(3) ? dice.between(0, static_cast<int>(keys)) : 0;
+    const int end = dice.between(first, static_cast<int>(keys));
+    for (int64_t key = 0; key < keys; ++key)
+      mask.values<float>()[item * keys + key] = key < first || key >= end || dice.one_in(9) ? hidden : 0;
+  }
+  return mask;
+}
+
+void add_scores(Case& sketch, const Shape& shape, Dice& dice) {
+  const auto [items, heads, queries, keys] = std::tuple(shape[0], shape[1], shape[2], shape[3]);
+  const Layout plain = plain_layout(4);
+  const float hidden = dice.pick<float>({-INFINITY, -FLT_MAX, -FLT_MAX});
+  Expr& expr = sketch.attention.scores;
+  int score = expr.apply(Fn::kMul, 0, expr.real(dice.one_in(8) ? -0.3 : 0.3));
+  if (dice.one_in(4)) score = expr.apply(Fn::kMul, expr.apply(Fn::kTanh, score), expr.real(5));
+  if (dice.one_in(3)) {
+    const Tensor bias = random_tensor({DType::kFloat32, {1, heads, queries, keys}}, 9);
+    score = expr.apply(Fn::kAdd, score, expr.input(sketch.add(bias, dice.any_order(4))));
+  }
+  if (dice.one_in(2))
+    score = expr.apply(Fn::kAdd, score, expr.input(sketch.add(key_mask(items, keys, hidden, dice), plain)));
+  if (dice.one_in(2)) return;
+  const int key = expr.input(sketch.add(integers({1, 1, 1, keys}, std::identity()), plain), DType::kInt64);
+  const Tensor lasts = integers({1, 1, queries, 1}, [&](int64_t query) { return query + keys - queries; });
+  const int last = expr.input(sketch.add(lasts, plain), DType::kInt64);
+  int is_seen = expr.apply(Fn::kLessEqual, key, last);
+  if (dice.one_in(2)) {
+    const int reach = expr.apply(Fn::kAdd, key, expr.integer(dice.between(1, 120), DType::kInt64));
+    is_seen = expr.apply(Fn::kAnd, is_seen, expr.apply(Fn::kLess, last, reach));
+  }
+  expr.apply(Fn::kSelect, is_seen, score, expr.real(hidden));
+}
+
+Case any_attention(Dice& dice) {
+  Case sketch;
+  sketch.attention.empty = static_cast<op::Attention::Empty>(dice.between(0, 2));
+  const Packing packing = sketch.attention.packing =
+      dice.pick<Packing>({Packing::kNone, Packing::kNone, Packing::kKeys, Packing::kQueriesAndKeys});
+  const int64_t items = dice.between(1, 3);
+  const int64_t heads = dice.between(1, 3);
+  const int64_t keys = dice.one_in(2) ? dice.between(1, 30) : dice.between(90, 230);
+  const int64_t queries =
+      packing == Packing::kQueriesAndKeys || dice.one_in(3) ? keys : dice.pick<int>({1, 2, 9, 17, 50, 70});
+  std::vector<int64_t> ends;
+  std::vector<int64_t> positions;
+  for (int64_t item = 0; item < items; ++item) {
+    const int length = dice.between(1, static_cast<int>(keys));
+    for (int position = 0; position < length; ++position) {
+      if (position == 0 || !dice.one_in(5)) positions.push_back(position);
+    }
+    ends.push_back(std::ssize(positions));
+  }
+  const auto shape_of = [&](bool is_packed, int64_t own_heads, int64_t rows, int64_t width) {
+    return is_packed ? Shape{1, own_heads, ends.back(), width} : Shape{items, own_heads, rows, width};
+  };
+  const int64_t depth = dice.pick<int>({1, 5, 16, 26, 32, 64});
+  const int64_t width = dice.one_in(2) ? depth : dice.pick<int>({1, 7, 20, 140});
+  const int64_t shared = dice.one_in(3) ? 1 : heads;
+  for (const Shape& shape : {shape_of(packing == Packing::kQueriesAndKeys, heads, queries, depth),
+                             shape_of(packing != Packing::kNone, shared, keys, depth),
+                             shape_of(packing != Packing::kNone, shared, keys, width)})
+    sketch.add(random_tensor({DType::kFloat32, shape}, dice.between(0, 1 << 20)), dice.any_order(4));
+  add_scores(sketch, {items, heads, queries, keys}, dice);
+  for (const std::vector<int64_t>& list : {ends, positions}) {
+    if (packing != Packing::kNone)
+      sketch.add(integers({std::ssize(list)}, [&](int64_t i) { return list[i]; }), plain_layout(1));
+  }
+  std::vector<int> inputs(sketch.values.size());
+  std::iota(inputs.begin(), inputs.end(), 0);
+  sketch.workload.stages = {
+      {sketch.attention,
+       inputs,
+       {DType::kFloat32, shape_of(packing == Packing::kQueriesAndKeys, heads, queries, width)}}};
+  sketch.workload.layout = dice.any_order(4);
+  return sketch;
+}
+
+TEST(Attention, MatchesTheReferenceUnderAnyMask) {
+  for (int seed = 0; seed < cases(70); ++seed) {
+    Dice dice(seed);
+    const Case sketch = any_attention(dice);
+    const Target target = dice.target();
+    const Schedule schedule = dice.pick(schedule_space(sketch.workload, {target, dice.pick<int>({1, 2, 5})}));
+    SCOPED_TRACE(fmt::format("seed {}: {} {} lanes {}", seed, computation_key(sketch.workload),
+                             to_string(sketch.attention.scores), target.lanes));
+    EXPECT_LT(relative_error(run_step(sketch.workload, schedule, target, sketch.values),
+                             evaluate(sketch.workload, sketch.values)),
+              2e-5);
+  }
+}
+
+}  // namespace
+}  // namespace graph_tune::testing

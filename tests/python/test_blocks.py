@@ -1,0 +1,124 @@
+"""Weights that are quantised in blocks: in files, and as encodings under a budget."""
+
+import json
+
+import numpy as np
+import pytest
+from graph_tune import InferenceSession, InputError, tune
+from models import assert_right, noise, open_model, reference_session
+from onnx import TensorProto, helper
+
+
+def codes(*shape, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, shape, dtype=np.uint8)
+
+
+def contrib(inputs, nodes, **weights):
+    model = open_model(inputs, nodes, **weights)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    return model
+
+
+def n_bits(depth=96, bits=4, size=32, zeros=None, level=0, dtype=np.float32, **replaced):
+    count = -(-depth // size)
+    weights = {
+        "w": codes(37, count, size * bits // 8),
+        "s": dtype(noise(37, count) / 9),
+        "bias": dtype(noise(37)),
+    }
+    if zeros:
+        packed = codes(37, -(-count * bits // 8), seed=1)
+        weights["z"] = packed if zeros == "packed" else dtype(7 + noise(37, count))
+    node = f"""y = com.microsoft.MatMulNBits <K = {depth}, N = 37, bits = {bits}, block_size = {size},
+        accuracy_level = {level}> (x, w, s, {"z" if zeros else ""}, , bias)"""
+    return contrib(
+        f"{'float' if dtype == np.float32 else 'float16'}[1, rows, {depth}] x", node, **weights | replaced
+    )
+
+
+def error_of(model, feed):
+    (got,), (wanted,) = InferenceSession(model).run(None, feed), reference_session(model).run(None, feed)
+    assert got.dtype == wanted.dtype
+    return np.abs(np.float32(got) - wanted).max() / np.abs(wanted).max()
+
+
+@pytest.mark.parametrize(
+    ("depth", "bits", "size", "zeros"),
+    [
+        (96, 4, 32, None),
+        (72, 4, 16, "packed"),
+        (200, 4, 128, "floats"),
+        (96, 8, 64, "packed"),
+        (32, 8, 32, None),
+    ],
+)
+@pytest.mark.parametrize(("level", "most"), [(0, 1e-5), (4, 0.02)])
+def test_matmul_n_bits(depth, bits, size, zeros, level, most):
+    model = n_bits(depth, bits, size, zeros, level)
+    assert error_of(model, {"x": noise(1, 1 + depth % 11, depth)}) < most
+
+
+def test_a_float16_model():
+    assert error_of(n_bits(dtype=np.float16), {"x": np.float16(noise(1, 5, 96))}) < 5e-3
+
+
+@pytest.mark.parametrize("wrong", [{"w": codes(37, 3, 15)}, {"s": noise(37, 2)}])
+def test_a_packed_tensor_of_the_wrong_size_is_a_bad_file(wrong):
+    with pytest.raises(InputError, match="must have"):
+        InferenceSession(n_bits(**wrong)).run(None, {"x": noise(1, 2, 96)})
+
+
+def nibbles(name, element_type, *shape):
+    return helper.make_tensor(name, element_type, shape, codes((np.prod(shape) + 1) // 2).tobytes(), raw=True)
+
+
+@pytest.mark.parametrize("kind", ["4", "8", "4 with zero points", "int4"])
+def test_gather_block_quantized(kind):
+    bits = 8 if kind == "8" else 4
+    weights = {"s": noise(20, 3)} | ({} if kind == "int4" else {"w": codes(20, 6 * bits)})
+    weights |= {"z": codes(20, 2, seed=1)} if "zero" in kind else {}
+    node = f"y = com.microsoft.GatherBlockQuantized <bits = {bits}, block_size = 16> (w, ids, s{', z' * ('z' in weights)})"
+    model = contrib("int64[1, n] ids", node, **weights)
+    if kind == "int4":
+        model.graph.initializer.append(nibbles("w", TensorProto.INT4, 20, 48))
+    assert_right(InferenceSession(model), model, {"ids": np.array([[3, 19, -1, 0]])})
+
+
+def computations(config):
+    return " ".join(node.get("computation", "") for node in json.loads(config)["nodes"])
+
+
+@pytest.mark.parametrize("element_type", [TensorProto.INT4, TensorProto.UINT4])
+def test_dequantised_nibbles_stay_in_four_bits(element_type):
+    nodes = "d = DequantizeLinear <axis = 0, block_size = 32> (w, s, z) y = MatMul(x, d)"
+    model = open_model("float[5, 64] x", nodes, opset=21, s=noise(2, 21))
+    model.graph.initializer.extend([nibbles("w", element_type, 64, 21), nibbles("z", element_type, 2, 21)])
+    config = tune(model, budget=0).config
+    assert "f32*u4 b32" in computations(config)
+    feed = {"x": noise(5, 64)}
+    # ONNX Runtime would round the data to int8.
+    model.graph.output.append(helper.make_empty_tensor_value_info("d"))
+    _, weights = reference_session(model).run(None, feed)
+    del model.graph.output[1]
+    np.testing.assert_allclose(
+        InferenceSession(model, config).run(None, feed)[0], feed["x"] @ weights, atol=1e-3
+    )
+
+
+def divergence(got, wanted):
+    got, wanted = (x - np.log(np.exp(np.float64(x)).sum(-1, keepdims=True)) for x in (got, wanted))
+    return (np.exp(wanted) * (wanted - got)).sum(-1).mean()
+
+
+@pytest.mark.parametrize(("encoding", "most"), [("int8-blocks", 1e-4), ("int4-blocks", 0.02)])
+def test_block_encodings_under_a_divergence(encoding, most):
+    model = open_model("float[1, 4, 128] x", "logits = MatMul(x, w)", ("logits",), w=noise(128, 50) / 12)
+    feeds = [{"x": noise(1, 4, 128, seed=i)} for i in range(9)]
+    options = {"calibration": feeds, "budget": 0, "metric": "kl"}
+    result = tune(model, max_error=most, pins={"logits": encoding}, **options)
+    got, wanted = (
+        np.stack([session.run(None, feed)[0] for feed in feeds])
+        for session in (InferenceSession(model, result.config), reference_session(model))
+    )
+    assert most / 30 < divergence(got, wanted) <= 1.01 * result.precision_error <= most
+    assert tune(model, max_error=most / 100, **options).encodings.get(encoding, 0) == 0
