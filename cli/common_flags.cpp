@@ -14,11 +14,14 @@ Flags model_flags() {
       {"--input-shapes", "SHAPES", "Fix open dimensions, as in \"images:[1,3,640,640] mask:[1,128]\""},
       {"--dim", "NAME=N",
        "Fix an open dimension by its name, or keep it open for a range as in length=8:512; may be repeated",
-       Flag::kRepeated}};
+       Flag::kRepeated},
+      {"--padding", "INPUT",
+       "Nobody reads the outputs where this mask is 0: skip those tokens, and give zeros"}};
 }
 
 LoadOptions load_options(const Arguments& arguments, const NamedTensors& inputs, const ConfigFile& config) {
-  LoadOptions options{.given_shapes = config.input_shapes(), .warn = warn};
+  LoadOptions options{
+      .given_shapes = config.input_shapes(), .warn = warn, .padding = arguments.text("--padding")};
   for (const auto& [name, tensor] : inputs) options.given_shapes[name] = tensor.shape();
   if (arguments.has("--input-shapes"))
     options.input_shapes = parse_input_shapes(arguments.text("--input-shapes"));

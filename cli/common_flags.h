@@ -8,7 +8,7 @@
 
 namespace graph_tune::cli {
 
-// MODEL, --input-shapes, --dim.
+// MODEL, --input-shapes, --dim, --padding.
 Flags model_flags();
 // Open dimensions are fixed by the flags, else by the given inputs, else by the config.
 LoadOptions load_options(const Arguments& arguments, const NamedTensors& inputs = {},

@@ -67,6 +67,7 @@ Model load_for(const Arguments& arguments, const Requests& requests,
   for (size_t i = 0; requests.usage.empty() && requests.feeds.size() > 1 && i < requests.feeds.size(); ++i)
     options.samples.push_back(shapes_in(requests.feeds[i]));
   options.usage = requests.usage;
+  if (requests.recorded && options.padding.empty()) options.padding = requests.recorded->padding;
   options.supported_parts = arguments.has("--supported-parts");
   return Model::load(arguments.text("MODEL"), options);
 }

@@ -191,6 +191,25 @@ class Lowerer {
 };
 
 // Writes the phases and the controls as a script.
+// The KV caches that go straight from an input to an output, and that no other step reads before.
+std::map<size_t, size_t> extended_inputs(const Plan& plan) {
+  std::vector<int> readers(plan.buffers.size());
+  for (const Step& step : plan.steps) {
+    for (const Location& operand : step.operands) ++readers[operand.buffer];
+  }
+  std::map<size_t, size_t> inputs;
+  for (const Step& step : plan.steps) {
+    const Stage& stage = step.workload.stages[0];
+    if (!std::holds_alternative<op::Append>(stage.op)) continue;
+    const int past = step.operands[stage.inputs[0]].buffer;
+    const Buffer& present = plan.buffers[step.result.buffer];
+    if (plan.buffers[past].kind == Buffer::Kind::kInput && readers[past] == 1 &&
+        present.kind == Buffer::Kind::kOutput)
+      inputs[present.port] = plan.buffers[past].port;
+  }
+  return inputs;
+}
+
 class Assembler {
  public:
   Assembler(const Plan& plan, const Target& target)
@@ -246,6 +265,7 @@ class Assembler {
       program.step_bytes.push_back(static_cast<int64_t>(step.workload.type().bytes()));
     }
     program.live_bytes = memory_.arena.live_bytes;
+    program.extended_inputs = extended_inputs(plan_);
   }
 
   void write_segment(int end_step) {

@@ -2,6 +2,7 @@
 // to no graph or plan, so it can be stored, and it is all that an Executable or a standalone library runs.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -31,6 +32,8 @@ struct PackedConstant {
 struct Program {
   std::vector<TensorInfo> inputs;  // with -1 for an extent that varies
   std::vector<TensorInfo> outputs;
+  // By output: the input that it extends, and whose memory it may therefore have.
+  std::map<size_t, size_t> extended_inputs;
   runtime::ProgramSizes sizes;
   std::vector<runtime::Instruction> script;
   std::vector<Requirement> requirements;

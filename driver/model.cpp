@@ -88,7 +88,8 @@ Model model_of(const OnnxSource& source, ImportOptions options) {
                    .fingerprint = source.fingerprint(),
                    .files = source.files(),
                    .source = source};
-  impl.graph = optimise(impl.imported);
+  impl.graph = optimise(impl.imported, source.padding());
+  impl.imported = with_zeros_at_padding(std::move(impl.imported), source.padding());
   served.inputs = input_shapes_of(impl.graph);
   // The importer may have had to fix some.
   OpenShapes open{.samples = options.open.samples};
@@ -169,13 +170,13 @@ Model with_precision(const Model& model, const Precision& precision) {
 }
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) try {
-  return loaded(OnnxSource::read(path), options);
+  return loaded(OnnxSource::read(path).with_padding(options.padding), options);
 } catch (const std::bad_alloc&) {
   throw out_of_memory();
 }
 
 Model Model::from_bytes(std::string_view onnx, const LoadOptions& options) try {
-  return loaded(OnnxSource::parse(onnx, "model"), options);
+  return loaded(OnnxSource::parse(onnx, "model").with_padding(options.padding), options);
 } catch (const std::bad_alloc&) {
   throw out_of_memory();
 }

@@ -77,6 +77,13 @@ class OnnxSource {
   const std::string& fingerprint() const { return fingerprint_; }
   const std::string& name() const { return name_; }
   const ModelMetadata& metadata() const;
+  // The input at whose zeros nobody reads the outputs, if the user has named one. import() ignores it.
+  const std::string& padding() const { return padding_; }
+  OnnxSource with_padding(std::string input) const {
+    OnnxSource source = *this;
+    source.padding_ = std::move(input);
+    return source;
+  }
   std::vector<SurveyedNode> survey(const ImportOptions& options) const;
 
   // A quick test that reads no weight. The external data of a model that fails it is read only on demand.
@@ -95,6 +102,7 @@ class OnnxSource {
   std::string name_;
   std::shared_ptr<const onnx_import::ModelDef> model_;
   std::string fingerprint_;
+  std::string padding_;
 };
 
 // An input or output as the file declares it.

@@ -58,6 +58,7 @@ constexpr Option kOptions[] = {
     {"threads", 0, [](Options& to, Given given) { to.network.threads = given.number(0, 1024); }},
     {"cache_size", 0, [](Options& to, Given given) { to.network.cache_size = given.number(1, 1'000'000); }},
     {"winograd", 0, [](Options& to, Given given) { to.network.winograd = given.flag(); }},
+    {"padding", 0, [](Options& to, Given given) { to.network.padding = given.text; }},
     {"records", kIsPath | kTunes, [](Options& to, Given given) { to.records = given.text; }},
     {"library", kIsPath | kTunes, [](Options& to, Given given) { to.library = given.text; }},
     {"budget", kTunes, [](Options& to, Given given) { to.budget_s = given.number(0.0, 1e9); }},

@@ -90,10 +90,12 @@ ConfigFile tuned_config(const OnnxSource& source, const NamedTensors& inputs, co
 
 }  // namespace
 
-Partition::Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options& options, Log& log)
+Partition::Partition(Ort::ConstGraph graph, Ort::ConstNode fused, bool is_whole, const Options& options,
+                     Log& log)
     : OrtNodeComputeInfo{},
       options_(options),
       log_(log),
+      is_whole_(is_whole),
       nodes_(to_onnx(graph, fused.GetOutputs(), fused.GetInputs()).proto) {
   ort_version_supported = ORT_API_VERSION;
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) noexcept -> OrtStatus* {
@@ -116,6 +118,8 @@ Partition::Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options&
 DynamicOptions Partition::next_options() {
   DynamicOptions options = options_.network;
   if (seed_) options.seed = ++*seed_;
+  // ONNX Runtime's own nodes may read every position of a part's outputs.
+  if (!is_whole_) options.padding.clear();
   return options;
 }
 
@@ -170,7 +174,9 @@ Partition::Code Partition::compiled(const Values& values, bool ahead) {
       with_operands(nodes_, operands_, values, &Operand::is_weight, !ahead).bytes(), "model");
   DynamicOptions options = next_options();
   options.compiles_ahead = ahead;
-  if (options_.tunes()) options.configs = {tuned_config(source, variables_of(operands_, values), options_)};
+  if (options_.tunes())
+    options.configs = {
+        tuned_config(source.with_padding(options.padding), variables_of(operands_, values), options_)};
   return wired(std::make_shared<Session>(HeldModel(std::move(source)), options));
 }
 

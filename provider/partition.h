@@ -20,7 +20,7 @@ namespace graph_tune::provider {
 // run's inputs, so the partition keeps no copy of them for later.
 class Partition : public OrtNodeComputeInfo {
  public:
-  Partition(Ort::ConstGraph graph, Ort::ConstNode fused, const Options& options, Log& log);
+  Partition(Ort::ConstGraph graph, Ort::ConstNode fused, bool is_whole, const Options& options, Log& log);
 
   // Any one of these may follow the constructor, while ONNX Runtime's graph is at hand.
   void compile_ahead(Ort::ConstGraph graph, Ort::ConstNode fused);
@@ -63,6 +63,7 @@ class Partition : public OrtNodeComputeInfo {
 
   const Options& options_;
   Log& log_;
+  bool is_whole_;  // its outputs are the model's
   Recorder* recorder_ = nullptr;
   NamedTensors unread_;       // for the recorder: zeros for the model's inputs that the fused node lacks
   Affinity affinity_;         // of the thread that made the session

@@ -89,7 +89,7 @@ class Provider : public OrtEp {
 
   std::unique_ptr<Partition> compile(Ort::ConstGraph graph, Ort::ConstNode fused) {
     end_if_probing(graph);
-    auto partition = std::make_unique<Partition>(graph, fused, options_, log_);
+    auto partition = std::make_unique<Partition>(graph, fused, whole_.has_value(), options_, log_);
     if (is_stand_in(graph)) {
       StandIn stand_in = take_stand_in();
       status_.model = stand_in.model.path();
@@ -124,8 +124,10 @@ class Provider : public OrtEp {
       log_.warn(R"(a recording needs the model's file; name it with the option "model")");
       return false;
     }
-    const RecordedModel model{
-        .path = path, .is_whole = status_.is_whole, .threads = options_.network.threads};
+    const RecordedModel model{.path = path,
+                              .is_whole = status_.is_whole,
+                              .threads = options_.network.threads,
+                              .padding = options_.network.padding};
     recorder_.emplace(options_.record, model, "", options_.network.warn);
     return true;
   }

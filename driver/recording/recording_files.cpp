@@ -35,7 +35,8 @@ RecordedModel read_entry(const fs::path& path) try {
   RecordedModel model{.path = json.at("path").get<std::string>(),
                       .digest = json.at("digest").get<std::string>(),
                       .is_whole = json.at("whole").get<bool>(),
-                      .threads = json.at("threads").get<int>()};
+                      .threads = json.at("threads").get<int>(),
+                      .padding = json.at("padding").get<std::string>()};
   for (const Json& entry : json.at("shapes"))
     model.usage[entry.at("inputs").get<NamedShapes>()] += entry.at("count").get<double>();
   return model;
@@ -44,9 +45,9 @@ RecordedModel read_entry(const fs::path& path) try {
 }
 
 std::string entry_text(const RecordedModel& model) {
-  Json json{{"format", kFormat},      {"version", kVersion},     {"path", model.path.string()},
-            {"digest", model.digest}, {"whole", model.is_whole}, {"threads", model.threads},
-            {"shapes", Json::array()}};
+  Json json{{"format", kFormat},        {"version", kVersion},     {"path", model.path.string()},
+            {"digest", model.digest},   {"whole", model.is_whole}, {"threads", model.threads},
+            {"padding", model.padding}, {"shapes", Json::array()}};
   for (const auto& [shapes, count] : model.usage)
     json["shapes"].push_back({{"count", std::llround(count)}, {"inputs", shapes}});
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";

@@ -24,8 +24,9 @@ class DynamicNetwork::State : public Session {
         std::string_view bytes)
       : Session(std::move(model), options) {
     if (!options.record.empty())
-      recorder.emplace(options.record, RecordedModel{.path = path, .threads = options.threads}, bytes,
-                       options.warn);
+      recorder.emplace(options.record,
+                       RecordedModel{.path = path, .threads = options.threads, .padding = options.padding},
+                       bytes, options.warn);
   }
 
   std::optional<Recorder> recorder;

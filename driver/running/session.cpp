@@ -51,7 +51,7 @@ bool overlap(const Tensor& a, const Tensor& b) {
 
 // A host may give an input's own memory, as for a state that it updates in place. Kernels write results
 // before they have read all of their operands, so such an output is computed elsewhere, and copied
-// afterwards.
+// afterwards. Only a KV cache is extended where it is.
 std::vector<Tensor> evaluate_for(const Host& host, Executable& executable, std::span<const Tensor> inputs,
                                  RunOptions options) {
   std::map<size_t, Tensor> postponed;
@@ -59,8 +59,13 @@ std::vector<Tensor> evaluate_for(const Host& host, Executable& executable, std::
     auto* data = static_cast<std::byte*>(host.allocate(output, type.shape));
     if (data == nullptr) return Tensor(std::move(type));
     Tensor given(std::move(type), {std::shared_ptr<void>(), data});
-    if (std::ranges::none_of(inputs, [&](const Tensor& input) { return overlap(input, given); }))
-      return given;
+    const auto& caches = executable.program().extended_inputs;
+    const auto is_in_the_way = [&](const Tensor& input) {
+      const bool is_extended = caches.contains(output) && &input == &inputs[caches.at(output)];
+      return overlap(input, given) &&
+             !(is_extended && input.data() == data && input.shape() == given.shape());
+    };
+    if (std::ranges::none_of(inputs, is_in_the_way)) return given;
     return Tensor((postponed[output] = given).type());
   };
   if (host.allocate) options.allocate = std::ref(allocate);
@@ -101,7 +106,9 @@ Session::Session(HeldModel model, DynamicOptions options)
 }
 
 Session::Session(const Model& model, const PlannedNetwork& planned, Assembly assembly, bool winograd)
-    : options_{.winograd = winograd}, target_(assembly.target), model_(held(model.impl().source.value())) {
+    : options_{.winograd = winograd, .padding = model.impl().source.value().padding()},
+      target_(assembly.target),
+      model_(held(model.impl().source.value())) {
   const ForkGuard guard;
   start_threads(planned.threads);
   has_input_ranges_ = planned.config.precision && !planned.config.precision->inputs.empty();
@@ -125,9 +132,9 @@ Session::~Session() {
 
 void Session::start_threads(int threads) {
   pool_ = std::make_shared<runtime::ThreadPool>(threads, options_.borrows_threads);
-  key_ = fmt::format("{} {} {} {} {} {} {} {}", target_.triple, target_.cpu, target_.features,
+  key_ = fmt::format("{} {} {} {} {} {} {} {} {}", target_.triple, target_.cpu, target_.features,
                      target_.dot_products, target_.l1_bytes, target_.l2_bytes, pool_->threads(),
-                     options_.winograd);
+                     options_.winograd, digest(options_.padding));
   for (const ConfigFile& file : options_.configs) key_ += digest(file.name) + digest(file.text);
 }
 
@@ -241,8 +248,7 @@ std::shared_ptr<Session::Loaded> Session::loaded_for(const NamedTensors& tensors
 std::shared_ptr<Session::Loaded> Session::for_config(size_t number, Warnings& warnings) {
   const auto plan = [&](SpecialisedProgram& made, const Warn& warn) {
     const NamedConfig config = parse_config_file(options_.configs[number]);
-    const FittedModel fitted =
-        fit_config(model_of(model_.source(), import_options_for(config, warn)), config, warn);
+    const FittedModel fitted = fit_config(model_of(source(), import_options_for(config, warn)), config, warn);
     return assembly_of(fitted.model, fitted.config, made, warn);
   };
   SpecialisedProgram made =
@@ -281,7 +287,7 @@ Model Session::import_open(const NamedShapes& shapes, const Warn& warn) try {
   open_as_declared(facts().inputs, open.shapes);
   open_as_declared(facts().optional_inputs, open.shapes);
   Model model =
-      model_of(model_.source(), {.notice = warn, .open = open, .guesses_typical_extents = configs_.empty()});
+      model_of(source(), {.notice = warn, .open = open, .guesses_typical_extents = configs_.empty()});
   check_requirements(model.impl().graph, model.impl().dimensions(shapes));
   return model;
 } catch (const InputError& error) {

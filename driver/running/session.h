@@ -57,6 +57,7 @@ class Session {
   using Assemble = std::function<Assembly(SpecialisedProgram& made, const Warn& warn)>;
 
   void start_threads(int threads);
+  OnnxSource source() { return model_.source().with_padding(options_.padding); }
   void load(Warnings& warnings);
   std::shared_ptr<Loaded> loaded_for(const NamedTensors& tensors, bool may_narrow, Warnings& warnings);
   std::shared_ptr<Loaded> find_loaded(const NamedTensors& tensors, bool may_narrow);

@@ -56,7 +56,8 @@ std::vector<SizeSummary> race_by_size(const Model& model, const std::string& con
       platform.threads > usable_cores())
     return {};
   monitor.enter_phase("racing");
-  DynamicOptions settings{.threads = platform.threads, .winograd = options.winograd};
+  DynamicOptions settings{
+      .threads = platform.threads, .winograd = options.winograd, .padding = source->padding()};
   Session untuned(HeldModel(*source), settings);
   settings.configs = {{config}};
   Session tuned(HeldModel(*source), settings);

@@ -30,6 +30,7 @@ struct DynamicOptions {
   std::filesystem::path record;
   // A recording that has been tuned. Those of its configs that are for this model join `configs`.
   std::filesystem::path config_folder;
+  std::string padding;  // as in LoadOptions
 };
 
 // What a program that has threads and memory of its own lends to one run. Either may be empty.

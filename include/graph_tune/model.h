@@ -40,6 +40,9 @@ struct LoadOptions {
   // How often a program's requests have each set of shapes. It takes the place of `samples`, and every
   // dimension then stays open, unless `input_shapes` or `dims` is given.
   std::map<NamedShapes, double> usage;
+  // An input of the shape [batch, length], such as "attention_mask". Nobody reads the outputs where it is 0,
+  // so they are zeros there, and those tokens are not computed. A model without that input is not affected.
+  std::string padding;
 };
 
 // Read "images:[1,3,640,640] mask:[1,128]", "batch=8" and "length=8:512". Throw InputError.

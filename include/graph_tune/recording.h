@@ -14,6 +14,7 @@ struct RecordedModel {
   std::string digest;                   // of its files
   bool is_whole = true;                 // false if the provider ran it in parts, whose requests are not kept
   int threads = 0;                      // 0 for all cores
+  std::string padding;                  // as in LoadOptions
   std::filesystem::path config;         // where its config lies, once it is tuned
   std::map<NamedShapes, double> usage;  // how many requests had each set of shapes
   std::vector<std::filesystem::path> requests;  // a sample of them, as .npz files

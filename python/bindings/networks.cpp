@@ -62,8 +62,9 @@ void bind_networks(nb::module_& module) {
                   [](const Source& source, const NamedShapes& input_shapes,
                      const std::map<std::string, int64_t>& dims, const NamedShapes& given_shapes,
                      const decltype(LoadOptions::ranges)& ranges, const std::vector<NamedShapes>& samples,
-                     const std::vector<NamedShapes>& requests) {
+                     const std::vector<NamedShapes>& requests, const std::string& padding) {
                     LoadOptions options{input_shapes, dims, given_shapes, warn, ranges, samples};
+                    options.padding = padding;
                     for (const NamedShapes& shapes : requests) ++options.usage[shapes];
                     return load<Model>(source, options);
                   })
@@ -80,15 +81,16 @@ void bind_networks(nb::module_& module) {
       });
 
   nb::class_<DynamicNetwork>(module, "DynamicNetwork")
-      .def_static(
-          "load",
-          [](const Source& source, const std::vector<ConfigFile>& configs, int threads, int cache_size,
-             bool winograd, const std::string& record, const std::string& config_folder) {
-            DynamicOptions options{configs, threads, cache_size, warn, winograd, check_signals};
-            options.record = record;
-            options.config_folder = config_folder;
-            return load<DynamicNetwork>(source, options);
-          })
+      .def_static("load",
+                  [](const Source& source, const std::vector<ConfigFile>& configs, int threads,
+                     int cache_size, bool winograd, const std::string& record,
+                     const std::string& config_folder, const std::string& padding) {
+                    DynamicOptions options{configs, threads, cache_size, warn, winograd, check_signals};
+                    options.record = record;
+                    options.config_folder = config_folder;
+                    options.padding = padding;
+                    return load<DynamicNetwork>(source, options);
+                  })
       .def("inputs", [](const DynamicNetwork& network) { return describe(network.inputs()); })
       .def("outputs", [](const DynamicNetwork& network) { return describe(network.outputs()); })
       .def("metadata",

@@ -53,6 +53,7 @@ def load_model(
     dims: Dims | None,
     samples: Sequence[Shapes],
     requests: Sequence[Shapes] = (),
+    padding: str | None = None,
 ) -> _core.Model:
     """One sample fixes what is still open, and several keep open what they differ in.
 
@@ -61,7 +62,10 @@ def load_model(
     ranges = {name: extent for name, extent in (dims or {}).items() if isinstance(extent, Sequence)}
     fixed = {name: extent for name, extent in (dims or {}).items() if not isinstance(extent, Sequence)}
     given, several = (samples[0], []) if len(samples) == 1 else ({}, samples)
-    return _core.Model.load(model_source(model), input_shapes or {}, fixed, given, ranges, several, requests)
+    source = model_source(model)
+    return _core.Model.load(
+        source, input_shapes or {}, fixed, given, ranges, several, requests, padding or ""
+    )
 
 
 def config_file(config: ConfigLike) -> _core.ConfigFile:

@@ -35,6 +35,7 @@ class Model:
         ranges: Mapping[str, tuple[int, int]],
         samples: Sequence[Shapes],
         requests: Sequence[Shapes],
+        padding: str,
         /,
     ) -> Model: ...
     def input_shapes(self) -> dict[str, list[int]]: ...
@@ -50,6 +51,7 @@ class DynamicNetwork:
         winograd: bool,
         record: str,
         config_folder: str,
+        padding: str,
         /,
     ) -> DynamicNetwork: ...
     def inputs(self) -> list[_Declared]: ...

@@ -1,7 +1,7 @@
 """graph_tune as an execution provider of ONNX Runtime, which runs whatever graph_tune leaves.
 
-python -m graph_tune.provider [--record FOLDER] [--config PATH] SCRIPT [ARGUMENT...] runs a script after
-enable(), and -m MODULE a module.
+python -m graph_tune.provider [--record FOLDER] [--config PATH] [--padding INPUT] SCRIPT [ARGUMENT...] runs a
+script after enable(), and -m MODULE a module.
 """
 
 import ctypes
@@ -25,7 +25,7 @@ _CPU = "CPUExecutionProvider"
 _OLDEST = (1, 26)
 _STARTUP = str(Path(__file__).with_name("_startup"))
 _COMMAND_OPTIONS = "GRAPH_TUNE_PROVIDER_OPTIONS"  # those of python -m graph_tune.provider, as JSON
-_USAGE = """usage: python -m graph_tune.provider [--record FOLDER] [--config PATH]
+_USAGE = """usage: python -m graph_tune.provider [--record FOLDER] [--config PATH] [--padding INPUT]
            {SCRIPT | -m MODULE} [ARGUMENT...]"""
 
 _lock = threading.Lock()
@@ -210,16 +210,16 @@ def disable() -> None:
 def _take_options(words: list[str]) -> dict[str, str]:
     """Removes ours from the front of the words. The rest are the program's, whatever they look like."""
     options = {"prints_status": "1"}
-    while words and words[0].partition("=")[0] in ("--record", "--config"):
-        flag, equals, path = words.pop(0).partition("=")
+    while words and words[0].partition("=")[0] in ("--record", "--config", "--padding"):
+        flag, equals, value = words.pop(0).partition("=")
         if not equals and words:
-            path = words.pop(0)
-        if not path:
+            value = words.pop(0)
+        if not value:
             sys.exit(_USAGE)
-        if flag == "--config" and not os.path.exists(path):
-            sys.exit(f"--config: there is no file or folder {path}")
+        if flag == "--config" and not os.path.exists(value):
+            sys.exit(f"--config: there is no file or folder {value}")
         earlier = [options["config"]] if flag == "--config" and "config" in options else []
-        options[flag.removeprefix("--")] = _absolute([*earlier, path])
+        options[flag.removeprefix("--")] = value if flag == "--padding" else _absolute([*earlier, value])
     return options
 
 

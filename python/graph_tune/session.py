@@ -73,6 +73,8 @@ class InferenceSession:
         cache_size: how many compiled forms are kept. One form usually serves all shapes.
         winograd: without it, rounding is tightest, and a config that uses Winograd is refused.
         record: a folder to record the requests in, for `graph_tune FOLDER`.
+        padding: the name of a mask, such as "attention_mask". Nobody reads the outputs where it is 0, so they
+            are zeros there, and those tokens are not computed.
         providers, provider_options: accepted so that a call of ONNX Runtime's fits; it runs on the CPU.
         path_or_bytes: ONNX Runtime's name for `model`.
         sess_options: an onnxruntime.SessionOptions, for its thread count. It may take the place of `config`.
@@ -89,6 +91,7 @@ class InferenceSession:
         cache_size: int = 8,
         winograd: bool = True,
         record: PathLike | None = None,
+        padding: str | None = None,
         path_or_bytes: ModelLike | None = None,
         sess_options: SessionOptions | None = None,
     ) -> None:
@@ -111,7 +114,7 @@ class InferenceSession:
         files = [config_file(entry) for entry in config]
         source = model_source(model)
         self._network = _core.DynamicNetwork.load(
-            source, files, threads or 0, cache_size, winograd, os.fspath(record or ""), folder
+            source, files, threads or 0, cache_size, winograd, os.fspath(record or ""), folder, padding or ""
         )
         self._input_types = {name: element_type for name, element_type, _ in self._network.inputs()}
         self._output_numbers = {output.name: i for i, output in enumerate(self.get_outputs())}

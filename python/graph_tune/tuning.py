@@ -87,6 +87,7 @@ def tune(
     input_shapes: Shapes | None = None,
     dims: Dims | None = None,
     inputs: Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | None = None,
+    padding: str | None = None,
     tuner: Literal["guided", "xgb", "ga", "random", "gridsearch"] = "guided",
     seed: int = 0,
     solver: Literal["auto", "dp", "pbqp", "greedy", "uniform"] = "auto",
@@ -116,6 +117,7 @@ def tune(
         dims: an extent for each named dimension, or (least, greatest) to keep it open.
         inputs: what the outputs are checked on. Their shapes fix open dimensions. A list of feeds keeps open
             what they differ in, and tunes for them all.
+        padding: as InferenceSession takes it.
         build: a command, or build(object_path, library_path), which links each candidate. Several threads
             call it, and an exception fails that candidate alone.
         runner: where to measure, if not on this machine.
@@ -166,7 +168,7 @@ def tune(
     has_range = any(isinstance(extent, Sequence) for extent in (dims or {}).values())
     fix = requests and not has_range and all(shapes == requests[0] for shapes in requests)
     shapes = requests[:1] if fix else [_shapes(feed) for feed in given]
-    loaded = load_model(model, input_shapes, dims, shapes, [] if fix else requests)
+    loaded = load_model(model, input_shapes, dims, shapes, [] if fix else requests, padding)
     typical = shapes.index(loaded.input_shapes()) if loaded.input_shapes() in shapes else 0
     tensors = arrays(given[typical], loaded.input_types())
     samples = [arrays(feed, loaded.input_types()) for feed in feeds]
