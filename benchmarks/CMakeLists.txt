@@ -3,7 +3,7 @@
 add_executable(solvers_benchmark solvers.cpp)
 target_link_libraries(solvers_benchmark PRIVATE gt_graph_tuner)
 
-# docs/tuning.md and docs/records.md say how to run these two.
+# Each of these two says at its top how to run it.
 add_executable(strategies_benchmark strategies.cpp)
 target_link_libraries(strategies_benchmark PRIVATE gt_kernel_tuner)
 add_dependencies(strategies_benchmark graph_tune_worker)

@@ -1,4 +1,4 @@
-# The libFuzzer targets; docs/fuzzing.md says how to run them. Other builds only compile them, so that they
+# The libFuzzer targets; docs/development.md says how to run them. Other builds only compile them, so that they
 # keep up with the readers.
 function(add_fuzzer name folder)
   if(GRAPH_TUNE_FUZZ)
