@@ -11,7 +11,7 @@
   LINE(lookup)                   \
   LINE(plain)                    \
   LINE(attention)                \
-  LINE(append)
+  LINE(kv_cache)
 
 namespace graph_tune {
 

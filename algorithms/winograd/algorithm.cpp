@@ -21,10 +21,14 @@ bool computes(const WorkloadStage& stage) {
   if (conv != nullptr && has_integer_data(stage.op()) &&
       (sum_type(conv->epilogue) != kComputed || stage.input_type(0).shape[1] < kLeastDepth))
     return false;
-  return weights != nullptr && weights->constant && !conv->transposed && !conv->exact && conv->groups == 1 &&
-         conv->window.size() <= 2 &&
-         std::ranges::all_of(conv->window, [](const WindowAxis& w) { return w.dilation == 1; }) &&
-         std::ranges::any_of(conv->window, [](const WindowAxis& w) { return w.size > w.stride; });
+  if (weights == nullptr || !weights->constant || conv->transposed || conv->exact || conv->groups != 1) return false;
+  // No vector may hold channels of two planes.
+  constexpr int64_t kMostLanes = 16;
+  if (conv->window.size() == 3 && (has_integer_data(stage.op()) || weights->type.shape[1] % kMostLanes != 0))
+    return false;
+  const Window3 window = full_window(conv->window);
+  return window[1].dilation == 1 && window[2].dilation == 1 &&
+         (window[1].size > window[1].stride || window[2].size > window[2].stride);
 }
 
 // Whether there are matrices for this tile, and they save multiplications.
@@ -69,7 +73,8 @@ std::string why_illegal(const WorkloadStage& stage, const StageSchedule& schedul
 int inexactness(const Op& op, const StageSchedule& schedule) {
   const auto* conv = std::get_if<op::Conv>(&op);
   if (conv == nullptr) return 0;
-  return std::max({1, winograd_points(schedule[kTileHeight], conv->window.front()),
+  const WindowAxis& rows = conv->window[conv->window.size() == 3 ? 1 : 0];
+  return std::max({1, winograd_points(schedule[kTileHeight], rows),
                    winograd_points(schedule[kTileWidth], conv->window.back())});
 }
 

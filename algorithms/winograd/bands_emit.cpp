@@ -203,6 +203,7 @@ class BandCode {
     const int64_t line = rows_of(tiles_.horizontal) * k_.lanes();
     const Address kept = k_.stack_floats(rows * columns * k_.lanes());
     const Address half_done = k_.stack_floats(rows * line);
+    clear_padded_planes(k_, tiles_, arguments_, tile_.scratch);
     for_each_vector(k_, tiles_, arguments_, [&](Index channel, int lanes) {
       k_.repeat(rows * columns, [&](Index i) { store(k_, k_.splat(0), kept + i * k_.lanes()); });
       for_each_pixel([&](const Pixel& pixel) {

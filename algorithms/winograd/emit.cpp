@@ -70,10 +70,11 @@ void InputSpec::emit(Builder& k) const {
     };
     k.loop(k.zero(), patch.rows.begin, clear);
     k.loop(patch.rows.end, k.index(patch_rows), clear);
+    clear_padded_planes(k, tiles, arguments, tile.scratch);
     const Variable energy = k.variable(k.splat(0));
 
     for_each_vector(k, tiles, arguments, [&](Index channel, int lanes) {
-      const Index channel_offset = offset_of(input.channel, channel);
+      const Index channel_offset = patch.channel_offset(channel);
       const Variable squares = k.variable(k.splat(0));
       const auto for_each_row = [&](llvm::function_ref<Values(Address)> load_row) {
         k.loop(patch.rows.begin, patch.rows.end, [&](Index row) {

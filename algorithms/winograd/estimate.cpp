@@ -80,7 +80,12 @@ double folded_cycles(const TaskShare& task) {
 }  // namespace
 
 double cycles(const TaskShare& task) {
-  return folds_phases(task.facts.window, task.facts.input) ? folded_cycles(task) : tile_cycles(task);
+  if (folds_phases(task.facts.window, task.facts.input)) return folded_cycles(task);
+  if (task.facts.window[0].size == 1) return tile_cycles(task);
+  StageFacts facts = task.facts;
+  facts.depth *= facts.window[0].size;
+  return tile_cycles({facts, task.schedule, task.target, task.rates, task.pixel_share, task.channel_splits,
+                      task.strips, task.input_in_cache, task.result_in_cache});
 }
 
 }  // namespace graph_tune::winograd

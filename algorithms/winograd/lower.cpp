@@ -9,6 +9,7 @@
 #include "algorithms/winograd/transforms.h"
 #include "algorithms/winograd/weights.h"
 #include "algorithms/winograd/winograd.h"
+#include "graph/reference.h"
 
 namespace graph_tune::winograd {
 namespace {
@@ -32,6 +33,15 @@ Tiling in_blocks(Tiling tiling) {
   return tiling;
 }
 
+// Of a 3-D window, as those of a 2-D one over the channels of all its planes.
+Tensor planes_as_channels(const Tensor& weights) {
+  const Shape& shape = weights.shape();
+  if (shape.size() != 5) return weights;
+  const Tensor moved = evaluate(op::Transpose{{0, 2, 1, 3, 4}}, {&weights, 1},
+                                {kComputed, {shape[0], shape[2], shape[1], shape[3], shape[4]}});
+  return evaluate(op::Reshape{}, {&moved, 1}, {kComputed, {shape[0], shape[2] * shape[1], shape[3], shape[4]}});
+}
+
 class WinogradCode : public StageCode {
  public:
   WinogradCode(const BoundStage& stage, StepBuilder& step, const std::optional<Folding>& folding)
@@ -40,7 +50,7 @@ class WinogradCode : public StageCode {
         tile_h_(stage.schedule[kTileHeight]),
         tile_w_(stage.schedule[kTileWidth]),
         sliding_(bind_sliding(stage, std::get<op::Conv>(stage.op).window, step)),
-        depth_(stage.inputs[0].type.shape[1]),
+        depth_(stage.inputs[0].type.shape[1] * sliding_.window[0].size),
         channels_(round_up(stage.result.type.shape[1], step.lanes() / tiling_.spread)),
         panel_(int64_t{tiling_.vectors} * step.lanes() / tiling_.spread),
         block_(tiling_.channel_block > 0 ? std::min(channels_, tiling_.channel_block * panel_) : channels_),
@@ -61,7 +71,8 @@ class WinogradCode : public StageCode {
                 depth_,
                 folding ? folding->rows : Taps{sliding_.window[1].size},
                 folding ? folding->columns : Taps{sliding_.window[2].size},
-                has_bands() ? band_ratio(down, across) : 0};
+                has_bands() ? band_ratio(down, across) : 0,
+ sliding_.window[0].size};
     record_words_ = record_words(tiles);
     if (has_bands()) {
       band_kernel_ = step.add_kernel(make_kernel(BandSpec{tiles, sliding_.input.access}));
@@ -78,7 +89,7 @@ class WinogradCode : public StageCode {
         make_kernel(OutputSpec{tiles, sliding_.finish_spec(std::get<op::Conv>(stage.op).epilogue)}));
 
     const int operand = stage.inputs[1].buffer.index;
-    const WeightTransform transform{operand,      folding ? folding->arrange : ArrangeWeights(),
+    const WeightTransform transform{operand,      folding ? folding->arrange : planes_as_channels,
                                     down.weights, across.weights,
                                     depth_,       channels,
                                     channels_,    panel_,
@@ -164,7 +175,7 @@ class WinogradCode : public StageCode {
       // While a piece multiplies, its result and the input of the next are fetched.
       const Interval next{piece.end, min(tiles.end, piece.end + piece.size())};
       Regions ahead;
-      if (tiling_.fetches_next_block &&
+      if (tiling_.fetches_next_block && !sliding_.slide().has_planes &&
           Extents{piece.begin, next.end, strip.rows.begin, strip.rows.end, width_}.is_fixed()) {
         ahead = result_regions(strip, piece.fixed());
         append(ahead, next.fixed().empty() ? strip.ahead : input_regions(strip, next.fixed()));
@@ -226,14 +237,20 @@ class WinogradCode : public StageCode {
       strip.image = first_image + image;
       const SlideStart start = slide_start(sliding_, strip);
       const Extent before = image * per_image + part.begin - tiles.begin;
+      Interval vectors{channels.begin / step_.lanes(), ceil_div(channels.end, step_.lanes())};
+      if (of_input) {
+        const int64_t of_a_plane = ceil_div(depth_ / sliding_.window[0].size, step_.lanes());
+        vectors = {start.first_plane * of_a_plane, (start.first_plane + start.arguments.planes) * of_a_plane};
+      }
+      const Pointer input = start.input + -(start.first_plane * sliding_.slide().plane_step);
       task.call(kernel,
                 Arguments{.scratch = scratch + before * step,
-                          .images = of_input ? std::vector{start.input} : start.finish,
+                          .images = of_input ? std::vector{input} : start.finish,
                           .slide = start.arguments,
                           .tiles = part,
                           .position_step = odd_lines(tiles.size() * step, scratch.dtype),
                           .tile_step = step,
-                          .vectors = {channels.begin / step_.lanes(), ceil_div(channels.end, step_.lanes())},
+                          .vectors = vectors,
                           .records = records_ + before * record_words_,
                           .channel_factors = channel_factors_});
     });
@@ -262,7 +279,7 @@ class WinogradCode : public StageCode {
   int tile_h_;
   int tile_w_;
   Sliding sliding_;
-  Extent batch_ = sliding_.batch;
+  Extent batch_ = sliding_.batch * sliding_.extents[0];  // each plane counts as an image
   Extent height_ = sliding_.extents[1];  // of the result
   Extent width_ = sliding_.extents[2];
   int64_t depth_;

@@ -52,6 +52,16 @@ void for_each_vector(Builder& k, const Tiles& tiles, const Arguments& arguments,
                  [&](Index vector, int lanes) { body(vector * k.lanes(), lanes); });
 }
 
+void clear_padded_planes(Builder& k, const Tiles& tiles, const Arguments& arguments, Address tile) {
+  if (!tiles.slide.has_planes) return;
+  k.repeat(rows_of(tiles.vertical) * rows_of(tiles.horizontal), [&](Index position) {
+    const Address to = tile + position * arguments.position_step;
+    const auto clear = [&](Index vector) { store(k, k.splat(0), to + vector * k.lanes()); };
+    k.loop(k.zero(), k.index(arguments.vectors.begin), clear);
+    k.loop(k.index(arguments.vectors.end), k.index(ceil_div(tiles.channels, k.lanes())), clear);
+  });
+}
+
 Patch::Patch(Builder& k, const Tiles& tiles, const Arguments& arguments, const Access& input,
              const TilePlace& tile)
     : rows(patch_axis(tiles.slide.rows, tiles.tile_h, tile.row, k.index(arguments.slide.rows.end),
@@ -59,6 +69,7 @@ Patch::Patch(Builder& k, const Tiles& tiles, const Arguments& arguments, const A
       columns(patch_axis(tiles.slide.columns, tiles.tile_w, tile.column * tiles.tile_w,
                          k.index(tiles.slide.width), k.index(tiles.slide.input_width))),
       k_(k),
+      tiles_(tiles),
       arguments_(arguments),
       input_(input),
       corner_(k.address(arguments.images[0], input.dtype) + columns.start * input.pixel) {}
@@ -67,8 +78,14 @@ Address Patch::at(Index row) const {
   return corner_ + ring_row(arguments_.slide, rows.start + row) * input_.row;
 }
 
+Index Patch::channel_offset(Index channel) const {
+  if (tiles_.planes == 1) return offset_of(input_.channel, channel);
+  const int64_t depth = tiles_.channels / tiles_.planes;
+  return channel / depth * tiles_.slide.plane_step + offset_of(input_.channel, channel % depth);
+}
+
 Value Patch::load(Address pixel, Index channel, int lanes) const {
-  const Value stored = emit::load(k_, pixel + offset_of(input_.channel, channel), input_.channel, lanes);
+  const Value stored = emit::load(k_, pixel + channel_offset(channel), input_.channel, lanes);
   return convert(k_, stored, input_.dtype, kComputed);
 }
 

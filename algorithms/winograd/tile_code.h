@@ -29,6 +29,9 @@ void for_each_tile(emit::Builder& k, const Tiles& tiles, const Arguments& argume
 void for_each_vector(emit::Builder& k, const Tiles& tiles, const Arguments& arguments,
                      llvm::function_ref<void(emit::Index, int)> body);
 
+// Gives zeros to the channels of a transformed tile whose planes lie in the padding.
+void clear_padded_planes(emit::Builder& k, const Tiles& tiles, const Arguments& arguments, emit::Address tile);
+
 // One axis of a patch, which is the input pixels that a tile reads.
 struct PatchAxis {
   emit::Index start;  // in the image
@@ -45,6 +48,7 @@ class Patch {
   // Coordinates count from the patch's corner.
   emit::Address at(emit::Index row) const;
   emit::Address at(emit::Index row, emit::Index column) const { return at(row) + column * input_.pixel; }
+  emit::Index channel_offset(emit::Index channel) const;
   // A vector of one pixel's channels, as floats.
   emit::Value load(emit::Address pixel, emit::Index channel, int lanes) const;
 
@@ -53,6 +57,7 @@ class Patch {
 
  private:
   emit::Builder& k_;
+  const Tiles& tiles_;
   const Arguments& arguments_;
   const Access& input_;
   emit::Address corner_;

@@ -31,9 +31,12 @@ struct Tiles {
   Taps row_taps;
   Taps column_taps;
   float band_ratio = 0;  // see bands.h; 0 for int16 products, whose error does not grow with their values
+  // A 3-D window is a 2-D one whose input channels are those of so many planes, one after the other. The
+  // input transform's `vectors` are then those of the planes that lie inside the image.
+  int64_t planes = 1;
 
   auto fields() {
-    return std::tie(slide, tile_h, tile_w, vertical, horizontal, channels, row_taps, column_taps, band_ratio);
+    return std::tie(slide, tile_h, tile_w, vertical, horizontal, channels, row_taps, column_taps, band_ratio, planes);
   }
 };
 

@@ -90,8 +90,7 @@ size_t WeightTransform::bytes() const {
 }
 
 Tensor WeightTransform::arranged(std::span<const Tensor> operands) const {
-  const Tensor reals = converted(operands[operand], DType::kFloat32);
-  return arrange ? arrange(reals) : reals;
+  return arrange(converted(operands[operand], DType::kFloat32));
 }
 
 void WeightTransform::operator()(std::span<const Tensor> operands, std::byte* packed) const {

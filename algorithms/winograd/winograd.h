@@ -20,7 +20,7 @@ constexpr DType kComputed = DType::kFloat32;
 std::unique_ptr<StageCode> lower(const BoundStage& stage, StepBuilder& step);
 double cycles(const TaskShare& task);
 
-// Gives the stage's weights from the operand's, where the two differ.
+// Gives the stage's weights from the operand's.
 using ArrangeWeights = std::function<Tensor(const Tensor&)>;
 
 // What became of a window whose phases were folded into the channels.

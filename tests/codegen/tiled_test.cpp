@@ -195,6 +195,19 @@ TEST(Winograd, MatchesTheReference) {
       runs("winograd"));
 }
 
+TEST(Winograd, TakesThePlanesOfAWindowAsChannels) {
+  check_cases(
+      12,
+      [](Dice& dice) {
+        Sketch sketch = any_image(dice, int64_t{16} * dice.between(1, 2), 5);
+        Window window(3, {3, 1, 1, 1});
+        window[0] = sketch.any_window(3)[0];
+        sketch.conv(window, dice.between(1, 40));
+        return sketch.workload;
+      },
+      runs("winograd"));
+}
+
 TEST(Winograd, FoldsThePhasesOfFewChannels) {
   check_cases(
       24,

@@ -3,7 +3,7 @@
 #include "algorithms/scheduling/task_share.h"
 #include "runtime/builtins.h"
 
-namespace graph_tune::append {
+namespace graph_tune::kv_cache {
 
 namespace {
 
@@ -54,7 +54,7 @@ class AppendCode : public StageCode {
 
 const Algorithm& algorithm() {
   static const Algorithm kAlgorithm{
-      .name = "append",
+      .name = "kv_cache",
       .generates_code = false,
       .computes = computes,
       .seeds = [](const WorkloadStage&, const StageFacts&,
@@ -68,4 +68,4 @@ const Algorithm& algorithm() {
   return kAlgorithm;
 }
 
-}  // namespace graph_tune::append
+}  // namespace graph_tune::kv_cache
