@@ -13,7 +13,7 @@ bool is_quantised(const Graph& graph);
 // Runs every pass. The result has the same inputs and outputs, no Split, Tuple or Project, no dead node
 // but unused inputs, no node whose inputs are all constant (but a broadcasting Slice), no empty tensor
 // except as a Constant or an Input, and a name of its own for every node. The weights' values can change its
-// expressions and exact marks; docs/passes.md says where. With `padding`, the result is that of
+// expressions and exact marks. With `padding`, the result is that of
 // with_zeros_at_padding().
 Graph optimise(Graph graph, const std::string& padding = {});
 

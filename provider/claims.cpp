@@ -46,16 +46,23 @@ bool is_taken(Ort::ConstNode node) {
          });
 }
 
+// A tensor that graph_tune can take from ONNX Runtime. Only weights may have 4 bits.
+bool is_plain_operand(Ort::ConstValueInfo value) {
+  if (dtype_of(value) || !value.IsConstantInitializer()) return dtype_of(value).has_value();
+  const auto type = initializer_of(value).GetTensorTypeAndShapeInfo().GetElementType();
+  return type == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4 || type == ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT4;
+}
+
 void add_operand(Candidates& all, Ort::ConstValueInfo value, const std::map<std::string, size_t>& producers) {
   Candidate& reader = all.back();
-  reader.has_plain_values &= dtype_of(value).has_value();
+  reader.has_plain_values &= is_plain_operand(value);
   const auto found = producers.find(value.GetName());
   if (found == producers.end()) {
     reader.is_constant &= is_weight(value);
     if (!is_weight(value)) return;
     reader.weights +=
         static_cast<double>(initializer_of(value).GetTensorTypeAndShapeInfo().GetElementCount());
-    reader.has_plain_weights &= dtype_of(value).has_value();
+    reader.has_plain_weights &= is_plain_operand(value);
     return;
   }
   Candidate& producer = all[found->second];

@@ -21,7 +21,8 @@ bool computes(const WorkloadStage& stage) {
   if (conv != nullptr && has_integer_data(stage.op()) &&
       (sum_type(conv->epilogue) != kComputed || stage.input_type(0).shape[1] < kLeastDepth))
     return false;
-  if (weights == nullptr || !weights->constant || conv->transposed || conv->exact || conv->groups != 1) return false;
+  if (weights == nullptr || !weights->constant || conv->transposed || conv->exact || conv->groups != 1)
+    return false;
   // No vector may hold channels of two planes.
   constexpr int64_t kMostLanes = 16;
   if (conv->window.size() == 3 && (has_integer_data(stage.op()) || weights->type.shape[1] % kMostLanes != 0))

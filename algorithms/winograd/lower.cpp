@@ -39,7 +39,8 @@ Tensor planes_as_channels(const Tensor& weights) {
   if (shape.size() != 5) return weights;
   const Tensor moved = evaluate(op::Transpose{{0, 2, 1, 3, 4}}, {&weights, 1},
                                 {kComputed, {shape[0], shape[2], shape[1], shape[3], shape[4]}});
-  return evaluate(op::Reshape{}, {&moved, 1}, {kComputed, {shape[0], shape[2] * shape[1], shape[3], shape[4]}});
+  return evaluate(op::Reshape{}, {&moved, 1},
+                  {kComputed, {shape[0], shape[2] * shape[1], shape[3], shape[4]}});
 }
 
 class WinogradCode : public StageCode {
@@ -72,7 +73,7 @@ class WinogradCode : public StageCode {
                 folding ? folding->rows : Taps{sliding_.window[1].size},
                 folding ? folding->columns : Taps{sliding_.window[2].size},
                 has_bands() ? band_ratio(down, across) : 0,
- sliding_.window[0].size};
+                sliding_.window[0].size};
     record_words_ = record_words(tiles);
     if (has_bands()) {
       band_kernel_ = step.add_kernel(make_kernel(BandSpec{tiles, sliding_.input.access}));
@@ -243,16 +244,15 @@ class WinogradCode : public StageCode {
         vectors = {start.first_plane * of_a_plane, (start.first_plane + start.arguments.planes) * of_a_plane};
       }
       const Pointer input = start.input + -(start.first_plane * sliding_.slide().plane_step);
-      task.call(kernel,
-                Arguments{.scratch = scratch + before * step,
-                          .images = of_input ? std::vector{input} : start.finish,
-                          .slide = start.arguments,
-                          .tiles = part,
-                          .position_step = odd_lines(tiles.size() * step, scratch.dtype),
-                          .tile_step = step,
-                          .vectors = vectors,
-                          .records = records_ + before * record_words_,
-                          .channel_factors = channel_factors_});
+      task.call(kernel, Arguments{.scratch = scratch + before * step,
+                                  .images = of_input ? std::vector{input} : start.finish,
+                                  .slide = start.arguments,
+                                  .tiles = part,
+                                  .position_step = odd_lines(tiles.size() * step, scratch.dtype),
+                                  .tile_step = step,
+                                  .vectors = vectors,
+                                  .records = records_ + before * record_words_,
+                                  .channel_factors = channel_factors_});
     });
   }
 
@@ -280,7 +280,7 @@ class WinogradCode : public StageCode {
   int tile_w_;
   Sliding sliding_;
   Extent batch_ = sliding_.batch * sliding_.extents[0];  // each plane counts as an image
-  Extent height_ = sliding_.extents[1];  // of the result
+  Extent height_ = sliding_.extents[1];                  // of the result
   Extent width_ = sliding_.extents[2];
   int64_t depth_;
   int64_t channels_;  // in whole vectors of the products

@@ -30,7 +30,8 @@ void for_each_vector(emit::Builder& k, const Tiles& tiles, const Arguments& argu
                      llvm::function_ref<void(emit::Index, int)> body);
 
 // Gives zeros to the channels of a transformed tile whose planes lie in the padding.
-void clear_padded_planes(emit::Builder& k, const Tiles& tiles, const Arguments& arguments, emit::Address tile);
+void clear_padded_planes(emit::Builder& k, const Tiles& tiles, const Arguments& arguments,
+                         emit::Address tile);
 
 // One axis of a patch, which is the input pixels that a tile reads.
 struct PatchAxis {

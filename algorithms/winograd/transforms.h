@@ -36,7 +36,8 @@ struct Tiles {
   int64_t planes = 1;
 
   auto fields() {
-    return std::tie(slide, tile_h, tile_w, vertical, horizontal, channels, row_taps, column_taps, band_ratio, planes);
+    return std::tie(slide, tile_h, tile_w, vertical, horizontal, channels, row_taps, column_taps, band_ratio,
+                    planes);
   }
 };
 

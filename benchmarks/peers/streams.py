@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Time requests of varying shapes, and the start, on ONNX Runtime with and without the provider and on OpenVINO.
+"""Time the start, and requests of varying shapes, on ONNX Runtime with and without the provider and OpenVINO.
 
-The model's inputs say which requests it gets: a decoder gets a prompt of 256 tokens and then 32 single ones, a
-text encoder padded batches of 16 texts of 8 to 128 tokens, and an image network pictures of several sizes. Each
-engine runs in a process of its own, in turns, and its best round counts. Needs graph_tune on PYTHONPATH.
+The model's inputs say which requests it gets: a decoder gets a prompt of 256 tokens and then 32 single
+ones, a text encoder padded batches of 16 texts of 8 to 128 tokens, and an image network pictures of several
+sizes. Each engine runs in a process of its own, in turns, and its best round counts. It needs the Python
+package on PYTHONPATH.
 """
 
 import argparse

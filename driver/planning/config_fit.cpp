@@ -62,21 +62,6 @@ void warn_of_fallbacks(const AdaptedConfig& adapted, const std::string& file, co
       file, fmt::join(names, ", "), more > 0 ? fmt::format(" and {} more", more) : ""));
 }
 
-// With the config's open dimensions. Its inputs keep the shapes that they have.
-Model opened_for(const Model& model, const Config& config) {
-  const OpenShapes open = config.shapes();
-  if (config.samples.empty() || model.impl().open == open) return model;
-  const Model specialised = model_of(model.impl().source.value(), {.open = open});
-  Model::Impl impl = specialised.impl();
-  NamedShapes shapes = impl.shapes;
-  for (const auto& [name, type] : model.inputs()) shapes[name] = type.shape;
-  if (!impl.open.samples.empty() && !impl.served.contains(in_order(impl.graph, shapes)))
-    impl = general_model(specialised).impl();
-  impl.shapes = std::move(shapes);
-  impl.dimensions(impl.shapes);
-  return Model(std::make_shared<const Model::Impl>(std::move(impl)));
-}
-
 // Of the config's own schedules.
 int most_inexactness(const Graph& graph, const Config& config) {
   int most = 0;
@@ -99,6 +84,20 @@ Model model_for(const Model& written, const Config& config) {
 }
 
 }  // namespace
+
+Model opened_for(const Model& model, const Config& config) {
+  const OpenShapes open = config.shapes();
+  if (config.samples.empty() || model.impl().open == open) return model;
+  const Model specialised = model_of(model.impl().source.value(), {.open = open});
+  Model::Impl impl = specialised.impl();
+  NamedShapes shapes = impl.shapes;
+  for (const auto& [name, type] : model.inputs()) shapes[name] = type.shape;
+  if (!impl.open.samples.empty() && !impl.served.contains(in_order(impl.graph, shapes)))
+    impl = general_model(specialised).impl();
+  impl.shapes = std::move(shapes);
+  impl.dimensions(impl.shapes);
+  return Model(std::make_shared<const Model::Impl>(std::move(impl)));
+}
 
 ImportOptions import_options_for(const Config& config, const Warn& warn) {
   const OpenShapes open = config.shapes();

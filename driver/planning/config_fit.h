@@ -18,6 +18,9 @@ NamedConfig parse_config_file(const ConfigFile& file);
 // For the shapes that the config was tuned for.
 ImportOptions import_options_for(const Config& config, const Warn& warn);
 
+// With the config's open dimensions. Its inputs keep the shapes that they have.
+Model opened_for(const Model& model, const Config& config);
+
 struct FittedModel {
   Model model;         // with the config's open dimensions, and in its precision
   NamedConfig config;  // with a rounding limit, and an entry for each node of that model

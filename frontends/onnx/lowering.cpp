@@ -37,6 +37,16 @@ struct Scope {
   }
 };
 
+// Of a product that could not be lowered: each element of its largest constant meets a usual number of rows.
+double guessed_flops(const Builder& builder, const Scope& scope, const NodeDef& node) {
+  int64_t weights = 0;
+  for (const std::string& name : node.inputs) {
+    if (const NodeId id = scope.find(name).node; id >= 0 && builder[id].as<op::Constant>() != nullptr)
+      weights = std::max(weights, builder.type(id).elements().fixed());
+  }
+  return 2.0 * kUsualExtent * static_cast<double>(weights);
+}
+
 // A node's attributes, with references to those of the enclosing call resolved.
 std::vector<Attribute> attributes_of(const NodeDef& node, const Scope& scope) {
   std::vector<Attribute> result;
@@ -135,6 +145,7 @@ class Lowering {
         verdict.flops = flops_since(builder_, first);
       } else {
         std::ranges::for_each(node.inputs, give);
+        if (!verdict.is_supported && verdict.multiplies) verdict.flops = guessed_flops(builder_, scope, node);
       }
       for (const std::string& name : node.outputs) {
         if (const auto stated = borders.stated(name); stated && is_unknown(scope.find(name)))

@@ -1,5 +1,5 @@
 // The config library: the best schedules of many models, and a history of tuning jobs, in one SQLite file
-// that several processes may use at once. docs/library.md has its tables.
+// that several processes may use at once. docs/records.md has its tables.
 #pragma once
 
 #include <cstdint>

@@ -12,7 +12,7 @@ import os
 import runpy
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,8 @@ _STARTUP = str(Path(__file__).with_name("_startup"))
 _COMMAND_OPTIONS = "GRAPH_TUNE_PROVIDER_OPTIONS"  # those of python -m graph_tune.provider, as JSON
 _USAGE = """usage: python -m graph_tune.provider [--record FOLDER] [--config PATH] [--padding INPUT]
            {SCRIPT | -m MODULE} [ARGUMENT...]"""
+
+_Option = str | os.PathLike[str] | float | Sequence[str | os.PathLike[str]] | None
 
 _lock = threading.Lock()
 # ONNX Runtime's own functions, while enable() stands in for them.
@@ -162,7 +164,38 @@ def _set_seed(seed: int) -> None:
     _random_streams = itertools.repeat(0)
 
 
-def enable(**options: str | os.PathLike[str] | float | Sequence[str | os.PathLike[str]] | None) -> None:
+def _settings(options: Mapping[str, object]) -> dict[str, object]:
+    """Those of the command line go before the program's own."""
+    names = _option_names()
+    if unknown := sorted(options.keys() - names["all"]):
+        raise InputError(f"the provider has no option {unknown[0]}; it has {', '.join(names['all'])}")
+    return {
+        key: _absolute(value) if key in names["paths"] else value
+        for key, value in (dict(options) | json.loads(os.environ.get(_COMMAND_OPTIONS, "{}"))).items()
+        if value is not None
+    }
+
+
+def _register() -> None:
+    ort = _onnxruntime()
+    if not any(device.ep_name == NAME for device in ort.get_ep_devices()):
+        ort.register_execution_provider_library(NAME, get_library_path())
+
+
+def genai_config(folder: str | os.PathLike[str], **options: _Option) -> Any:
+    """The onnxruntime_genai.Config of the model in this folder, with the provider and these options for it."""
+    import onnxruntime_genai
+
+    with _lock:
+        _register()
+    config = onnxruntime_genai.Config(os.fspath(folder))
+    config.append_provider(NAME)
+    for key, value in _settings(options).items():
+        config.set_provider_option(NAME, key, _text(value))
+    return config
+
+
+def enable(**options: _Option) -> None:
     """Puts the provider first in every onnxruntime.InferenceSession that is made from now on.
 
     The keywords are the provider's options. `config` may be a list or a recording's folder, and each session
@@ -170,17 +203,9 @@ def enable(**options: str | os.PathLike[str] | float | Sequence[str | os.PathLik
     ONNX Runtime has, or saves its optimised model.
     """
     global _originals
-    ort, names = _onnxruntime(), _option_names()
-    if unknown := sorted(options.keys() - names["all"]):
-        raise InputError(f"the provider has no option {unknown[0]}; it has {', '.join(names['all'])}")
-    settings: dict[str, object] = {
-        key: _absolute(value) if key in names["paths"] else value
-        for key, value in (options | json.loads(os.environ.get(_COMMAND_OPTIONS, "{}"))).items()
-        if value is not None
-    }
+    ort, settings = _onnxruntime(), _settings(options)
     with _lock:
-        if not any(device.ep_name == NAME for device in ort.get_ep_devices()):
-            ort.register_execution_provider_library(NAME, get_library_path())
+        _register()
         _originals = _originals or (ort.InferenceSession._create_inference_session, ort.set_seed)
         ort.InferenceSession._create_inference_session = _with_provider(_originals[0], settings)
         ort.set_seed = _set_seed

@@ -3,10 +3,12 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 from graph_tune import InferenceSession, InputError, tune
-from models import assert_right, noise, open_model, reference_session
+from models import assert_right, command, noise, open_model, reference_session
 from onnx import TensorProto, helper
+from sessions import session_of, settings_with
 
 
 def codes(*shape, seed=0):
@@ -77,7 +79,8 @@ def test_gather_block_quantized(kind):
     bits = 8 if kind == "8" else 4
     weights = {"s": noise(20, 3)} | ({} if kind == "int4" else {"w": codes(20, 6 * bits)})
     weights |= {"z": codes(20, 2, seed=1)} if "zero" in kind else {}
-    node = f"y = com.microsoft.GatherBlockQuantized <bits = {bits}, block_size = 16> (w, ids, s{', z' * ('z' in weights)})"
+    node = f"""y = com.microsoft.GatherBlockQuantized <bits = {bits}, block_size = 16>
+        (w, ids, s{", z" * ("z" in weights)})"""
     model = contrib("int64[1, n] ids", node, **weights)
     if kind == "int4":
         model.graph.initializer.append(nibbles("w", TensorProto.INT4, 20, 48))
@@ -103,6 +106,21 @@ def test_dequantised_nibbles_stay_in_four_bits(element_type):
     np.testing.assert_allclose(
         InferenceSession(model, config).run(None, feed)[0], feed["x"] @ weights, atol=1e-3
     )
+
+
+@pytest.mark.usefixtures("with_provider")
+def test_the_provider_takes_weights_of_int4():
+    node = "y = com.microsoft.GatherBlockQuantized <block_size = 16> (w, ids, s)"
+    model = contrib("int64[1, n] ids", node, s=noise(20, 3))
+    model.graph.initializer.append(nibbles("w", TensorProto.INT4, 20, 48))
+    settings = settings_with({"session.disable_cpu_ep_fallback": "1"})
+    assert_right(session_of(model, settings=settings), model, {"ids": np.array([[3, 19, 0]])})
+
+
+def test_inspect_counts_the_products_that_are_unsupported(tmp_path):
+    onnx.save(n_bits(bits=2), tmp_path / "m.onnx")
+    report = command(tmp_path, "inspect", "m.onnx", "--json", status=3).stdout
+    assert json.loads(report)["supported_share"] < 0.01
 
 
 def divergence(got, wanted):
