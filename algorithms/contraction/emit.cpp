@@ -329,8 +329,18 @@ void emit_contraction(Builder& k, const ContractSpec& spec) {
 
 }  // namespace
 
+// A tile of one row reads each weight once, and so waits for memory. The hardware's prefetcher stops at the
+// end of each page, so this asks for the next.
+void DotTile::prefetch_after(Address row, int64_t element) const {
+  constexpr int64_t kPage = 4096;
+  constexpr int64_t kLine = 64;
+  if (sums[0].size() == 1 && !spec.window && !spec.strides && element * row.element_bytes() % kLine == 0)
+    k.prefetch(row + (element + kPage / row.element_bytes()));
+}
+
 Value DotTile::load_weights(Address row, int64_t vector) const {
   const int width = k.lanes() * spec.dot.depth;
+  prefetch_after(row, vector * width);
   const Value stored = spec.strides ? load(k, row + spec.strides->channel.at(vector * k.lanes()),
                                            spec.strides->channel, lanes[vector])
                                     : load_whole(k, row + vector * width, width);

@@ -314,8 +314,14 @@ class Lowering {
                               describe(node));
       understood = false;
     }
-    if (understood && std::ssize(use.inputs) > entry.most_inputs) {
-      reject("it has {} inputs, but takes at most {}", use.inputs.size(), entry.most_inputs);
+    const auto is_given = [](const std::string& name) { return !name.empty(); };
+    const auto inputs = node.inputs.rend() - std::find_if(node.inputs.rbegin(), node.inputs.rend(), is_given);
+    if (understood && inputs > entry.most_inputs) {
+      if (!entry.name.starts_with("com.microsoft."))
+        reject("it has {} inputs, but takes at most {}", inputs, entry.most_inputs);
+      // ONNX Runtime adds inputs to its operators without a new opset.
+      result_.unsupported.add(fmt::format("{} with {} inputs", entry.name, inputs), describe(node));
+      return false;
     }
     return understood;
   }

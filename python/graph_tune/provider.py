@@ -176,19 +176,19 @@ def _settings(options: Mapping[str, object]) -> dict[str, object]:
     }
 
 
-def _register() -> None:
-    ort = _onnxruntime()
-    if not any(device.ep_name == NAME for device in ort.get_ep_devices()):
-        ort.register_execution_provider_library(NAME, get_library_path())
+@functools.cache
+def _genai() -> Any:
+    """GenAI loads an ONNX Runtime of its own, which must be told of the provider once."""
+    import onnxruntime_genai
+
+    onnxruntime_genai.register_execution_provider_library(NAME, get_library_path())
+    return onnxruntime_genai
 
 
 def genai_config(folder: str | os.PathLike[str], **options: _Option) -> Any:
-    """The onnxruntime_genai.Config of the model in this folder, with the provider and these options for it."""
-    import onnxruntime_genai
-
+    """The onnxruntime_genai.Config of the model in this folder, with the provider and these options."""
     with _lock:
-        _register()
-    config = onnxruntime_genai.Config(os.fspath(folder))
+        config = _genai().Config(os.fspath(folder))
     config.append_provider(NAME)
     for key, value in _settings(options).items():
         config.set_provider_option(NAME, key, _text(value))
@@ -205,7 +205,8 @@ def enable(**options: _Option) -> None:
     global _originals
     ort, settings = _onnxruntime(), _settings(options)
     with _lock:
-        _register()
+        if not any(device.ep_name == NAME for device in ort.get_ep_devices()):
+            ort.register_execution_provider_library(NAME, get_library_path())
         _originals = _originals or (ort.InferenceSession._create_inference_session, ort.set_seed)
         ort.InferenceSession._create_inference_session = _with_provider(_originals[0], settings)
         ort.set_seed = _set_seed

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import onnxruntime
 import pytest
-from graph_tune import InferenceSession, tune
+from graph_tune import InferenceSession, UnsupportedError, tune
 from models import assert_right, noise, open_model, reference_session
 from onnx import helper
 from sessions import session_of
@@ -110,6 +110,16 @@ def test_grouped_queries_through_a_prompt_and_its_answer(attributes, packed, ste
                     mine[item, ..., :length, :], expected[item, ..., :length, :], atol=2e-5
                 )
         past = dict(zip(past, wanted[1:], strict=True))
+
+
+def test_further_inputs_are_unsupported_unless_they_are_left_out():
+    model = grouped()
+    past = dict.fromkeys(("past_k", "past_v"), np.zeros((1, 2, 0, 16), np.float32))
+    model.graph.node[0].input.extend([""] * 5)
+    assert_right(InferenceSession(model), model, step(3, [3]) | past)
+    model.graph.node[0].input[11] = "q"
+    with pytest.raises(UnsupportedError, match="with 12 inputs"):
+        InferenceSession(model)
 
 
 @pytest.mark.usefixtures("with_provider")

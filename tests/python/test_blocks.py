@@ -114,7 +114,7 @@ def test_the_provider_takes_weights_of_int4():
     model = contrib("int64[1, n] ids", node, s=noise(20, 3))
     model.graph.initializer.append(nibbles("w", TensorProto.INT4, 20, 48))
     settings = settings_with({"session.disable_cpu_ep_fallback": "1"})
-    assert_right(session_of(model, settings=settings), model, {"ids": np.array([[3, 19, 0]])})
+    assert_right(session_of(model, settings=settings, by_hand=True), model, {"ids": np.array([[3, 19, 0]])})
 
 
 def test_inspect_counts_the_products_that_are_unsupported(tmp_path):

@@ -123,14 +123,14 @@ def test_a_model_without_that_input_is_not_affected():
 def test_a_recording_remembers_its_padding_and_is_tuned_under_a_budget():
     model = encoder("all tokens")
     onnx.save(model, "m.onnx")
-    recording = session_of("m.onnx", record="run", padding="mask")
+    recording = session_of("m.onnx", record="run1", padding="mask")
     for seed in range(9):
         recording.run(None, batch(20 + 9 * seed, seed, hard=False))
     del recording
-    summary = json.loads(command(".", "run", "--max-error", 0.05, "--budget", 0, "--json").stdout)
+    summary = json.loads(command(".", "run1", "--max-error", 0.05, "--budget", 0, "--json").stdout)
     assert 0 < summary["precision_error"] <= 0.05
     feed = batch(seed=20)
-    (got,) = session_of("m.onnx", config="run", padding="mask").run(None, feed)
+    (got,) = session_of("m.onnx", config="run1", padding="mask").run(None, feed)
     assert_right_and_zeros(got, model, feed, 0.1)
     with pytest.raises(AssertionError):
         assert_right_and_zeros(got, model, feed)

@@ -97,6 +97,7 @@ class BlockTile {
   // The scales, or the zero points after them.
   Value floats_of(int which, int64_t vector) const {
     const Address row = weights_ + (code_bytes(blocks_) + 4 * which) * tile_.row_step;
+    if (blocks_.rounds_data) tile_.prefetch_after(row, 4 * vector * k_.lanes());
     return load_whole(k_, as(row, DType::kFloat32) + vector * k_.lanes(), k_.lanes());
   }
 
@@ -109,8 +110,9 @@ class BlockTile {
 
   Value codes_of(int quad, int64_t vector) const {
     const int word = quad * blocks_.bits / 8;
-    const Value bytes =
-        load_whole(k_, weights_ + 4 * word * tile_.row_step + 4 * vector * k_.lanes(), 4 * k_.lanes());
+    const Address row = weights_ + 4 * word * tile_.row_step;
+    if (quad * blocks_.bits % 8 == 0) tile_.prefetch_after(row, 4 * vector * k_.lanes());
+    const Value bytes = load_whole(k_, row + 4 * vector * k_.lanes(), 4 * k_.lanes());
     if (blocks_.bits == 8) return are_signed_ ? k_.ir().CreateXor(bytes, 0x80) : bytes;
     const Value words = k_.ir().CreateBitCast(bytes, k_.zeros(DType::kInt32)->getType());
     return k_.ir().CreateBitCast(k_.ir().CreateAnd(k_.ir().CreateLShr(words, quad % 2 * 4), 0x0f0f0f0f),
@@ -173,8 +175,11 @@ DotProduct dot_of(int variant, const Target& target) {
           .rows = block_bytes(blocks),
           .pack = pack,
           .add_turn = add_blocks,
-          // The sums of a block take the tile's registers, and the tile's own may wait on the stack.
-          .registers = [](int /*pixels*/, int vectors) { return vectors + 4; },
+          // A block's sums take as many registers as the tile's own, which may wait on the stack where
+          // registers are few.
+          .registers = blocks.rounds_data && target.registers > 16
+                           ? [](int pixels, int vectors) { return (pixels + 1) * vectors + 4; }
+                           : [](int /*pixels*/, int vectors) { return vectors + 4; },
           .instructions = !blocks.rounds_data ? blocks.size : quads * (fuses ? 1 : blocks.bits / 2) + 3,
           .multiplications = !blocks.rounds_data ? blocks.size : quads * (fuses ? 1 : blocks.bits / 4) + 2,
           .unpacking = !blocks.rounds_data ? 2.5 * blocks.size

@@ -219,6 +219,7 @@ Results group_query_attention(OperatorUse& use) {
   Builder& b = use.builder;
   if (use.wants(3) || use.integer("smooth_softmax", 0) == 1)
     refuse("a smooth softmax, or the scores as an output");
+  if (use.flag("sliding_window_cache")) refuse("a cache that holds only a window");
   const Extents& shape = b.shape(use.float_tensor(0, 3));
   const Extent tokens = shape[1];
   const Extent total = max(use.size(6, "total length"), 0);
@@ -252,9 +253,9 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.Attention", 6, "mask_filter_value num_heads qkv_hidden_sizes scale unidirectional",
      attention, "masks of 1 to 3 axes", Foreign::kRefused, true},
     {"com.microsoft.GroupQueryAttention", 11,
-     "causal do_rotary kv_num_heads local_window_size num_heads rotary_interleaved scale smooth_softmax "
-     "softcap",
-     group_query_attention, "no smooth softmax, head sinks or quantised cache"},
+     "causal do_rotary k_quant_type kv_num_heads local_window_size num_heads qk_norm_epsilon qk_output "
+     "rotary_interleaved scale sliding_window_cache smooth_softmax softcap v_quant_type",
+     group_query_attention, "no smooth softmax, head sinks, normalisation, or quantised or sliding cache"},
     {"com.microsoft.MultiHeadAttention", 8, "mask_filter_value num_heads scale unidirectional",
      multi_head_attention, "masks of 1 to 3 axes"},
     {"com.microsoft.RotaryEmbedding", 4,
