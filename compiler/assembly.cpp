@@ -190,8 +190,7 @@ class Lowerer {
   std::unordered_map<int, int64_t> unpacked_bases_;             // by buffer
 };
 
-// Writes the phases and the controls as a script.
-// The KV caches that go straight from an input to an output, and that no other step reads before.
+// The KV caches that go straight from an input to an output, and that no other step reads.
 std::map<size_t, size_t> extended_inputs(const Plan& plan) {
   std::vector<int> readers(plan.buffers.size());
   for (const Step& step : plan.steps) {
@@ -210,6 +209,7 @@ std::map<size_t, size_t> extended_inputs(const Plan& plan) {
   return inputs;
 }
 
+// Writes the phases and the controls as a script.
 class Assembler {
  public:
   Assembler(const Plan& plan, const Target& target)

@@ -2,9 +2,9 @@
 // A weight is (code - zero point) * scale. They are one uint8 tensor [1..., channels, bytes], in which each
 // channel has its blocks in a row. A block is words of four bytes:
 //
-//   the codes. With 4 bits, a word has four of them in the low halves of its bytes, and the next four in the
-//   high. the scale, as a float32. if there are zero points: this one less the middle of the codes' range, as
-//   a float32.
+// - The codes. With 4 bits, a word has four in the low halves of its bytes, and the next four in the high.
+// - The scale, as a float32.
+// - If there are zero points: this one less the middle of the codes' range, as a float32.
 #pragma once
 
 #include <array>

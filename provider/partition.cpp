@@ -243,10 +243,12 @@ void Partition::compute(Ort::KernelContext context) {
     };
     NamedTensors inputs = variables_of(snapshot->operands, values);
     inputs.insert(code.unread.begin(), code.unread.end());
+    if (recorder_ != nullptr) {  // first, since an output may be bound to an input's buffer
+      NamedTensors request = inputs;
+      request.insert(unread_.begin(), unread_.end());
+      recorder_->add(request);
+    }
     code.session->run(inputs, {lend_threads, allocate}, termination_test());
-    if (recorder_ == nullptr) return;
-    inputs.insert(unread_.begin(), unread_.end());
-    recorder_->add(inputs);
   } catch (const TuningError&) {
     throw;
   } catch (const Interrupted&) {

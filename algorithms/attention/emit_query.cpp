@@ -101,9 +101,15 @@ class QueryEmitter {
       const Index row_step = k_.index(spec_.tensors[kValues].row);
       k_.loop(k_.zero(), keys_, [&](Index key) {
         const Value weight = broadcast(k_, weights_ + key);
-        const Address row = k_.in_register(corner + key * row_step);
-        for (int64_t v = 0; v < std::ssize(sums); ++v)
-          sums[v].set(k_.fma(weight, load(k_, row + v * k_.lanes() * step, {step}, lanes[v]), sums[v].get()));
+        // A hidden row of a KV cache may hold anything.
+        k_.when(k_.ir().CreateFCmpUNE(k_.ir().CreateExtractElement(weight, uint64_t{0}),
+                                      llvm::ConstantFP::get(k_.ir().getFloatTy(), 0)),
+                [&] {
+                  const Address row = k_.in_register(corner + key * row_step);
+                  for (int64_t v = 0; v < std::ssize(sums); ++v)
+                    sums[v].set(k_.fma(weight, load(k_, row + v * k_.lanes() * step, {step}, lanes[v]),
+                                       sums[v].get()));
+                });
         long_sums.added(1);
       });
       long_sums.finish();

@@ -78,7 +78,7 @@ void add_register_tiles(std::vector<StageSchedule>& seeds, StageSchedule seed, i
     if (dot.blocks.bits > 0) pixels = 8;
     while (pixels > 0 && !fits_registers(dot, pixels, seed[kVectors], target)) --pixels;
     // Smaller tiles of pairs wait for their loads.
-    if (seed[kPaired] > 0 && (vectors < 2 || pixels < 4)) return;
+    if (pixels == 0 || (seed[kPaired] > 0 && (vectors < 2 || pixels < 4))) return;
     add_seed(seeds, seed.with(kPixels, even_width(line, pixels)));
   };
   const int64_t channels = std::max<int64_t>(1, facts.channels);

@@ -40,7 +40,11 @@ std::vector<InputRange> input_ranges(const Graph& graph, const Precision& precis
     if (!matters[id] || !has_range(graph[id].type.dtype)) continue;
     Tensors values;
     for (const size_t sample : samples.all) values.push_back(samples.inputs[sample][port]);
-    ranges.push_back(range_of_samples(name, values));
+    std::vector<Scaling> own = precision.scalings;
+    std::erase_if(own, [&, &tensor = graph[id].name](const Scaling& scaling) {
+      return scaling.tensor != tensor || !has_fixed_scales(scaling.form);
+    });
+    ranges.push_back(range_of_samples(name, values, own));
   }
   return ranges;
 }

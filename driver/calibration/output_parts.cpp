@@ -15,6 +15,7 @@ namespace {
 
 constexpr int kLeastMaskExponent = 8;
 constexpr int kLeastMaskGap = 5;  // in powers of two
+constexpr double kLeastRatioOfMask = 2;
 constexpr double kLeastRatioOfParts = 6;
 // Probabilities below this matter to nobody, however different in size they are from the others.
 constexpr double kLeastNotableProbability = 0.01;
@@ -34,15 +35,25 @@ void along(const Shape& shape, int axis, const Visit& visit) {
   }
 }
 
-// A mask is large, and far from all smaller values. Infinity where there is none.
+// A mask is one value that comes again and again, well beyond all others; or large values that lie far from
+// all smaller ones. Infinity where there is none.
 double least_mask_of(std::span<const Tensor> samples) {
-  std::set<int> exponents = {0};
+  std::set<int> exponents;
+  double largest = 0;
+  double next = 0;
+  size_t repeats = 0;
   for (const Tensor& sample : samples) {
     const Tensor wide = converted(sample, DType::kFloat64);
     for (const double value : doubles(wide)) {
-      if (std::abs(value) >= 2 && std::isfinite(value)) exponents.insert(std::ilogb(value));
+      if (!std::isfinite(value)) continue;
+      const double size = std::abs(value);
+      exponents.insert(size < 2 ? 0 : std::ilogb(size));
+      if (size > largest) std::tie(next, largest, repeats) = std::tuple(largest, size, 0);
+      repeats += size == largest ? 1 : 0;
+      if (size < largest) next = std::max(next, size);
     }
   }
+  if (repeats >= samples.size() && next > 0 && largest >= kLeastRatioOfMask * next) return largest;
   const auto below = std::ranges::adjacent_find(
       exponents, [](int low, int high) { return high >= kLeastMaskExponent && high - low >= kLeastMaskGap; });
   return below == exponents.end() ? INFINITY : std::ldexp(1, *std::next(below) - 1);

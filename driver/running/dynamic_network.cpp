@@ -46,8 +46,10 @@ const std::vector<DeclaredTensor>& DynamicNetwork::inputs() const { return state
 const std::vector<DeclaredTensor>& DynamicNetwork::outputs() const { return state_->facts().outputs; }
 const ModelMetadata& DynamicNetwork::metadata() const { return state_->facts().metadata; }
 NamedTensors DynamicNetwork::run(const NamedTensors& inputs, const Host& host) {
+  // A request that is refused is best left out, but a host may have the outputs written over the inputs.
+  if (state_->recorder && host.allocate) state_->recorder->add(inputs);
   NamedTensors outputs = state_->run(inputs, host);
-  if (state_->recorder) state_->recorder->add(inputs);
+  if (state_->recorder && !host.allocate) state_->recorder->add(inputs);
   return outputs;
 }
 std::vector<NamedShapes> DynamicNetwork::cached_shapes() const { return state_->cached_shapes(); }

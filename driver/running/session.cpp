@@ -94,7 +94,7 @@ HeldModel held(const OnnxSource& source) {
 
 Session::Session(HeldModel model, DynamicOptions options)
     : options_(std::move(options)), target_(target_of({})), runs_(options_.seed), model_(std::move(model)) {
-  if (options_.cache_size < 1) throw InputError("the cache must hold at least 1 form");
+  if (options_.cache_size < 1) throw InputError("the cache must hold at least 1 specialisation");
   Warnings warnings;
   try {
     const ForkGuard guard;
@@ -205,20 +205,21 @@ NamedTensors Session::run(const NamedTensors& tensors, const Host& host,
   throw out_of_memory();
 }
 
-// One for exactly these shapes is best, then that of the nearest range, then any other. Of two for the same
-// shapes, the narrow one is.
+// A program for exactly these shapes comes first, then one for a range, and then any other. Within each of
+// these, narrow programs come first, and then the nearest range.
 std::shared_ptr<Session::Loaded> Session::find_loaded(const NamedTensors& tensors, bool may_narrow) {
   const std::scoped_lock lock(loaded_mutex_);
   constexpr int kDoesNotFit = 3;
   const auto misfit = [&](const Loaded& own) {
     if ((own.is_narrow && !may_narrow) || !serves(own.executable.program(), own.served, tensors))
-      return std::pair(kDoesNotFit, 0.0);
+      return std::tuple(kDoesNotFit, false, 0.0);
     if (!own.range)
-      return std::pair(std::ranges::all_of(own.served.inputs, &Extents::is_fixed) ? 0 : 2,
-                       own.is_narrow ? 0 : 1.0);
-    return std::pair(1, configs_.size() > 1 ? distance(configs_[*own.range], shapes_of(tensors)) : 0);
+      return std::tuple(std::ranges::all_of(own.served.inputs, &Extents::is_fixed) ? 0 : 2, !own.is_narrow,
+                        0.0);
+    return std::tuple(1, !own.is_narrow,
+                      configs_.size() > 1 ? distance(configs_[*own.range], shapes_of(tensors)) : 0);
   };
-  auto best = std::pair(kDoesNotFit, 0.0);
+  auto best = std::tuple(kDoesNotFit, false, 0.0);
   for (auto next = loaded_.begin(); next != loaded_.end();) {
     const auto candidate = next++;
     if (const auto own = misfit(**candidate); own < best) {
@@ -226,7 +227,7 @@ std::shared_ptr<Session::Loaded> Session::find_loaded(const NamedTensors& tensor
       loaded_.splice(loaded_.begin(), loaded_, candidate);
     }
   }
-  return best.first == kDoesNotFit ? nullptr : loaded_.front();
+  return std::get<0>(best) == kDoesNotFit ? nullptr : loaded_.front();
 }
 
 std::shared_ptr<Session::Loaded> Session::loaded_for(const NamedTensors& tensors, bool may_narrow,

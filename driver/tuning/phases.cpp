@@ -156,6 +156,9 @@ class Phases {
             "the pinned encodings alone miss the error budget, so no config was written: {}", finding));
       const Plan plan = network_.plan_of(solution_.config);
       const Step* worst = least_exact_step(plan);
+      // An output that is rounding noise, or random, misses any budget.
+      if (worst == nullptr && budget_ != nullptr)
+        return monitor_.warn(fmt::format("{} even in fp32, so the config is all fp32", finding));
       if (worst == nullptr)
         throw std::runtime_error("the tuned network failed its check, so no config was written: " + finding);
       const int side = inexactness(worst->schedule, worst->workload);

@@ -126,17 +126,54 @@ class Packer {
     return add(op::Gather{0}, {rows, numbers}, (*graph_)[rows].type.dtype, shape);
   }
 
+  NodeId by_token(NodeId flags, TokenAxes axes) {
+    return view(op::Reshape{}, as_rows(flags, axes, analysis_.items, analysis_.length),
+                {analysis_.items, analysis_.length});
+  }
+
   // As a bool for each item and position.
   NodeId flags_of(Rows rows) {
     for (NodeId& operand : rows.operands) operand = graph_->translated(operand);
     const NodeId flags = map({rows.test, rows.operands},
                              broadcast_with(Extents(rows.rank, 1), graph_->built(), rows.operands));
-    return view(op::Reshape{}, as_rows(flags, rows.axes, analysis_.items, analysis_.length),
-                {analysis_.items, analysis_.length});
+    return by_token(flags, rows.axes);
   }
 
-  // A query to which no key is visible attends to all of its item's. That may happen to all of an item's
-  // queries, or under a causal mask to a padded one that is read. Such an item keeps all its rows.
+  // Of an operand of the scores: the elements where the query is the key, as one row.
+  NodeId diagonal_of(NodeId id) {
+    Extents shape = graph_->shape(id);
+    const Extent rows = std::exchange(shape.end()[-2], 1);
+    const Extent columns = shape.back();
+    shape.back() = rows * columns;
+    id = view(op::Reshape{}, id, shape);
+    if (rows == 1 || columns == 1) return id;
+    op::Slice diagonal = op::whole_slice(shape.size());
+    diagonal.steps.back() = columns + 1;
+    shape.back() = columns;
+    return view(diagonal, id, shape);
+  }
+
+  // For each item and position, whether the masks of some head come near to hiding that token from itself.
+  NodeId hidden_from_itself(const Rows& scores) {
+    constexpr float kNearlyHidden = -5000;
+    Composer composer;
+    std::vector<int> arguments = {composer.real(0)};
+    for (const NodeId operand : std::span(scores.operands).subspan(1))
+      arguments.push_back(
+          composer.operand(diagonal_of(graph_->translated(operand)), source_[operand].type.dtype));
+    const int score = composer.expand(scores.test, arguments);
+    const int is_hidden =
+        composer.add({Fn::kLessEqual, DType::kBool, {score, composer.real(kNearlyHidden), -1}});
+    const Formula formula = composer.finish(composer.add({Fn::kLargest, DType::kBool, {is_hidden, -1, -1}}));
+    Extents shape = broadcast_with(Extents(scores.rank, 1), graph_->built(), formula.inputs);
+    std::vector<int> heads(scores.rank - 2);
+    std::iota(heads.begin(), heads.end(), 1);
+    for (const int axis : heads) shape[axis] = 1;
+    return by_token(map(formula, shape, heads), scores.axes);
+  }
+
+  // A query to which no key is visible attends to all of its item's, the padded ones too. So an item keeps
+  // all its rows unless it has a visible one, and each row that it needs can see itself.
   NodeId rows_to_keep() {
     Composer composer;
     const auto apply = [&](Fn fn, int a, int b = -1) { return composer.add({fn, DType::kBool, {a, b, -1}}); };
@@ -154,10 +191,16 @@ class Packer {
     for (const Rows& rows : analysis_.visible) {
       const int visible = composer.operand(flags_of(rows), DType::kBool);
       keep = apply(Fn::kOr, apply(Fn::kOr, keep, visible), apply(Fn::kNot, apply(Fn::kLargest, visible)));
-      if (analysis_.has_other_masks)
-        keep = apply(Fn::kOr, keep, apply(Fn::kLargest, apply(Fn::kAnd, read, apply(Fn::kNot, visible))));
     }
-    return map(composer.finish(keep), {analysis_.items, analysis_.length}, {1});
+    const Extents shape = {analysis_.items, analysis_.length};
+    NodeId kept = map(composer.finish(keep), shape, {1});
+    Expr widening = identity_expr(DType::kBool);
+    widening.apply(
+        Fn::kOr, 0,
+        widening.apply(Fn::kLargest, widening.apply(Fn::kAnd, 0, widening.input(1, DType::kBool))));
+    for (const Rows& scores : analysis_.scores)
+      kept = map({widening, {kept, hidden_from_itself(scores)}}, shape, {1});
+    return kept;
   }
 
   void find_rows() {

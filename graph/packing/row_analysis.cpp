@@ -127,14 +127,21 @@ class Analyser {
   // The position axis has the items too if there is one alone.
   TokenAxes axes_of(int item, int position) const { return {items_ == 1 ? position : item, position}; }
 
+  static Rows scores_of(const Node& attention) {
+    const int rank = attention.type.rank();
+    Rows rows{attention.as<op::Attention>()->scores,
+              {attention.inputs.begin() + 2, attention.inputs.end()},
+              {0, rank - 1},
+              rank};
+    rows.operands[0] = -1;
+    return rows;
+  }
+
   std::optional<Rows> visible_keys(const Node& node) const {
-    const auto* attention = node.as<op::Attention>();
-    const int rank = node.type.rank();
-    if (attention == nullptr || rank < 3) return std::nullopt;
-    std::vector<NodeId> operands(node.inputs.begin() + 2, node.inputs.end());
-    operands[0] = -1;
-    return Conditions(graph_, late_, attention->scores, operands, {0, rank - 1}, rank)
-        .visible(static_cast<int>(attention->scores.terms.size()) - 1);
+    if (node.as<op::Attention>() == nullptr || node.type.rank() < 3) return std::nullopt;
+    const auto [scores, operands, axes, rank] = scores_of(node);
+    return Conditions(graph_, late_, scores, operands, axes, rank)
+        .visible(static_cast<int>(scores.terms.size()) - 1);
   }
 
   // Finds the small tensors that only set the scale by which something is quantised. Taking their range over
@@ -212,11 +219,15 @@ class Analyser {
     const Node& node = graph_[id];
     const TokenAxes axes = axes_of(0, node.type.rank() - 2);
     const auto is_packed = [&](int input) { return result_.packed[node.inputs[input]] == axes; };
+    const bool packs_queries = is_packed(0) && !is_whole_[id];
+    // The masks must be known ahead, and may differ from query to query only where those are packed too.
+    const auto is_unfit = [&](NodeId input) {
+      return late_[input] || (!packs_queries && shape(input).end()[-2] != 1);
+    };
     if (node.type.shape[0] != items_ || !is_packed(1) || !is_packed(2) || !visible_keys(node) ||
-        std::ranges::any_of(std::span(node.inputs).subspan(3),
-                            [&](NodeId input) { return result_.packed[input].has_value(); }))
+        std::ranges::any_of(std::span(node.inputs).subspan(3), is_unfit))
       return;
-    if (is_packed(0) && !is_whole_[id]) result_.packed[id] = axes;
+    if (packs_queries) result_.packed[id] = axes;
     result_.reads_packed[id] = result_.packed[id] || !result_.packed[node.inputs[0]];
   }
 
@@ -281,9 +292,7 @@ class Analyser {
       const bool reads_packed = result_.reads_packed[id] && !(result_.packed[id] && is_whole_[id]);
       if (const auto keys = reads_packed ? visible_keys(node) : std::nullopt) {
         add_once(result_.visible, *keys);
-        result_.has_other_masks |= std::ranges::any_of(std::span(node.inputs).subspan(3), [&](NodeId input) {
-          return std::ranges::count(keys->operands, input) == 0;
-        });
+        add_once(result_.scores, scores_of(node));
       }
       for (int i = 0; !reads_packed && i < std::ssize(node.inputs); ++i) {
         const std::optional<TokenAxes>& axes = result_.packed[node.inputs[i]];

@@ -38,7 +38,7 @@ struct RowAnalysis {
   std::vector<Rows> visible;                     // the keys that each mask leaves
   std::vector<Rows> read;                        // what nodes that keep all rows need of packed ones,
   std::vector<Extent> read_positions;            // and the positions that they need of every item
-  bool has_other_masks = false;                  // such as a causal one
+  std::vector<Rows> scores;  // of each attention, where `test` gives floats, and operand 0 is the product
 };
 
 // For each node, whether it is a MatMul or depends on one.

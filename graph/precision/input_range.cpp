@@ -1,34 +1,52 @@
 #include "graph/precision/input_range.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "graph/dtype.h"
+#include "graph/precision/precision.h"
 #include "graph/reference/walk.h"
 
 namespace graph_tune {
 namespace {
 
-constexpr double kRoomForMagnitude = 1.5;
+// Beyond the samples' extremes: a share of that extreme, and at least a share of the distance between the
+// two.
+constexpr double kRoomOfExtreme = 0.5;
+constexpr double kRoomOfSpan = 0.1;
+constexpr double kClampedShare = 0.04;  // of a scale's span, by which a value may lie outside it
 constexpr double kRoomForLessVariation = 3;
 constexpr double kRoomForMoreVariation = 2;
 constexpr int64_t kLeastLength = 16;  // of an axis along which elements are neighbours, and not channels
 constexpr int64_t kMostPairs = 2048;
 
-// NaN if any is. Magnitudes are ordered as their bits are, and that loop is vectorised.
-float largest_of(std::span<const float> values) {
+// NaN lies nowhere. The loop over the lanes is vectorised.
+bool lie_between(std::span<const float> values, float least, float most) {
   constexpr size_t kLanes = 16;
-  std::array<int32_t, kLanes> bits{};
+  std::array<int32_t, kLanes> misses{};
   const auto add = [&](size_t lane, float value) {
-    bits[lane] = std::max(bits[lane], std::bit_cast<int32_t>(value) & INT32_MAX);
+    misses[lane] += 2 - (value >= least ? 1 : 0) - (value <= most ? 1 : 0);
   };
   for (; values.size() >= kLanes; values = values.subspan(kLanes)) {
     for (size_t lane = 0; lane < kLanes; ++lane) add(lane, values[lane]);
   }
   for (const float value : values) add(0, value);
-  return std::bit_cast<float>(std::ranges::max(bits));
+  return std::ranges::max(misses) == 0;
 }
+
+// Visits each run of values that have one index along the axis, with that index. Without an axis, all are one
+// run.
+template <class Visit>
+void for_each_run(const Tensor& floats, int axis, const Visit& visit) {
+  const std::span<const float> values = floats.values<float>();
+  const size_t run = axis < 0 ? values.size() : reference::AroundAxis(floats.shape(), axis).inner;
+  for (size_t first = 0, index = 0; first < values.size(); first += run) {
+    visit(values.subspan(first, run), index);
+    if (axis >= 0 && std::cmp_equal(++index, floats.shape()[axis])) index = 0;
+  }
+}
+
+float finite(double value) { return static_cast<float>(std::clamp<double>(value, -FLT_MAX, FLT_MAX)); }
 
 // From pairs of values that are `step` apart, and spread over all.
 double variation_of(std::span<const float> values, int64_t step) {
@@ -63,14 +81,37 @@ std::vector<double> variations_of(const Tensor& tensor) {
 
 bool has_range(DType dtype) { return is_real(dtype) || (size_of(dtype) <= 2 && dtype != DType::kBool); }
 
-InputRange range_of_samples(const std::string& name, std::span<const Tensor> samples) {
-  InputRange range{name, 0};
+InputRange range_of_samples(const std::string& name, std::span<const Tensor> samples,
+                            std::span<const Scaling> own) {
+  const size_t count = own.empty() ? 1 : own[0].factors.size();
+  InputRange range{name, own.empty() ? -1 : own[0].axis, std::vector(count, FLT_MAX),
+                   std::vector(count, -FLT_MAX)};
   std::vector<double> variations;
   for (const Tensor& sample : samples) {
     const Tensor floats = converted(sample, DType::kFloat32);
-    range.largest =
-        std::clamp<double>(kRoomForMagnitude * largest_of(floats.values<float>()), range.largest, FLT_MAX);
+    for_each_run(floats, range.axis, [&](std::span<const float> values, size_t index) {
+      range.least[index] = std::min(range.least[index], std::ranges::min(values));
+      range.most[index] = std::max(range.most[index], std::ranges::max(values));
+    });
     std::ranges::copy(variations_of(floats), std::back_inserter(variations));
+  }
+  const double least = std::ranges::min(range.least);
+  const double most = std::ranges::max(range.most);
+  const auto room = [&](double extreme) {
+    return std::max(kRoomOfExtreme * std::abs(extreme), kRoomOfSpan * (most - least));
+  };
+  for (size_t i = 0; i < count; ++i) {
+    double low = least - room(least);
+    double high = most + room(most);
+    for (const Scaling& scaling : own) {
+      if (scaling.axis != range.axis) continue;
+      const double offset = scaling.offsets.empty() ? 0 : scaling.offsets[i];
+      const double clamped = kClampedShare * (scaling.high - scaling.low);
+      low = std::max(low, (scaling.low - clamped - offset) / scaling.factors[i]);
+      high = std::min(high, (scaling.high + clamped - offset) / scaling.factors[i]);
+    }
+    range.least[i] = std::min(range.least[i], finite(low));
+    range.most[i] = std::max(range.most[i], finite(high));
   }
   if (variations.empty()) return range;
   range.least_variation = std::ranges::min(variations) / kRoomForLessVariation;
@@ -86,8 +127,15 @@ bool is_within(std::span<const InputRange> ranges, const std::map<std::string, T
     const auto is_usual = [&](double own) {
       return own >= range.least_variation && own <= range.most_variation;
     };
-    return largest_of(floats.values<float>()) <= range.largest &&
-           std::ranges::all_of(variations_of(floats), is_usual);
+    if (range.axis >= 0 &&
+        (range.axis >= floats.type().rank() || floats.shape()[range.axis] != std::ssize(range.least)))
+      return false;
+    bool fits = true;
+    for_each_run(floats, range.axis, [&](std::span<const float> values, size_t index) {
+      fits = fits && (values.size() == 1 ? values[0] >= range.least[index] && values[0] <= range.most[index]
+                                         : lie_between(values, range.least[index], range.most[index]));
+    });
+    return fits && std::ranges::all_of(variations_of(floats), is_usual);
   });
 }
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "graph_tune/tensor.h"
 
@@ -15,7 +16,9 @@ namespace graph_tune {
 // An input's variation is the mean magnitude of the difference between neighbouring elements.
 struct InputRange {
   std::string name;
-  double largest = FLT_MAX;  // magnitude
+  int axis = -1;  // along which the bounds have an entry for each index; without it they have one
+  std::vector<float> least = {-FLT_MAX};
+  std::vector<float> most = {FLT_MAX};
   double least_variation = 0;
   double most_variation = FLT_MAX;
 };
@@ -23,8 +26,12 @@ struct InputRange {
 // Whether inputs of this type are measurements, such as pixels or sound, and not indices or flags.
 bool has_range(DType dtype);
 
-// With room for further inputs of their kind. The samples are finite.
-InputRange range_of_samples(const std::string& name, std::span<const Tensor> samples);
+struct Scaling;
+
+// With room for further inputs of their kind, as far as `own` does not clamp those. The samples are finite,
+// and `own` has the fixed scales of the input itself.
+InputRange range_of_samples(const std::string& name, std::span<const Tensor> samples,
+                            std::span<const Scaling> own);
 
 // Whether each input that has a range lies within it. One with NaN or infinity never does.
 bool is_within(std::span<const InputRange> ranges, const std::map<std::string, Tensor>& inputs);

@@ -90,14 +90,23 @@ TradePoint point_from(const Json& json) {
 }
 
 std::string range_text(const InputRange& range) {
-  return fmt::format(R"({{"name": {}, "largest": {}, "least_variation": {}, "most_variation": {}}})",
-                     json_string(range.name), range.largest, range.least_variation, range.most_variation);
+  return fmt::format(
+      R"({{"name": {}, "axis": {}, "least": [{}], "most": [{}], "least_variation": {}, "most_variation": {}}})",
+      json_string(range.name), range.axis, fmt::join(range.least, ","), fmt::join(range.most, ","),
+      range.least_variation, range.most_variation);
 }
 
 InputRange range_from(const Json& json) {
-  const Fields fields(json, {"name", "largest", "least_variation", "most_variation"});
-  return {fields.get("name", text_of), fields.get("largest", number_of),
-          fields.get("least_variation", number_of), fields.get("most_variation", number_of)};
+  const Fields fields(json, {"name", "axis", "least", "most", "least_variation", "most_variation"});
+  InputRange range{fields.get("name", text_of),
+                   static_cast<int>(std::clamp<double>(fields.get("axis", number_of), -1, INT8_MAX)),
+                   fields.get("least", floats_of),
+                   fields.get("most", floats_of),
+                   fields.get("least_variation", number_of),
+                   fields.get("most_variation", number_of)};
+  if (range.least.empty() || range.least.size() != range.most.size())
+    throw InputError(R"("least" and "most" must have one entry each, or one for each channel)");
+  return range;
 }
 
 }  // namespace

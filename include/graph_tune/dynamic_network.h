@@ -17,7 +17,7 @@ struct DynamicOptions {
   // nearest.
   std::vector<ConfigFile> configs;
   int threads = 0;     // 0 for the first config's count, or without one the physical cores
-  int cache_size = 8;  // compiled forms that are kept; the one that ran longest ago goes first
+  int cache_size = 8;  // specialisations that are kept; the least recently used goes first
   Warn warn;
   bool winograd = true;  // false is --no-winograd: a config with an inexact step is refused
   // Asked now and then inside a Loop. Once it returns true, the run throws Interrupted.
@@ -42,8 +42,8 @@ struct Host {
   std::function<void*(size_t output, const Shape& shape)> allocate;
 };
 
-// A further form is compiled only for inputs that differ from the first in a rank, in which of their
-// dimensions are equal, or in an extent that the model needs fixed. All forms share the threads, and the
+// A further specialisation is compiled only for inputs that differ from the first in a rank, in which of
+// their dimensions are equal, or in an extent that the model needs fixed. All share the threads, and the
 // packed weights that come out equal. Any thread may call any member, and runs go on side by side.
 class DynamicNetwork {
  public:
@@ -59,7 +59,7 @@ class DynamicNetwork {
   // An input that has an initializer may be given too. Throws as Model::load() and Network::run() do.
   NamedTensors run(const NamedTensors& inputs, const Host& host = {});
 
-  // Of each form, the latest first, with -1 where it takes any extent.
+  // Of each specialisation, the latest first, with -1 where it takes any extent.
   std::vector<NamedShapes> cached_shapes() const;
   // Of all of them together, with what they share counted once.
   size_t weights_bytes() const;

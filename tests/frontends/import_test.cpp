@@ -88,7 +88,7 @@ TEST(Refusal, NamesEverythingAtOnce) {
 }
 
 TEST(Refusal, SaysThatOnnxRuntimeHasOptimisedAModel) {
-  EXPECT_THAT(refusal("(float[4] x) => (float[] y) { y = com.microsoft.MultiHeadAttention(x) }"),
+  EXPECT_THAT(refusal("(float[4] x) => (float[] y) { y = com.microsoft.PackedAttention(x) }"),
               HasSubstr("optimised by ONNX Runtime"));
 }
 

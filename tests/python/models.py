@@ -76,6 +76,13 @@ def deep_convnet(side=32, channels=32, layers=4):
     return model_for(f"t0 = Identity(x) {nodes} y = Identity(t{layers})", feed, **weights)
 
 
+def contrib(*arguments, **weights):
+    """An open_model() that may use ONNX Runtime's own operators."""
+    model = open_model(*arguments, **weights)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    return model
+
+
 def command(folder, *words, status=0, **options):
     """Runs the command line in `folder`."""
     done = subprocess.run(

@@ -6,8 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from graph_tune import InferenceSession, UnsupportedError, tune
-from models import assert_right, noise, open_model, reference_session
-from onnx import helper
+from models import assert_right, contrib, noise, open_model, reference_session
 from sessions import session_of
 
 HEADS = "float[b, 4, m, 16] q, float[b, 4, n, 16] k, float[b, 4, n, 16] v, int64[b, n] mask"
@@ -59,12 +58,6 @@ def test_each_spelling_becomes_one_kernel(spelling):
 def test_weights_that_are_an_output_too_keep_their_matmuls():
     model = open_model(HEADS, SPELLINGS["added mask"], ("y", "w"), **CONSTANTS)
     assert_right(InferenceSession(model), model, heads(2, 9, 20))
-
-
-def contrib(inputs, node, outputs=("y",), **weights):
-    model = open_model(inputs, node, outputs, **weights)
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    return model
 
 
 ANGLES = np.outer(np.arange(200), 0.9 ** np.arange(8)).astype(np.float32)
@@ -143,6 +136,31 @@ def test_tokens_append_in_a_buffer_that_past_and_present_share():
     for got, wanted in zip(*results, strict=True):
         np.testing.assert_allclose(got, wanted, atol=2e-5)
     assert (results[0][1][:, :, 29:] == 7).all()
+
+
+@pytest.mark.usefixtures("with_provider")
+def test_the_unused_rows_of_a_shared_cache_may_hold_nan():
+    model, feed = grouped(), step(1, [10, 4])
+    cache = noise(2, 2, 40, 16)
+    wanted = reference_session(model).run(None, feed | {"past_k": cache, "past_v": cache})[0]
+    cache[0, :, 9:] = cache[1, :, 3:] = np.nan
+    session = session_of(model)
+    binding = session.io_binding()
+    for half in "kv":
+        shared = onnxruntime.OrtValue.ortvalue_from_numpy(cache.copy())
+        binding.bind_ortvalue_input(f"past_{half}", shared)
+        binding.bind_ortvalue_output(f"present_{half}", shared)
+    for name, value in feed.items():
+        binding.bind_cpu_input(name, value)
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    np.testing.assert_allclose(binding.get_outputs()[-1].numpy(), wanted, atol=2e-5)
+
+
+def test_the_last_query_under_a_causal_mask_sees_all_keys():
+    node = "y = com.microsoft.MultiHeadAttention <num_heads = 4, unidirectional = 1> (q, k, k)"
+    model = contrib("float[1, m, 64] q, float[1, n, 64] k", node)
+    assert_right(InferenceSession(model), model, {"q": noise(1, 3, 64), "k": noise(1, 7, 64, seed=1)})
 
 
 @pytest.mark.parametrize("attributes", ["", ", unidirectional = 1, scale = 0.3"])

@@ -6,19 +6,13 @@ import numpy as np
 import onnx
 import pytest
 from graph_tune import InferenceSession, InputError, tune
-from models import assert_right, command, noise, open_model, reference_session
+from models import assert_right, command, contrib, noise, open_model, reference_session
 from onnx import TensorProto, helper
 from sessions import session_of, settings_with
 
 
 def codes(*shape, seed=0):
     return np.random.default_rng(seed).integers(0, 256, shape, dtype=np.uint8)
-
-
-def contrib(inputs, nodes, **weights):
-    model = open_model(inputs, nodes, **weights)
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    return model
 
 
 def n_bits(depth=96, bits=4, size=32, zeros=None, level=0, dtype=np.float32, **replaced):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from models import noise, open_model
+from models import contrib, noise
 
 EXAMPLE = Path(__file__).parents[2] / "examples/chat.py"
 TOKENS = [*string.ascii_letters[:31], "</s>"]
@@ -40,8 +40,7 @@ def write_model(folder):
             <num_heads = 2, kv_num_heads = 1> (qkv, , , past_0_key, past_0_value, lasts, total)
         both = Add(mixed, x) {last}"""
     weights = first_weights | last_weights | {"table": noise(32, 32), "axes": [1], "one": 1}
-    model = open_model(inputs, nodes, ("logits", "present_0_key", "present_0_value"), **weights)
-    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    model = contrib(inputs, nodes, ("logits", "present_0_key", "present_0_value"), **weights)
     for output, shape in zip(model.graph.output, [["b", "s", 32], *[["b", 1, "t", 16]] * 2], strict=True):
         output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, shape))
     onnx.save(model, folder / "model.onnx")

@@ -86,6 +86,21 @@ def test_rows_are_dropped_only_where_no_output_needs_them(head, mask, packs):
         assert_right(session, model, batch(length, seed))
 
 
+def test_an_item_keeps_its_padding_if_a_real_token_cannot_see_itself(monkeypatch):
+    below = MASKS["causal"].replace("(all)", "(all, minus)")
+    monkeypatch.setitem(MASKS, "strict", f"minus = Constant <value_int = -1> () {below}")
+    monkeypatch.setitem(MASKS, "bias", "bias = Cast <to = 1> (wide)")
+    feed, strict, biased = (
+        batch(12, 1, hard=False),
+        encoder("masked mean", "strict"),
+        encoder("first token", "bias"),
+    )
+    assert_right(InferenceSession(strict), strict, feed)
+    feed["mask"] = np.tile(-9996 - np.arange(12) // 2, (2, 1))
+    got, wanted = (s.run(None, feed)[0] for s in (InferenceSession(biased), reference_session(biased)))
+    np.testing.assert_allclose(got, wanted, atol=0.02)
+
+
 def assert_right_and_zeros(got, model, feed, tolerance=1e-4):
     (wanted,) = reference_session(model).run(None, feed)
     np.testing.assert_allclose(

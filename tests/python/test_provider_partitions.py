@@ -113,7 +113,7 @@ def test_a_quantised_layer_keeps_its_weights_behind_an_unknown_operator():
     assert nodes_run(session) == {"ours": 2, "DequantizeLinear": 1, "Shrink": 1, "QuantizeLinear": 1}
 
 
-def test_a_layer_stays_with_weights_that_only_onnx_runtime_can_dequantise():
+def test_a_layer_with_weights_of_int4_is_taken_too():
     nodes = "a = MatMul(x, v) w = DequantizeLinear <axis = 0, block_size = 32> (q, scales) y = MatMul(a, w)"
     model = open_model("float[64, 128] x", nodes, v=noise(128, 128), scales=np.abs(noise(4, 128)))
     model.opset_import[0].version = 21
@@ -121,7 +121,7 @@ def test_a_layer_stays_with_weights_that_only_onnx_runtime_can_dequantise():
     model.graph.initializer.append(onnx.helper.make_tensor("q", onnx.TensorProto.INT4, [128, 128], values))
     session = session_of(model)
     assert_alike(session, plain_session(model), {"x": noise(64, 128)}, 0.02)
-    assert nodes_run(session) == {"ours": 1, "MatMulNBits": 1}
+    assert nodes_run(session) == {"ours": 1}
 
 
 def test_a_small_layer_of_unknown_shapes_is_left():

@@ -17,6 +17,7 @@ RELEASED = Path(__file__).parents[1] / "released"
 MODELS = [(path.parent.name, path.stem) for path in sorted(RELEASED.glob("*/*.onnx"))]
 # The nodes that are computed in another way now.
 REVISED = {("0.1", "softplus"): ["soft"], ("0.1", "division"): ["whole"]}
+REVISED |= {("0.1", "transformer"): ["kt", "mixed"], ("0.2", "transformer"): ["mixed"]}
 
 
 @pytest.fixture(params=["0.1", "0.2"])
@@ -49,7 +50,7 @@ def test_a_stored_config_applies_as_before_but_for_revised_nodes(stored, release
 
     def choices(text):
         keys = ("name", "computation", "layouts", "schedule", "fused", "measured")
-        steps = [step for step in json.loads(text)["steps"] if step["name"] not in revised]
+        steps = [step for step in json.loads(text)["steps"] if step["name"].split("/")[0] not in revised]
         return [{key: step[key] for key in keys} for step in steps]
 
     done = explain(stored, name)

@@ -33,7 +33,10 @@ NodeId given_bias(const OperatorUse& use, const Extent& keys) {
   if (rest.back() == 1 ? use.opset < 24 : use.opset < 24 && !(rest.back() - keys).is_fixed()) return bias;
   rest.back() = max(keys - rest.back(), 0);
   if (rest.back() == 0) return bias;
-  return b.concat({bias, b.expand(b.scalar(kMasked, DType::kFloat32), rest)}, b.rank(bias) - 1);
+  const NodeId padded =
+      b.concat({bias, b.expand(b.scalar(kMasked, DType::kFloat32), rest)}, b.rank(bias) - 1);
+  rest.back() = keys;
+  return b.conform(padded, rest, [] { return "the mask is longer than the keys"; });
 }
 
 // How many keys a query sees on one side of its own, or -1 for all.

@@ -59,10 +59,11 @@ NodeId attend(const OperatorUse& use, const std::array<NodeId, 3>& parts, size_t
     scores = with_bias(b, scores, f.map(select(is_open, 0, use.real("mask_filter_value", -10000))));
   }
   if (use.flag("unidirectional")) {
-    // A single query sees all keys.
-    const Extent first = select(shape[2] > 1, past, length - 1);
+    // In ONNX Runtime the last query sees all keys, even if there are more than the past and the queries.
+    Formula g(b);
+    const Scalar query = g.input(b.reshape(positions(b, shape[2]), {shape[2], 1}));
     const NodeId last =
-        combine(b, Fn::kAdd, b.reshape(positions(b, shape[2]), {shape[2], 1}), b.integers({first}, {}));
+        g.map(select(query < g.integer(shape[2] - 1), query + g.integer(past), g.integer(length - 1)));
     Formula f(b);
     const Scalar is_open = f.input(combine(b, Fn::kLessEqual, positions(b, length), last));
     scores = f.map(select(is_open, f.input(scores), std::numeric_limits<float>::lowest()));
@@ -149,7 +150,8 @@ NodeId rotated_at(const OperatorUse& use, NodeId x, size_t tables, NodeId places
     const NodeId table = use.float_tensor(input, 2);
     if (b.rank(table) != 2 || pairs > b.shape(table)[1].fixed())
       reject("input {} is {}, which is no table of rotations for it", input, to_string(b.type(table)));
-    return b.slice_axis(b.gather(table, places, 0), 2, 0, pairs ? *pairs : b.shape(table)[1]);
+    if (pairs && *pairs < b.shape(table)[1].fixed()) refuse("a table that is wider than its rotation");
+    return b.gather(table, places, 0);
   };
   const NodeId cosines = rows(tables);
   return rotated(b, x, cosines, rows(tables + 1), interleaved);
@@ -237,14 +239,18 @@ Results group_query_attention(OperatorUse& use) {
   if (use.has(10)) scores = with_bias(b, scores, use.float_tensor(10));
   // For each query, one past the last key that it sees, less `back`.
   const auto ends = [&](int64_t back) {
-    Formula f(b);
-    const Scalar last = f.input(b.reshape(lasts, {shape[0], 1, 1, 1}));
-    const Scalar own = f.input(b.reshape(places_from(b, starts, tokens), {shape[0], 1, tokens, 1}));
-    return f.map((use.flag("causal", true) ? min(own, last) : last) + f.integer(1 - back));
+    Formula g(b);
+    const Scalar last = g.input(b.reshape(lasts, {shape[0], 1, 1, 1}));
+    const Scalar own = g.input(b.reshape(places_from(b, starts, tokens), {shape[0], 1, tokens, 1}));
+    return g.map((use.flag("causal", true) ? min(own, last) : last) + g.integer(1 - back));
   };
-  scores = with_bias(b, scores, bias_from(b, ends(0), total));
+  // The score of a hidden key is replaced, since its row of the cache may hold NaN.
+  Formula f(b);
+  const Scalar key = f.input(positions(b, total));
+  Scalar is_seen = key < f.input(ends(0));
   if (const int64_t window = use.integer("local_window_size", -1); window >= 0)
-    scores = with_bias(b, scores, bias_from(b, ends(std::min(window, kMaxElements)), total, kMasked, 0));
+    is_seen = is_seen & (f.input(ends(std::min(window, kMaxElements))) <= key);
+  scores = f.map(select(is_seen, f.input(scores), kMasked));
   return {join_heads(b, mix_values(b, masked_softmax(b, scores), b.slice_axis(values, 2, 0, total))), keys,
           values};
 }
@@ -260,7 +266,7 @@ constexpr Operator kOperators[] = {
      multi_head_attention, "masks of 1 to 3 axes"},
     {"com.microsoft.RotaryEmbedding", 4,
      "interleaved is_packed_batching num_heads rotary_embedding_dim scale", rotary_embedding,
-     "no scale or packed batching"},
+     "no scale or packed batching; tables as wide as the rotation"},
 };
 
 }  // namespace
