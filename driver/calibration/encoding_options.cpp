@@ -65,10 +65,9 @@ EncodingOptions offer_encodings(const Model::Impl& model, const Target& target, 
       if (encoding.form == DataForm::kFloat32)
         return std::ranges::any_of(samples, waits) &&
                size_of(encoding.weights) < size_of(graph[node.inputs[1]].type.dtype);
-      // With fixed scales a decoder would gain little, and each request's cache would be checked against its
-      // range.
+      // With fixed scales, each token of a decoder would have its whole KV cache checked against a range.
       return graph[node.inputs[0]].as<op::Constant>() == nullptr && (winograd || encoding.tile_h == 0) &&
-             !(is_decoder && has_fixed_scales(encoding.form) && std::ranges::all_of(samples, waits));
+             !(is_decoder && has_fixed_scales(encoding.form));
     };
     LayerOptions& layer = options.layers[id] = {.reason = why_not_encoded(graph, id, kInt16)};
     for (const Encoding& encoding : kEncodings) {

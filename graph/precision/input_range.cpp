@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "graph/dtype.h"
 #include "graph/precision/precision.h"
@@ -14,25 +15,41 @@ namespace {
 // two.
 constexpr double kRoomOfExtreme = 0.5;
 constexpr double kRoomOfSpan = 0.1;
-constexpr double kClampedShare = 0.04;  // of a scale's span, by which a value may lie outside it
+// Of a request's root mean square, that may lie outside the bounds. Any large request has a few such values.
+constexpr double kMostExcess = 0.01;
 constexpr double kRoomForLessVariation = 3;
 constexpr double kRoomForMoreVariation = 2;
 constexpr int64_t kLeastLength = 16;  // of an axis along which elements are neighbours, and not channels
 constexpr int64_t kMostPairs = 2048;
 
-// NaN lies nowhere. The loop over the lanes is vectorised.
-bool lie_between(std::span<const float> values, float least, float most) {
-  constexpr size_t kLanes = 16;
-  std::array<int32_t, kLanes> misses{};
-  const auto add = [&](size_t lane, float value) {
-    misses[lane] += 2 - (value >= least ? 1 : 0) - (value <= most ? 1 : 0);
-  };
-  for (; values.size() >= kLanes; values = values.subspan(kLanes)) {
-    for (size_t lane = 0; lane < kLanes; ++lane) add(lane, values[lane]);
+// Sums of squares: of how far values lie outside their bounds, and from the middle of those.
+class Excess {
+ public:
+  // The loop over the lanes is vectorised.
+  void add(std::span<const float> values, float least, float most) {
+    const float middle = least / 2 + most / 2;
+    const auto add_one = [&](size_t lane, float value) {
+      const float outside = value - std::min(std::max(value, least), most);
+      outside_[lane] += outside * outside;
+      all_[lane] += (value - middle) * (value - middle);
+    };
+    for (; values.size() >= kLanes; values = values.subspan(kLanes)) {
+      for (size_t lane = 0; lane < kLanes; ++lane) add_one(lane, values[lane]);
+    }
+    for (const float value : values) add_one(0, value);
   }
-  for (const float value : values) add(0, value);
-  return std::ranges::max(misses) == 0;
-}
+
+  bool is_small() const {
+    const float outside = std::reduce(outside_.begin(), outside_.end());
+    return std::isfinite(outside) &&
+           outside <= kMostExcess * kMostExcess * std::reduce(all_.begin(), all_.end());
+  }
+
+ private:
+  static constexpr size_t kLanes = 16;
+  std::array<float, kLanes> outside_{};
+  std::array<float, kLanes> all_{};
+};
 
 // Visits each run of values that have one index along the axis, with that index. Without an axis, all are one
 // run.
@@ -106,9 +123,8 @@ InputRange range_of_samples(const std::string& name, std::span<const Tensor> sam
     for (const Scaling& scaling : own) {
       if (scaling.axis != range.axis) continue;
       const double offset = scaling.offsets.empty() ? 0 : scaling.offsets[i];
-      const double clamped = kClampedShare * (scaling.high - scaling.low);
-      low = std::max(low, (scaling.low - clamped - offset) / scaling.factors[i]);
-      high = std::min(high, (scaling.high + clamped - offset) / scaling.factors[i]);
+      low = std::max(low, (scaling.low - offset) / scaling.factors[i]);
+      high = std::min(high, (scaling.high - offset) / scaling.factors[i]);
     }
     range.least[i] = std::min(range.least[i], finite(low));
     range.most[i] = std::max(range.most[i], finite(high));
@@ -130,12 +146,11 @@ bool is_within(std::span<const InputRange> ranges, const std::map<std::string, T
     if (range.axis >= 0 &&
         (range.axis >= floats.type().rank() || floats.shape()[range.axis] != std::ssize(range.least)))
       return false;
-    bool fits = true;
+    Excess excess;
     for_each_run(floats, range.axis, [&](std::span<const float> values, size_t index) {
-      fits = fits && (values.size() == 1 ? values[0] >= range.least[index] && values[0] <= range.most[index]
-                                         : lie_between(values, range.least[index], range.most[index]));
+      excess.add(values, range.least[index], range.most[index]);
     });
-    return fits && std::ranges::all_of(variations_of(floats), is_usual);
+    return excess.is_small() && std::ranges::all_of(variations_of(floats), is_usual);
   });
 }
 

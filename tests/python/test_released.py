@@ -49,7 +49,9 @@ def test_a_stored_config_applies_as_before_but_for_revised_nodes(stored, release
     revised = REVISED.get((release, name), [])
 
     def choices(text):
-        keys = ("name", "computation", "layouts", "schedule", "fused", "measured")
+        keys = ("name", "computation", "layouts", "schedule", "fused")
+        # A profile is of one network, and does not count once that has other steps.
+        keys += () if revised else ("measured",)
         steps = [step for step in json.loads(text)["steps"] if step["name"].split("/")[0] not in revised]
         return [{key: step[key] for key in keys} for step in steps]
 
