@@ -3,7 +3,7 @@ project(graph_tune VERSION 0.2.0 LANGUAGES C CXX)
 
 option(GRAPH_TUNE_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(GRAPH_TUNE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
-set(GRAPH_TUNE_SANITIZED_FOLDERS "" CACHE STRING "Build only these folders with the sanitizers, and unoptimised")
+set(GRAPH_TUNE_SANITIZED_FOLDERS "" CACHE STRING "Build only the files directly in these folders with the sanitizers")
 option(GRAPH_TUNE_FUZZ "Build the fuzzers, and all else with the sanitizers; needs Clang" OFF)
 option(GRAPH_TUNE_PYTHON "Build the Python package; needs nanobind" OFF)
 option(GRAPH_TUNE_STATIC_LLVM "Link LLVM statically, as the wheel does" OFF)
@@ -48,9 +48,6 @@ find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_ep_c_api.h HINTS ENV ONNXRUNTIME_R
           PATH_SUFFIXES include/onnxruntime/core/session onnxruntime/core/session onnxruntime include)
 if(ONNXRUNTIME_INCLUDE_DIR)
   add_subdirectory(provider)
-  if("provider" IN_LIST GRAPH_TUNE_SANITIZED_FOLDERS)
-    sanitize_quickly(graph_tune_provider)
-  endif()
 endif()
 
 if(GRAPH_TUNE_TESTS)

@@ -15,14 +15,11 @@ if(GRAPH_TUNE_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
-# For one of GRAPH_TUNE_SANITIZED_FOLDERS. The other folders keep the flags of the ordinary build, so ccache has
-# their objects. Two checks that cost much of the compiler's time are left out: ASan sees what they would.
-function(sanitize_quickly target)
-  target_compile_options(${target} PRIVATE ${sanitizer_flags} -O0 -fno-sanitize=vptr,null)
-endfunction()
-
-if("graph" IN_LIST GRAPH_TUNE_SANITIZED_FOLDERS)
-  # These are Eigen's loops, which would take minutes to compile and to run.
-  set_source_files_properties(${PROJECT_SOURCE_DIR}/graph/reference/products.cpp PROPERTIES
-                              COMPILE_OPTIONS "-O1;-fno-sanitize=all" SKIP_PRECOMPILE_HEADERS ON)
-endif()
+# Instrumenting a file takes twice as long as compiling it, so this does only those that lie directly in the named
+# folders. All others keep the flags of the ordinary build, and come from ccache. Two checks that cost much of the
+# compiler's time are left out: ASan sees what they would.
+foreach(folder IN LISTS GRAPH_TUNE_SANITIZED_FOLDERS)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${sanitizer_flags};-O0;-fno-sanitize=vptr,null"
+                              SKIP_PRECOMPILE_HEADERS ON)
+endforeach()

@@ -55,8 +55,8 @@ Stepper::Stepper(const Graph& graph, const TuneOptions& options) : graph_(graph)
   for (NodeId id = 0; id < graph.size(); ++id) symbols_.push_back(symbols_of(graph, graph[id]));
 }
 
-Executable Stepper::compile(const Graph& graph, std::optional<Config> config) const {
-  Plan plan = make_plan(graph, config ? *std::move(config) : estimated_config(graph, space_), space_.target,
+Executable Stepper::compile(const Graph& graph, const std::optional<Config>& config) const {
+  Plan plan = make_plan(graph, config ? *config : estimated_config(graph, space_), space_.target,
                         [&](const Workload& workload) { return default_schedule(workload, space_); });
   add_sizes(plan, space_);
   return compile_plan(plan, space_.target, pool_);

@@ -27,7 +27,7 @@ class Stepper {
 
   const Graph& graph() const { return graph_; }
   // Any graph, for this machine. Without a config it is selected by estimate.
-  Executable compile(const Graph& graph, std::optional<Config> config = {}) const;
+  Executable compile(const Graph& graph, const std::optional<Config>& config = {}) const;
   void forget_kernels() { executables_.clear(); }
 
   // Gives the outputs, and shows each visit to `watch`.

@@ -14,7 +14,7 @@ std::string model_bytes(const std::string& text, int opset) {
   const std::string whole =
       "<ir_version: 8, opset_import: [\"\" : " + std::to_string(opset) + "]> test " + text;
   onnx::ModelProto model;
-  const auto status = onnx::OnnxParser::Parse(model, whole.c_str());
+  const auto status = onnx::OnnxParser::Parse(model, whole);
   if (!status.IsOK()) throw std::logic_error(status.ErrorMessage());
   return model.SerializeAsString();
 }
