@@ -1,5 +1,6 @@
 // The main form, which tunes a model and writes its config, and graph_tune tune, which only measures.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <charconv>
 
@@ -9,6 +10,7 @@
 #include "cli/report.h"
 #include "cli/requests.h"
 #include "cli/tuning.h"
+#include "graph_tune/inspect.h"
 #include "graph_tune/output.h"
 #include "report/tuning_text.h"
 #include "support/byte_sizes.h"
@@ -94,9 +96,13 @@ void print_tasks(const Arguments& arguments, const Model& model) {
 Arguments with_defaults_of(const RecordedModel& recorded, Arguments arguments) {
   // It has several sizes, which would take minutes to tune to the end for a percent or two.
   constexpr const char* kBudget = "25s";
-  arguments.values.try_emplace("--records",
-                               std::vector<std::string>{recorded.config.parent_path() / "records.jsonl"});
-  arguments.values.try_emplace("--output", std::vector<std::string>{recorded.config});
+  arguments.values.try_emplace("--records", std::vector<std::string>{recorded.records});
+  arguments.values.try_emplace("--output",
+                               std::vector<std::string>{recorded.is_whole ? recorded.config : ""});
+  if (!recorded.is_whole) {
+    arguments.values["--supported-parts"];
+    for (const char* flag : {"--max-error", "--metric"}) arguments.values.erase(flag);
+  }
   if (recorded.threads > 0 && !arguments.has("--target"))
     arguments.values.try_emplace("--threads", std::vector{std::to_string(recorded.threads)});
   if (!arguments.has("--trials")) arguments.values.try_emplace("--budget", std::vector<std::string>{kBudget});
@@ -148,15 +154,19 @@ void tune_model(const Arguments& given, Requests requests) {
 // Why the model cannot be tuned as it was recorded, or "".
 std::string obstacle(const RecordedModel& model, const std::string& folder) {
   const std::string path = model.path;
-  if (!model.is_whole)
-    return fmt::format(
-        "{} ran in parts, which a config does not describe; tune it with --supported-parts, and give the "
-        "provider the records",
-        path.empty() ? "a model" : path);
-  if (model.usage.empty()) return fmt::format("{} got no request", path.empty() ? "a model" : path);
+  if (model.is_whole && model.usage.empty())
+    return fmt::format("{} got no request", path.empty() ? "a model" : path);
   if (model.is_in(model.path)) return "";
   return fmt::format("{}; tune it with: graph_tune MODEL --inputs {}",
                      path.empty() ? "a model came as bytes" : path + " has moved or changed", folder);
+}
+
+std::string heading(const RecordedModel& model) {
+  const std::string name = fmt::format("model      {}\n", model.path.string());
+  if (model.is_whole) return name;
+  const std::vector<std::string> lacking = inspect(model.path).unsupported;
+  return name + fmt::format("parts      it is tuned in fp32, since ONNX Runtime runs some of it{}{}\n",
+                            lacking.empty() ? "" : ": ", fmt::join(lacking, "; "));
 }
 
 void tune_recording(const Arguments& arguments) {
@@ -176,14 +186,15 @@ void tune_recording(const Arguments& arguments) {
     }
     Arguments own = arguments;
     own.values["MODEL"] = {model.path};
-    if (!own.has("--json"))
-      print(fmt::format("{}model      {}\n", tuned > 0 ? "\n" : "", model.path.string()));
     try {
+      if (!own.has("--json")) print((tuned > 0 ? "\n" : "") + heading(model));
       tune_model(own, requests_of(model));
       ++tuned;
     } catch (const InputError& error) {
-      warn(error.what());
-      ++failed;
+      // The shapes of a model in parts are not recorded, and it may have open dimensions.
+      warn(model.is_whole ? error.what()
+                          : fmt::format("{} stays untuned: {}", model.path.string(), error.what()));
+      failed += model.is_whole ? 1 : 0;
     }
   }
   if (tuned == 0 || failed > 0)

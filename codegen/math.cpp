@@ -1,5 +1,7 @@
 #include "codegen/math.h"
 
+#include <llvm/IR/IntrinsicsX86.h>
+
 #include <array>
 #include <cmath>
 #include <limits>
@@ -117,6 +119,21 @@ Value exp(Builder& k, Value x) {
   Value f = k.fma(x, like(x, kLog2E), k.ir().CreateFSub(bias, rounded));
   f = k.fma(x, like(x, std::numbers::log2e - kLog2E), f);
   return k.ir().CreateFMul(polynomial(k, f, kExp2), power_of_two(k, rounded));
+}
+
+Value exp_of_negative(Builder& k, Value x) {
+  if (llvm::cast<llvm::FixedVectorType>(x->getType())->getNumElements() != 16 || !k.target().has("avx512dq"))
+    return exp(k, x);
+  llvm::IRBuilder<>& ir = k.ir();
+  constexpr int kRoundDownQuietly = 9;
+  constexpr int kCurrentRounding = 4;
+  const auto call = [&](llvm::Intrinsic::ID id, Value a, Value b) {
+    return ir.CreateIntrinsic(id, {}, {a, b, a, ir.getInt16(UINT16_MAX), ir.getInt32(kCurrentRounding)});
+  };
+  // The first gives the fraction, and the second multiplies by 2 to the whole part.
+  const Value power = ir.CreateFMul(x, like(x, kLog2E));
+  const Value f = call(llvm::Intrinsic::x86_avx512_mask_reduce_ps_512, power, ir.getInt32(kRoundDownQuietly));
+  return call(llvm::Intrinsic::x86_avx512_mask_scalef_ps_512, polynomial(k, f, kExp2), power);
 }
 
 Value expm1(Builder& k, Value x) {

@@ -14,6 +14,8 @@ Value largest(Builder& k, Value so_far, Value x);
 // Within 3e-7 relative, or 3e-6 on a CPU without fused multiply-adds. Results below the smallest normal
 // number are 0.
 Value exp(Builder& k, Value x);
+// The same for x <= 0, in fewer instructions. Its error grows to 1e-7 * -x, which a softmax cannot notice.
+Value exp_of_negative(Builder& k, Value x);
 Value log(Builder& k, Value x);
 Value expm1(Builder& k, Value x);
 Value log1p(Builder& k, Value x);

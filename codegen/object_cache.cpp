@@ -28,9 +28,9 @@ constexpr size_t kSubfolders = 256;
 constexpr size_t kDigestLength = 32;
 
 std::string key_of(const Kernel& kernel, const Target& target) {
-  return digest(fmt::format("{} {} {} {} {} {} {} {}", kCodegenVersion, codegen_source_hash(), kernel.symbol,
-                            target.triple, target.cpu, target.features + target.dot_products, target.lanes,
-                            target.registers));
+  return digest(fmt::format("{} {} {} {} {} {} {} {} {}", kCodegenVersion, codegen_source_hash(),
+                            kernel.symbol, target.triple, target.cpu, target.features + target.dot_products,
+                            target.has_bfloat16, target.lanes, target.registers));
 }
 
 // An entry is the object, then a digest of its key and the object.

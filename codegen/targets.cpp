@@ -68,6 +68,7 @@ Target describe(const std::string& triple, const std::string& cpu,
   if (has("avx")) target.lanes = 8;
   if (avx512) std::tie(target.lanes, target.registers, target.l2_bytes) = std::tuple(16, 32, 1 << 20);
   if (const char* vnni = avx512 ? "avx512vnni" : "avxvnni"; has(vnni)) target.dot_products = vnni;
+  target.has_bfloat16 = avx512 && has("avx512bf16");
   return target;
 }
 
@@ -117,7 +118,8 @@ Target named_target(const std::string& cpu, const std::string& triple) {
 Target stored_target(const Target& stored) {
   const Target named = named_target(stored.cpu, stored.triple);
   Target target = describe(named.triple, named.cpu, [&](std::string_view feature) {
-    return stored.has(std::string(feature)) || feature == stored.dot_products;
+    return stored.has(std::string(feature)) || feature == stored.dot_products ||
+           (feature == "avx512bf16" && stored.has_bfloat16);
   });
   std::tie(target.l1_bytes, target.l2_bytes) = std::pair(stored.l1_bytes, stored.l2_bytes);
   return target;
@@ -133,13 +135,15 @@ bool host_can_run(const Target& target) {
 
 Target as_run_here(Target target) {
   if (host_can_run(target) && !host_has(target.dot_products)) target.dot_products.clear();
+  if (host_can_run(target) && !host_has("avx512bf16")) target.has_bfloat16 = false;
   return target;
 }
 
 std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
   // Every CPU with fused multiply-adds also converts float16.
   const std::string features = target.features + (target.has("fma") ? ",+f16c" : "") +
-                               (target.dot_products.empty() ? "" : ",+" + target.dot_products);
+                               (target.dot_products.empty() ? "" : ",+" + target.dot_products) +
+                               (target.has_bfloat16 ? ",+avx512bf16" : "");
   return std::unique_ptr<llvm::TargetMachine>(
       back_end(target.triple)
           .createTargetMachine(target.triple, is_x86(target.triple) ? "x86-64" : "generic", features, {},

@@ -126,13 +126,7 @@ class Lowerer {
 
   LoweredStep lower(const Step& step, const Schedule& schedule, ComingWeights coming = {}) {
     std::vector<Placement> placements;
-    std::vector<Tensor> constants(step.operands.size());
-    for (size_t i = 0; i < step.operands.size(); ++i) {
-      placements.push_back(step.operands[i].placement);
-      const Operand& operand = step.workload.operands[i];
-      if (operand.constant)
-        constants[i] = plan_.buffers[step.operands[i].buffer].value.reshaped(operand.type.shape);
-    }
+    for (const Location& operand : step.operands) placements.push_back(operand.placement);
     StepCode code = lower_step(step.workload, schedule, out_.target, placements, step.result.placement,
                                std::move(coming));
     LoweredStep lowered{.step = &step,
@@ -144,12 +138,16 @@ class Lowerer {
                         .traffic = {.turns = varies(step.workload) ? 0 : code.turns}};
     const std::string computation = code.packings.empty() ? "" : computation_key(step.workload);
     for (Packing& packing : code.packings) {
-      std::string identity = fmt::format("{} {} {}", computation, packing.bytes, packing.key);
-      for (const Tensor& constant : constants) identity += fmt::format(" {}", fmt::ptr(constant.data()));
+      const int i = packing.operand;
+      const Tensor operand =
+          i < 0 ? Tensor()
+                : plan_.buffers[step.operands[i].buffer].value.reshaped(step.workload.operands[i].type.shape);
+      std::string identity =
+          fmt::format("{} {} {} {} {}", computation, packing.bytes, packing.key, i, fmt::ptr(operand.data()));
       const size_t number = out_.constants.size();
       const Region whole{{Pointer::Space::kConstant, static_cast<int>(number)},
                          static_cast<int64_t>(packing.bytes)};
-      lowered.packings.push_back(base_of({std::move(packing), constants, std::move(identity)}));
+      lowered.packings.push_back(base_of({std::move(packing), operand, std::move(identity)}));
       if (out_.constants.size() > number) lowered.traffic.weights.push_back(whole);
     }
     for (const Task& task : lowered.tasks) number_unpacked(lowered, task);
@@ -167,11 +165,11 @@ class Lowerer {
 
   static Constant unpacked(const Tensor& value) {
     const size_t bytes = value.type().bytes();
-    const auto copy = [bytes](std::span<const Tensor> operands, std::byte* packed) {
-      std::memcpy(packed, operands[0].data(), bytes);
+    const auto copy = [bytes](const Tensor& own, std::byte* packed) {
+      std::memcpy(packed, own.data(), bytes);
     };
-    return {{.bytes = bytes, .fill = copy, .verbatim = 0},
-            {value},
+    return {{.bytes = bytes, .fill = copy, .is_verbatim = true},
+            value,
             fmt::format("{} {}", bytes, fmt::ptr(value.data()))};
   }
 

@@ -15,8 +15,8 @@ namespace graph_tune {
 // A packing, or a constant buffer that some step reads as it is.
 struct Constant {
   Packing packing;
-  std::vector<Tensor> operands;  // what `packing.fill` reads
-  std::string identity;          // equal only for equal bytes, for as long as the operands live
+  Tensor operand;        // what `packing.fill` reads
+  std::string identity;  // equal only for equal bytes, for as long as the operand lives
 };
 
 struct Assembly {

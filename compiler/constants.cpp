@@ -23,7 +23,7 @@ std::shared_ptr<runtime::Pages> new_pages(size_t bytes) {
 
 PackedData pack_into(const Constant& constant, const std::shared_ptr<runtime::Pages>& pages, size_t offset) {
   std::byte* data = pages->as<std::byte>() + offset;
-  constant.packing.fill(constant.operands, data);
+  constant.packing.fill(constant.operand, data);
   return {pages, data};
 }
 
@@ -57,8 +57,8 @@ std::vector<PackedData> pack_each(std::vector<Constant> constants,
 }
 
 PackedData pack_alone(const Constant& constant) {
-  if (!constant.packing.verbatim) return pack_into(constant, new_pages(constant.packing.bytes), 0);
-  const auto tensor = std::make_shared<const Tensor>(constant.operands[*constant.packing.verbatim]);
+  if (!constant.packing.is_verbatim) return pack_into(constant, new_pages(constant.packing.bytes), 0);
+  const auto tensor = std::make_shared<const Tensor>(constant.operand);
   return {tensor, tensor->data()};
 }
 
@@ -66,7 +66,7 @@ std::vector<PackedData> pack_constants(std::vector<Constant> constants) {
   if (constants.empty()) return {};
   constexpr size_t kWorthSharing = size_t{1} << 20;
   const auto stays = [](const Constant& constant) {
-    return constant.packing.verbatim && constant.packing.bytes >= kWorthSharing;
+    return constant.packing.is_verbatim && constant.packing.bytes >= kWorthSharing;
   };
   std::vector<size_t> offsets = {0};
   for (const Constant& constant : constants)
@@ -87,7 +87,7 @@ std::vector<PackedData> PackingCache::pack(const std::vector<Constant>& constant
     if (!is_skipped(constant) && !packed_.contains(constant.identity)) missing.push_back(constant);
   }
   const std::vector<PackedData> fresh = pack_constants(missing);
-  for (size_t i = 0; i < missing.size(); ++i) packed_[missing[i].identity] = {fresh[i], missing[i].operands};
+  for (size_t i = 0; i < missing.size(); ++i) packed_[missing[i].identity] = {fresh[i], missing[i].operand};
   bytes_ += packed_bytes(missing);
 
   std::vector<PackedData> packed;
@@ -120,10 +120,8 @@ void ConstantPool::share(std::vector<PackedConstant>& constants) {
   if (is_block && missing.size() < constants.size()) {
     std::vector<Constant> copies;
     for (const PackedConstant* own : missing) {
-      const auto copy = [own](std::span<const Tensor>, std::byte* to) {
-        std::memcpy(to, own->data.get(), own->bytes);
-      };
-      copies.push_back({{own->bytes, copy}});
+      const auto copy = [own](const Tensor&, std::byte* to) { std::memcpy(to, own->data.get(), own->bytes); };
+      copies.push_back({{.bytes = own->bytes, .fill = copy}});
     }
     const std::vector<PackedData> kept = pack_constants(std::move(copies));
     for (size_t i = 0; i < missing.size(); ++i) missing[i]->data = kept[i];

@@ -16,7 +16,7 @@ namespace graph_tune {
 std::vector<size_t> constant_offsets(std::span<const PackedConstant> constants);
 size_t packed_bytes(std::span<const Constant> constants);
 
-// Calls `pack` with the number of each constant, on all cores, and then lets go of that one's operands.
+// Calls `pack` with the number of each constant, on all cores, and then lets go of that one's operand.
 std::vector<PackedData> pack_each(std::vector<Constant> constants,
                                   const std::function<PackedData(size_t, const Constant&)>& pack);
 // The constant in memory of its own. One that is verbatim stays where it is.
@@ -39,7 +39,7 @@ class PackingCache {
  private:
   size_t max_bytes_;
   size_t bytes_ = 0;
-  std::map<std::string, std::pair<PackedData, std::vector<Tensor>>> packed_;
+  std::map<std::string, std::pair<PackedData, Tensor>> packed_;
 };
 
 // Makes programs share the constants that come out equal, wherever they came from: one model under several

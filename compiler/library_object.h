@@ -3,9 +3,11 @@
 
 #include <filesystem>
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "graph/precision/input_range.h"
 #include "plan/plan.h"
 #include "plan/target.h"
 
@@ -20,6 +22,7 @@ struct LibraryJob {
   int threads = 1;
   std::string weights_digest;
   std::vector<Shape> sample;  // a shape for each input
+  std::vector<InputRange> input_ranges;
   std::vector<std::string> compiler;
   std::function<void()> checkpoint;  // called between stages; may throw
 };
@@ -29,8 +32,9 @@ struct LibraryParts {
   std::filesystem::path header;
 };
 
-// Works in `folder`, where the parts lie afterwards.
-LibraryParts build_library_parts(const Plan& plan, const LibraryJob& job,
+// Works in `folder`, where the parts lie afterwards. If the job has input ranges, there is a second plan with
+// the same ports, for the requests that leave them.
+LibraryParts build_library_parts(std::span<const Plan> plans, const LibraryJob& job,
                                  const std::filesystem::path& folder);
 
 }  // namespace graph_tune

@@ -135,10 +135,17 @@ fs::path compile_library(const Model& model, const fs::path& library, const Netw
   // Beside the library, so that a rename puts the results in place.
   const TemporaryFolder folder(library.has_parent_path() ? library.parent_path() : ".");
 
-  const PlannedNetwork planned = plan_library(fitted, settled, job.target);
+  PlannedNetwork planned = plan_library(fitted, settled, job.target);
   job.threads = planned.threads;
+  job.input_ranges = planned.config.input_ranges();
+  std::vector<Plan> plans;
+  plans.push_back(std::move(planned.plan));
+  if (settled.config && !job.input_ranges.empty()) {
+    const PlanOptions untuned{.threads = job.threads, .winograd = settled.winograd};
+    plans.push_back(plan_library(opened_for(model, *settled.config), untuned, job.target).plan);
+  }
   for (const TensorInfo& input : fitted.inputs()) job.sample.push_back(input.type.shape);
-  const LibraryParts parts = build_library_parts(planned.plan, job, folder.path());
+  const LibraryParts parts = build_library_parts(plans, job, folder.path());
   fs::create_directory(folder.path() / "built");
   const fs::path built = folder.path() / "built" / library.filename();
   job.checkpoint();

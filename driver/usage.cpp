@@ -2,11 +2,24 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 namespace graph_tune {
 namespace {
 
 constexpr size_t kMostSamples = 6;
+
+// One graph takes one set of inputs, each of one rank.
+std::map<NamedShapes, double> of_commonest_ranks(const std::map<NamedShapes, double>& usage) {
+  std::map<std::map<std::string, size_t>, std::pair<double, std::map<NamedShapes, double>>> groups;
+  for (const auto& [shapes, count] : usage) {
+    std::map<std::string, size_t> ranks;
+    for (const auto& [name, shape] : shapes) ranks[name] = shape.size();
+    groups[ranks].first += count;
+    groups[ranks].second[shapes] = count;
+  }
+  return std::ranges::max(groups | std::views::values).second;
+}
 
 std::vector<NamedShapes> representatives(const std::map<NamedShapes, double>& usage) {
   std::vector<std::pair<NamedShapes, double>> sorted(usage.begin(), usage.end());
@@ -40,7 +53,8 @@ size_t nearest_in_size(const std::vector<NamedShapes>& samples, const NamedShape
 // The importer takes dimensions to be equal that are so in all samples. A request that belies this becomes
 // one more sample.
 Model model_for_usage(const OnnxSource& source, ImportOptions import,
-                      const std::map<NamedShapes, double>& usage) {
+                      const std::map<NamedShapes, double>& all) {
+  const std::map<NamedShapes, double> usage = of_commonest_ranks(all);
   for (std::vector<NamedShapes> samples = representatives(usage);;) {
     import.open = source.open_shapes(import, {}, samples);
     if (import.dims.empty() && import.input_shapes.empty())

@@ -12,9 +12,9 @@ double size_ratio(const NamedShapes& a, const NamedShapes& b);
 // 0 if there are no samples.
 size_t nearest_in_size(const std::vector<NamedShapes>& samples, const NamedShapes& shapes);
 
-// The model with the smallest, the median and the largest of the requests as its samples. `usage` is as
-// LoadOptions has it.
+// The model with the smallest, the median and the largest of the requests as its samples. `all` is as
+// LoadOptions has its usage.
 Model model_for_usage(const OnnxSource& source, ImportOptions import,
-                      const std::map<NamedShapes, double>& usage);
+                      const std::map<NamedShapes, double>& all);
 
 }  // namespace graph_tune

@@ -7,14 +7,13 @@
 #include "graph/scaled_rows.h"
 
 namespace graph_tune {
-namespace {
 
-// The byte that holds a code, and its first bit there.
-std::pair<int, int> place_of(const Blocks& blocks, int code) {
-  return blocks.bits == 8 ? std::pair(code, 0) : std::pair(code / 8 * 4 + code % 4, code & 4);
+std::array<BitField, 2> fields_of_group(const Blocks& blocks, int group) {
+  const int low = blocks.bits == 8 ? 8 : 4;
+  const int high = blocks.bits - low;
+  const int start = blocks.size / 4 * low + group * high;
+  return {{{group * low / 8, group * low % 8, low}, {start / 8, start % 8, high}}};
 }
-
-}  // namespace
 
 TensorType block_weights_type(const Blocks& blocks, int64_t depth, int64_t channels, int rank) {
   Shape shape(rank - 2, 1);
@@ -26,8 +25,11 @@ void set_block(Tensor& weights, const Blocks& blocks, int64_t number, const Bloc
   uint8_t* const bytes = weights.values<uint8_t>().data() + number * block_bytes(blocks);
   std::fill_n(bytes, code_bytes(blocks), 0);
   for (int i = 0; i < blocks.size; ++i) {
-    const auto [byte, bit] = place_of(blocks, i);
-    bytes[byte] |= block.codes[i] << bit;
+    int code = block.codes[i];
+    for (const auto [word, first, count] : fields_of_group(blocks, i / 4)) {
+      bytes[4 * word + i % 4] |= (code & ((1 << count) - 1)) << first;
+      code >>= count;
+    }
   }
   const std::array floats = {block.scale, block.zero_point - static_cast<float>(middle_code(blocks))};
   std::memcpy(bytes + code_bytes(blocks), floats.data(), block_bytes(blocks) - code_bytes(blocks));
@@ -47,8 +49,11 @@ Tensor dequantised(const Tensor& weights, const Blocks& blocks) {
       std::memcpy(scale_and_zero.data(), bytes + code_bytes(blocks),
                   block_bytes(blocks) - code_bytes(blocks));
       for (int i = 0; i < blocks.size; ++i) {
-        const auto [byte, bit] = place_of(blocks, i);
-        const int code = (bytes[byte] >> bit & ((1 << blocks.bits) - 1)) - middle_code(blocks);
+        const auto [low, high] = fields_of_group(blocks, i / 4);
+        const auto bits = [&](BitField field) {
+          return bytes[4 * field.word + i % 4] >> field.first & ((1 << field.count) - 1);
+        };
+        const int code = (bits(low) | bits(high) << low.count) - middle_code(blocks);
         to[(row + i) * count + channel] = (static_cast<float>(code) - scale_and_zero[1]) * scale_and_zero[0];
       }
     }

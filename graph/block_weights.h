@@ -2,7 +2,9 @@
 // A weight is (code - zero point) * scale. They are one uint8 tensor [1..., channels, bytes], in which each
 // channel has its blocks in a row. A block is words of four bytes:
 //
-// - The codes. With 4 bits, a word has four in the low halves of its bytes, and the next four in the high.
+// - The codes, in groups of four, each of which has the same bits in each byte of a word. With 4 bits, a word
+//   has one group in the low halves of its bytes, and the next in the high. With 5 or 6 bits, the low four
+//   lie so, and further words have the others.
 // - The scale, as a float32.
 // - If there are zero points: this one less the middle of the codes' range, as a float32.
 #pragma once
@@ -23,6 +25,15 @@ constexpr int code_bytes(const Blocks& blocks) { return blocks.size * blocks.bit
 constexpr int block_bytes(const Blocks& blocks) {
   return code_bytes(blocks) + (blocks.has_zero_points ? 8 : 4);
 }
+
+// Where some bits of each code in a group of four lie.
+struct BitField {
+  int word = 0;
+  int first = 0;  // bit in each byte of that word
+  int count = 0;
+};
+// The codes' low bits, and those above them, of which there may be none.
+std::array<BitField, 2> fields_of_group(const Blocks& blocks, int group);
 
 struct Block {
   std::array<uint8_t, kLargestBlock> codes{};

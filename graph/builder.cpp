@@ -118,7 +118,11 @@ NodeId Builder::add(Op op, std::vector<NodeId> inputs, ValueType type) {
   const auto is_known = [&](NodeId id) {
     return this->type(id).is_fixed() && (value(id) != nullptr || this->type(id).is_empty());
   };
-  if (!may_fold(op, inputs.size(), type) || !std::ranges::all_of(inputs, is_known)) {
+  int64_t elements = 0;
+  for (const NodeId id : inputs)
+    elements = std::max(elements, is_known(id) ? this->type(id).elements().fixed() : 0);
+  if (!may_fold(op, inputs.size(), type) || !std::ranges::all_of(inputs, is_known) ||
+      makes_large_mask(op, elements, type)) {
     const std::optional<NodeId> folded = fold_integers(op, inputs, type);
     return folded ? *folded : append(std::move(op), std::move(inputs), std::move(type));
   }

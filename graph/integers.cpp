@@ -10,7 +10,13 @@ namespace {
 std::pair<int64_t, int64_t> extremes_of(const Tensor& integers) {
   if (integers.type().elements() == 0) return {};
   return with_type(integers.dtype(), [&]<class T>(T) {
-    const auto [low, high] = std::ranges::minmax(integers.values<T>());
+    // Unlike std::ranges::minmax(), this has no branch that random weights would mispredict.
+    T low = integers.values<T>()[0];
+    T high = low;
+    for (const T value : integers.values<T>()) {
+      low = std::min(low, value);
+      high = std::max(high, value);
+    }
     return std::pair<int64_t, int64_t>(low, high);
   });
 }

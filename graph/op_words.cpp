@@ -37,7 +37,7 @@ void fields(Io& io, T& x) {
     io.last(x.limits, x.blocks);
   }
   if constexpr (Is<T, Blocks>) all(x.bits, x.size, x.has_zero_points, x.rounds_data);
-  if constexpr (Is<T, op::Attention>) all(x.scores, x.empty, x.packing);
+  if constexpr (Is<T, op::Attention>) all(x.scores, x.empty, x.packing, x.rounds);
   if constexpr (Is<T, Limits>) {
     all(x.data, x.weights, x.tile_h);
     io.flagged(x.tile_w, x.exact);

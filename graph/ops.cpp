@@ -83,6 +83,17 @@ bool may_fold(const Op& op, size_t inputs, const ValueType& type) {
   return inputs > 0 || (std::holds_alternative<op::Map>(op) && std::ranges::all_of(type.shape, is_short));
 }
 
+bool makes_large_mask(const Op& op, int64_t input_elements, const ValueType& type) {
+  constexpr int64_t kLeastSide = 1024;
+  const Shape shape = type.shape.fixed();
+  if (shape.size() < 2 || shape.back() < kLeastSide || shape.end()[-2] != shape.back() ||
+      input_elements > type.elements().fixed() / shape.back())
+    return false;
+  const auto* map = std::get_if<op::Map>(&op);
+  if (map == nullptr) return std::holds_alternative<op::Slice>(op);
+  return !is_real(type.dtype) || std::ranges::any_of(map->expr.terms, is_comparison, &Term::fn);
+}
+
 bool is_view(const Op& op) {
   return std::holds_alternative<op::Reshape>(op) || std::holds_alternative<op::Transpose>(op) ||
          std::holds_alternative<op::Slice>(op);

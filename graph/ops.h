@@ -84,8 +84,8 @@ struct MatMul {
 
 // Each query takes the mean of the values, weighted by the softmax of its scores. Inputs, all of one rank:
 // float32 queries [batch..., M, D], keys [batch..., N, D] and values [batch..., N, E], then the operands of
-// `scores`. That is like an epilogue of the products [batch..., M, N], so its input i > 0 is the node's i
-// + 2.
+// `scores`. That expression is like an epilogue of the products [batch..., M, N]: they are its input 0, and
+// the operands follow.
 //
 // With packing, the first batch axis counts items, and a packed tensor has those of all items back to back
 // in one. Two int64 inputs then come last: where each item's rows end, and each row's position in its item.
@@ -98,6 +98,7 @@ struct Attention {
   Expr scores = identity_expr();
   Empty empty = Empty::kNan;
   Packing packing = Packing::kNone;
+  bool rounds = false;  // the operands of both products may become bfloat16
 };
 
 // Extends a KV cache. Inputs: the float32 cache [items, heads, rows, width], the new rows, and as an int64
@@ -273,6 +274,10 @@ const Limits* limits_of(const Op& op);
 Limits* limits_of(Op& op);
 inline bool has_integer_data(const Op& op) { return limits_of(op) != nullptr && limits_of(op)->data > 0; }
 inline bool may_round(const Op& op) { return limits_of(op) != nullptr && limits_of(op)->tile_h > 0; }
+inline bool may_use_bfloat16(const Op& op) {
+  const auto* attention = std::get_if<op::Attention>(&op);
+  return attention != nullptr && attention->rounds;
+}
 inline bool has_block_weights(const Op& op) {
   const auto* matmul = std::get_if<op::MatMul>(&op);
   return matmul != nullptr && matmul->blocks.bits > 0;
@@ -283,6 +288,9 @@ bool reads_padding(const op::Conv& conv, const Extents& data, const Extents& res
 constexpr int64_t kLongAxis = 1 << 16;
 // Whether the primitive is evaluated ahead of time, once its inputs are constant.
 bool may_fold(const Op& op, size_t inputs, const ValueType& type);
+// Whether it spreads inputs of at most so many elements over a large square, as the mask of a long sequence
+// is made. That is not evaluated ahead of time either, since attention can compute it as it goes.
+bool makes_large_mask(const Op& op, int64_t input_elements, const ValueType& type);
 
 bool is_view(const Op& op);
 // A Concat, a Store or a Load: it has a buffer, but no kernel.

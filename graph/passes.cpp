@@ -56,7 +56,9 @@ Graph optimise(Graph graph, const std::string& padding) {
   fold_constants(graph);  // the promise about constants holds even if a limit on rounds was reached
   halve_weights(graph);
   unmark_exact(graph);
-  if (fuse_attention(graph)) settle(graph, {simplify_views, share_subexpressions, fold_constants});
+  // A mask that attention has taken in may have one reader left, which can then compute it too.
+  if (fuse_attention(graph))
+    settle(graph, {simplify_views, share_subexpressions, fold_constants, fuse_reductions});
   const NodeId unpadded = graph.size();
   graph = with_zeros_at_padding(std::move(graph), padding);
   // At a fixed shape the kernels are simpler, and the tuner can profile them, so that packs only when asked.

@@ -19,8 +19,9 @@ std::string why_not_narrower(const std::vector<KernelChoice>& kernels, const Enc
     }
     return static_cast<double>(least) / 1e6;
   };
-  std::string reason =
-      is_bytes(chosen.encoding.form) ? "" : "nothing narrower is faster here, with its conversion";
+  std::string reason = is_bytes(chosen.encoding.form) || chosen.encoding == kBf16
+                           ? ""
+                           : "nothing narrower is faster here, with its conversion";
   double best = 0;
   for (const KernelChoice& kernel : kernels) {
     const auto& [encoding, error, scaling] = kernel.option;

@@ -117,15 +117,15 @@ class Task {
 // Constant data in the order that a kernel reads it.
 struct Packing {
   size_t bytes = 0;
-  // Fills zeroed memory that is aligned to 64 bytes. `operands` has a row-major tensor at each constant
-  // operand's number. Safe to call from any thread.
-  std::function<void(std::span<const Tensor> operands, std::byte* packed)> fill;
+  int operand = -1;  // the constant that it is made from, if any
+  // Fills zeroed memory that is aligned to 64 bytes, given that operand in row-major order. Safe to call from
+  // any thread.
+  std::function<void(const Tensor& operand, std::byte* packed)> fill;
   // Set when any finite floats would take the same time, so a runner may point the step at other memory.
   bool is_weights = false;
-  // Equal for two packings of one computation exactly when they fill the same bytes.
+  // Equal for two packings of one computation and operand exactly when they fill the same bytes.
   std::string key;
-  // The operand that has these very bytes, if one does.
-  std::optional<int> verbatim;
+  bool is_verbatim = false;  // the operand has these very bytes
 };
 
 struct StepCode {

@@ -17,6 +17,7 @@ struct Target {
   // "avxvnni", "avx512vnni" or "dotprod", if it has one. Only products of integers use it, so it is kept
   // apart from the features, which name a target in records.
   std::string dot_products;
+  bool has_bfloat16 = false;  // AVX-512's dot products of those, which are kept apart likewise
 
   bool is_x86() const { return triple.starts_with("x86"); }
   bool has(const std::string& feature) const {

@@ -68,6 +68,7 @@ void append_summary(std::string& text, const Workload& workload, size_t index) {
   } else if (const auto* attention = std::get_if<op::Attention>(&stage.op)) {
     text += " n" + std::to_string(type_of_input(workload, index, stage.inputs[1]).shape.end()[-2]);
     if (attention->packing != op::Attention::Packing::kNone) text += " packed";
+    if (attention->rounds) text += " bf16";
   }
   // Narrow operands, as in "u8*i8".
   const auto name = [&](int input) {

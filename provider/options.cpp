@@ -40,6 +40,9 @@ void add_configs(Options& options, Given given) {
     const bool is_folder = std::filesystem::is_directory(path, ignored);
     std::ranges::copy(is_folder ? configs_in(path) : std::vector{ConfigFile::read(path)},
                       std::back_inserter(options.configs));
+    if (const auto records = std::filesystem::path(path) / kRecordsOfParts;
+        std::filesystem::exists(records, ignored))
+      options.records_of_parts = records;
   }
 }
 

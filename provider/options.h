@@ -12,6 +12,7 @@ struct Options {
   std::string model;                // the file that the session's bytes came from
   std::string record;               // a folder
   std::string records;
+  std::string records_of_parts;  // of a recording among the configs
   std::string library;
   std::optional<double> budget_s;
   uint32_t random_stream = 0;

@@ -103,6 +103,7 @@ class Provider : public OrtEp {
       partition->take_file(std::move(context));
       return partition;
     }
+    if (!whole_ && !is_in_body_ && !options_.tunes()) options_.records = options_.records_of_parts;
     // A branch may first be taken long after the first request, which it must not hold up then.
     if (is_in_body_ && !options_.tunes()) partition->compile_ahead(graph, fused);
     if (!has_sought_configs_) seek_configs(graph, *partition);

@@ -119,7 +119,8 @@ std::string summary_text(const TuneResult& result, const std::string& records, c
   return (result.sizes.empty() ? latency_lines(result) : size_lines(result)) + prediction_line(result) +
          solver_line(result) + race_line(result) + layouts_line(result) + check +
          (result.precision ? precision_lines(*result.precision) : "") + trials_line(result.search) +
-         fmt::format("records    {}\nconfig     {}\n", records, config);
+         fmt::format("records    {}\n", records) +
+         (config.empty() ? "" : fmt::format("config     {}\n", config));
 }
 
 std::string summary_json(const TuneResult& result, const std::string& records, const std::string& config) {

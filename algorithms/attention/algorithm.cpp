@@ -4,6 +4,7 @@
 #include "algorithms/attention/attention.h"
 #include "algorithms/scheduling/knobs.h"
 #include "algorithms/scheduling/task_share.h"
+#include "codegen/bfloat16.h"
 
 namespace graph_tune::attention {
 
@@ -19,7 +20,8 @@ double cycles(const TaskShare& task) {
   const int lanes = task.target.lanes;
   const double features = real(facts.depth + facts.channels);
   const double softmax = kSoftmaxCycles + facts.expression_cycles;
-  const double tile = task.schedule[kVectors] == most_vectors(task.target) ? 0.55 : 0.65;
+  const double tile = (task.schedule[kVectors] == most_vectors(task.target) ? 0.55 : 0.65) *
+                      (facts.may_use_bfloat16 && emit::multiplies_bfloat16(task.target) ? 0.6 : 1);
   const double of_a_key =
       facts.rows > Spec::few(lanes)
           ? real(task.vectors(facts.rows)) * (tile * features + softmax)
@@ -46,7 +48,8 @@ class AttentionCode : public StageCode {
     spec.depth = inputs[0].geometry.extents.back().fixed();
     spec.width = result.back().fixed();
     spec.vectors = stage.schedule[kVectors];
-    arguments_.ends = arguments_.positions = stage.result.at();
+    spec.in_bfloat16 = attention.rounds && emit::multiplies_bfloat16(step.target());
+    arguments_.pairs = arguments_.ends = arguments_.positions = stage.result.at();
     if (spec.packs_keys()) {
       const Bound& ends = inputs.end()[-2];
       spec.batch[0] = ends.geometry.extents[0];
@@ -67,6 +70,9 @@ class AttentionCode : public StageCode {
     const int64_t block = int64_t{spec.vectors} * step.lanes();
     arguments_.block = step.add_scratch(BlockRows(spec).count * block, DType::kFloat32);
     arguments_.row = step.add_scratch(spec.keys + 2 * step.lanes(), DType::kFloat32);
+    if (spec.in_bfloat16)
+      arguments_.pairs = step.add_scratch(
+          kKeysOfABlock * round_up(std::max(spec.depth, spec.width), step.lanes()), DType::kFloat32);
     arguments_.pieces_of_a_matrix = spec.packs_queries() ? 1 : ceil_div(spec.queries, block);
     pieces_ = Extents(spec.batch.begin(), spec.batch.end()).product() * arguments_.pieces_of_a_matrix;
     kernel_ = step.add_kernel(make_kernel(std::move(spec)));

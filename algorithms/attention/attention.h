@@ -1,6 +1,9 @@
 // Attention as one kernel. It takes a block of queries through blocks of keys with a running softmax, so the
 // scores never reach memory, and it skips the keys that the mask hides from the whole block. A few queries,
 // as a decoder's single token, would leave most lanes of such a block empty, and go one by one instead.
+//
+// In bfloat16, a block's operands are rounded into scratch memory in pairs: each feature of the first half of
+// a query or key with that of the second half, and each even key's weight and value with the next key's.
 #pragma once
 
 #include <vector>
@@ -42,6 +45,7 @@ struct Spec {
   Extent ends_step;  // these two are of packed rows
   Extent positions_step;
   int vectors = 1;  // of queries in a block
+  bool in_bfloat16 = false;
 
   bool packs_keys() const { return packing != op::Attention::Packing::kNone; }
   bool packs_queries() const { return packing == op::Attention::Packing::kQueriesAndKeys; }
@@ -50,7 +54,7 @@ struct Spec {
 
   auto fields() {
     return std::tie(scores, empty, packing, batch, queries, keys, depth, width, tensors, ends_step,
-                    positions_step, vectors);
+                    positions_step, vectors, in_bfloat16);
   }
   void emit(emit::Builder& k) const;
 };
@@ -60,12 +64,13 @@ struct Arguments {
   Pointer ends;
   Pointer positions;
   Pointer block;  // scratch memory for a block of queries,
-  Pointer row;    // and for the scores of a single one
+  Pointer row;    // for the scores of a single one,
+  Pointer pairs;  // and for a block of keys or values in bfloat16
   // A piece is one block of one matrix's queries; where they are packed, it is all of them.
   Extent pieces_of_a_matrix;
   Interval pieces;
 
-  auto fields() { return std::tie(tensors, ends, positions, block, row, pieces_of_a_matrix, pieces); }
+  auto fields() { return std::tie(tensors, ends, positions, block, row, pairs, pieces_of_a_matrix, pieces); }
 };
 
 // The rows of a block's scratch memory, each of which has a float for each query.

@@ -52,6 +52,13 @@ Value Head::load_along(Address start, const Extent& step, Index first, Index cou
   return vector.get();
 }
 
+Value Head::features(Role role, Address row, Index first, int count) const {
+  if (count == 0) return k.splat(0);
+  const Extent& step = spec.tensors[role].column;
+  const Value vector = load(k, row + first * step, {step}, count);
+  return count == k.lanes() ? vector : k.ir().CreateSelect(lane_mask(k, count), vector, k.splat(0));
+}
+
 Value Head::scores(Value products, llvm::function_ref<Value(int)> operand) const {
   Values values(spec.scores.terms.size());
   return evaluate(k, spec.scores, static_cast<int>(values.size()) - 1, values, [&](const Term& term) {

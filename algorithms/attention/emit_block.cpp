@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "algorithms/attention/head.h"
+#include "codegen/bfloat16.h"
 #include "codegen/math.h"
 #include "codegen/sliding.h"
 #include "codegen/vectors.h"
@@ -89,9 +90,12 @@ class BlockEmitter {
       Keys keys{first, min(first + kKeysOfABlock, head_.end_key)};
       if (spec_.tensors.size() > kFirstOperand && rises_with_product(spec_.scores)) keys = visible(keys);
       k_.when(keys.begin < keys.end, [&] {
-        for_each_tile_width([&](Index vector, int vectors) { multiply_keys(keys, vector, vectors); });
+        const Factors own = keys_of(keys);
+        for_each_tile_width(
+            [&](Index vector, int vectors) { multiply_keys(own, keys.size(), vector, vectors); });
         for_each_vector([&](Index vector, Index count) { weigh(keys, vector, count); });
-        for_each_tile_width([&](Index vector, int vectors) { add_values(keys, vector, vectors); });
+        const Factors values = values_of(keys);
+        for_each_tile_width([&](Index vector, int vectors) { add_values(values, vector, vectors); });
       });
     });
     finish();
@@ -101,6 +105,15 @@ class BlockEmitter {
   struct Keys {
     Index begin;
     Index end;
+
+    Index size() const { return end - begin; }
+  };
+  // The keys or the values of a block, as a product reads them.
+  struct Factors {
+    Address first;
+    Extent row;
+    Extent column;
+    Index turns;  // of each sum
   };
   using Sums = std::vector<std::vector<Variable>>;  // by row, then vector
 
@@ -136,6 +149,13 @@ class BlockEmitter {
                          store(k_, columns[i], at(first + (rows_.queries + i), vector));
                      });
       k_.repeat(spec_.width, [&](Index row) { store(k_, k_.splat(0), at(row + rows_.sums, vector)); });
+      // At an odd depth, the last partner is the first of those zeros.
+      if (spec_.in_bfloat16)
+        k_.repeat(half_depth_, [&](Index row) {
+          const Address own = at(row + rows_.queries, vector);
+          const Value partner = load(k_, at(row + (rows_.queries + half_depth_), vector));
+          store(k_, bfloat16_pairs(k_, load(k_, own), partner), own);
+        });
       store(k_, k_.splat(-FLT_MAX), at(rows_.largest, vector));
       store(k_, k_.splat(0), at(rows_.total, vector));
     });
@@ -197,6 +217,44 @@ class BlockEmitter {
     return {k_.index(begin.get()), k_.index(end.get())};
   }
 
+  Factors keys_of(const Keys& keys) {
+    const Matrices& matrices = spec_.tensors[kKeys];
+    const Address first = head_.tensors[kKeys] + keys.begin * matrices.row;
+    if (!spec_.in_bfloat16) return {first, matrices.row, matrices.column, k_.index(spec_.depth)};
+    const int64_t step = round_up(half_depth_, k_.lanes());
+    k_.loop(k_.zero(), keys.size(), [&](Index key) {
+      const auto features = [&](int64_t from, int64_t end) {
+        const auto count = static_cast<int>(std::min<int64_t>(end - from, k_.lanes()));
+        return head_.features(kKeys, first + key * matrices.row, k_.index(from), count);
+      };
+      for (int64_t feature = 0; feature < half_depth_; feature += k_.lanes())
+        store(
+            k_,
+            bfloat16_pairs(k_, features(feature, half_depth_), features(half_depth_ + feature, spec_.depth)),
+            pairs_ + key * step + feature);
+    });
+    return {pairs_, step, 1, k_.index(half_depth_)};
+  }
+
+  // A last key without a partner stands in for one, whose weight is 0.
+  Factors values_of(const Keys& keys) {
+    const Matrices& matrices = spec_.tensors[kValues];
+    const Address first = head_.tensors[kValues] + keys.begin * matrices.row;
+    if (!spec_.in_bfloat16) return {first, matrices.row, matrices.column, keys.size()};
+    const Factors pairs{pairs_, round_up(spec_.width, k_.lanes()), 1, (keys.size() + 1) / 2};
+    k_.loop(k_.zero(), pairs.turns, [&](Index pair) {
+      for (int64_t feature = 0; feature < spec_.width; feature += k_.lanes()) {
+        const auto features = [&](Index key) {
+          const auto count = static_cast<int>(std::min<int64_t>(spec_.width - feature, k_.lanes()));
+          return head_.features(kValues, first + key * matrices.row, k_.index(feature), count);
+        };
+        store(k_, bfloat16_pairs(k_, features(pair * 2), features(min(pair * 2 + 1, keys.size() - 1))),
+              pairs_ + pair * pairs.row + feature);
+      }
+    });
+    return pairs;
+  }
+
   // For each row, the sums over `turns` of its element times a row of the scratch memory.
   Sums multiply(const std::vector<Address>& rows, Index step, Address factors, int vectors, Index turns) {
     Sums sums(rows.size());
@@ -213,7 +271,11 @@ class BlockEmitter {
         loaded.push_back(load_whole(k_, from + v * k_.lanes(), k_.lanes()));
       for (size_t r = 0; r < rows.size(); ++r) {
         const Value element = broadcast(k_, rows[r] + along);
-        for (int v = 0; v < vectors; ++v) sums[r][v].set(k_.fma(element, loaded[v], sums[r][v].get()));
+        for (int v = 0; v < vectors; ++v) {
+          const Value sum = sums[r][v].get();
+          sums[r][v].set(spec_.in_bfloat16 ? add_bfloat16_products(k_, sum, loaded[v], element)
+                                           : k_.fma(element, loaded[v], sum));
+        }
       }
       cursor.set((from + int64_t{spec_.vectors} * k_.lanes()).pointer);
       offset.set((along + step).value);
@@ -222,16 +284,14 @@ class BlockEmitter {
   }
 
   // The last tile repeats the last key.
-  void multiply_keys(const Keys& keys, Index vector, int vectors) {
-    const Matrices& matrices = spec_.tensors[kKeys];
+  void multiply_keys(const Factors& keys, Index size, Index vector, int vectors) {
     const int count = tile_rows(vectors);
-    k_.loop(keys.begin, keys.end, k_.index(count), [&](Index key) {
+    k_.loop(k_.zero(), size, k_.index(count), [&](Index key) {
       std::vector<Address> rows;
       for (int r = 0; r < count; ++r)
-        rows.push_back(k_.in_register(head_.tensors[kKeys] + min(key + r, keys.end - 1) * matrices.row));
-      const Sums sums = multiply(rows, k_.index(matrices.column), at(rows_.queries, vector), vectors,
-                                 k_.index(spec_.depth));
-      const Address to = at(key - keys.begin + rows_.scores, vector);
+        rows.push_back(k_.in_register(keys.first + min(key + r, size - 1) * keys.row));
+      const Sums sums = multiply(rows, k_.index(keys.column), at(rows_.queries, vector), vectors, keys.turns);
+      const Address to = at(key + rows_.scores, vector);
       for (int64_t r = 0; r < count; ++r) {
         for (int v = 0; v < vectors; ++v)
           store(k_, sums[r][v].get(), to + (r * spec_.vectors + v) * k_.lanes());
@@ -247,7 +307,7 @@ class BlockEmitter {
     const Variable largest = k_.variable(before);
     const Address rows = at(rows_.scores, vector);
     const int64_t step = int64_t{spec_.vectors} * k_.lanes();
-    const Index size = keys.end - keys.begin;
+    const Index size = keys.size();
     k_.loop(k_.zero(), size, [&](Index row) {
       const Value score = scores.at(keys.begin + row, load(k_, rows + row * step));
       store(k_, score, rows + row * step);
@@ -260,29 +320,32 @@ class BlockEmitter {
     const Variable total = k_.variable(k_.splat(0));
     k_.loop(k_.zero(), size, k_.index(kKeysAtOnce), [&](Index row) {
       const Address first = rows + row * step;
-      const Values weights = k_.interleave(
-          kKeysAtOnce, [&](int i) { return exp(k_, ir.CreateFSub(load(k_, first + i * step), now)); });
-      for (int i = 0; i < kKeysAtOnce; ++i) {
-        store(k_, weights[i], first + i * step);
-        total.set(ir.CreateFAdd(total.get(), weights[i]));
+      const Values weights = k_.interleave(kKeysAtOnce, [&](int i) {
+        return exp_of_negative(k_, ir.CreateFSub(load(k_, first + i * step), now));
+      });
+      for (int i = 0; i < kKeysAtOnce; i += 2) {
+        if (spec_.in_bfloat16) {
+          store(k_, bfloat16_pairs(k_, weights[i], weights[i + 1]), rows + (row / 2 + i / 2) * step);
+        } else {
+          store(k_, weights[i], first + i * step);
+          store(k_, weights[i + 1], first + (i + 1) * step);
+        }
+        total.set(ir.CreateFAdd(total.get(), ir.CreateFAdd(weights[i], weights[i + 1])));
       }
     });
-    const Value decay = exp(k_, ir.CreateFSub(before, now));
+    const Value decay = exp_of_negative(k_, ir.CreateFSub(before, now));
     store(k_, now, at(rows_.largest, vector));
     store(k_, decay, at(rows_.decay, vector));
     store(k_, k_.fma(load(k_, at(rows_.total, vector)), decay, total.get()), at(rows_.total, vector));
   }
 
-  void add_values(const Keys& keys, Index vector, int vectors) {
-    const Matrices& values = spec_.tensors[kValues];
+  void add_values(const Factors& values, Index vector, int vectors) {
     const auto count = static_cast<int>(ceil_div(spec_.width, ceil_div(spec_.width, tile_rows(vectors))));
     for_each_block(k_, {0, ceil_div(spec_.width, count)}, spec_.width, count, [&](Index block, int size) {
-      const Address corner =
-          k_.in_register(head_.tensors[kValues] + keys.begin * values.row + block * count * values.column);
+      const Address corner = k_.in_register(values.first + block * count * values.column);
       std::vector<Address> rows;
       for (int r = 0; r < size; ++r) rows.push_back(corner + r * values.column);
-      const Sums sums =
-          multiply(rows, k_.index(values.row), at(rows_.scores, vector), vectors, keys.end - keys.begin);
+      const Sums sums = multiply(rows, k_.index(values.row), at(rows_.scores, vector), vectors, values.turns);
       const Address to = at(block * count + rows_.sums, vector);
       for (int64_t v = 0; v < vectors; ++v) {
         const Value decay = load(k_, at(rows_.decay, vector) + v * k_.lanes());
@@ -317,6 +380,8 @@ class BlockEmitter {
   Index vectors_ = (count_ + (k_.lanes() - 1)) / k_.lanes();
   BlockRows rows_{spec_};
   Address scratch_ = k_.address(head_.arguments.block, DType::kFloat32);
+  Address pairs_ = k_.address(head_.arguments.pairs, DType::kFloat32);
+  int64_t half_depth_ = ceil_div(spec_.depth, 2);
 };
 
 }  // namespace

@@ -28,13 +28,6 @@ class QueryEmitter {
  private:
   Address row_of(Role role, Index row) const { return head_.tensors[role] + row * spec_.tensors[role].row; }
 
-  // Lanes past the last feature are 0.
-  Value features(Role role, Address row, Index first, int count) const {
-    const Extent& step = spec_.tensors[role].column;
-    const Value vector = load(k_, row + first * step, {step}, count);
-    return count == k_.lanes() ? vector : k_.ir().CreateSelect(lane_mask(k_, count), vector, k_.splat(0));
-  }
-
   // The last group repeats the last key.
   void multiply_keys() {
     const int group = k_.lanes() / 2;
@@ -46,13 +39,13 @@ class QueryEmitter {
         rows.push_back(row_of(kKeys, head_.first_key + min(first + i, keys_ - 1)));
         sums.push_back(k_.variable(k_.splat(0)));
       }
-      for_each_block(k_, {0, ceil_div(spec_.depth, k_.lanes())}, spec_.depth, k_.lanes(),
-                     [&](Index block, int size) {
-                       const Index feature = block * k_.lanes();
-                       const Value own = features(kQueries, query, feature, size);
-                       for (int i = 0; i < group; ++i)
-                         sums[i].set(k_.fma(own, features(kKeys, rows[i], feature, size), sums[i].get()));
-                     });
+      for_each_block(
+          k_, {0, ceil_div(spec_.depth, k_.lanes())}, spec_.depth, k_.lanes(), [&](Index block, int size) {
+            const Index feature = block * k_.lanes();
+            const Value own = head_.features(kQueries, query, feature, size);
+            for (int i = 0; i < group; ++i)
+              sums[i].set(k_.fma(own, head_.features(kKeys, rows[i], feature, size), sums[i].get()));
+          });
       Values products;
       for (const Variable& sum : sums) products.push_back(sum.get());
       store(k_, add_neighbours(k_, products, k_.lanes())[0], weights_ + first, {1}, group);
@@ -81,7 +74,7 @@ class QueryEmitter {
     const Value most = across_lanes(k_, largest.get(), [&](Value a, Value b) { return maximum(k_, a, b); });
     const Variable total = k_.variable(k_.splat(0));
     k_.loop(k_.zero(), keys_, k_.index(k_.lanes()), [&](Index first) {
-      const Value weights = exp(k_, ir.CreateFSub(load(k_, weights_ + first), most));
+      const Value weights = exp_of_negative(k_, ir.CreateFSub(load(k_, weights_ + first), most));
       store(k_, weights, weights_ + first);
       total.set(ir.CreateFAdd(total.get(), weights));
     });

@@ -19,6 +19,8 @@ struct Head {
   // An operand at `count` neighbouring rows, which lie `step` apart by their positions.
   emit::Value load_along(emit::Address start, const Extent& step, emit::Index first, emit::Index count,
                          bool are_packed) const;
+  // A vector of a row's features, from `first` on. Lanes past `count` are 0.
+  emit::Value features(Role role, emit::Address row, emit::Index first, int count) const;
   // The expression of the scores. `operand` is given a tensor's number.
   emit::Value scores(emit::Value products, llvm::function_ref<emit::Value(int)> operand) const;
   // Makes weighted means of sums, given the total of the weights.

@@ -31,14 +31,14 @@ void copy_tap(const WeightSource& source, const ContractSpec& spec, const T* fro
 }  // namespace
 
 std::vector<PackedTap> WeightPacker::copy_taps() const {
-  const Tensor weights = converted(operands[source.operand], spec.weights);
+  const Tensor typed = converted(weights, spec.weights);
   const int64_t panel = int64_t{spec.vectors} * lanes / spec.spread;
   std::vector<PackedTap> taps;
   with_type(spec.weights, [&]<class T>(T) {
     std::byte* to = packed + factors_of(spec, lanes) * sizeof(T);
     for (int64_t group = 0; group < source.groups; ++group) {
       for (int64_t first = 0; first < spec.channels.fixed(); first += panel) {
-        const T* from = weights.values<T>().data() + group * source.group_step + first * source.channel_step;
+        const T* from = typed.values<T>().data() + group * source.group_step + first * source.channel_step;
         const int64_t channels = std::min(panel, spec.channels.fixed() - first);
         for (const int64_t tap : source.taps) {
           taps.push_back({to, round_up(channels, lanes / spec.spread)});
@@ -68,8 +68,8 @@ int64_t packed_group_size(const ContractSpec& spec, size_t taps, int lanes) {
 
 Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec, StepBuilder& step) {
   const int lanes = step.lanes();
-  const auto fill = [=](std::span<const Tensor> operands, std::byte* packed) {
-    const WeightPacker packer{source, spec, lanes, operands, packed};
+  const auto fill = [=](const Tensor& weights, std::byte* packed) {
+    const WeightPacker packer{source, spec, lanes, weights, packed};
     if (spec.dot.pack != nullptr) return spec.dot.pack(packer);
     packer.copy_taps();
   };
@@ -77,10 +77,10 @@ Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec,
       (factors_of(spec, lanes) + source.groups * packed_group_size(spec, source.taps.size(), lanes)) *
       size_of(spec.weights);
   const std::string key =
-      fmt::format("{} panels {}x{} spread {} dot {} {} header {} paired {} taps {}", source.operand,
-                  spec.vectors, lanes, spec.spread, spec.dot.number, to_string(spec.weights),
-                  spec.dot.header_rows, spec.dot.paired, fmt::join(source.taps, ","));
-  return step.add_packing({bytes, fill, true, key}, spec.weights);
+      fmt::format("panels {}x{} spread {} dot {} {} header {} paired {} taps {}", spec.vectors, lanes,
+                  spec.spread, spec.dot.number, to_string(spec.weights), spec.dot.header_rows,
+                  spec.dot.paired, fmt::join(source.taps, ","));
+  return step.add_packing({bytes, source.operand, fill, true, key}, spec.weights);
 }
 
 Contraction::Contraction(ContractSpec spec, const Tiling& tiling, int64_t groups,
@@ -106,16 +106,26 @@ Extent Contraction::chunk_of(const Extent& units) const {
 
 void Contraction::add_line(PerTensor<Pointer> pointers, const Extent& pixels, const Channels& channels,
                            const Regions& ahead, Task& task) {
-  // Tiles of two neighbouring widths cover any line exactly, and none is much narrower than the schedule's.
-  const Extent tiles = ceil_div(pixels, tiling_.pixels);
-  const Extent wide = ceil_div(pixels, tiles);
-  const Extent wide_tiles = pixels - tiles * (wide - 1);
-  for (int width = 1; width <= tiling_.pixels; ++width) {
+  // Tiles of two neighbouring widths cover any line exactly, and none is much narrower than it need be. Each
+  // width takes its own code, so a line that varies has full tiles, and covers only its end in that way, with
+  // narrow ones. That end is long enough to keep the multipliers busy.
+  const int widest = tiling_.pixels;
+  const int most = pixels.is_fixed() ? widest : std::min(widest, std::max(6, 12 / tiling_.vectors));
+  const Extent rest = pixels % widest;
+  const Extent full_tiles = most == widest ? 0 : max((pixels - min(rest, 1) * (most / 2 + 1)) / widest, 0);
+  const Extent end = pixels - full_tiles * widest;
+  const Extent tiles = ceil_div(end, most);
+  const Extent wide = ceil_div(end, max(tiles, 1));
+  const Extent wide_tiles = end - tiles * (wide - 1);
+  for (int width = 1; width <= most; ++width) {
     if (!pixels.is_fixed() || wide == width || (wide == width + 1 && wide_tiles != tiles))
       spec_.widths.push_back(width);
   }
-  add_calls({.pointers = std::move(pointers), .line = {tiles, wide_tiles, wide}}, tiles, 1, channels, ahead,
-            task);
+  if (most < widest) spec_.widths.push_back(widest);
+  // Its schedules for different sizes can share their code, since it does no harm to ask for a line twice.
+  if (!pixels.is_fixed() && spec_.prefetch > 0) spec_.prefetch = std::max(spec_.prefetch, kMostPrefetch);
+  const LineArguments line{full_tiles + tiles, full_tiles, full_tiles + wide_tiles, wide};
+  add_calls({.pointers = std::move(pointers), .line = line}, line.tiles, 1, channels, ahead, task);
 }
 
 void Contraction::add_rows(PerTensor<Pointer> pointers, const SlideArguments& slide,
@@ -142,7 +152,8 @@ void Contraction::add_calls(ContractArguments arguments, const Extent& units, co
   // The tiles of a chunk share the fetching of the next panel, so memory is busy all the time.
   const int64_t turn_bytes =
       int64_t{spec_.unroll} * spec_.vectors * step_.lanes() * spec_.dot.rows * weights.element_bytes();
-  arguments.prefetch_step = min(64 * spec_.prefetch, ceil_div(turn_bytes, arguments.chunk * tiles_per_unit));
+  arguments.prefetch_step =
+      min(64 * tiling_.prefetch, ceil_div(turn_bytes, arguments.chunk * tiles_per_unit));
   task.for_each_piece(channels.panels, tiling_.channel_block, [&](const Interval& panels) {
     arguments.panels = panels;
     arguments.prefetches = pace(ahead, units * tiles_per_unit * channels.groups.size() * panels.size());

@@ -36,7 +36,7 @@ struct WeightPacker {
   const WeightSource& source;
   const ContractSpec& spec;
   int lanes;
-  std::span<const Tensor> operands;
+  const Tensor& weights;
   std::byte* packed;
 };
 

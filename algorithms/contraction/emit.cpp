@@ -255,17 +255,25 @@ struct Span {
 std::vector<Span> spans_of(Builder& k, const ContractSpec& spec, const LineArguments& line, Index begin,
                            Index end) {
   const Index wide = k.index(line.wide_width);
+  const Index full_tiles = k.index(line.full_tiles);
   const Index wide_tiles = k.index(line.wide_tiles);
   const auto choose = [&](Value condition, Index a, Index b) {
     return k.index(k.ir().CreateSelect(condition, a.value, b.value));
   };
+  // The first pixel of a tile, or of the nearest in the chunk.
+  const auto start_of = [&](Index tile) {
+    tile = min(max(tile, begin), end);
+    return min(tile, full_tiles) * (k.index(spec.widths[0]) - wide) + tile * wide -
+           max(tile - wide_tiles, k.zero());
+  };
+  const std::array starts = {start_of(begin), start_of(full_tiles), start_of(wide_tiles), start_of(end)};
   std::vector<Span> spans;
   for (const int width : spec.widths) {
     const Value is_wide = wide.equals(width);
-    const Index first = choose(is_wide, begin, max(begin, wide_tiles));
-    const Index last = choose(is_wide, min(end, wide_tiles), choose(wide.equals(width + 1), end, begin));
-    const Index shift = choose(is_wide, wide.constant(0), wide_tiles);
-    spans.push_back({width, first * width + shift, last * width + shift});
+    const Index first = width == spec.widths[0] ? starts[0] : choose(is_wide, starts[1], starts[2]);
+    const Index otherwise = width == spec.widths[0] ? starts[1] : first;
+    spans.push_back(
+        {width, first, choose(is_wide, starts[2], choose(wide.equals(width + 1), starts[3], otherwise))});
   }
   return spans;
 }

@@ -77,13 +77,15 @@ struct PerTensor {
   auto fields() { return std::tie(input, weights, finish); }
 };
 
-// Of a line, the first `wide_tiles` tiles have `wide_width` pixels, and the rest one fewer.
+// A line starts with `full_tiles` of the widest. Up to tile `wide_tiles` they then have `wide_width` pixels,
+// and the rest have one fewer.
 struct LineArguments {
   Extent tiles;
+  Extent full_tiles;
   Extent wide_tiles;
   Extent wide_width;
 
-  auto fields() { return std::tie(tiles, wide_tiles, wide_width); }
+  auto fields() { return std::tie(tiles, full_tiles, wide_tiles, wide_width); }
 };
 
 struct ContractArguments {

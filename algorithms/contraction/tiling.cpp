@@ -103,12 +103,13 @@ double packing_cycles(const TaskShare& task, const Tiling& s) {
 
 std::vector<KnobValues> inner_loop_knobs(const StageSchedule& seed, const StageFacts& facts) {
   const bool loops = facts.depth > 4;
-  return {{&kUnroll, seed[kUnroll] == 1  ? std::vector{1}
-                     : seed[kPaired] > 0 ? std::vector{4, 8}
-                     : loops             ? std::vector{2, 4}
-                                         : std::vector{4}},
-          {&kPrefetch,
-           loops && facts.packed && facts.weight_bytes > 8192 ? std::vector{0, 1, 2, 4} : std::vector{0}}};
+  return {
+      {&kUnroll, seed[kUnroll] == 1  ? std::vector{1}
+                 : seed[kPaired] > 0 ? std::vector{4, 8}
+                 : loops             ? std::vector{2, 4}
+                                     : std::vector{4}},
+      {&kPrefetch, loops && facts.packed && facts.weight_bytes > 8192 ? std::vector{0, 1, 2, kMostPrefetch}
+                                                                      : std::vector{0}}};
 }
 
 double line_cycles(const TaskShare& task, const Tiling& s, double pixels, double steps, double finish,

@@ -13,6 +13,7 @@ inline constexpr Knob kSpread{"spread", Knob::Kind::kSize};
 inline constexpr Knob kUnroll{"unroll", Knob::Kind::kAmount};
 // Cache lines of coming weights that each turn asks for.
 inline constexpr Knob kPrefetch{"prefetch", Knob::Kind::kAmount};
+constexpr int kMostPrefetch = 4;  // that the search tries
 // Register tiles (rows, under a window) that meet all weights before the next do.
 inline constexpr Knob kPixelBlock{"pixel_block", Knob::Kind::kBlock};
 // Register tiles of output channels that meet all pixels before the next do.

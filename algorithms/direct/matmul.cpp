@@ -55,9 +55,10 @@ std::unique_ptr<StageCode> lower_matmul(const BoundStage& stage, StepBuilder& st
     finish_with(step.in_memory(stage.inputs[i], plain));
   pointwise.operands.weights = bind_right_side(stage.inputs[1], spec, step);
   pointwise.set_pixel_steps(spec);
-  // A tile of integers is done so soon that it would wait for the lines of its result and of a residual.
-  for (Access& access : spec.finish.operands)
-    access.look_ahead = !tiling.dot.sums_floats() && access.channel.step == 1 && access.pixel != 0;
+  // A tile would wait for the lines of a residual. One of integers is done so soon that it would wait for
+  // those of its result too.
+  for (Access& access : std::span(spec.finish.operands).subspan(tiling.dot.sums_floats() ? 1 : 0))
+    access.look_ahead = access.channel.step == 1 && access.pixel != 0;
   if (has_factors) {
     const Pointer factors = step.in_memory(stage.inputs.back(), plain).at();
     return lower_scaled_rows(std::move(pointwise), spec, tiling, factors, limits_of(stage.op)->data, step);

@@ -30,13 +30,13 @@ Pointer StepBuilder::add_packing(Packing packing, DType dtype) {
 
 Bound StepBuilder::add_table(const Tensor& table, const std::string& key) {
   const size_t bytes = table.type().bytes();
-  const auto fill = [table, bytes](std::span<const Tensor>, std::byte* packed) {
+  const auto fill = [table, bytes](const Tensor&, std::byte* packed) {
     std::memcpy(packed, table.data(), bytes);
   };
   const std::string_view contents(reinterpret_cast<const char*>(table.data()), bytes);
   const Placement placement = dense_placement(table.shape(), plain_layout(table.type().rank()));
   return {table.type(), geometry_of(table.shape(), placement),
-          add_packing({bytes, fill, false, key + " " + digest(contents)}, table.dtype())};
+          add_packing({bytes, -1, fill, false, key + " " + digest(contents)}, table.dtype())};
 }
 
 Bound StepBuilder::in_memory(const Bound& operand, const Layout& layout) {
@@ -45,14 +45,12 @@ Bound StepBuilder::in_memory(const Bound& operand, const Layout& layout) {
   const bool one_channel = layout.block > 0 && shape[1] == 1;
   const Layout packed_layout = one_channel ? plain_layout(operand.type.rank()) : layout;
   const Placement placement = dense_placement(shape, packed_layout);
-  const int number = operand.buffer.index;
-  const auto fill = [number, placement](std::span<const Tensor> operands, std::byte* packed) {
-    scatter_into(operands[number], placement, packed);
+  const auto fill = [placement](const Tensor& value, std::byte* packed) {
+    scatter_into(value, placement, packed);
   };
   const size_t bytes = span_of(shape, placement).fixed() * size_of(operand.type.dtype);
-  const std::string key = fmt::format("{} in {}", number, to_string(packed_layout));
-  Packing packing{bytes, fill, false, key};
-  if (packed_layout == plain_layout(operand.type.rank())) packing.verbatim = number;
+  Packing packing{bytes, operand.buffer.index,     fill,
+                  false, to_string(packed_layout), packed_layout == plain_layout(operand.type.rank())};
   return {operand.type, geometry_of(shape, placement), add_packing(std::move(packing), operand.type.dtype)};
 }
 

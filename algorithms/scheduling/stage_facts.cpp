@@ -78,6 +78,7 @@ void note_attention(StageFacts& facts, const op::Attention& attention, const Wor
   facts.weights_across |= lies_across(keys.type.shape, keys.layout, keys.type.rank() - 1);
   facts.groups = keys.type.shape.end()[-2];
   facts.expression_cycles = cycles_of(attention.scores);
+  facts.may_use_bfloat16 = attention.rounds;
   if (attention.packing == op::Attention::Packing::kNone) return;
   const int64_t items = operand(workload.stages[0].inputs.size() - 2).type.elements();
   facts.groups = ceil_div(facts.groups, items);

@@ -41,6 +41,7 @@ struct StageFacts {
   double input_element_bytes = 0;
   DType input_type = DType::kFloat32;
   DType weights_type = DType::kFloat32;
+  bool may_use_bfloat16 = false;
   bool packed = true;
   double expression_cycles = 0;  // for one vector
   int passes = 1;

@@ -90,25 +90,29 @@ class WinogradCode : public StageCode {
         make_kernel(OutputSpec{tiles, sliding_.finish_spec(std::get<op::Conv>(stage.op).epilogue)}));
 
     const int operand = stage.inputs[1].buffer.index;
-    const WeightTransform transform{operand,      folding ? folding->arrange : planes_as_channels,
-                                    down.weights, across.weights,
-                                    depth_,       channels,
-                                    channels_,    panel_,
-                                    block_,       products_.spec().run(),
-                                    words,        is_paired() ? step.lanes() : 0};
+    const WeightTransform transform{folding ? folding->arrange : planes_as_channels,
+                                    down.weights,
+                                    across.weights,
+                                    depth_,
+                                    channels,
+                                    channels_,
+                                    panel_,
+                                    block_,
+                                    products_.spec().run(),
+                                    words,
+                                    is_paired() ? step.lanes() : 0};
     const std::string key =
-        fmt::format("{} winograd {}x{} panels {} blocks {} of {} spread {} dot {} paired {} limit {}",
-                    operand, tile_h_, tile_w_, panel_, block_, channels_, tiling_.spread, tiling_.dot.number,
-                    is_paired(), limits_of(stage.op)->data);
+        fmt::format("winograd {}x{} panels {} blocks {} of {} spread {} dot {} paired {} limit {}", tile_h_,
+                    tile_w_, panel_, block_, channels_, tiling_.spread, tiling_.dot.number, is_paired(),
+                    limits_of(stage.op)->data);
     if (has_bands()) {
-      const auto fill = [transform](std::span<const Tensor> operands, std::byte* packed) {
-        write_channel_factors(transform.arranged(operands), reinterpret_cast<float*>(packed));
+      const auto fill = [transform](const Tensor& stored, std::byte* packed) {
+        write_channel_factors(transform.arranged(stored), reinterpret_cast<float*>(packed));
       };
       const size_t bytes = round_up(depth_, step.lanes()) * sizeof(float);
-      channel_factors_ =
-          step.add_packing({bytes, fill, false, fmt::format("{} channel factors", operand)}, kComputed);
+      channel_factors_ = step.add_packing({bytes, operand, fill, false, "channel factors"}, kComputed);
     }
-    input_factors_ = step.add_packing({transform.bytes(), transform, true, key}, factors_);
+    input_factors_ = step.add_packing({transform.bytes(), operand, transform, true, key}, factors_);
     weights_ = input_factors_ + transform.input_factors();
     rows_ = transform.rows();
     if (is_paired())

@@ -89,12 +89,12 @@ size_t WeightTransform::bytes() const {
                : (input_factors() + elements()) * sizeof(float);
 }
 
-Tensor WeightTransform::arranged(std::span<const Tensor> operands) const {
-  return arrange(converted(operands[operand], DType::kFloat32));
+Tensor WeightTransform::arranged(const Tensor& stored) const {
+  return arrange(converted(stored, DType::kFloat32));
 }
 
-void WeightTransform::operator()(std::span<const Tensor> operands, std::byte* packed) const {
-  const Tensor weights = arranged(operands);
+void WeightTransform::operator()(const Tensor& stored, std::byte* packed) const {
+  const Tensor weights = arranged(stored);
   const float* from = weights.values<float>().data();
   std::vector<float> unrounded(words ? positions() * depth * panel : 0);
   std::vector<std::vector<PairedPanel>> to_pair(paired_lanes > 0 ? positions() : 0);

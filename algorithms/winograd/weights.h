@@ -13,7 +13,6 @@ namespace graph_tune::winograd {
 
 // A Packing's `fill`.
 struct WeightTransform {
-  int operand;
   ArrangeWeights arrange;
   Matrix vertical;
   Matrix horizontal;
@@ -34,8 +33,8 @@ struct WeightTransform {
   int64_t elements() const { return positions() * rows() * padded_channels; }
   size_t bytes() const;
   // As floats, before the transform.
-  Tensor arranged(std::span<const Tensor> operands) const;
-  void operator()(std::span<const Tensor> operands, std::byte* packed) const;
+  Tensor arranged(const Tensor& stored) const;
+  void operator()(const Tensor& stored, std::byte* packed) const;
 };
 
 }  // namespace graph_tune::winograd

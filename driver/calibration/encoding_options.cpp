@@ -58,6 +58,8 @@ EncodingOptions offer_encodings(const Model::Impl& model, const Target& target, 
   options.precision.byte_weights_limit = target.is_x86() && target.dot_products.empty() ? 64 : INT8_MAX;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
+    if (uses[id].live() && node.as<op::Attention>() != nullptr && target.has_bfloat16)
+      options.layers[id].options.push_back({kBf16});
     if (!uses[id].live() || passes::epilogue_of(node) == nullptr) continue;
     const auto waits = [&](const SymbolValues& sample) { return waits_for_weights(node, sample); };
     const auto may_gain = [&](const Encoding& encoding) {
@@ -102,8 +104,8 @@ Calibration calibrate(EncodingOptions& options, Stepper& stepper, const Samples&
           if (watchers.try_emplace(&readers, id).first->second != id) return;
           readers.ranges.add(visit.inputs[0], depth_axis(graph[id]));
           if (std::ranges::all_of(readers.ranges.sums, [](double sum) { return std::isfinite(sum); })) return;
-          throw InputError(fmt::format("calibration sample {} leads to NaN or infinity in \"{}\"", sample,
-                                       graph[graph[id].inputs[0]].name));
+          throw BadSample(sample, fmt::format("calibration sample {} leads to NaN or infinity in \"{}\"",
+                                              sample, graph[graph[id].inputs[0]].name));
         });
   }
   std::vector<std::pair<const Readers*, DataForm>> needed;

@@ -69,8 +69,6 @@ Calibration calibrated(EncodingOptions& options, Stepper& stepper, const Samples
   return calibrate(options, stepper, samples, monitor);
 }
 
-bool is_narrow(const Config& config) { return config.precision && config.precision->is_narrow(); }
-
 }  // namespace
 
 ErrorBudget::ErrorBudget(const Model& model, const TuneOptions& options, Samples samples,
@@ -167,11 +165,11 @@ const ErrorBudget::Errors& ErrorBudget::verify(const Config& config) {
 }
 
 bool ErrorBudget::is_kept_by(const Config& config) {
-  return verify(config).worst <= std::max(max_error_, is_narrow(config) ? 0 : kFloat32Error);
+  return verify(config).worst <= std::max(max_error_, config.is_narrow() ? 0 : kFloat32Error);
 }
 
 PrecisionSummary ErrorBudget::finish(Config& config) {
-  const double error = is_narrow(config) ? verify(config).worst : 0;
+  const double error = config.is_narrow() ? verify(config).worst : 0;
   Precision& precision = config.precision.emplace(config.precision.value_or(encodings_.precision));
   precision.max_error = max_error_;
   precision.error = error;

@@ -18,6 +18,7 @@ class ErrorBudget {
   ErrorBudget(const Model& model, const TuneOptions& options, Samples samples, const EncodingPins& pins);
 
   const EncodingOptions& encodings() const { return encodings_; }
+  // The number of a sample of about the typical size.
   size_t typical_sample() const;
 
   // The fastest plan that was found to keep to the budget, or else the one with the least error. `solve`

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "graph_tune/error.h"
 #include "graph_tune/tune.h"
 
 namespace graph_tune {
@@ -12,6 +13,12 @@ using Tensors = std::vector<Tensor>;  // a graph's inputs or outputs, in its ord
 
 // Throws InputError if the model cannot take them.
 Tensors inputs_of(const Model::Impl& model, const NamedTensors& request);
+
+// A sample that looked sound until it ran.
+struct BadSample : InputError {
+  BadSample(size_t number, const std::string& why) : InputError(why), number(number) {}
+  size_t number;
+};
 
 struct Samples {
   // Throws InputError on too few samples, and on alike ones. A sample that the model cannot take, or that is

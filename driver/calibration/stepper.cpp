@@ -137,8 +137,7 @@ std::vector<double> frequencies_of(const Model& model, const TuneOptions& option
   constexpr double kLeast = 0.01;  // a branch that none took is still worth its best kernels
   const Graph& graph = model.impl().graph;
   const std::vector<int> regions = regions_of(graph);
-  const std::vector<NamedTensors>& requests =
-      options.requests.empty() ? options.calibration : options.requests;
+  const std::vector<NamedTensors>& requests = options.requests;
   if (requests.empty() || std::ranges::max(regions) == 0) return {};
   Stepper stepper(graph, options);
   std::vector<double> runs(graph.size());

@@ -75,7 +75,7 @@ int most_inexactness(const Graph& graph, const Config& config) {
 Model model_for(const Model& written, const Config& config) {
   if (written.impl().is_narrowed) return written;
   Model model = opened_for(written, config);
-  if (!config.precision || !config.precision->is_narrow()) return model;
+  if (!config.precision || !config.is_narrow()) return model;
   check_inputs(model.impl().graph, config);
   if (config.precision->weights != weights_digest(model.impl().imported))
     throw InputError(

@@ -89,6 +89,7 @@ std::vector<RecordedModel> read_recording(const fs::path& folder) {
     const RecordingFiles files(folder, name.substr(0, name.size() - kEntrySuffix.size()));
     RecordedModel& model = models.emplace_back(read_entry(entry));
     model.config = files.config;
+    model.records = folder / (model.is_whole ? "records.jsonl" : kRecordsOfParts);
     model.requests = files_ending_in(files.requests, ".npz");
   }
   return models;

@@ -15,7 +15,10 @@ struct RecordingFiles {
   std::filesystem::path requests;  // a folder
 };
 
-// Both leave out the config and the requests. Reading throws InputError.
+// The records from which the provider selects for models that run in parts, since no config describes those.
+constexpr const char* kRecordsOfParts = "parts.jsonl";
+
+// Both leave out the config, the records and the requests. Reading throws InputError.
 RecordedModel read_entry(const std::filesystem::path& path);
 std::string entry_text(const RecordedModel& model);
 

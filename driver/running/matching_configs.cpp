@@ -24,7 +24,7 @@ bool takes_inputs(const ModelFacts& facts, const Config& config) {
 // kApplies, or else a warning, or nothing.
 std::string verdict_on(const OnnxSource& source, const NamedConfig& config) {
   const bool has_same_structure = config.model == source.fingerprint();
-  if (has_same_structure && !(config.precision && config.precision->is_narrow())) return kApplies;
+  if (has_same_structure && !config.is_narrow()) return kApplies;
   try {
     fit_config(model_of(source, import_options_for(config, {})), config, {});
     return kApplies;

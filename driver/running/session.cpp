@@ -111,7 +111,7 @@ Session::Session(const Model& model, const PlannedNetwork& planned, Assembly ass
       model_(held(model.impl().source.value())) {
   const ForkGuard guard;
   start_threads(planned.threads);
-  has_input_ranges_ = planned.config.precision && !planned.config.precision->inputs.empty();
+  has_input_ranges_ = !planned.config.input_ranges().empty();
   if (has_input_ranges_) model_.outlive_files();
   const std::string name = name_of(model, planned.config, assembly);
   const auto given = [&](SpecialisedProgram& made, const Warn&) {
@@ -132,9 +132,9 @@ Session::~Session() {
 
 void Session::start_threads(int threads) {
   pool_ = std::make_shared<runtime::ThreadPool>(threads, options_.borrows_threads);
-  key_ = fmt::format("{} {} {} {} {} {} {} {} {}", target_.triple, target_.cpu, target_.features,
-                     target_.dot_products, target_.l1_bytes, target_.l2_bytes, pool_->threads(),
-                     options_.winograd, digest(options_.padding));
+  key_ = fmt::format("{} {} {} {} {} {} {} {} {} {}", target_.triple, target_.cpu, target_.features,
+                     target_.dot_products, target_.has_bfloat16, target_.l1_bytes, target_.l2_bytes,
+                     pool_->threads(), options_.winograd, digest(options_.padding));
   for (const ConfigFile& file : options_.configs) key_ += digest(file.name) + digest(file.text);
 }
 
@@ -147,7 +147,7 @@ void Session::load(Warnings& warnings) {
   std::optional<NamedConfig> first;
   for (const ConfigFile& file : files) {
     NamedConfig config = parse_config_file(file);
-    has_input_ranges_ |= config.precision && !config.precision->inputs.empty();
+    has_input_ranges_ |= !config.input_ranges().empty();
     if (!first) first = std::move(config);
   }
   start_threads(threads_for(options_.threads, first, warn));
@@ -365,10 +365,10 @@ bool Session::may_need_another(const ServedShapes& served) const {
 }
 
 std::shared_ptr<Session::Loaded> Session::link(SpecialisedProgram specialisation) const {
-  const Precision precision = specialisation.config.value_or(Config()).precision.value_or(Precision());
+  const Config config = specialisation.config.value_or(Config());
   auto loaded = std::make_shared<Loaded>(Loaded{Executable(std::move(specialisation.program), pool_),
-                                                std::move(specialisation.served), precision.is_narrow(),
-                                                precision.inputs});
+                                                std::move(specialisation.served), config.is_narrow(),
+                                                config.input_ranges()});
   // What only the start has needed goes, before the first run brings the weights in.
   malloc_trim(0);
   unmap_idle_code();
@@ -389,11 +389,6 @@ std::shared_ptr<Session::Loaded> Session::add(SpecialisedProgram specialisation,
   if (std::ranges::count_if(loaded_, may_go) > options_.cache_size)
     loaded_.erase(std::next(std::ranges::find_if(loaded_.rbegin(), loaded_.rend(), may_go)).base());
   return loaded;
-}
-
-bool Session::is_narrow() const {
-  return std::ranges::any_of(
-      configs_, [](const Config& config) { return config.precision && config.precision->is_narrow(); });
 }
 
 ModelBytes Session::model_bytes() {

@@ -32,7 +32,7 @@ class Session {
   const ModelFacts& facts() const { return model_.facts(); }
   const std::vector<ConfigFile>& config_files() const { return options_.configs; }
   // Whether one of those computes a layer in a narrow type.
-  bool is_narrow() const;
+  bool is_narrow() const { return std::ranges::any_of(configs_, &Config::is_narrow); }
   ModelBytes model_bytes();
   // `cancelled` is as the options' own, for this run alone. It must not wait for a thread that forks.
   NamedTensors run(const NamedTensors& tensors, const Host& host,

@@ -10,7 +10,6 @@
 #include "driver/tuning/cost_table.h"
 #include "driver/tuning/measure.h"
 #include "driver/tuning/memory_limit.h"
-#include "driver/tuning/size_race.h"
 #include "graph/dtype.h"
 #include "support/cores.h"
 #include "support/hash.h"
@@ -273,7 +272,7 @@ class Phases {
 
   std::vector<SizeSummary> time_sizes(const Config& config) {
     if (budget_ == nullptr && network_.open().samples.size() <= 1) return {};
-    return race_by_size(model_, to_json(finished(config)), monitor_);
+    return race_by_size(model_, finished(config), monitor_);
   }
 
   void describe_precision(const Config& config, PrecisionSummary& summary) {

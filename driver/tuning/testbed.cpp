@@ -12,11 +12,6 @@ namespace {
 constexpr double kGoodError = 5e-5;
 constexpr double kWorstError = 1e-3;
 constexpr double kAboutAsGood = 1.5;
-constexpr size_t kMostRuns = 200;
-constexpr double kTurnSeconds = 0.012;
-constexpr int kLeastTurns = 3;
-constexpr int kMostTurns = 24;
-constexpr double kNeedsNoWarmUpMs = 60;
 
 Config exact_only(Config config) {
   for (NodeConfig& node : config.nodes) {
@@ -96,38 +91,19 @@ bool Testbed::passes(CompiledPlan& compiled, const Config& config) {
   return compiled.error.value_or(0) <= (least_exact_step(compiled.plan) != nullptr ? limit : kWorstError);
 }
 
-double Testbed::time(CompiledPlan& compiled, double seconds) {
-  monitor_.report();
-  std::vector<double> times;
-  double spent_ms = 0;
-  while (times.empty() || (spent_ms < seconds * 1e3 && times.size() < kMostRuns))
-    spent_ms += times.emplace_back(std::max(timer_.run_ms(compiled, inputs_, outputs_), 1e-6));
-  return median_of(std::move(times));
+TimedRun Testbed::run_of(CompiledPlan& compiled) {
+  return [&] { return timer_.run_ms(compiled, inputs_, outputs_); };
 }
 
 std::vector<double> Testbed::profile(CompiledPlan& compiled, double seconds) {
-  const double runs =
-      std::clamp<double>(seconds * 1e3 / time(compiled, kTurnSeconds), kLeastTurns, kMostRuns);
+  const double runs = std::clamp(seconds * 1e3 / turn_ms(run_of(compiled)), 3.0, 200.0);
   return timer_.step_ns(compiled, inputs_, static_cast<int>(runs));
 }
 
 std::vector<Estimate> Testbed::race(std::span<CompiledPlan> plans, double seconds) {
-  const Stopwatch watch;
-  const int least_turns = plans.size() > 1 ? kLeastTurns : 1;
-  std::vector<std::vector<double>> times(plans.size());
-  for (int turn = 0; turn < least_turns || (turn < kMostTurns && watch.seconds() < seconds); ++turn) {
-    for (size_t place = 0; place < plans.size(); ++place) {
-      const size_t i = (place + turn) % plans.size();
-      if (turn == 0 || times[i].back() < kNeedsNoWarmUpMs) time(plans[i], 0);
-      times[i].push_back(time(plans[i], kTurnSeconds));
-    }
-  }
-  std::vector<Estimate> ms;
-  for (std::vector<double> own : times) {
-    std::ranges::transform(own, times[0], own.begin(), std::divides());
-    ms.emplace_back(estimate_of(own)).value *= median_of(times[0]);
-  }
-  return ms;
+  std::vector<TimedRun> runs;
+  for (CompiledPlan& compiled : plans) runs.push_back(run_of(compiled));
+  return graph_tune::race(runs, seconds, monitor_);
 }
 
 }  // namespace graph_tune

@@ -8,8 +8,8 @@
 #include "compiler/constants.h"
 #include "compiler/executable.h"
 #include "driver/tuning/network_tasks.h"
+#include "driver/tuning/race.h"
 #include "driver/tuning/reference_outputs.h"
-#include "kernel_tuner/statistics.h"
 
 namespace graph_tune {
 
@@ -46,14 +46,12 @@ class Testbed {
 
   // The median nanoseconds of each step, over about `seconds`.
   std::vector<double> profile(CompiledPlan& compiled, double seconds);
-  // The milliseconds of each plan. They take turns for about `seconds`, and each is compared with the first
-  // within each turn, so that the machine's drift cancels.
   std::vector<Estimate> race(std::span<CompiledPlan> plans, double seconds);
   bool is_disturbed() { return timer_.is_disturbed(*pool_); }
 
  private:
   double exact_error(const Config& config);
-  double time(CompiledPlan& compiled, double seconds);
+  TimedRun run_of(CompiledPlan& compiled);
 
   const NetworkTasks& network_;
   Monitor& monitor_;

@@ -106,17 +106,29 @@ EncodingPins take_pins(TuneOptions& options) {
 }
 
 // A program's own requests may be few or faulty, which is no error of the user's.
-std::optional<Samples> samples_of(const Model& model, const TuneOptions& options) {
-  if (!options.max_error) return {};
-  if (!options.calibration.empty())
-    return Samples(model, options.calibration, [](const std::string& why) { throw InputError(why); });
+std::unique_ptr<ErrorBudget> calibrated(const Model& model, TuneOptions& options, const EncodingPins& pins) {
+  if (!options.max_error) return nullptr;
+  const bool are_requests = options.calibration.empty();
   Monitor monitor(options);
-  try {
-    return Samples(model, options.requests,
-                   [&](const std::string& why) { monitor.warn(why + "; it is left out"); });
-  } catch (const InputError& error) {
-    monitor.warn(fmt::format("{} is tuned in fp32: {}", model.name(), error.what()));
-    return {};
+  const auto refuse = [&](const std::string& why) {
+    if (!are_requests) throw InputError(why);
+    monitor.warn(why + "; it is left out");
+  };
+  for (std::vector<NamedTensors> given = are_requests ? options.requests : options.calibration;;) {
+    std::optional<Samples> samples;
+    try {
+      auto budget =
+          std::make_unique<ErrorBudget>(model, options, samples.emplace(model, given, refuse), pins);
+      if (options.inputs.empty()) options.inputs = given[budget->typical_sample()];
+      return budget;
+    } catch (const BadSample& bad) {
+      refuse(bad.what());
+      given.erase(given.begin() + static_cast<ptrdiff_t>(bad.number));
+    } catch (const InputError& error) {
+      if (samples || !are_requests) throw;
+      monitor.warn(fmt::format("{} is tuned in fp32: {}", model.name(), error.what()));
+      return nullptr;
+    }
   }
 }
 
@@ -125,14 +137,10 @@ std::optional<Samples> samples_of(const Model& model, const TuneOptions& options
 TuneResult tune(const Model& model, Records& records, TuneOptions options, NetworkTimer& timer) {
   check_options(model, records, options);
   const EncodingPins pins = take_pins(options);
-  NetworkUse use{model.impl().shares, frequencies_of(model, options)};
-  std::optional<ErrorBudget> budget;
-  if (std::optional<Samples> samples = samples_of(model, options)) {
-    use.encodings = budget.emplace(model, options, *std::move(samples), pins).encodings();
-    if (options.inputs.empty())
-      options.inputs =
-          (options.calibration.empty() ? options.requests : options.calibration)[budget->typical_sample()];
-  }
+  if (options.requests.empty()) options.requests = options.calibration;
+  const std::unique_ptr<ErrorBudget> budget = calibrated(model, options, pins);
+  NetworkUse use{model.impl().shares, frequencies_of(model, options),
+                 budget ? budget->encodings() : EncodingOptions()};
   require(budget || std::ranges::all_of(pins, [](const auto& pin) { return pin.second == kFp32; }),
           "a narrow encoding can only be pinned with --max-error");
   Monitor monitor(options);
@@ -140,8 +148,8 @@ TuneResult tune(const Model& model, Records& records, TuneOptions options, Netwo
                        std::move(use));
   TuneResult result;
   with_library(network, monitor, model.name(), [&](std::set<std::string> settled) {
-    result = run_phases(with_shapes_of(model, options.inputs), network, monitor, timer,
-                        budget ? &*budget : nullptr, std::move(settled));
+    result = run_phases(with_shapes_of(model, options.inputs), network, monitor, timer, budget.get(),
+                        std::move(settled));
     const Config config = parse_config(result.config);
     heed_lack_of_timings(network, monitor, config, records.path());
     if (!options.config_path.empty()) write_config(config, options.config_path);

@@ -26,6 +26,16 @@ Tensor value_of(const Rewriter& graph, NodeId known) {
                         : evaluate(node.op, {graph.constant(node.inputs[0]), 1}, node.type.fixed());
 }
 
+bool is_foldable(const Rewriter& graph, const Node& node) {
+  int64_t elements = 0;
+  for (const NodeId input : node.inputs) {
+    if (!is_known(graph, input)) return false;
+    const NodeId stored = is_broadcast(graph[input]) ? graph[input].inputs[0] : input;
+    elements = std::max(elements, graph[stored].type.typical().elements());
+  }
+  return may_fold(node.op, node.inputs.size(), node.type) && !makes_large_mask(node.op, elements, node.type);
+}
+
 // A Conv or MatMul that is not constant as a whole.
 std::optional<NodeId> fold_product(Rewriter& graph, Node node) {
   if (is_empty(graph[node.inputs[0]])) {  // a sum of nothing
@@ -44,8 +54,7 @@ std::optional<NodeId> fold(Rewriter& graph, const Node& node) {
   if (node.as<op::Constant>() || node.as<op::Input>()) return std::nullopt;
   if (is_empty(node)) return graph.add(op::Constant{Tensor(node.type.typical())}, {}, node.type);
   if (is_broadcast_constant(graph, node)) return std::nullopt;
-  if (may_fold(node.op, node.inputs.size(), node.type) &&
-      std::ranges::all_of(node.inputs, [&](NodeId input) { return is_known(graph, input); })) {
+  if (is_foldable(graph, node)) {
     std::vector<Tensor> values(node.inputs.size());
     std::ranges::transform(node.inputs, values.begin(), [&](NodeId input) { return value_of(graph, input); });
     return graph.add_constant(evaluate(node.op, values, node.type.fixed()));

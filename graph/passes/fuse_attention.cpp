@@ -83,8 +83,7 @@ class ScoreFormula {
   std::optional<Formula> compose(NodeId softmax, const Expr& expr) {
     const auto result = expand_map(softmax, expr, {{op::Reshape{}, graph_.shape(softmax), shape_}}, true);
     if (!result || product_ < 0) return std::nullopt;
-    const Formula formula = composer_.finish(*result);
-    return has_reduction(formula.expr) ? std::nullopt : std::optional(hoisted(formula));
+    return hoisted(composer_.finish(*result));
   }
   NodeId product() const { return product_; }
 
@@ -172,15 +171,24 @@ class ScoreFormula {
       return expand_product(id, views);
     if (const auto* map = node.as<op::Map>()) {
       const auto is_costly = [](const Term& term) {
-        return traits_of(term.fn).kind == FnTraits::kLibraryCall || is_reduction(term.fn);
+        return traits_of(term.fn).kind == FnTraits::kLibraryCall;
       };
-      return std::ranges::any_of(map->expr.terms, is_costly) ? std::nullopt
-                                                             : expand_map(id, map->expr, views, is_private);
+      const auto keeps_rows = [&](const View& view) {
+        return std::holds_alternative<op::Reshape>(view.op) && has_same_matrices(view.from, shape_) &&
+               has_same_matrices(view.to, shape_);
+      };
+      // A mask may treat a query without any key in its own way, which takes a reduction along the keys.
+      const bool reduces_rows = inlines_masks_ && map->axes == std::vector{node.type.rank() - 1} &&
+                                has_same_matrices(node.type.shape, shape_) &&
+                                std::ranges::all_of(views, keeps_rows);
+      if (std::ranges::any_of(map->expr.terms, is_costly) || (has_reduction(map->expr) && !reduces_rows))
+        return std::nullopt;
+      return expand_map(id, map->expr, views, is_private);
     }
     if (!is_view(node.op)) return std::nullopt;
     const Extents from = graph_.shape(node.inputs[0]);
     // Two reshapes are one, and that may suit an operand where the first alone does not.
-    if (node.as<op::Reshape>() && node.type.shape == whole &&
+    if (node.as<op::Reshape>() && node.type.shape == views.back().from &&
         std::holds_alternative<op::Reshape>(views.back().op)) {
       views.back().from = from;
     } else {
@@ -189,10 +197,12 @@ class ScoreFormula {
     return expand(node.inputs[0], from, std::move(views), is_private);
   }
 
-  // What does not vary along both the queries and the keys becomes a Map of its own.
-  Formula hoisted(const Formula& formula) {
+  // What does not vary along both the queries and the keys becomes a Map of its own. So does a reduction,
+  // which fails if it needs the product.
+  std::optional<Formula> hoisted(const Formula& formula) {
     constexpr unsigned kRows = 1;
     constexpr unsigned kColumns = 2;
+    constexpr unsigned kProduct = 4;
     Composer composer;
     std::vector<int> moved;
     std::vector<unsigned> varies;
@@ -200,7 +210,7 @@ class ScoreFormula {
       const int number = static_cast<int>(moved.size());
       unsigned along = 0;
       if (term.fn == Fn::kInput && term.integer == 0) {
-        along = kRows | kColumns;
+        along = kRows | kColumns | kProduct;
         moved.push_back(composer.sum({op::MatMul{}}));
       } else if (term.fn == Fn::kInput) {
         const Extents& shape = graph_.shape(formula.inputs[term.integer]);
@@ -211,18 +221,25 @@ class ScoreFormula {
           along |= varies[term.args[i]];
           term.args[i] = moved[term.args[i]];
         }
-        const bool stays = along == 0 || along == (kRows | kColumns);
-        moved.push_back(stays ? composer.add(term) : composer.operand(map_of(formula, number), term.dtype));
+        if (is_reduction(term.fn) && (along & (kColumns | kProduct)) != kColumns) return std::nullopt;
+        const bool stays = !is_reduction(term.fn) && (along == 0 || along >= (kRows | kColumns));
+        if (is_reduction(term.fn)) along &= ~kColumns;
+        moved.push_back(stays
+                            ? composer.add(term)
+                            : composer.operand(map_of(formula, number, (along & kColumns) != 0), term.dtype));
       }
       varies.push_back(along);
     }
     return composer.finish(moved.back());
   }
 
-  NodeId map_of(const Formula& formula, int term) {
+  NodeId map_of(const Formula& formula, int term, bool has_columns) {
     const Formula part = tidied(up_to(formula.expr, term), formula.inputs);
-    const Extents shape = broadcast_with(Extents(shape_.size(), 1), graph_.built(), part.inputs);
-    return graph_.add(op::Map{part.expr}, part.inputs, {part.expr.terms.back().dtype, shape});
+    Extents shape = broadcast_with(Extents(shape_.size(), 1), graph_.built(), part.inputs);
+    if (!has_columns) shape.back() = 1;
+    op::Map map{part.expr};
+    if (has_reduction(part.expr)) map.axes = {static_cast<int>(shape.size()) - 1};
+    return graph_.add(std::move(map), part.inputs, {part.expr.terms.back().dtype, shape});
   }
 
   Rewriter& graph_;

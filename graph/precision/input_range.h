@@ -13,10 +13,10 @@
 
 namespace graph_tune {
 
-// An input's variation is the mean magnitude of the difference between neighbouring elements.
+// As runtime/input_bounds.h checks it.
 struct InputRange {
   std::string name;
-  int axis = -1;  // along which the bounds have an entry for each index; without it they have one
+  int axis = -1;
   std::vector<float> least = {-FLT_MAX};
   std::vector<float> most = {FLT_MAX};
   double least_variation = 0;

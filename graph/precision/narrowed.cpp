@@ -163,6 +163,10 @@ RoundedWeights weights_of(const Graph& graph, NodeId id, const NarrowLayer& laye
 Node narrow_layer(Rewriter& graph, Node node, const NarrowLayer& layer, int byte_limit,
                   const std::map<const Scaling*, NodeId>& integers) {
   const auto& [encoding, data, weights] = layer;
+  if (encoding == kBf16) {
+    std::get<op::Attention>(node.op).rounds = true;
+    return node;
+  }
   if (!weights.scales.empty()) node = with_scaled_sum(graph, node, weights);
   node.inputs[1] = graph.add({op::Constant{weights.values}, {}, weights.values.type()});
   if (encoding.block_bits > 0) std::get<op::MatMul>(node.op).blocks = blocks_of(encoding);
@@ -185,7 +189,8 @@ Graph narrowed(Graph graph, const Precision& precision, NarrowWeights weights) {
   if (layers.empty()) return graph;
   parallel_for(layers.size(), weights == NarrowWeights::kRounded ? usable_cores() : 1, [&](size_t i) {
     auto& [id, layer] = *std::next(layers.begin(), static_cast<ptrdiff_t>(i));
-    layer.weights = weights_of(graph, id, layer, precision.byte_weights_limit, weights);
+    if (layer.encoding != kBf16)
+      layer.weights = weights_of(graph, id, layer, precision.byte_weights_limit, weights);
   });
   std::map<NodeId, std::set<const Scaling*>> conversions;  // by tensor
   std::set<std::string> in_producers;

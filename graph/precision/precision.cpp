@@ -29,6 +29,7 @@ std::string why_not_encoded(const Graph& graph, NodeId id, const Encoding& encod
   constexpr int64_t kLeastDepth = 8;
   const Node& node = graph[id];
   if (encoding == kFp32) return "";
+  if (encoding == kBf16) return node.as<op::Attention>() != nullptr ? "" : "it is no attention";
   if (passes::epilogue_of(node) == nullptr) return "it is no convolution or matmul";
   const TensorType weights = graph[node.inputs[1]].type.typical();
   if (graph[node.inputs[1]].as<op::Constant>() == nullptr) return "it multiplies two tensors that vary";

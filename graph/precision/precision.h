@@ -34,7 +34,7 @@ constexpr bool is_bytes(DataForm form) {
   return form == DataForm::kInt8 || form == DataForm::kInt8Rows || form == DataForm::kInt8Blocks;
 }
 
-// The types that one Conv or MatMul multiplies.
+// The types that one Conv, MatMul or Attention multiplies.
 struct Encoding {
   std::string_view name;
   DataForm form = DataForm::kFloat32;
@@ -49,8 +49,10 @@ struct Encoding {
 inline constexpr Encoding kFp32{"fp32"};
 inline constexpr Encoding kInt16{"int16", DataForm::kInt16, DType::kInt16};
 inline constexpr Encoding kInt8{"int8", DataForm::kInt8, DType::kInt8};
+inline constexpr Encoding kBf16{"bf16"};  // the one for Attention, which rounds its float32 operands itself
 inline constexpr std::array kEncodings = {
     kFp32,
+    kBf16,
     Encoding{"fp16-weights", DataForm::kFloat32, DType::kFloat16},
     Encoding{"int8-weights", DataForm::kFloat32, DType::kInt8},
     kInt16,
@@ -61,6 +63,8 @@ inline constexpr std::array kEncodings = {
     kInt8,
     Encoding{"int8-rows", DataForm::kInt8Rows, DType::kInt8},
     Encoding{"int8-blocks", DataForm::kInt8Blocks, DType::kUint8, 0, 0, 8},
+    Encoding{"int6-blocks", DataForm::kInt8Blocks, DType::kUint8, 0, 0, 6},
+    Encoding{"int5-blocks", DataForm::kInt8Blocks, DType::kUint8, 0, 0, 5},
     Encoding{"int4-blocks", DataForm::kInt8Blocks, DType::kUint8, 0, 0, 4}};
 
 std::optional<Encoding> find_encoding(std::string_view name);

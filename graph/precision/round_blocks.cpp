@@ -1,4 +1,4 @@
-// Rounds weights in blocks. With 4 bits the scale matters: a few are tried for each block, and the one is
+// Rounds weights in blocks. With few bits the scale matters: a few are tried for each block, and the one is
 // kept whose errors are least, each weighted by the mean square of the data that it meets.
 #include <algorithm>
 #include <cmath>
@@ -13,20 +13,20 @@ using Floats = std::array<float, kLargestBlock>;
 
 // The value of the largest magnitude gets a code near the least, which has no counterpart above the middle.
 Block best_block(const Floats& values, const Floats& importance, int bits) {
-  constexpr std::array kReaches = {1.0F, 0.88F, 0.92F, 0.96F, 1.04F, 1.08F, 1.12F};
+  constexpr std::array kShifts = {0.0F, -1.0F, -0.67F, -0.33F, 0.33F, 0.67F, 1.0F};  // of that code
   constexpr float kRounder = 0x1.8p23F;  // leaves no bits for a fraction
   const auto middle = static_cast<float>(1 << (bits - 1));
   const float largest = std::ranges::max(values, {}, [](float value) { return std::abs(value); });
   Block best{.zero_point = middle};
   if (!std::isnormal(largest)) return best;
   float most_gain = -1;
-  for (const float reach : std::span(kReaches).first(bits == 8 ? 1 : kReaches.size())) {
+  for (const float shift : std::span(kShifts).first(bits == 8 ? 1 : kShifts.size())) {
     Floats steps;
     float along = 0;
     float length = 0;
     for (size_t i = 0; i < values.size(); ++i) {
       const float share = values[i] / largest;
-      steps[i] = (std::clamp(-middle * reach * share, -middle, middle - 1) + kRounder) - kRounder;
+      steps[i] = (std::clamp((shift - middle) * share, -middle, middle - 1) + kRounder) - kRounder;
       along += importance[i] * steps[i] * share;
       length += importance[i] * steps[i] * steps[i];
     }

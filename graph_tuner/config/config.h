@@ -64,6 +64,10 @@ struct Config {
   std::vector<std::map<std::string, Shape>> samples;
 
   OpenShapes shapes() const;
+  bool is_narrow() const { return precision && precision->is_narrow(); }
+  std::vector<InputRange> input_ranges() const {
+    return precision ? precision->inputs : std::vector<InputRange>();
+  }
 };
 
 // JSON text, and back. Parsing throws InputError.

@@ -17,13 +17,18 @@ using namespace config_json;
 
 constexpr std::string_view kFormat = "graph_tune config";
 
+bool uses_bfloat16(const Config& config) {
+  return config.precision &&
+         std::ranges::count(config.precision->layers, kBf16, &LayerPrecision::encoding) > 0;
+}
+
 // The oldest that has all of its keys, so that older releases can read what needs no more.
 int version_of(const Config& config) {
   const auto is_new = [](const Scaling& scaling) {
     return !has_fixed_scales(scaling.form) || !scaling.in_producer;
   };
-  if (config.precision &&
-      (!config.precision->inputs.empty() || std::ranges::any_of(config.precision->scalings, is_new)))
+  if (config.precision && (!config.precision->inputs.empty() || uses_bfloat16(config) ||
+                           std::ranges::any_of(config.precision->scalings, is_new)))
     return 4;
   return config.samples.empty() ? 2 : 3;
 }
@@ -252,6 +257,7 @@ Config parse_config(std::string_view text) {
   config.nodes = fields.list("nodes", node_from);
   if (fields.has("model")) config.model = fields.get("model", text_of);
   if (fields.has("precision")) config.precision = fields.get("precision", precision_from);
+  config.target.has_bfloat16 = uses_bfloat16(config);
   if (config.precision && version < 4) add_input_ranges(config.inputs, *config.precision);
   if (fields.has("measured")) config.measured = fields.get("measured", truth_of);
   if (fields.has("rounding_limit"))

@@ -16,6 +16,7 @@ struct RecordedModel {
   int threads = 0;                      // 0 for all cores
   std::string padding;                  // as in LoadOptions
   std::filesystem::path config;         // where its config lies, once it is tuned
+  std::filesystem::path records;        // and the timings
   std::map<NamedShapes, double> usage;  // how many requests had each set of shapes
   std::vector<std::filesystem::path> requests;  // a sample of them, as .npz files
 

@@ -15,7 +15,7 @@
 namespace graph_tune {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Target, triple, cpu, features, lanes, registers, l1_bytes, l2_bytes,
-                                   dot_products)
+                                   dot_products, has_bfloat16)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Platform, target, host, threads)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TimingOptions, number, repeat, min_repeat_ms, timeout_s, weights_bytes)
 

@@ -245,7 +245,8 @@ std::string why_wrong(const Workload& workload, const Tensor& actual, const Tens
   const int64_t elements = expected.type().elements();
   int64_t wrong = 0;
   const bool rounds = std::ranges::any_of(workload.stages, may_round, &Stage::op);
-  const double tolerance = rounds_own_rows(workload) ? 1e-2 : inexactness == 0 ? 1e-4 : rounds ? 1e-2 : 3e-4;
+  const bool rounds_data = rounds_own_rows(workload) || may_use_bfloat16(workload.stages[0].op);
+  const double tolerance = rounds_data ? 1e-2 : inexactness == 0 ? 1e-4 : rounds ? 1e-2 : 3e-4;
   if (expected.dtype() == DType::kFloat16) {
     const Tensor wide[] = {converted(actual, DType::kFloat32), converted(expected, DType::kFloat32)};
     wrong = count_wrong_reals(wide[0].values<float>(), wide[1].values<float>(), 2e-3);

@@ -71,6 +71,7 @@ void add_scores(Case& sketch, const Shape& shape, Dice& dice) {
 
 Case any_attention(Dice& dice) {
   Case sketch;
+  sketch.attention.rounds = dice.one_in(3);
   sketch.attention.empty = static_cast<op::Attention::Empty>(dice.between(0, 2));
   const Packing packing = sketch.attention.packing =
       dice.pick<Packing>({Packing::kNone, Packing::kNone, Packing::kKeys, Packing::kQueriesAndKeys});
@@ -114,7 +115,7 @@ Case any_attention(Dice& dice) {
 }
 
 TEST(Attention, MatchesTheReferenceUnderAnyMask) {
-  for (int seed = 0; seed < cases(70); ++seed) {
+  for (int seed = 0; seed < cases(90); ++seed) {
     Dice dice(seed);
     const Case sketch = any_attention(dice);
     const Target target = dice.target();
@@ -123,7 +124,7 @@ TEST(Attention, MatchesTheReferenceUnderAnyMask) {
                              to_string(sketch.attention.scores), target.lanes));
     EXPECT_LT(relative_error(run_step(sketch.workload, schedule, target, sketch.values),
                              evaluate(sketch.workload, sketch.values)),
-              2e-5);
+              sketch.attention.rounds ? 1e-2 : 2e-5);
   }
 }
 

@@ -34,10 +34,10 @@ Workload workload_of(const Blocks& blocks, const Tensor& data, const Tensor& wei
 }
 
 TEST(Blocks, EveryKindMatchesTheReferenceAtOddSizes) {
-  for (int seed = 0; seed < cases(64); ++seed) {
+  for (int seed = 0; seed < cases(80); ++seed) {
     Dice dice(seed);
-    const Blocks blocks{seed % 2 == 0 ? 4 : 8, seed / 2 % 2 == 0 ? 32 : 16, seed / 4 % 2 == 0,
-                        seed / 8 % 2 == 0};
+    Blocks blocks{seed % 2 == 0 ? 4 : 8, seed / 2 % 2 == 0 ? 32 : 16, seed / 4 % 2 == 0, seed / 8 % 2 == 0};
+    if (seed % 5 == 0) blocks = {5 + seed % 2, kLargestBlock, false, true};
     const int64_t depth = int64_t{blocks.size} * dice.between(1, 9);
     Tensor data = random_tensor({DType::kFloat32, {dice.pick<int>({1, 2, 7, 23}), depth}}, seed);
     std::fill_n(data.values<float>().begin(), blocks.size, dice.pick<float>({0, 3, -3}));

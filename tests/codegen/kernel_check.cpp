@@ -112,7 +112,7 @@ Tensor LoadedStep::run(const Workload& workload, std::span<const Tensor> operand
   memory.push_back(untouched_bytes(scratch_bytes + kMargin));
   for (const Packing& packing : code.packings) {
     memory.emplace_back(TensorType{DType::kUint8, {static_cast<int64_t>(packing.bytes)}});
-    packing.fill(operands, memory.back().data());
+    packing.fill(packing.operand < 0 ? Tensor() : operands[packing.operand], memory.back().data());
   }
   std::vector<char*> bases;
   bases.reserve(memory.size());

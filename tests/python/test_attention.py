@@ -1,16 +1,19 @@
 """Attention in its many spellings and operators, against ONNX Runtime."""
 
 import json
+from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from graph_tune import InferenceSession, UnsupportedError, tune
-from models import assert_right, contrib, noise, open_model, reference_session
+from models import assert_right, command, contrib, model_for, noise, open_model, reference_session
 from sessions import session_of
 
 HEADS = "float[b, 4, m, 16] q, float[b, 4, n, 16] k, float[b, 4, n, 16] v, int64[b, n] mask"
 CONSTANTS = {"c": 0.25, "zero": 0.0, "one": 1.0, "low": -3e38, "cap": 3.0, "two": np.array([1, 2])}
+CONSTANTS["last"] = np.array([-1])
 PRODUCT = "t = Transpose <perm = [0, 1, 3, 2]> (k) p = MatMul(q, t)"
 KEYS = "wide = Unsqueeze(mask, two) keys = Cast <to = 9> (wide)"
 ADDED = f"{KEYS} f = Cast <to = 1> (wide) g = Sub(one, f) added = Mul(g, low)"
@@ -24,6 +27,9 @@ SPELLINGS = {
     "masked fill": f"{PRODUCT} {KEYS} s = Where(keys, p, low) {MIX}",
     "causal": f"{PRODUCT} {CAUSAL} {KEYS} both = And(causal, keys) s = Where(both, p, low) {MIX}",
     "added causal": f"{PRODUCT} {CAUSAL} bias = Where(causal, zero, low) s = Add(p, bias) {MIX}",
+    "rows without keys": f"""{PRODUCT} {CAUSAL} {KEYS} both = And(causal, keys) bias = Where(both, zero, low)
+        most = ReduceMax(bias, last) some = Greater(most, low) kept = Cast <to = 1> (some) m2 = Mul(bias, kept)
+        s = Add(p, m2) {MIX}""",
     "softcap": f"{PRODUCT} d = Div(p, cap) h = Tanh(d) s = Mul(h, cap) {MIX}",
     "no NaN": f"""{PRODUCT} {KEYS} minus = Log(zero) s = Where(keys, p, minus) w = Softmax(s)
         bad = IsNaN(w) z = Where(bad, zero, w) y = MatMul(z, v)""",
@@ -53,6 +59,39 @@ def test_each_spelling_becomes_one_kernel(spelling):
     session = InferenceSession(model)
     for sizes in [(3, 40, 130), (1, 1, 7), (2, 70, 70), (3, 5, 1)]:
         assert_right(session, model, heads(*sizes))
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("is_fixed", [False, True])
+def test_memory_is_linear_in_the_length(spelling, is_fixed, tmp_path):
+    onnx.save(open_model(HEADS, SPELLINGS[spelling], **CONSTANTS), tmp_path / "m.onnx")
+    np.savez(tmp_path / "in.npz", **heads(1, 2048, 2048))
+    ranges = [] if is_fixed else ["--dim", "m=8:64", "--dim", "n=8:64"]
+    done = command(tmp_path, "bench", "m.onnx", "-i", "in.npz", *ranges, "--repeat", 1, "--json")
+    memory = json.loads(done.stdout)
+    assert memory["arena_bytes"] + memory["weights_bytes"] < 2048 * 2048 / 2
+
+
+def test_attention_multiplies_in_bfloat16_under_a_budget():
+    model = open_model(HEADS, SPELLINGS["added mask"], **CONSTANTS)
+    feeds = [heads(2, 150 + n, 150 + n) for n in range(8)]
+    result = tune(model, budget=0, max_error=0.02, calibration=feeds)
+    if "avx512_bf16" not in Path("/proc/cpuinfo").read_text():
+        assert result.precision_error == 0
+        return
+    got, wanted = (
+        s.run(None, heads(3, 99, 201))[0]
+        for s in (InferenceSession(model, result.config), reference_session(model))
+    )
+    assert 1e-4 < (got - wanted).std() / wanted.std() < 0.01
+
+
+@pytest.mark.parametrize("spelling", ["causal", "rows without keys"])
+def test_a_square_mask_without_batch_axes_serves_every_head(spelling):
+    feed = heads(1, 30, 30) | {"causal": noise(30, 30) > 0}
+    feed["causal"][3] = False
+    model = model_for(SPELLINGS[spelling].replace(CAUSAL, ""), feed, **CONSTANTS)
+    assert_right(InferenceSession(model), model, feed)
 
 
 def test_weights_that_are_an_output_too_keep_their_matmuls():

@@ -122,7 +122,10 @@ def divergence(got, wanted):
     return (np.exp(wanted) * (wanted - got)).sum(-1).mean()
 
 
-@pytest.mark.parametrize(("encoding", "most"), [("int8-blocks", 1e-4), ("int4-blocks", 0.02)])
+@pytest.mark.parametrize(
+    ("encoding", "most"),
+    [("int8-blocks", 1e-4), ("int6-blocks", 1.5e-3), ("int5-blocks", 5e-3), ("int4-blocks", 0.02)],
+)
 def test_block_encodings_under_a_divergence(encoding, most):
     model = open_model("float[1, 4, 128] x", "logits = MatMul(x, w)", ("logits",), w=noise(128, 50) / 12)
     feeds = [{"x": noise(1, 4, 128, seed=i)} for i in range(9)]

@@ -182,10 +182,15 @@ def test_an_input_unlike_the_samples_runs_in_float32(kind, tmp_path):
     onnx.save(network(), tmp_path / "m.onnx")
     np.savez(tmp_path / "in.npz", **feed)
     command(tmp_path, "run", "m.onnx", "--config", "c.json", "-i", "in.npz", "-o", "out.npz")
+    command(tmp_path, "compile", "m.onnx", "--config", "c.json", "-o", "libm.so")
+    command(tmp_path, "run", "libm.so", "-i", "in.npz", "-o", "library.npz")
     wanted = reference_session(network()).run(None, feed)[0]
     is_spoilt = np.zeros(wanted.shape, bool)
     is_spoilt[..., 6:11, 6:11] = kind == "nan"
-    for got in (session.run(None, feed)[0], np.load(tmp_path / "out.npz")["y"]):
+    for got in (
+        session.run(None, feed)[0],
+        *(np.load(tmp_path / name)["y"] for name in ("out.npz", "library.npz")),
+    ):
         np.testing.assert_array_equal(np.isnan(got), is_spoilt)
         np.testing.assert_allclose(got[~is_spoilt], wanted[~is_spoilt], atol=1e-4 * np.nanmax(wanted))
     np.testing.assert_array_equal(session.run(None, samples(1, 50)[0])[0], usual)
@@ -299,4 +304,8 @@ def test_the_command_line_from_samples_to_a_library_for_another_cpu(tmp_path):
     np.savez(tmp_path / "in.npz", **samples(1)[0])
     command(tmp_path, "run", "libm.so", "--inputs", "in.npz", "--outputs", "out.npz")
     wanted = outputs(reference_session(network()), samples(1))[0]
-    assert np.sqrt(np.mean((np.load(tmp_path / "out.npz")["y"] - wanted) ** 2)) / wanted.std() < 1.25 * 0.05
+    assert (
+        1e-4
+        < np.sqrt(np.mean((np.load(tmp_path / "out.npz")["y"] - wanted) ** 2)) / wanted.std()
+        < 1.25 * 0.05
+    )

@@ -176,9 +176,31 @@ def test_spoilt_requests_are_left_out_and_alike_ones_lead_to_fp32():
     assert "b.onnx is tuned in fp32" in done.stderr
 
 
-def test_a_model_that_runs_in_parts_says_so(capfd):
+def test_requests_that_overflow_inside_or_have_other_inputs_are_left_out():
+    model = open_model(
+        "float[b, n, 256] x", "e = Exp(x) s = Mul(e, c) y = MatMul(s, w)", w=noise(256, 256), c=0.5
+    )
+    model.graph.input.append(onnx.helper.make_tensor_value_info("c", onnx.TensorProto.FLOAT, []))
+    session = InferenceSession(saved(model), record="run")
+    for seed in range(12):
+        session.run(None, feed(40, seed))
+    for length in (30, 35, 45):
+        session.run(None, {"x": np.full((1, length, 256), 100, np.float32)})
+    session.run(None, feed(60) | {"c": np.array(2, np.float32)})
+    done = command(".", "./run", "--max-error", 0.05, "--json", *QUICKLY)
+    assert 0 < json.loads(done.stdout)["precision_error"] <= 0.05
+    assert "leads to NaN or infinity" in done.stderr
+    assert 'no input "c"' in done.stderr
+
+
+def test_a_model_that_runs_in_parts_is_tuned_in_fp32_and_says_why(capfd):
     model = open_model("float[1, 32, 12, 12] x", "a = Conv(x, w) s = Shrink(a) y = Conv(s, w)", **WEIGHTS)
     provider.enable(record="run", prints_status=True)
     assert_right(plain_session(saved(model)), model, {"x": noise(1, 32, 12, 12)})
     assert "in 2 partitions" in capfd.readouterr().err
-    assert "--supported-parts" in command(".", "./run", status=2).stderr
+    summary = command(".", "./run", "--max-error", 0.05, "--trials", 4).stdout
+    assert "tuned in fp32" in summary
+    assert "Shrink" in summary
+    provider.enable(config="run", prints_status=True)
+    assert_right(plain_session("m.onnx"), model, {"x": noise(1, 32, 12, 12)})
+    assert "by its records" in capfd.readouterr().err

@@ -10,7 +10,18 @@ import onnx
 import onnxruntime
 import pytest
 from graph_tune import InferenceSession, InputError
-from models import assert_right, convnet, encoder, image, make_model, noise, reference_session, tokens
+from models import (
+    assert_right,
+    command,
+    convnet,
+    encoder,
+    image,
+    make_model,
+    model_for,
+    noise,
+    reference_session,
+    tokens,
+)
 from onnx import TensorProto, helper
 
 
@@ -127,6 +138,14 @@ def test_the_tuned_batch_keeps_its_form_and_all_others_share_one(tuned):
     for batch, cached in [(1, [-1, 2]), (2, [2, -1]), (5, [-1, 2]), (2, [2, -1])]:
         assert_right(session, convnet("batch"), image(batch))
         assert [shapes["image"][0] for shapes in session.cached_shapes] == cached
+
+
+def test_the_steps_of_a_recurrent_layer_share_their_packed_weights(tmp_path):
+    weights = {"w": noise(1, 192, 8), "r": noise(1, 192, 64), "b": noise(1, 384)}
+    nodes = "y = GRU <hidden_size = 64, linear_before_reset = 1> (x, w, r, b)"
+    onnx.save(model_for(nodes, {"x": noise(50, 4, 8)}, **weights), tmp_path / "m.onnx")
+    packed = json.loads(command(tmp_path, "bench", "m.onnx", "--repeat", 1, "--json").stdout)["weights_bytes"]
+    assert packed < 3 * weights["r"].nbytes
 
 
 def test_a_new_length_shares_the_packed_weights_of_the_nearest_config():

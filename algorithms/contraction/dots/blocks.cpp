@@ -16,7 +16,7 @@ using namespace emit;
 
 // Each word of a channel's blocks gets a row of the panel, with the channels side by side.
 void pack(const WeightPacker& packer) {
-  const Tensor& weights = packer.operands[packer.source.operand];
+  const Tensor& weights = packer.weights;
   const int64_t channels = packer.spec.channels.fixed();
   const int64_t words = weights.shape().back() / 4;
   const int64_t panel = int64_t{packer.spec.vectors} * packer.lanes;
@@ -108,15 +108,25 @@ class BlockTile {
     return are_signed_ ? k_.zeros(DType::kInt32) : word_of(pixel, kBlockOffset, DType::kInt32);
   }
 
+  // The field's bits, moved to begin at bit `to` of each byte.
+  Value bits_of(const BitField& field, int to, int64_t vector) const {
+    llvm::IRBuilder<>& ir = k_.ir();
+    const Address row = weights_ + 4 * field.word * tile_.row_step;
+    if (field.first == 0) tile_.prefetch_after(row, 4 * vector * k_.lanes());
+    const Value words = load_whole(k_, as(row, DType::kInt32) + vector * k_.lanes(), k_.lanes());
+    if (field.count == 8) return words;
+    const Value moved =
+        field.first < to ? ir.CreateShl(words, to - field.first) : ir.CreateLShr(words, field.first - to);
+    return ir.CreateAnd(moved, (((1U << field.count) - 1) << to) * 0x01010101U);
+  }
+
   Value codes_of(int quad, int64_t vector) const {
-    const int word = quad * blocks_.bits / 8;
-    const Address row = weights_ + 4 * word * tile_.row_step;
-    if (quad * blocks_.bits % 8 == 0) tile_.prefetch_after(row, 4 * vector * k_.lanes());
-    const Value bytes = load_whole(k_, row + 4 * vector * k_.lanes(), 4 * k_.lanes());
-    if (blocks_.bits == 8) return are_signed_ ? k_.ir().CreateXor(bytes, 0x80) : bytes;
-    const Value words = k_.ir().CreateBitCast(bytes, k_.zeros(DType::kInt32)->getType());
-    return k_.ir().CreateBitCast(k_.ir().CreateAnd(k_.ir().CreateLShr(words, quad % 2 * 4), 0x0f0f0f0f),
-                                 bytes->getType());
+    llvm::IRBuilder<>& ir = k_.ir();
+    const auto [low, high] = fields_of_group(blocks_, quad);
+    Value words = bits_of(low, 0, vector);
+    if (high.count > 0) words = ir.CreateOr(words, bits_of(high, low.count, vector));
+    const Value bytes = ir.CreateBitCast(words, llvm::FixedVectorType::get(ir.getInt8Ty(), 4 * k_.lanes()));
+    return are_signed_ ? ir.CreateXor(bytes, 0x80) : bytes;
   }
 
   Value add(Value sums, Value codes, Value data) const {
@@ -154,8 +164,9 @@ void add_blocks(const DotTile& tile, const Turn& turn) {
   }
 }
 
-// Each bit of the variant sets one of the fields.
+// Each bit of the first variants sets one of the fields. No file has the last two, which only tuning makes.
 constexpr Blocks blocks_of(int variant) {
+  if (variant >= 16) return {variant == 16 ? 5 : 6, kLargestBlock, false, true};
   return {(variant & 1) != 0 ? 8 : 4, (variant & 2) != 0 ? kLargestBlock / 2 : kLargestBlock,
           (variant & 4) != 0, (variant & 8) == 0};
 }
@@ -180,11 +191,11 @@ DotProduct dot_of(int variant, const Target& target) {
           .registers = blocks.rounds_data && target.registers > 16
                            ? [](int pixels, int vectors) { return (pixels + 1) * vectors + 4; }
                            : [](int /*pixels*/, int vectors) { return vectors + 4; },
-          .instructions = !blocks.rounds_data ? blocks.size : quads * (fuses ? 1 : blocks.bits / 2) + 3,
+          .instructions = !blocks.rounds_data ? blocks.size : quads * (fuses ? 1 : (blocks.bits + 1) / 2) + 3,
           .multiplications = !blocks.rounds_data ? blocks.size : quads * (fuses ? 1 : blocks.bits / 4) + 2,
           .unpacking = !blocks.rounds_data ? 2.5 * blocks.size
-                       : blocks.bits == 4  ? 0.75 * quads
-                                           : 0};
+                       : blocks.bits == 8  ? 0
+                                           : (blocks.bits == 4 ? 0.75 : 1.25) * quads};
 }
 
 template <int kVariant>
@@ -198,7 +209,7 @@ constexpr std::array kAll = {variant_dot<kVariants>...};
 }  // namespace
 
 std::span<const MakeDotProduct> blocks() {
-  return kAll<0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15>;
+  return kAll<0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17>;
 }
 
 }  // namespace graph_tune::dots
