@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstdint>
 #include <numeric>
@@ -70,29 +69,33 @@ struct InputValues {
   bool is_within(const InputBounds& bounds) const {
     // Of the root mean square, that may lie outside the bounds. Any large request has a few such values.
     constexpr float kMostExcess = 0.01F;
-    constexpr size_t kLanes = 16;  // the loop over them is vectorised
     if (bounds.axis >= std::ssize(shape) ||
         (bounds.axis >= 0 && shape[bounds.axis] != std::ssize(bounds.least)))
       return false;
     // Sums of squares: of how far values lie outside their bounds, and from the middle of those.
-    std::array<float, kLanes> outside{};
-    std::array<float, kLanes> all{};
+    float outside = 0;
+    float all = 0;
     for_each_run(bounds.axis, [&](std::span<const T> values, int64_t index) {
-      const auto add = [&, least = bounds.least[index], most = bounds.most[index]](size_t lane, T given) {
-        const auto value = static_cast<float>(given);
-        const float excess = value - std::min(std::max(value, least), most);
-        const float distance = value - (least / 2 + most / 2);
-        outside[lane] += excess * excess;
-        all[lane] += distance * distance;
+      const auto add = [least = bounds.least[index], most = bounds.most[index]](auto value, auto& far,
+                                                                                auto& any) {
+        const auto raised = value > least ? value : least;
+        const auto excess = value - (raised < most ? raised : most);
+        const auto distance = value - (least / 2 + most / 2);
+        far += excess * excess;
+        any += distance * distance;
       };
-      for (; values.size() >= kLanes; values = values.subspan(kLanes)) {
-        for (size_t lane = 0; lane < kLanes; ++lane) add(lane, values[lane]);
+      using Floats [[gnu::vector_size(16)]] = float;
+      Floats far{};
+      Floats any{};
+      for (; values.size() >= 4; values = values.subspan(4)) {
+        const auto at = [&](int i) { return static_cast<float>(values[i]); };
+        add(Floats{at(0), at(1), at(2), at(3)}, far, any);
       }
-      for (const T value : values) add(0, value);
+      outside += far[0] + far[1] + far[2] + far[3];
+      all += any[0] + any[1] + any[2] + any[3];
+      for (const T value : values) add(static_cast<float>(value), outside, all);
     });
-    const float excess = std::reduce(outside.begin(), outside.end());
-    bool is_usual =
-        std::isfinite(excess) && excess <= kMostExcess * kMostExcess * std::reduce(all.begin(), all.end());
+    bool is_usual = std::isfinite(outside) && outside <= kMostExcess * kMostExcess * all;
     for_each_variation(
         [&](double own) { is_usual &= own >= bounds.least_variation && own <= bounds.most_variation; });
     return is_usual;

@@ -8,6 +8,8 @@
 
 namespace graph_tune::runtime {
 
+constexpr size_t kHugePage = size_t{2} << 20;
+
 Pages::~Pages() { release(); }
 
 void Pages::release() {
@@ -29,13 +31,19 @@ bool Pages::reserve(size_t bytes, bool keeps) {
   if (bytes < mapped_) return true;
   Pages larger;
   if (!larger.allocate(std::max(bytes, 2 * mapped_)) && !larger.allocate(bytes)) return false;
-  if (keeps && data_ != nullptr) std::memcpy(larger.data_, data_, mapped_);
+  // Huge pages move along, since new ones must be cleared, which in a virtual machine can take a millisecond.
+  if (mapped_ >= kHugePage) {
+    if (mremap(data_, mapped_, larger.mapped_, MREMAP_MAYMOVE | MREMAP_FIXED, larger.data_) == MAP_FAILED)
+      return false;
+    data_ = nullptr;
+  } else if (keeps && data_ != nullptr) {
+    std::memcpy(larger.data_, data_, mapped_);
+  }
   swap(larger);
   return true;
 }
 
 bool Pages::allocate(size_t bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20;
   constexpr size_t kLargestSmallPage = size_t{64} << 10;
   release();
   if (bytes > SIZE_MAX / 2) return false;
