@@ -30,9 +30,10 @@ PERMISSIVE = {
 }
 EIGEN_SOURCE = "Eigen is used unchanged. Its source is at https://gitlab.com/libeigen/eigen.\n"
 LLVM_REGEX = """LLVM includes regular-expression code that is copyright 1992, 1993, 1994 Henry Spencer and
-The Regents of the University of California. Its terms are in llvm/lib/Support/COPYRIGHT.regex of
-https://github.com/llvm/llvm-project.
+The Regents of the University of California. The Regents' terms follow. All terms are in
+llvm/lib/Support/COPYRIGHT.regex of https://github.com/llvm/llvm-project.
 """
+REGENTS_TERMS = Path("/usr/share/common-licenses/BSD")
 
 Package = dict[str, Any]
 
@@ -74,7 +75,7 @@ def conda_notice(package: Package, toolchain: Path) -> Notice:
     if name == "llvmdev":
         support = toolchain / "include/llvm/Support"
         texts += [copyright_comment(support / header) for header in ("ConvertUTF.h", "MD5.h", "xxhash.h")]
-        texts.append(LLVM_REGEX)
+        texts += [LLVM_REGEX, REGENTS_TERMS.read_text()]
     return Notice(f"{name}-{package['version']}", licence, texts)
 
 
