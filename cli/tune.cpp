@@ -74,6 +74,20 @@ Model load_for(const Arguments& arguments, const Requests& requests,
   return Model::load(arguments.text("MODEL"), options);
 }
 
+// One graph takes one set of inputs, each of one rank, and it is that of most requests.
+void drop_odd_feeds(const Model& model, std::vector<NamedTensors>& feeds) {
+  std::map<std::string, int> ranks;
+  for (const auto& [name, type] : model.inputs()) ranks[name] = type.rank();
+  const auto is_odd = [&](const NamedTensors& feed) {
+    return std::ranges::any_of(feed, [&](const auto& input) {
+      return !ranks.contains(input.first) || ranks[input.first] != input.second.type().rank();
+    });
+  };
+  if (std::ranges::all_of(feeds, is_odd)) return;  // tuning says what is wrong with them
+  if (const size_t count = std::erase_if(feeds, is_odd); count > 0)
+    warn(fmt::format("requests with other inputs or ranks than most are left out: {}", count));
+}
+
 // The feed whose size is nearest to that of the model's typical shapes.
 NamedTensors typical_feed(const Model& model, const std::vector<NamedTensors>& feeds) {
   const std::vector<TensorInfo> typical = model.inputs();
@@ -101,7 +115,9 @@ Arguments with_defaults_of(const RecordedModel& recorded, Arguments arguments) {
                                std::vector<std::string>{recorded.is_whole ? recorded.config : ""});
   if (!recorded.is_whole) {
     arguments.values["--supported-parts"];
-    for (const char* flag : {"--max-error", "--metric"}) arguments.values.erase(flag);
+    if (arguments.has("--max-error"))
+      warn(fmt::format("{} is tuned in fp32, since ONNX Runtime runs some of it", arguments.text("MODEL")));
+    for (const char* flag : {"--max-error", "--metric", "--calibration"}) arguments.values.erase(flag);
   }
   if (recorded.threads > 0 && !arguments.has("--target"))
     arguments.values.try_emplace("--threads", std::vector{std::to_string(recorded.threads)});
@@ -129,6 +145,7 @@ void tune_model(const Arguments& given, Requests requests) {
   if (options.max_error && options.calibration.empty() && (requests.usage.empty() || requests.feeds.empty()))
     throw InputError("--max-error needs samples of real inputs: give --calibration, or record a program");
   const Model model = load_for(arguments, requests, options.calibration);
+  if (!requests.usage.empty()) drop_odd_feeds(model, requests.feeds);
   options.inputs = typical_feed(model, requests.feeds);
   options.requests = std::move(requests.feeds);
   if (arguments.text("--tasks") == "list") return print_tasks(arguments, model);
@@ -165,8 +182,8 @@ std::string heading(const RecordedModel& model) {
   const std::string name = fmt::format("model      {}\n", model.path.string());
   if (model.is_whole) return name;
   const std::vector<std::string> lacking = inspect(model.path).unsupported;
-  return name + fmt::format("parts      it is tuned in fp32, since ONNX Runtime runs some of it{}{}\n",
-                            lacking.empty() ? "" : ": ", fmt::join(lacking, "; "));
+  return name + fmt::format("parts      ONNX Runtime runs some of it{}{}\n", lacking.empty() ? "" : ": ",
+                            fmt::join(lacking, "; "));
 }
 
 void tune_recording(const Arguments& arguments) {

@@ -191,7 +191,6 @@ fs::path write_data(const Program& program, const std::string& name, const fs::p
       program.constants.empty() ? "" : reinterpret_cast<const char*>(program.constants[0].data.get());
   const std::pair<std::string, std::string_view> arrays[] = {
       {"script", bytes_in(program.script)},
-
       {"constants", {constants, constant_offsets(program.constants).back()}}};
   std::string text = ".section .note.GNU-stack,\"\",%progbits\n.section .rodata\n";
   for (const auto& [array, bytes] : arrays) {

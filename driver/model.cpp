@@ -6,6 +6,7 @@
 
 #include "compiler/executable.h"
 #include "driver/range_samples.h"
+#include "driver/rounded_weights.h"
 #include "driver/usage.h"
 #include "frontends/npz.h"
 #include "frontends/onnx.h"
@@ -164,7 +165,7 @@ std::string weights_digest(const Graph& imported) {
 
 Model with_precision(const Model& model, const Precision& precision) {
   Model::Impl impl = model.impl();
-  impl.graph = narrowed(std::move(impl.graph), precision);
+  impl.graph = narrowed(std::move(impl.graph), with_rounded_weights(precision));
   impl.is_narrowed = precision.is_narrow();
   return Model(std::make_shared<const Model::Impl>(std::move(impl)));
 }

@@ -23,14 +23,16 @@ TensorType block_weights_type(const Blocks& blocks, int64_t depth, int64_t chann
 
 void set_block(Tensor& weights, const Blocks& blocks, int64_t number, const Block& block) {
   uint8_t* const bytes = weights.values<uint8_t>().data() + number * block_bytes(blocks);
-  std::fill_n(bytes, code_bytes(blocks), 0);
-  for (int i = 0; i < blocks.size; ++i) {
-    int code = block.codes[i];
-    for (const auto [word, first, count] : fields_of_group(blocks, i / 4)) {
-      bytes[4 * word + i % 4] |= (code & ((1 << count) - 1)) << first;
-      code >>= count;
+  std::array<uint32_t, kLargestBlock / 4 + 1> words{};
+  for (int first = 0; first < blocks.size; first += 4) {
+    uint32_t codes = 0;
+    std::memcpy(&codes, &block.codes[first], 4);
+    for (const BitField& field : fields_of_group(blocks, first / 4)) {
+      words[field.word] |= (codes & field.mask()) << field.first;
+      codes >>= field.count;
     }
   }
+  std::memcpy(bytes, words.data(), code_bytes(blocks));
   const std::array floats = {block.scale, block.zero_point - static_cast<float>(middle_code(blocks))};
   std::memcpy(bytes + code_bytes(blocks), floats.data(), block_bytes(blocks) - code_bytes(blocks));
 }

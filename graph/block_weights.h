@@ -31,6 +31,9 @@ struct BitField {
   int word = 0;
   int first = 0;  // bit in each byte of that word
   int count = 0;
+
+  // So many low bits of each byte.
+  uint32_t mask() const { return ((1U << count) - 1) * 0x01010101U; }
 };
 // The codes' low bits, and those above them, of which there may be none.
 std::array<BitField, 2> fields_of_group(const Blocks& blocks, int group);

@@ -3,6 +3,8 @@
 #include <initializer_list>
 
 #include "graph/passes/all.h"
+#include "graph/passes/rewriter.h"
+#include "graph/reference.h"
 
 namespace graph_tune {
 namespace {
@@ -36,6 +38,21 @@ bool is_quantised(const Graph& graph) {
   return false;
 }
 
+Graph with_masks_evaluated(Graph graph) {
+  const auto rule = [](passes::Rewriter& built, const Node& node) -> std::optional<NodeId> {
+    std::vector<Tensor> values;
+    for (const NodeId input : node.inputs) {
+      if (built.constant(input) == nullptr) return std::nullopt;
+      values.push_back(*built.constant(input));
+    }
+    if (!may_fold(node.op, values.size(), node.type)) return std::nullopt;
+    return built.add_constant(evaluate(node.op, values, node.type.fixed()));
+  };
+  // The second sweep drops what the first has left unread.
+  if (passes::rewrite(graph, rule)) passes::rewrite(graph, rule);
+  return graph;
+}
+
 Graph optimise(Graph graph, const std::string& padding) {
   using namespace passes;
   remove_tuples(graph);
@@ -59,6 +76,7 @@ Graph optimise(Graph graph, const std::string& padding) {
   // A mask that attention has taken in may have one reader left, which can then compute it too.
   if (fuse_attention(graph))
     settle(graph, {simplify_views, share_subexpressions, fold_constants, fuse_reductions});
+  settle(graph, {fold_unread_masks});
   const NodeId unpadded = graph.size();
   graph = with_zeros_at_padding(std::move(graph), padding);
   // At a fixed shape the kernels are simpler, and the tuner can profile them, so that packs only when asked.

@@ -174,9 +174,14 @@ Partition::Code Partition::compiled(const Values& values, bool ahead) {
       with_operands(nodes_, operands_, values, &Operand::is_weight, !ahead).bytes(), "model");
   DynamicOptions options = next_options();
   options.compiles_ahead = ahead;
-  if (options_.tunes())
-    options.configs = {
-        tuned_config(source.with_padding(options.padding), variables_of(operands_, values), options_)};
+  try {
+    if (options_.tunes())
+      options.configs = {
+          tuned_config(source.with_padding(options.padding), variables_of(operands_, values), options_)};
+  } catch (const TuningError& error) {
+    if (options_.records.empty() || options_.records != options_.records_of_parts) throw;
+    log_.warn(fmt::format("the model runs untuned: {}", error.what()));
+  }
   return wired(std::make_shared<Session>(HeldModel(std::move(source)), options));
 }
 

@@ -65,11 +65,17 @@ struct InputValues {
     }
   }
 
+  bool has_valid_shape() const {
+    int64_t bytes = sizeof(T);
+    return std::ranges::none_of(
+        shape, [&](int64_t extent) { return extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes); });
+  }
+
   // With NaN or infinity it never is.
   bool is_within(const InputBounds& bounds) const {
     // Of the root mean square, that may lie outside the bounds. Any large request has a few such values.
     constexpr float kMostExcess = 0.01F;
-    if (bounds.axis >= std::ssize(shape) ||
+    if (!has_valid_shape() || bounds.axis >= std::ssize(shape) ||
         (bounds.axis >= 0 && shape[bounds.axis] != std::ssize(bounds.least)))
       return false;
     // Sums of squares: of how far values lie outside their bounds, and from the middle of those.

@@ -30,15 +30,20 @@ void Pages::swap(Pages& other) noexcept {
 bool Pages::reserve(size_t bytes, bool keeps) {
   if (bytes < mapped_) return true;
   Pages larger;
-  if (!larger.allocate(std::max(bytes, 2 * mapped_)) && !larger.allocate(bytes)) return false;
+  const auto allocate_larger = [&] {
+    return larger.allocate(std::max(bytes, 2 * mapped_)) || larger.allocate(bytes);
+  };
+  if (!allocate_larger()) return false;
   // Huge pages move along, since new ones must be cleared, which in a virtual machine can take a millisecond.
   if (mapped_ >= kHugePage) {
-    if (mremap(data_, mapped_, larger.mapped_, MREMAP_MAYMOVE | MREMAP_FIXED, larger.data_) == MAP_FAILED)
-      return false;
-    data_ = nullptr;
-  } else if (keeps && data_ != nullptr) {
-    std::memcpy(larger.data_, data_, mapped_);
+    if (mremap(data_, mapped_, larger.mapped_, MREMAP_MAYMOVE | MREMAP_FIXED, larger.data_) != MAP_FAILED) {
+      data_ = nullptr;
+    } else {
+      larger.data_ = nullptr;  // the call may have unmapped it, and another thread may own the range by now
+      if (!allocate_larger()) return false;
+    }
   }
+  if (keeps && data_ != nullptr) std::memcpy(larger.data_, data_, mapped_);
   swap(larger);
   return true;
 }

@@ -3,8 +3,12 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <mutex>
 
+#include "codegen/targets.h"
+#include "driver/machine.h"
 #include "driver/range_samples.h"
+#include "graph/dtype.h"
 #include "graph/passes/formula.h"
 #include "graph/precision/weights.h"
 #include "support/cores.h"
@@ -43,7 +47,27 @@ struct Readers {
   std::vector<NodeId> layers;
   std::map<DataForm, int> scalings;
   ChannelRanges ranges;
+  SecondMoments moments;
 };
+
+bool has_few_bits(const EncodingOption& option) {
+  return option.encoding.block_bits > 0 && option.encoding.block_bits < 8;
+}
+
+std::map<std::string, Tensor> rounded_weights(const Graph& graph, const EncodingOptions& options,
+                                              const Readers& readers) {
+  const ErrorFeedback feedback(readers.moments);
+  std::map<std::string, Tensor> rounded;
+  for (const NodeId id : readers.layers) {
+    const Tensor weights = converted(graph[graph[id].inputs[1]].as<op::Constant>()->value, DType::kFloat32);
+    for (const EncodingOption& option : options.layers.at(id).options) {
+      if (has_few_bits(option))
+        rounded[LayerPrecision{graph[id].name, option.encoding}.key()] = round_blocks(
+            weights, option.encoding.blocks(), options.precision.scalings[option.scaling].factors, &feedback);
+    }
+  }
+  return rounded;
+}
 
 }  // namespace
 
@@ -53,12 +77,14 @@ EncodingOptions offer_encodings(const Model::Impl& model, const Target& target, 
   const std::vector<SymbolValues> samples = dimensions_of_samples(graph, model.open);
   const std::vector<TensorUse> uses = tensor_uses(graph);
   const bool is_decoder = decoding_sample(graph).has_value();
+  // Its error can only be measured where it runs.
+  const bool has_bfloat16 = target.has_bfloat16 && host_can_run(target) && as_run_here(target).has_bfloat16;
   EncodingOptions options;
   // Without a dot product, x86 multiplies bytes quickly only where two products cannot saturate.
   options.precision.byte_weights_limit = target.is_x86() && target.dot_products.empty() ? 64 : INT8_MAX;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (uses[id].live() && node.as<op::Attention>() != nullptr && target.has_bfloat16)
+    if (uses[id].live() && node.as<op::Attention>() != nullptr && has_bfloat16)
       options.layers[id].options.push_back({kBf16});
     if (!uses[id].live() || passes::epilogue_of(node) == nullptr) continue;
     const auto waits = [&](const SymbolValues& sample) { return waits_for_weights(node, sample); };
@@ -90,23 +116,33 @@ Calibration calibrate(EncodingOptions& options, Stepper& stepper, const Samples&
   const auto may_narrow = [&](NodeId id) {
     return options.layers.contains(id) && options.layers[id].options.back().encoding != kFp32;
   };
+  // Weights that are rounded with the moments must be stored, which is done beside the config.
+  const auto needs_moments = [&](NodeId id) {
+    return !monitor.options().config_path.empty() &&
+           std::ranges::any_of(options.layers[id].options, has_few_bits);
+  };
   Calibration calibration{.expected = std::vector<Tensors>(samples.inputs.size())};
   for (const size_t sample : samples.all) {
     monitor.report();
     const bool calibrates = std::ranges::binary_search(samples.calibrating, sample);
     // Of a tensor's readers, the first that runs in this sample sees all of its values.
     std::map<const Readers*, NodeId> watchers;
-    calibration.expected[sample] =
-        stepper.run(samples.inputs[sample], [&](NodeId id, const Stepper::Visit& visit) {
-          if (!calibrates || !may_narrow(id)) return;
-          calibration.samples[id].insert(sample);
-          Readers& readers = readers_of(id);
-          if (watchers.try_emplace(&readers, id).first->second != id) return;
-          readers.ranges.add(visit.inputs[0], depth_axis(graph[id]));
-          if (std::ranges::all_of(readers.ranges.sums, [](double sum) { return std::isfinite(sum); })) return;
-          throw BadSample(sample, fmt::format("calibration sample {} leads to NaN or infinity in \"{}\"",
-                                              sample, graph[graph[id].inputs[0]].name));
-        });
+    std::map<const Readers*, NodeId> moment_watchers;
+    calibration.expected[sample] = stepper.run(samples.inputs[sample], [&](NodeId id,
+                                                                           const Stepper::Visit& visit) {
+      if (!may_narrow(id)) return;
+      if (calibrates) calibration.samples[id].insert(sample);
+      Readers& readers = readers_of(id);
+      if (calibrates && needs_moments(id) && moment_watchers.try_emplace(&readers, id).first->second == id)
+        readers.moments.add(visit.inputs[0]);
+      if (watchers.try_emplace(&readers, id).first->second != id) return;
+      ChannelRanges held_out;
+      ChannelRanges& ranges = calibrates ? readers.ranges : held_out;
+      ranges.add(visit.inputs[0], depth_axis(graph[id]));
+      if (std::ranges::all_of(ranges.sums, [](double sum) { return std::isfinite(sum); })) return;
+      throw BadSample(sample, fmt::format("calibration sample {} leads to NaN or infinity in \"{}\"", sample,
+                                          graph[graph[id].inputs[0]].name));
+    });
   }
   std::vector<std::pair<const Readers*, DataForm>> needed;
   for (auto& [id, layer] : options.layers) {
@@ -118,9 +154,9 @@ Calibration calibrate(EncodingOptions& options, Stepper& stepper, const Samples&
       continue;
     }
     Readers& readers = readers_of(id);
-    readers.layers.push_back(id);
     for (auto& [encoding, error, scaling] : layer.options) {
       if (encoding.form == DataForm::kFloat32) continue;
+      if (readers.layers.empty() || readers.layers.back() != id) readers.layers.push_back(id);
       scaling = readers.scalings.try_emplace(encoding.form, needed.size()).first->second;
       if (scaling == std::ssize(needed)) needed.emplace_back(&readers, encoding.form);
     }
@@ -129,6 +165,15 @@ Calibration calibrate(EncodingOptions& options, Stepper& stepper, const Samples&
   parallel_for(needed.size(), usable_cores(), [&](size_t i) {
     const auto& [readers, form] = needed[i];
     options.precision.scalings[i] = choose_scaling(graph, readers->layers, readers->ranges, form);
+  });
+  std::erase_if(tensors, [](const auto& tensor) { return tensor.second.moments.sums.empty(); });
+  std::mutex mutex;
+  // The last layer is often the largest.
+  parallel_for(tensors.size(), usable_cores(), [&](size_t i) {
+    auto rounded =
+        rounded_weights(graph, options, std::next(tensors.rbegin(), static_cast<ptrdiff_t>(i))->second);
+    const std::scoped_lock lock(mutex);
+    options.precision.rounded.merge(rounded);
   });
   return calibration;
 }

@@ -23,7 +23,8 @@ struct Calibration {
   std::map<NodeId, std::set<size_t>> samples;  // by layer: the calibrating ones that reach it
 };
 
-// Sets the scalings. A layer that no sample reaches keeps only float32. Throws BadSample.
+// Sets the scalings and the rounded weights. A layer that no sample reaches keeps only float32. Throws
+// BadSample.
 Calibration calibrate(EncodingOptions& options, Stepper& stepper, const Samples& samples, Monitor& monitor);
 
 // Sets the errors.

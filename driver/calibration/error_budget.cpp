@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "driver/machine.h"
+#include "driver/rounded_weights.h"
 #include "graph/reference.h"
 #include "support/cores.h"
 #include "support/hash.h"
@@ -175,6 +176,7 @@ PrecisionSummary ErrorBudget::finish(Config& config) {
   precision.error = error;
   precision.weights = weights_digest(model_.impl().imported);
   precision.inputs = input_ranges(model_.impl().graph, precision, samples_);
+  store_rounded_weights(precision, monitor_.options().config_path);
   return {max_error_, error, shares_of(model_.impl().graph, precision)};
 }
 

@@ -26,7 +26,7 @@ class ErrorBudget {
   Solution search(const std::function<Solution(double limit)>& solve);
   const Errors& verify(const Config& config);
   bool is_kept_by(const Config& config);
-  // Adds what a verified config says of its error and its inputs.
+  // Adds what a verified config says of its error and its inputs, and stores its rounded weights.
   PrecisionSummary finish(Config& config);
 
  private:

@@ -41,7 +41,7 @@ Tensors inputs_of(const Model::Impl& model, const NamedTensors& request) {
   return inputs;
 }
 
-Samples::Samples(const Model& model, const std::vector<NamedTensors>& given, const Warn& refuse)
+Samples::Samples(const Model& model, std::vector<NamedTensors>& given, const Warn& refuse)
     : inputs(given.size()) {
   if (given.size() < kLeastSamples)
     throw InputError(fmt::format(
@@ -49,10 +49,12 @@ Samples::Samples(const Model& model, const std::vector<NamedTensors>& given, con
         given.size(), kLeastSamples));
   std::map<std::string, size_t> different;
   for (size_t number = 0; number < given.size(); ++number) {
+    if (given[number].empty()) continue;
     try {
       inputs[number] = checked(model.impl(), given[number]);
     } catch (const InputError& error) {
       refuse(fmt::format("calibration sample {}: {}", number, error.what()));
+      given[number].clear();
       continue;
     }
     std::string own;

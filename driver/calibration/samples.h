@@ -22,8 +22,8 @@ struct BadSample : InputError {
 
 struct Samples {
   // Throws InputError on too few samples, and on alike ones. A sample that the model cannot take, or that is
-  // not finite, is left out once `refuse` has been told why; that may throw.
-  Samples(const Model& model, const std::vector<NamedTensors>& given, const Warn& refuse);
+  // not finite, is emptied once `refuse` has been told why; that may throw. Empty ones are left out.
+  Samples(const Model& model, std::vector<NamedTensors>& given, const Warn& refuse);
 
   std::vector<Tensors> inputs;  // empty for one that is left out
   // The rest are numbers of samples. A third of the different ones set no scale.

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "driver/model.h"
+#include "graph/passes.h"
 #include "graph/passes/all.h"
 #include "graph_tune/error.h"
 #include "graph_tuner/config/config_adapt.h"
@@ -75,9 +76,12 @@ int most_inexactness(const Graph& graph, const Config& config) {
 Model model_for(const Model& written, const Config& config) {
   if (written.impl().is_narrowed) return written;
   Model model = opened_for(written, config);
-  if (!config.precision || !config.is_narrow()) return model;
+  if (!config.precision || !config.precision->is_narrow()) return model;
   check_inputs(model.impl().graph, config);
-  if (config.precision->weights != weights_digest(model.impl().imported))
+  const Graph& imported = model.impl().imported;
+  // Version 0.2 evaluated large masks at import, so its digests count them among the weights.
+  if (config.precision->weights != weights_digest(imported) &&
+      config.precision->weights != weights_digest(with_masks_evaluated(imported)))
     throw InputError(
         "its scales and its error were found for other weights; calibrate again, by tuning with --max-error");
   return with_precision(model, *config.precision);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <filesystem>
+#include <functional>
 
 #include "codegen/codegen.h"
 #include "driver/machine.h"
@@ -114,22 +115,26 @@ std::unique_ptr<ErrorBudget> calibrated(const Model& model, TuneOptions& options
     if (!are_requests) throw InputError(why);
     monitor.warn(why + "; it is left out");
   };
-  for (std::vector<NamedTensors> given = are_requests ? options.requests : options.calibration;;) {
+  std::vector<NamedTensors>& given = are_requests ? options.requests : options.calibration;
+  std::unique_ptr<ErrorBudget> budget;
+  while (!budget) {
     std::optional<Samples> samples;
     try {
-      auto budget =
-          std::make_unique<ErrorBudget>(model, options, samples.emplace(model, given, refuse), pins);
-      if (options.inputs.empty()) options.inputs = given[budget->typical_sample()];
-      return budget;
+      budget = std::make_unique<ErrorBudget>(model, options, samples.emplace(model, given, refuse), pins);
     } catch (const BadSample& bad) {
       refuse(bad.what());
-      given.erase(given.begin() + static_cast<ptrdiff_t>(bad.number));
+      given[bad.number].clear();
     } catch (const InputError& error) {
       if (samples || !are_requests) throw;
       monitor.warn(fmt::format("{} is tuned in fp32: {}", model.name(), error.what()));
-      return nullptr;
+      break;
     }
   }
+  // The inputs may be a request that was left out.
+  if (budget && (options.inputs.empty() || std::ranges::any_of(given, &NamedTensors::empty)))
+    options.inputs = given[budget->typical_sample()];
+  std::erase_if(given, std::mem_fn(&NamedTensors::empty));
+  return budget;
 }
 
 }  // namespace

@@ -32,6 +32,8 @@ bool inline_scalars(Graph& graph);
 
 // Evaluates what is known ahead of time, empty tensors included. A broadcast constant stays small.
 bool fold_constants(Graph& graph);
+// Also evaluates what makes_large_mask() leaves, unless an Attention reads it.
+bool fold_unread_masks(Graph& graph);
 
 // Merges nodes that apply one primitive to the same inputs. Constants are never compared.
 bool share_subexpressions(Graph& graph);

@@ -26,14 +26,15 @@ Tensor value_of(const Rewriter& graph, NodeId known) {
                         : evaluate(node.op, {graph.constant(node.inputs[0]), 1}, node.type.fixed());
 }
 
-bool is_foldable(const Rewriter& graph, const Node& node) {
+bool is_foldable(const Rewriter& graph, const Node& node, bool keeps_mask) {
   int64_t elements = 0;
   for (const NodeId input : node.inputs) {
     if (!is_known(graph, input)) return false;
     const NodeId stored = is_broadcast(graph[input]) ? graph[input].inputs[0] : input;
     elements = std::max(elements, graph[stored].type.typical().elements());
   }
-  return may_fold(node.op, node.inputs.size(), node.type) && !makes_large_mask(node.op, elements, node.type);
+  return may_fold(node.op, node.inputs.size(), node.type) &&
+         !(keeps_mask && makes_large_mask(node.op, elements, node.type));
 }
 
 // A Conv or MatMul that is not constant as a whole.
@@ -50,11 +51,11 @@ std::optional<NodeId> fold_product(Rewriter& graph, Node node) {
   return graph.add(std::move(node));
 }
 
-std::optional<NodeId> fold(Rewriter& graph, const Node& node) {
+std::optional<NodeId> fold(Rewriter& graph, const Node& node, bool keeps_mask) {
   if (node.as<op::Constant>() || node.as<op::Input>()) return std::nullopt;
   if (is_empty(node)) return graph.add(op::Constant{Tensor(node.type.typical())}, {}, node.type);
   if (is_broadcast_constant(graph, node)) return std::nullopt;
-  if (is_foldable(graph, node)) {
+  if (is_foldable(graph, node, keeps_mask)) {
     std::vector<Tensor> values(node.inputs.size());
     std::ranges::transform(node.inputs, values.begin(), [&](NodeId input) { return value_of(graph, input); });
     return graph.add_constant(evaluate(node.op, values, node.type.fixed()));
@@ -65,6 +66,24 @@ std::optional<NodeId> fold(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-bool fold_constants(Graph& graph) { return rewrite(graph, fold); }
+bool fold_constants(Graph& graph) {
+  return rewrite(graph, [](Rewriter& built, const Node& node) { return fold(built, node, true); });
+}
+
+bool fold_unread_masks(Graph& graph) {
+  std::vector<bool> varies(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    varies[id] = graph[id].as<op::Input>() != nullptr || graph[id].as<op::Load>() != nullptr ||
+                 std::ranges::any_of(graph[id].inputs, [&](NodeId input) { return varies[input]; });
+  }
+  std::vector<bool> is_read(graph.size());
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (!is_read[id] && graph[id].as<op::Attention>() == nullptr) continue;
+    for (const NodeId input : graph[id].inputs) is_read[input] = !varies[input];
+  }
+  return rewrite(graph, [&](Rewriter& built, const Node& node) {
+    return fold(built, node, is_read[built.source_id()]);
+  });
+}
 
 }  // namespace graph_tune::passes

@@ -135,18 +135,19 @@ void restore_names(Graph& graph, const Precision& precision) {
   });
 }
 
-Blocks blocks_of(const Encoding& encoding) { return {encoding.block_bits, kLargestBlock, false, true}; }
-
-RoundedWeights weights_of(const Graph& graph, NodeId id, const NarrowLayer& layer, int byte_limit,
+RoundedWeights weights_of(const Graph& graph, NodeId id, const NarrowLayer& layer, const Precision& precision,
                           NarrowWeights how) {
   const Tensor& stored = graph[graph[id].inputs[1]].as<op::Constant>()->value;
   const DType dtype = layer.encoding.weights;
-  if (const Blocks blocks = blocks_of(layer.encoding); blocks.bits > 0) {
-    if (how == NarrowWeights::kRounded)
+  if (const Blocks blocks = layer.encoding.blocks(); blocks.bits > 0) {
+    const TensorType type =
+        block_weights_type(blocks, stored.shape().end()[-2], stored.shape().back(), stored.type().rank());
+    if (how == NarrowWeights::kUnset) return {Tensor(type, nullptr)};
+    const auto known = precision.rounded.find(LayerPrecision{graph[id].name, layer.encoding}.key());
+    if (known == precision.rounded.end())
       return {round_blocks(converted(stored, DType::kFloat32), blocks, layer.data->factors)};
-    return {Tensor(
-        block_weights_type(blocks, stored.shape().end()[-2], stored.shape().back(), stored.type().rank()),
-        nullptr)};
+    if (known->second.type() != type) refuse(graph[id].name, "its rounded weights have another shape");
+    return {known->second};
   }
   if (how == NarrowWeights::kUnset) {
     const std::vector<float> channels(is_real(dtype) ? 0
@@ -155,7 +156,9 @@ RoundedWeights weights_of(const Graph& graph, NodeId id, const NarrowLayer& laye
   }
   const Tensor weights = converted(stored, DType::kFloat32);
   if (is_real(dtype)) return {converted(weights, dtype)};
-  const int limit = dtype == DType::kInt16 ? INT16_MAX : layer.data != nullptr ? byte_limit : INT8_MAX;
+  const int limit = dtype == DType::kInt16  ? INT16_MAX
+                    : layer.data != nullptr ? precision.byte_weights_limit
+                                            : INT8_MAX;
   return round_weights(graph[id], weights, layer.data, dtype, limit);
 }
 
@@ -169,7 +172,7 @@ Node narrow_layer(Rewriter& graph, Node node, const NarrowLayer& layer, int byte
   }
   if (!weights.scales.empty()) node = with_scaled_sum(graph, node, weights);
   node.inputs[1] = graph.add({op::Constant{weights.values}, {}, weights.values.type()});
-  if (encoding.block_bits > 0) std::get<op::MatMul>(node.op).blocks = blocks_of(encoding);
+  if (encoding.block_bits > 0) std::get<op::MatMul>(node.op).blocks = encoding.blocks();
   if (data == nullptr || encoding.block_bits > 0) return node;
   const int most = encoding.weights == DType::kInt16 ? INT16_MAX : byte_limit;
   *limits_of(node.op) = {has_row_scales(data->form) ? data->high : limit_between({data->low, data->high}),
@@ -189,8 +192,7 @@ Graph narrowed(Graph graph, const Precision& precision, NarrowWeights weights) {
   if (layers.empty()) return graph;
   parallel_for(layers.size(), weights == NarrowWeights::kRounded ? usable_cores() : 1, [&](size_t i) {
     auto& [id, layer] = *std::next(layers.begin(), static_cast<ptrdiff_t>(i));
-    if (layer.encoding != kBf16)
-      layer.weights = weights_of(graph, id, layer, precision.byte_weights_limit, weights);
+    if (layer.encoding != kBf16) layer.weights = weights_of(graph, id, layer, precision, weights);
   });
   std::map<NodeId, std::set<const Scaling*>> conversions;  // by tensor
   std::set<std::string> in_producers;

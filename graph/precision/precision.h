@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -43,6 +44,7 @@ struct Encoding {
   int tile_w = 0;
   int block_bits = 0;  // of weights in blocks
 
+  Blocks blocks() const;
   bool operator==(const Encoding&) const = default;
 };
 
@@ -92,6 +94,8 @@ struct LayerPrecision {
   std::string name;
   Encoding encoding = kFp32;
   std::string reason;  // why it is not narrower
+
+  std::string key() const { return name + "/" + std::string(encoding.name); }
 };
 
 // What selection expected of a plan.
@@ -109,6 +113,11 @@ struct Precision {
   std::vector<Scaling> scalings;
   std::vector<TradePoint> trade;   // from the least error to the least time
   std::vector<InputRange> inputs;  // of those that a scaled tensor depends on
+  // By LayerPrecision::key(): weights that were rounded with the samples at hand. Others are rounded anew. A
+  // config holds only the path and the digest of their file.
+  std::map<std::string, Tensor> rounded;
+  std::string rounded_file;
+  std::string rounded_digest;
 
   bool is_narrow() const;
 };

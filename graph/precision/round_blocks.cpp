@@ -42,10 +42,11 @@ Block best_block(const Floats& values, const Floats& importance, int bits) {
 
 }  // namespace
 
-Tensor round_blocks(const Tensor& weights, const Blocks& blocks, std::span<const float> magnitudes) {
+Tensor round_blocks(const Tensor& weights, const Blocks& blocks, std::span<const float> magnitudes,
+                    const ErrorFeedback* feedback) {
   const int64_t depth = std::ssize(magnitudes);
   const int64_t channels = weights.shape().back();
-  Tensor rounded(block_weights_type(blocks, depth, channels, weights.type().rank()));
+  std::vector<Block> all(depth * channels / kLargestBlock);
   const float* const from = weights.values<float>().data();
   for (int64_t first = 0; first < depth; first += kLargestBlock) {
     Floats importance;
@@ -54,10 +55,13 @@ Tensor round_blocks(const Tensor& weights, const Blocks& blocks, std::span<const
     for (int64_t channel = 0; channel < channels; ++channel) {
       Floats values;
       for (int i = 0; i < kLargestBlock; ++i) values[i] = from[(first + i) * channels + channel];
-      set_block(rounded, blocks, (channel * depth + first) / kLargestBlock,
-                best_block(values, importance, blocks.bits));
+      all[(channel * depth + first) / kLargestBlock] = best_block(values, importance, blocks.bits);
     }
   }
+  if (feedback != nullptr) feedback->improve(weights, blocks.bits, all);
+  Tensor rounded(block_weights_type(blocks, depth, channels, weights.type().rank()));
+  for (int64_t number = 0; number < std::ssize(all); ++number)
+    set_block(rounded, blocks, number, all[number]);
   return rounded;
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "graph/precision/error_feedback.h"
 #include "graph/precision/precision.h"
 
 namespace graph_tune {
@@ -21,7 +22,8 @@ RoundedWeights round_weights(const Node& layer, const Tensor& weights, const Sca
                              int limit);
 
 // A MatMul's weights in blocks of the largest size. `magnitudes` has one for each channel of its data.
-Tensor round_blocks(const Tensor& weights, const Blocks& blocks, std::span<const float> magnitudes);
+Tensor round_blocks(const Tensor& weights, const Blocks& blocks, std::span<const float> magnitudes,
+                    const ErrorFeedback* feedback = nullptr);
 
 // Whether some sums of the layer lack some of its weights, so that its data can have no offset.
 bool leaves_taps_out(const Graph& graph, const Node& layer);

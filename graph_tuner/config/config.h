@@ -74,9 +74,10 @@ struct Config {
 std::string to_json(const Config& config);
 Config parse_config(std::string_view text);
 
-// Both throw an InputError that names the file. Writing replaces the file atomically.
+// Both throw an InputError that names the file. Writing replaces the file atomically. The file of rounded
+// weights lies in the same folder, so only a config in memory has its whole path.
 Config read_config(const std::filesystem::path& path);
-void write_config(const Config& config, const std::filesystem::path& path);
+void write_config(Config config, const std::filesystem::path& path);
 
 // Supplies the schedule of a step for which the config has none, or one that is illegal on the target or
 // beyond its rounding limit.

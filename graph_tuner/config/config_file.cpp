@@ -23,13 +23,19 @@ Config read_config(const std::filesystem::path& path) {
       throw InputError("not a config, which is a JSON object in UTF-8");
     std::ostringstream text;
     text << file.rdbuf();
-    return parse_config(text.view());
+    Config config = parse_config(text.view());
+    if (config.precision && !config.precision->rounded_file.empty())
+      config.precision->rounded_file =
+          std::filesystem::absolute(path).parent_path() / config.precision->rounded_file;
+    return config;
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", path.string(), error.what()));
   }
 }
 
-void write_config(const Config& config, const std::filesystem::path& path) {
+void write_config(Config config, const std::filesystem::path& path) {
+  if (config.precision)
+    config.precision->rounded_file = std::filesystem::path(config.precision->rounded_file).filename();
   write_file(path, to_json(config));
 }
 

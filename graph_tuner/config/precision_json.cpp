@@ -32,11 +32,6 @@ double number_of(const Json& json) {
   return json.get<double>();
 }
 
-bool flag_of(const Json& json) {
-  if (!json.is_boolean()) throw InputError("must be true or false");
-  return json.get<bool>();
-}
-
 std::vector<float> floats_of(const Json& json) {
   if (!json.is_array()) throw InputError("must be a list");
   std::vector<float> values;
@@ -69,10 +64,10 @@ Scaling scaling_from(const Json& json) {
     return static_cast<int>(fields.get(key, integer_in(INT16_MIN, INT16_MAX)));
   };
   const DType dtype = fields.get("type", integer_type_of);
-  const bool of_rows = fields.has("rows") && fields.get("rows", flag_of);
+  const bool of_rows = fields.has("rows") && fields.get("rows", truth_of);
   return {fields.get("name", text_of),
           small("axis"),
-          fields.has("blocks") && fields.get("blocks", flag_of) ? DataForm::kInt8Blocks
+          fields.has("blocks") && fields.get("blocks", truth_of) ? DataForm::kInt8Blocks
           : dtype == DType::kInt16 ? (of_rows ? DataForm::kInt16Rows : DataForm::kInt16)
                                    : (of_rows ? DataForm::kInt8Rows : DataForm::kInt8),
           dtype,
@@ -81,7 +76,7 @@ Scaling scaling_from(const Json& json) {
           fields.get("factors", floats_of),
           fields.get("offsets", floats_of),
           fields.get("means", floats_of),
-          !fields.has("in_producer") || fields.get("in_producer", flag_of)};
+          !fields.has("in_producer") || fields.get("in_producer", truth_of)};
 }
 
 TradePoint point_from(const Json& json) {
@@ -115,8 +110,11 @@ std::string precision_text(const Precision& precision) {
   const auto point_text = [](const TradePoint& point) {
     return fmt::format(R"({{"ms": {:.4g}, "error": {:.3g}}})", point.ms, point.error);
   };
-  const std::string ranges =
+  std::string optional =
       precision.inputs.empty() ? "" : "\n    \"inputs\": [" + list(precision.inputs, range_text) + "],";
+  if (!precision.rounded_file.empty())
+    optional += fmt::format("\n    \"rounded_file\": {}, \"rounded_digest\": {},",
+                            json_string(precision.rounded_file), json_string(precision.rounded_digest));
   return fmt::format(R"({{
     "max_error": {}, "error": {}, "weights": {}, "byte_weights_limit": {},{}
     "layers": [
@@ -128,13 +126,14 @@ std::string precision_text(const Precision& precision) {
     ]
   }})",
                      precision.max_error, precision.error, json_string(precision.weights),
-                     precision.byte_weights_limit, ranges, list(precision.layers, layer_text, ",\n      "),
+                     precision.byte_weights_limit, optional, list(precision.layers, layer_text, ",\n      "),
                      list(precision.trade, point_text), list(precision.scalings, scaling_text, ",\n      "));
 }
 
 Precision precision_from(const Json& json) {
-  const Fields fields(
-      json, {"max_error", "error", "weights", "byte_weights_limit", "inputs", "layers", "trade", "scales"});
+  const Fields fields(json, {"max_error", "error", "weights", "byte_weights_limit", "inputs", "rounded_file",
+                             "rounded_digest", "layers", "trade", "scales"});
+  const bool has_file = fields.has("rounded_file");
   return {fields.get("max_error", number_of),
           fields.get("error", number_of),
           fields.get("weights", text_of),
@@ -142,7 +141,10 @@ Precision precision_from(const Json& json) {
           fields.list("layers", layer_from),
           fields.list("scales", scaling_from),
           fields.list("trade", point_from),
-          fields.list("inputs", range_from)};
+          fields.list("inputs", range_from),
+          {},
+          has_file ? fields.get("rounded_file", text_of) : "",
+          has_file ? fields.get("rounded_digest", text_of) : ""};
 }
 
 }  // namespace graph_tune::config_json

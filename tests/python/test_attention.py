@@ -72,6 +72,21 @@ def test_memory_is_linear_in_the_length(spelling, is_fixed, tmp_path):
     assert memory["arena_bytes"] + memory["weights_bytes"] < 2048 * 2048 / 2
 
 
+def test_a_large_triangle_that_no_attention_reads_is_a_weight():
+    body = "ones = Expand(one, side) w = Trilu(ones) y = MatMul(x, w)"
+    model = open_model("float[2, 1024] x", body, one=1.0, side=np.array([1024, 1024]))
+    assert steps_of(model) == ["matmul"]
+    assert_right(InferenceSession(model), model, {"x": noise(2, 1024)})
+
+
+def test_queries_may_also_feed_a_narrow_layer():
+    body = "t = Transpose<perm=[0, 1, 3, 2]>(k) s = MatMul(q, t) p = Softmax(s) a = MatMul(p, k)"
+    ports = "float[1, 2, 64, 64] q, float[1, 2, 64, 64] k"
+    model = open_model(ports, body + " b = MatMul(q, w) y = Add(a, b)", w=noise(64, 64))
+    feeds = [{"q": noise(1, 2, 64, 64, seed=i), "k": noise(1, 2, 64, 64, seed=9 + i)} for i in range(8)]
+    assert tune(model, budget=0, max_error=0.05, calibration=feeds).precision_error <= 0.05
+
+
 def test_attention_multiplies_in_bfloat16_under_a_budget():
     model = open_model(HEADS, SPELLINGS["added mask"], **CONSTANTS)
     feeds = [heads(2, 150 + n, 150 + n) for n in range(8)]

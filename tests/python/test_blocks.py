@@ -137,3 +137,28 @@ def test_block_encodings_under_a_divergence(encoding, most):
     )
     assert most / 30 < divergence(got, wanted) <= 1.01 * result.precision_error <= most
     assert tune(model, max_error=most / 100, **options).encodings.get(encoding, 0) == 0
+
+
+def test_weights_are_rounded_with_the_samples_and_stored_beside_the_config(tmp_path):
+    model = open_model("float[1, 16, 128] x", "y = MatMul(x, w)", w=noise(128, 300) / 12)
+    mixing = noise(128, 128, seed=1) * 0.95 ** np.arange(128, dtype=np.float32)[:, None]
+    feeds = [{"x": noise(1, 16, 128, seed=i) @ mixing} for i in range(61)]
+    options = {"calibration": feeds[1:], "budget": 0, "max_error": 0.5, "pins": {"y": "int4-blocks"}}
+    (tmp_path / "a").mkdir()
+    plain, stored = tune(model, **options), tune(model, output=tmp_path / "a/c.json", **options)
+    wanted = reference_session(model).run(None, feeds[0])[0]
+
+    def error(config):
+        return (InferenceSession(model, config).run(None, feeds[0])[0] - wanted).std()
+
+    good = error(stored)
+    assert good < 0.6 * error(plain)
+    folder = (tmp_path / "a").rename(tmp_path / "b")
+    assert error(folder / "c.json") == good
+    (file,) = folder.glob("c.*.npz")
+    np.savez(file, **{name: value + 1 for name, value in np.load(file).items()})
+    with pytest.raises(InputError, match="other weights"):
+        error(folder / "c.json")
+    file.unlink()
+    with pytest.raises(InputError, match="rounded weights are missing"):
+        error(folder / "c.json")

@@ -186,11 +186,12 @@ def test_requests_that_overflow_inside_or_have_other_inputs_are_left_out():
         session.run(None, feed(40, seed))
     for length in (30, 35, 45):
         session.run(None, {"x": np.full((1, length, 256), 100, np.float32)})
-    session.run(None, feed(60) | {"c": np.array(2, np.float32)})
+    session.run(None, feed(40) | {"c": np.array(2, np.float32)})
     done = command(".", "./run", "--max-error", 0.05, "--json", *QUICKLY)
     assert 0 < json.loads(done.stdout)["precision_error"] <= 0.05
-    assert "leads to NaN or infinity" in done.stderr
-    assert 'no input "c"' in done.stderr
+    assert done.stderr.count("leads to NaN or infinity") == 3
+    assert "other inputs or ranks than most are left out: 1" in done.stderr
+    assert "other inputs or ranks" in command(".", "./run", *QUICKLY).stderr
 
 
 def test_a_model_that_runs_in_parts_is_tuned_in_fp32_and_says_why(capfd):
@@ -198,9 +199,11 @@ def test_a_model_that_runs_in_parts_is_tuned_in_fp32_and_says_why(capfd):
     provider.enable(record="run", prints_status=True)
     assert_right(plain_session(saved(model)), model, {"x": noise(1, 32, 12, 12)})
     assert "in 2 partitions" in capfd.readouterr().err
-    summary = command(".", "./run", "--max-error", 0.05, "--trials", 4).stdout
-    assert "tuned in fp32" in summary
-    assert "Shrink" in summary
+    done = command(".", "./run", "--max-error", 0.05, "--trials", 4)
+    assert "tuned in fp32" in done.stderr
+    assert "Shrink" in done.stdout
     provider.enable(config="run", prints_status=True)
     assert_right(plain_session("m.onnx"), model, {"x": noise(1, 32, 12, 12)})
     assert "by its records" in capfd.readouterr().err
+    Path("run/parts.jsonl").write_bytes(b"\0 no records")
+    assert_right(plain_session("m.onnx"), model, {"x": noise(1, 32, 12, 12)})

@@ -117,7 +117,7 @@ class BlockTile {
     if (field.count == 8) return words;
     const Value moved =
         field.first < to ? ir.CreateShl(words, to - field.first) : ir.CreateLShr(words, field.first - to);
-    return ir.CreateAnd(moved, (((1U << field.count) - 1) << to) * 0x01010101U);
+    return ir.CreateAnd(moved, field.mask() << to);
   }
 
   Value codes_of(int quad, int64_t vector) const {
