@@ -28,8 +28,8 @@ SPELLINGS = {
     "causal": f"{PRODUCT} {CAUSAL} {KEYS} both = And(causal, keys) s = Where(both, p, low) {MIX}",
     "added causal": f"{PRODUCT} {CAUSAL} bias = Where(causal, zero, low) s = Add(p, bias) {MIX}",
     "rows without keys": f"""{PRODUCT} {CAUSAL} {KEYS} both = And(causal, keys) bias = Where(both, zero, low)
-        most = ReduceMax(bias, last) some = Greater(most, low) kept = Cast <to = 1> (some) m2 = Mul(bias, kept)
-        s = Add(p, m2) {MIX}""",
+        most = ReduceMax(bias, last) some = Greater(most, low) kept = Cast <to = 1> (some)
+        m2 = Mul(bias, kept) s = Add(p, m2) {MIX}""",
     "softcap": f"{PRODUCT} d = Div(p, cap) h = Tanh(d) s = Mul(h, cap) {MIX}",
     "no NaN": f"""{PRODUCT} {KEYS} minus = Log(zero) s = Where(keys, p, minus) w = Softmax(s)
         bad = IsNaN(w) z = Where(bad, zero, w) y = MatMul(z, v)""",

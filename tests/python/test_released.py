@@ -14,7 +14,9 @@ from models import assert_right, command, model_for, noise
 
 RELEASED = Path(__file__).parents[1] / "released"
 
-MODELS = [(path.parent.name, path.stem) for path in sorted(RELEASED.glob("*/*.onnx"))]
+MODELS = [
+    (path.parent.name, path.stem) for path in sorted(RELEASED.glob("*/*.onnx")) if path.stem != "masked"
+]
 # The nodes that are computed in another way now.
 REVISED = {("0.1", "softplus"): ["soft"], ("0.1", "division"): ["whole"]}
 REVISED |= {("0.1", "transformer"): ["kt", "mixed"], ("0.2", "transformer"): ["mixed"]}
@@ -84,6 +86,15 @@ def test_a_stored_config_with_precision_keeps_nan(stored):
     assert np.isnan(
         InferenceSession(stored / "precision.onnx", stored / "precision.json").run(None, feed)
     ).all()
+
+
+@pytest.mark.filterwarnings("ignore::graph_tune.GraphTuneWarning")
+@pytest.mark.parametrize("release", ["0.2"])
+def test_a_stored_config_with_precision_knows_its_weights_beside_a_large_mask(stored):
+    feed = {"x": noise(1, 1024, 64)}
+    (narrow,) = InferenceSession(stored / "masked.onnx", stored / "masked.json").run(None, feed)
+    (unrounded,) = InferenceSession(stored / "masked.onnx").run(None, feed)
+    assert 0.001 < np.std(narrow - unrounded) / np.std(unrounded) < 0.05
 
 
 @pytest.mark.parametrize("release", ["0.2"])

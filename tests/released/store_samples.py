@@ -122,11 +122,24 @@ MODELS = {
         y = Conv(third, w4) }""",
         {"w1": [32, 4, 1, 1], "w2": [64, 32, 3, 3], "w3": [64, 64, 1, 1], "w4": [4, 64, 1, 1]},
     ),
+    # So large a mask that import no longer evaluates it, as release 0.2 did.
+    "masked": (
+        """(float[1,1024,64] x) => (float[1,1024,64] y) {
+        square = Constant <value = int64[2] {1024, 1024}> ()
+        yes = Constant <value = bool {1}> ()
+        low = Constant <value = float {-10000}> ()
+        all = Expand(yes, square)  seen = Trilu <upper = 0> (all)
+        q = MatMul(x, w1)  k = Transpose <perm = [0, 2, 1]> (x)  scores = MatMul(q, k)
+        masked = Where(seen, scores, low)  shares = Softmax(masked)  mixed = MatMul(shares, x)
+        y = MatMul(mixed, w2) }""",
+        {"w1": [64, 64], "w2": [64, 64]},
+    ),
 }
 FLAGS = {
     "product": ["--trials", "120"],
     "range": ["--dim", "height=4:32", "--trials", "40"],
     "precision": ["--max-error", "0.05", "--calibration", "samples.npz", "--trials", "40"],
+    "masked": ["--max-error", "0.05", "--calibration", "tokens.npz", "--trials", "20"],
 }
 
 
@@ -148,6 +161,7 @@ def main():
 
     samples = np.random.default_rng(0).standard_normal((9, 1, 4, 24, 24), np.float32)
     np.savez(folder / "samples.npz", x=samples[1:])
+    np.savez(folder / "tokens.npz", x=np.random.default_rng(0).standard_normal((6, 1, 1024, 64), np.float32))
     np.savez(folder / "precision.in.npz", x=samples[0])
     for name, (text, shapes) in MODELS.items():
         model, config, records = f"{name}.onnx", f"{name}.json", f"{name}.jsonl"
@@ -166,6 +180,7 @@ def main():
     files = ["-i", "precision.in.npz", "-o", "precision.out.npz"]
     run("run", "precision.onnx", "--config", "precision.json", *files)
     (folder / "samples.npz").unlink()
+    (folder / "tokens.npz").unlink()
 
 
 if __name__ == "__main__":
