@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
+from emulator import run_on_arm
 from graph_tune import InferenceSession, InputError, tune
 from models import assert_right, command, contrib, noise, open_model, reference_session
 from onnx import TensorProto, helper
@@ -52,6 +53,19 @@ def error_of(model, feed):
 def test_matmul_n_bits(depth, bits, size, zeros, level, most):
     model = n_bits(depth, bits, size, zeros, level)
     assert error_of(model, {"x": noise(1, 1 + depth % 11, depth)}) < most
+
+
+@pytest.mark.parametrize("cpu", ["neoverse-n1", "cortex-a72"])
+@pytest.mark.parametrize(
+    ("bits", "size", "zeros", "level"),
+    [(4, 32, None, 4), (4, 16, "packed", 4), (8, 32, "packed", 4), (4, 32, None, 0)],
+)
+def test_arm_gives_the_same_products(cpu, bits, size, zeros, level, tmp_path):
+    model, x = n_bits(96, bits, size, zeros, level), noise(1, 5, 96)
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = 5
+    onnx.save(model, tmp_path / "m.onnx")
+    got = np.frombuffer(run_on_arm(tmp_path, "m.onnx", cpu, cpu, x.tobytes()).stdout, np.float32, 5 * 37)
+    np.testing.assert_allclose(got, InferenceSession(model).run(None, {"x": x})[0].ravel(), atol=1e-3)
 
 
 def test_a_float16_model():

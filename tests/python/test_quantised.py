@@ -1,11 +1,10 @@
 """Quantised, float16 and fused models, against ONNX Runtime and against values worked out here."""
 
-import subprocess
-
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from emulator import run_on_arm
 from graph_tune import InferenceSession, InputError, tune
 from models import command, compute, model_for, noise, open_model
 from onnx import helper
@@ -95,30 +94,6 @@ def test_a_quantised_model_is_tuned_explained_and_compiled(tmp_path):
     np.savez(tmp_path / "in.npz", **picture())
     command(tmp_path, "run", "libnet.so", "--inputs", "in.npz", "--outputs", "out.npz")
     assert_near(np.load(tmp_path / "out.npz")["y"], path)
-
-
-FILTER = """#include <stdio.h>
-#include <stdlib.h>
-#include "net.h"
-int main(void) {
-  static char in[1 << 16], out[1 << 16];
-  const void* inputs[] = {in};
-  void* outputs[] = {out};
-  net_context* context = NULL;
-  if (fread(in, 1, sizeof in, stdin) == 0 || net_create(1, &context) != 0) return 3;
-  if (net_run(context, inputs, outputs) != 0) return 4;
-  return fwrite(out, 1, sizeof out, stdout) == 0;
-}
-"""
-
-
-def run_on_arm(folder, model, cpu, emulated, data):
-    target = f"llvm -mtriple=aarch64-linux-gnu -mcpu={cpu}"
-    command(folder, "compile", model, "--target", target, "-o", "libnet.so")
-    (folder / "filter.c").write_text(FILTER)
-    subprocess.run(["aarch64-linux-gnu-gcc", "filter.c", "./libnet.so"], cwd=folder, check=True)
-    emulator = ["qemu-aarch64", "-cpu", emulated, "-L", "/usr/aarch64-linux-gnu", "-E", "LD_LIBRARY_PATH=."]
-    return subprocess.run([*emulator, "./a.out"], cwd=folder, input=data, capture_output=True, check=False)
 
 
 @pytest.mark.parametrize("cpu", ["neoverse-n1", "cortex-a72"])

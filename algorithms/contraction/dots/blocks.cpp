@@ -29,6 +29,13 @@ void pack(const WeightPacker& packer) {
   }
 }
 
+// Without VNNI, x86 multiplies bytes into int16. This many quads of codes can be summed there before they
+// must be widened. It is 0 where sums are int32 at once.
+int quads_in_words(const Blocks& blocks, const Target& target) {
+  if (!target.dot_products.empty() || !target.has("sse4.2")) return 0;
+  return std::min(blocks.size / 4, INT16_MAX / (2 * kLargestBlockInteger * ((1 << blocks.bits) - 1)));
+}
+
 // One block of a tile.
 class BlockTile {
  public:
@@ -41,22 +48,32 @@ class BlockTile {
   void add_rounded() {
     llvm::IRBuilder<>& ir = k_.ir();
     std::vector<Values> sums(vectors_, Values(pixels_.end));
+    std::vector<Values> words = sums;
     for (int quad = 0; quad < blocks_.size / 4; ++quad) {
       Values codes;
       for (int64_t v = 0; v < vectors_; ++v) codes.push_back(codes_of(quad, v));
       for (int64_t p = pixels_.begin; p < pixels_.end; ++p) {
         const Value data = broadcast_run(k_, input_ + (p * tile_.pixel_step + 4 * quad), {1}, 4);
-        const Value start = quad == 0 && !adds_words_ ? offset_of(p) : nullptr;
-        for (int64_t v = 0; v < vectors_; ++v)
-          sums[v][p] = add(quad == 0 ? start : sums[v][p], codes[v], data);
+        if (quad + 1 == std::max(in_words_, 1)) {
+          const Value offset = offset_of(p);
+          for (Values& sum : sums) sum[p] = offset;
+        }
+        for (int64_t v = 0; v < vectors_; ++v) {
+          if (in_words_ == 0) {
+            sums[v][p] = add(sums[v][p], codes[v], data);
+            continue;
+          }
+          const Value products = pairs_of_byte_products(k_, codes[v], data);
+          words[v][p] = quad % in_words_ == 0 ? products : ir.CreateAdd(words[v][p], products);
+          if ((quad + 1) % in_words_ == 0) sums[v][p] = add_pairs_of_words(k_, sums[v][p], words[v][p]);
+        }
       }
     }
     for (int64_t v = 0; v < vectors_; ++v) {
       const Value scales = floats_of(0, v);
       const Value zeros = blocks_.has_zero_points ? ir.CreateFNeg(floats_of(1, v)) : nullptr;
       for (int64_t p = pixels_.begin; p < pixels_.end; ++p) {
-        Value sum = ir.CreateSIToFP(
-            adds_words_ ? add_pairs_of_words(k_, offset_of(p), sums[v][p]) : sums[v][p], scales->getType());
+        Value sum = ir.CreateSIToFP(sums[v][p], scales->getType());
         if (zeros != nullptr) sum = k_.fma(zeros, word_of(p, kBlockSum, DType::kFloat32), sum);
         const Value scale = ir.CreateFMul(scales, word_of(p, kBlockScale, DType::kFloat32));
         tile_.sums[v][p].set(k_.fma(sum, scale, tile_.sums[v][p].get()));
@@ -131,10 +148,6 @@ class BlockTile {
 
   Value add(Value sums, Value codes, Value data) const {
     llvm::IRBuilder<>& ir = k_.ir();
-    if (adds_words_) {
-      const Value words = pairs_of_byte_products(k_, codes, data);
-      return sums == nullptr ? words : ir.CreateAdd(sums, words);
-    }
     if (!are_signed_ || !k_.target().is_x86()) return add_byte_products(k_, sums, codes, data);
     // x86 takes one side unsigned, so the data takes the weight's sign.
     const Value is_negative = ir.CreateICmpSLT(codes, llvm::Constant::getNullValue(codes->getType()));
@@ -146,10 +159,9 @@ class BlockTile {
   Builder& k_ = tile_.k;
   const Blocks& blocks_ = tile_.spec.dot.blocks;
   int64_t vectors_ = std::ssize(tile_.sums);
-  // Without VNNI, the sums of a block of 4 bits fit an int16, and codes of 8 bits are taken less their
-  // middle.
+  int in_words_ = quads_in_words(blocks_, k_.target());
+  // Without VNNI, codes of 8 bits are taken less their middle.
   bool has_vnni_ = k_.target().is_x86() && !k_.target().dot_products.empty();
-  bool adds_words_ = blocks_.bits == 4 && !has_vnni_ && k_.target().has("sse4.2");
   bool are_signed_ = blocks_.bits == 8 && !has_vnni_;
   Range pixels_;
   Address input_;
@@ -176,6 +188,8 @@ DotProduct dot_of(int variant, const Target& target) {
   const Blocks blocks = blocks_of(variant);
   const double quads = blocks.size / 4.0;
   const bool fuses = !target.dot_products.empty();
+  const double widenings = fuses ? 0 : quads / std::max(quads_in_words(blocks, target), 1);
+  const double signs = !fuses && blocks.bits == 8 ? quads : 0;
   return {.number = kFirstNumber + variant,
           .computes = [](const WorkloadStage& stage, const Target&) { return has_block_weights(stage.op()); },
           .data = blocks.rounds_data ? DType::kInt8 : DType::kFloat32,
@@ -191,8 +205,8 @@ DotProduct dot_of(int variant, const Target& target) {
           .registers = blocks.rounds_data && target.registers > 16
                            ? [](int pixels, int vectors) { return (pixels + 1) * vectors + 4; }
                            : [](int /*pixels*/, int vectors) { return vectors + 4; },
-          .instructions = !blocks.rounds_data ? blocks.size : quads * (fuses ? 1 : (blocks.bits + 1) / 2) + 3,
-          .multiplications = !blocks.rounds_data ? blocks.size : quads * (fuses ? 1 : blocks.bits / 4) + 2,
+          .instructions = !blocks.rounds_data ? blocks.size : quads * (fuses ? 1 : 2) + widenings + signs + 3,
+          .multiplications = !blocks.rounds_data ? blocks.size : quads + widenings + 2,
           .unpacking = !blocks.rounds_data ? 2.5 * blocks.size
                        : blocks.bits == 8  ? 0
                                            : (blocks.bits == 4 ? 0.75 : 1.25) * quads};
