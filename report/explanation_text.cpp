@@ -119,7 +119,8 @@ std::string explanation_json(const Explanation& explanation) {
   if (explanation.max_error) {
     json.update(Json{{"max_error", *explanation.max_error},
                      {"precision_error", explanation.precision_error},
-                     {"trade", explanation.trade}});
+                     {"trade", explanation.trade},
+                     {"tokens", explanation.tokens}});
   }
   const std::vector<std::string> concats = concats_by_step(explanation);
   for (size_t i = 0; i < concats.size(); ++i) {

@@ -26,8 +26,9 @@ class ErrorBudget {
   Solution search(const std::function<Solution(double limit)>& solve);
   const Errors& verify(const Config& config);
   bool is_kept_by(const Config& config);
-  // Adds what a verified config says of its error and its inputs, and stores its rounded weights.
-  PrecisionSummary finish(Config& config);
+  // Adds what a verified config says of its error and its inputs, and stores its rounded weights. Its
+  // predicted times are sums over the samples of the shapes, with these weights.
+  PrecisionSummary finish(Config& config, std::span<const double> sample_weights);
 
  private:
   double by_metric(const std::vector<Tensors>& outputs, const std::vector<size_t>& samples) const;

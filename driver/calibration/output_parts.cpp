@@ -209,6 +209,13 @@ OutputParts::Differences OutputParts::differences(const Tensors& outputs, const 
   return sums;
 }
 
+double OutputParts::tokens(const Tensors& outputs) const {
+  if (!logits_) return 0;
+  const Tensor& logits = outputs[*logits_];
+  return static_cast<double>(logits.type().elements()) /
+         std::max(1.0, static_cast<double>(logits.shape().back()));
+}
+
 double OutputParts::squared_error(std::span<const Differences> runs) const {
   double worst = 0;
   for (size_t part = 0; part < variances_.size(); ++part) {

@@ -24,6 +24,8 @@ class OutputParts {
   Differences differences(const Tensors& outputs, const Tensors& expected) const;
   // Of the worst part over these runs.
   double squared_error(std::span<const Differences> runs) const;
+  // The rows of the logits, or 0 without `of_logits`.
+  double tokens(const Tensors& outputs) const;
 
  private:
   struct Output {

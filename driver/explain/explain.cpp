@@ -83,6 +83,7 @@ void add_precision(const Precision& precision, Explanation& explanation) {
     node.encoding = node.step >= 0 ? explanation.steps[node.step].encoding : std::string(kFp32.name);
   explanation.max_error = precision.max_error;
   explanation.precision_error = precision.error;
+  explanation.tokens = precision.tokens;
   for (const auto& [ms, error] : precision.trade) explanation.trade.emplace_back(error, ms);
 }
 

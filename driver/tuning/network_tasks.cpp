@@ -109,7 +109,7 @@ Price price_of(double ns, std::optional<Schedule> schedule) {
 // Where nothing says how often each comes, every sample counts as if it took as long as the typical one.
 // Otherwise that still has a part, so that rare and small requests are not made slow. The times are
 // estimates, so that the weights stay as they are while timings come in.
-std::vector<double> NetworkTasks::weights() const {
+std::vector<double> NetworkTasks::sample_weights() const {
   constexpr double kEvenPart = 0.2;
   std::vector<double> totals(samples_.size(), 1);
   for (size_t i = 0; i < numbers_.size(); ++i) {
@@ -160,7 +160,7 @@ Price NetworkTasks::mean_price(size_t candidate, const std::vector<double>& shar
 }
 
 std::vector<Price> NetworkTasks::prices(const TaskPrice& price_of) const {
-  const std::vector<double> shares = weights();
+  const std::vector<double> shares = sample_weights();
   const std::vector<Candidate>& candidates = selection_.candidates();
   std::vector<Price> result;
   result.reserve(candidates.size());

@@ -34,6 +34,8 @@ class NetworkTasks {
   TaskTable& tasks() { return tasks_; }
   const TaskTable& tasks() const { return tasks_; }
   size_t weights_bytes() const;
+  // How much each sample of the shapes counts in a price.
+  std::vector<double> sample_weights() const;
   bool is_disturbed() const {
     return std::ranges::any_of(tasks_, [](const KernelTask& task) { return task.family->disturbed; });
   }
@@ -59,7 +61,6 @@ class NetworkTasks {
   const OpenShapes& open() const { return open_; }
 
  private:
-  std::vector<double> weights() const;
   Price mean_price(size_t candidate, const std::vector<double>& shares, const TaskPrice& price_of) const;
   std::vector<SizedSchedule> sizes_of(size_t candidate, const std::vector<Price>& prices) const;
 

@@ -266,7 +266,7 @@ class Phases {
     config.samples = network_.open().samples;
     config.model = model_.impl().fingerprint;
     config.rounding_limit = network_.tasks().max_inexactness();
-    if (budget_ != nullptr) result_.precision = budget_->finish(config);
+    if (budget_ != nullptr) result_.precision = budget_->finish(config, network_.sample_weights());
     return config;
   }
 

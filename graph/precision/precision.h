@@ -118,6 +118,7 @@ struct Precision {
   std::map<std::string, Tensor> rounded;
   std::string rounded_file;
   std::string rounded_digest;
+  double tokens = 0;  // that the mean request predicts, if the errors are KL divergences
 
   bool is_narrow() const;
 };

@@ -27,8 +27,8 @@ int version_of(const Config& config) {
   const auto is_new = [](const Scaling& scaling) {
     return !has_fixed_scales(scaling.form) || !scaling.in_producer;
   };
-  if (config.precision && (!config.precision->inputs.empty() || uses_bfloat16(config) ||
-                           std::ranges::any_of(config.precision->scalings, is_new)))
+  if (config.precision && (!config.precision->inputs.empty() || config.precision->tokens > 0 ||
+                           uses_bfloat16(config) || std::ranges::any_of(config.precision->scalings, is_new)))
     return 4;
   return config.samples.empty() ? 2 : 3;
 }

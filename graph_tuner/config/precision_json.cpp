@@ -115,6 +115,7 @@ std::string precision_text(const Precision& precision) {
   if (!precision.rounded_file.empty())
     optional += fmt::format("\n    \"rounded_file\": {}, \"rounded_digest\": {},",
                             json_string(precision.rounded_file), json_string(precision.rounded_digest));
+  if (precision.tokens > 0) optional += fmt::format("\n    \"tokens\": {:.4g},", precision.tokens);
   return fmt::format(R"({{
     "max_error": {}, "error": {}, "weights": {}, "byte_weights_limit": {},{}
     "layers": [
@@ -132,7 +133,7 @@ std::string precision_text(const Precision& precision) {
 
 Precision precision_from(const Json& json) {
   const Fields fields(json, {"max_error", "error", "weights", "byte_weights_limit", "inputs", "rounded_file",
-                             "rounded_digest", "layers", "trade", "scales"});
+                             "rounded_digest", "tokens", "layers", "trade", "scales"});
   const bool has_file = fields.has("rounded_file");
   return {fields.get("max_error", number_of),
           fields.get("error", number_of),
@@ -144,7 +145,8 @@ Precision precision_from(const Json& json) {
           fields.list("inputs", range_from),
           {},
           has_file ? fields.get("rounded_file", text_of) : "",
-          has_file ? fields.get("rounded_digest", text_of) : ""};
+          has_file ? fields.get("rounded_digest", text_of) : "",
+          fields.has("tokens") ? fields.get("tokens", number_of) : 0};
 }
 
 }  // namespace graph_tune::config_json

@@ -55,6 +55,7 @@ struct Explanation {
   std::optional<double> max_error;
   double precision_error = 0;
   std::vector<std::pair<double, double>> trade;
+  double tokens = 0;  // that a request of those milliseconds predicts, if the errors are KL divergences
 
   std::vector<NamedShapes> shapes;  // of the inputs, for each sample that the config was tuned for
 };

@@ -98,16 +98,19 @@ function progressChart(milestones) {
 }
 
 // The axis starts no lower than a thousandth of the largest error, and plans with less lie on its edge.
-function tradeChart(points, verified) {
+// A language model, whose mean request has some tokens, is shown in tokens a second.
+function tradeChart(times, verified, tokens) {
+  const [measure, unit] = tokens > 0 ? ["KL divergence", "tokens a second"] : ["error", "ms"];
+  const points = times.map(([error, ms]) => [error, tokens > 0 ? Math.round((1000 * tokens) / ms) : ms]);
   const errors = points.map(([error]) => error).filter((error) => error > 0);
   const floor = Math.max(smallest(errors), largest(errors) / 1000);
-  const across = logAxis("error", [floor, largest(errors), Math.max(verified, floor)]);
-  const up = linearAxis("ms", largest(points.map(([, ms]) => ms)));
+  const across = logAxis(measure, [floor, largest(errors), Math.max(verified, floor)]);
+  const up = linearAxis(unit, largest(points.map(([, value]) => value)));
   const { chart, x, y, curve } = plot(across, up);
   const at = (error) => Math.max(error, across.least);
-  curve(points.map(([error, ms]) => [at(error), ms]));
-  for (const [error, ms] of points) {
-    chart.append(svg("circle", { class: "own", cx: x(at(error)), cy: y(ms), r: 2.5 }, svg("title", {}, `error ${error}: ${ms} ms`)));
+  curve(points.map(([error, value]) => [at(error), value]));
+  for (const [error, value] of points) {
+    chart.append(svg("circle", { class: "own", cx: x(at(error)), cy: y(value), r: 2.5 }, svg("title", {}, `${measure} ${error}: ${value} ${unit}`)));
   }
   chart.append(svg("rect", { class: "tick", x: x(at(verified)) - 1.5, y: y(up.ticks.at(-1)), width: 3, height: y(0) - y(up.ticks.at(-1)) }));
   return chart;

@@ -86,7 +86,7 @@ function showHeader() {
 function showCharts() {
   if (data.trade?.some(([error]) => error > 0)) {
     byId("precision").hidden = false;
-    byId("trade").append(tradeChart(data.trade, data.precision_error));
+    byId("trade").append(tradeChart(data.trade, data.precision_error, data.tokens));
   }
   byId("latency").append(latencyChart(data.contenders));
   byId("roofline").append(machine ? rooflineChart(steps.filter((step) => !multipliesIntegers(step)), machine, link) : note("The network could not be run here."));

@@ -153,6 +153,18 @@ def test_block_encodings_under_a_divergence(encoding, most):
     assert tune(model, max_error=most / 100, **options).encodings.get(encoding, 0) == 0
 
 
+def test_the_report_has_tokens_a_second_against_the_divergence(tmp_path):
+    model = open_model("float[1, 4, 128] x", "logits = MatMul(x, w)", ("logits",), w=noise(128, 5000) / 12)
+    onnx.save(model, tmp_path / "m.onnx")
+    np.savez(tmp_path / "s.npz", x=noise(9, 1, 4, 128))
+    flags = ["--metric", "kl", "--max-error", 0.05, "--calibration", "s.npz", "--pin", "logits=int8-blocks"]
+    command(tmp_path, "m.onnx", *flags, "--budget", 0, "--report", "r.html")
+    precision = json.loads((tmp_path / "m.best.json").read_text())["precision"]
+    assert precision["trade"][-1]["error"] == pytest.approx(precision["error"], rel=0.3)
+    assert precision["tokens"] == 4
+    assert '"tokens":4' in (tmp_path / "r.html").read_text()
+
+
 def test_weights_are_rounded_with_the_samples_and_stored_beside_the_config(tmp_path):
     model = open_model("float[1, 16, 128] x", "y = MatMul(x, w)", w=noise(128, 300) / 12)
     mixing = noise(128, 128, seed=1) * 0.95 ** np.arange(128, dtype=np.float32)[:, None]
