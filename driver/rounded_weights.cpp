@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <nlohmann/json.hpp>
+
 #include "frontends/npz.h"
 #include "graph_tune/error.h"
 #include "support/hash.h"
@@ -16,7 +18,19 @@ std::string digest_of(const std::map<std::string, Tensor>& tensors) {
   return digest(digests);
 }
 
+std::filesystem::path resolved(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+}
+
 }  // namespace
+
+bool can_store_rounded_weights(const std::filesystem::path& config) {
+  std::error_code ignored;
+  if (config.empty() || std::filesystem::is_other(config, ignored)) return false;
+  const nlohmann::json path = resolved(config).string();
+  return nlohmann::json::parse(path.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)) == path;
+}
 
 void store_rounded_weights(Precision& precision, const std::filesystem::path& config) {
   std::map<std::string, Tensor> used;
@@ -24,7 +38,7 @@ void store_rounded_weights(Precision& precision, const std::filesystem::path& co
   if (used.empty()) return;
   precision.rounded_digest = digest_of(used);
   precision.rounded_file =
-      std::filesystem::absolute(config).replace_extension(fmt::format("{:.8}.npz", precision.rounded_digest));
+      resolved(config).replace_extension(fmt::format("{:.8}.npz", precision.rounded_digest));
   write_npz(precision.rounded_file, used);
   precision.rounded = std::move(used);
 }
@@ -33,7 +47,8 @@ Precision with_rounded_weights(Precision precision) {
   if (precision.rounded_file.empty()) return precision;
   if (std::error_code ignored; !std::filesystem::exists(precision.rounded_file, ignored))
     throw InputError(
-        fmt::format("its rounded weights are missing; copy {} along with it", precision.rounded_file));
+        fmt::format("its rounded weights are missing; copy {} along with it, and open the config by its path",
+                    precision.rounded_file));
   precision.rounded = read_npz(precision.rounded_file);
   if (digest_of(precision.rounded) != precision.rounded_digest)
     throw InputError(

@@ -1,4 +1,5 @@
-// The file beside a config that holds the weights which only its samples could round so well.
+// GPTQ needs the samples to round weights, so a session cannot do that again. Tuning stores such weights in a
+// file beside the config.
 #pragma once
 
 #include <filesystem>
@@ -7,6 +8,8 @@
 
 namespace graph_tune {
 
+// Not without a config's path, nor beside a device, nor where JSON cannot hold the path.
+bool can_store_rounded_weights(const std::filesystem::path& config);
 // Writes those that its layers use, if there are any, and names the file in `precision`. The name depends on
 // the contents, so no other config loses its file. Throws InputError.
 void store_rounded_weights(Precision& precision, const std::filesystem::path& config);

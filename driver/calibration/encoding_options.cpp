@@ -3,11 +3,12 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <mutex>
+#include <utility>
 
 #include "codegen/targets.h"
 #include "driver/machine.h"
 #include "driver/range_samples.h"
+#include "driver/rounded_weights.h"
 #include "graph/dtype.h"
 #include "graph/passes/formula.h"
 #include "graph/precision/weights.h"
@@ -54,9 +55,10 @@ bool has_few_bits(const EncodingOption& option) {
   return option.encoding.block_bits > 0 && option.encoding.block_bits < 8;
 }
 
-std::map<std::string, Tensor> rounded_weights(const Graph& graph, const EncodingOptions& options,
-                                              const Readers& readers) {
-  const ErrorFeedback feedback(readers.moments);
+// Frees the moments.
+std::map<std::string, Tensor> round_with_moments(const Graph& graph, const EncodingOptions& options,
+                                                 Readers& readers) {
+  const ErrorFeedback feedback(std::exchange(readers.moments, {}));
   std::map<std::string, Tensor> rounded;
   for (const NodeId id : readers.layers) {
     const Tensor weights = converted(graph[graph[id].inputs[1]].as<op::Constant>()->value, DType::kFloat32);
@@ -116,10 +118,9 @@ Calibration calibrate(EncodingOptions& options, Stepper& stepper, const Samples&
   const auto may_narrow = [&](NodeId id) {
     return options.layers.contains(id) && options.layers[id].options.back().encoding != kFp32;
   };
-  // Weights that are rounded with the moments must be stored, which is done beside the config.
+  const bool can_store = can_store_rounded_weights(monitor.options().config_path);
   const auto needs_moments = [&](NodeId id) {
-    return !monitor.options().config_path.empty() &&
-           std::ranges::any_of(options.layers[id].options, has_few_bits);
+    return can_store && std::ranges::any_of(options.layers[id].options, has_few_bits);
   };
   Calibration calibration{.expected = std::vector<Tensors>(samples.inputs.size())};
   for (const size_t sample : samples.all) {
@@ -131,7 +132,7 @@ Calibration calibrate(EncodingOptions& options, Stepper& stepper, const Samples&
     calibration.expected[sample] = stepper.run(samples.inputs[sample], [&](NodeId id,
                                                                            const Stepper::Visit& visit) {
       if (!may_narrow(id)) return;
-      if (calibrates) calibration.samples[id].insert(sample);
+      calibration.samples[id].insert(sample);
       Readers& readers = readers_of(id);
       if (calibrates && needs_moments(id) && moment_watchers.try_emplace(&readers, id).first->second == id)
         readers.moments.add(visit.inputs[0]);
@@ -147,7 +148,9 @@ Calibration calibrate(EncodingOptions& options, Stepper& stepper, const Samples&
   std::vector<std::pair<const Readers*, DataForm>> needed;
   for (auto& [id, layer] : options.layers) {
     if (!may_narrow(id)) continue;
-    if (!calibration.samples.contains(id)) {
+    if (std::ranges::find_first_of(calibration.samples[id], samples.calibrating) ==
+        calibration.samples[id].end()) {
+      calibration.samples.erase(id);
       if (layer.options.size() == 1)
         throw InputError(fmt::format("\"{}\" cannot be pinned: no sample reaches it", graph[id].name));
       layer = {.reason = "no sample reaches it"};
@@ -166,15 +169,20 @@ Calibration calibrate(EncodingOptions& options, Stepper& stepper, const Samples&
     const auto& [readers, form] = needed[i];
     options.precision.scalings[i] = choose_scaling(graph, readers->layers, readers->ranges, form);
   });
-  std::erase_if(tensors, [](const auto& tensor) { return tensor.second.moments.sums.empty(); });
-  std::mutex mutex;
-  // The last layer is often the largest.
-  parallel_for(tensors.size(), usable_cores(), [&](size_t i) {
-    auto rounded =
-        rounded_weights(graph, options, std::next(tensors.rbegin(), static_cast<ptrdiff_t>(i))->second);
-    const std::scoped_lock lock(mutex);
-    options.precision.rounded.merge(rounded);
-  });
+  std::vector<Readers*> waiting;
+  for (auto& [tensor, readers] : tensors) {
+    if (!readers.moments.sums.empty()) waiting.push_back(&readers);
+  }
+  // A few at a time, so that the caller can cancel.
+  for (std::span rest(waiting); !rest.empty();) {
+    monitor.report();
+    std::vector<std::map<std::string, Tensor>> rounded(
+        std::min<size_t>(rest.size(), 2 * static_cast<size_t>(usable_cores())));
+    parallel_for(rounded.size(), usable_cores(),
+                 [&](size_t i) { rounded[i] = round_with_moments(graph, options, *rest[i]); });
+    for (auto& some : rounded) options.precision.rounded.merge(some);
+    rest = rest.subspan(rounded.size());
+  }
   return calibration;
 }
 

@@ -20,7 +20,7 @@ EncodingOptions offer_encodings(const Model::Impl& model, const Target& target, 
 
 struct Calibration {
   std::vector<Tensors> expected;               // float32's outputs, by sample
-  std::map<NodeId, std::set<size_t>> samples;  // by layer: the calibrating ones that reach it
+  std::map<NodeId, std::set<size_t>> samples;  // by layer: those that reach it
 };
 
 // Sets the scalings and the rounded weights. A layer that no sample reaches keeps only float32. Throws

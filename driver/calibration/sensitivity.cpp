@@ -55,10 +55,9 @@ Roughest compare_options(const EncodingOptions& options, NodeId id, const Steppe
 }
 
 // Small samples take the least time, but the very smallest may be unlike the others.
-std::vector<size_t> order_of(const Samples& samples) {
+std::vector<size_t> order_of(const Samples& samples, const std::vector<size_t>& some) {
   std::vector<size_t> order = samples.by_size;
-  std::erase_if(order,
-                [&](size_t sample) { return !std::ranges::binary_search(samples.calibrating, sample); });
+  std::erase_if(order, [&](size_t sample) { return std::ranges::count(some, sample) == 0; });
   std::ranges::rotate(order, order.begin() + std::ssize(order) / 4);
   return order;
 }
@@ -70,9 +69,14 @@ void measure_sensitivity(EncodingOptions& options, Stepper& stepper, const Sampl
   std::map<NodeId, Roughest> layers;
   size_t done = 0;
   double elements = 0;
-  for (const size_t sample : order_of(samples)) {
+  // GPTQ's error is too low on the samples that it was fitted to, so the others then come first.
+  std::vector<size_t> order;
+  if (!options.precision.rounded.empty()) order = order_of(samples, samples.held_out);
+  const size_t most = order.empty() ? kMostSamples : std::min(order.size(), kMostSamples);
+  std::ranges::copy(order_of(samples, samples.calibrating), std::back_inserter(order));
+  for (const size_t sample : order) {
     // After that, a sample is tried only on the layers that none before it has reached.
-    const bool has_time = done++ < kMostSamples && elements < kMostElements;
+    const bool has_time = done++ < most && elements < kMostElements;
     std::optional<Stepper::Trace> trace;
     for (const auto& [id, reaching] : calibration.samples) {
       if (!reaching.contains(sample) || (!has_time && layers.contains(id))) continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "driver/planning/config_fit.h"
+#include "driver/rounded_weights.h"
 #include "driver/running/requests.h"
 #include "support/fork_guard.h"
 
@@ -35,6 +36,18 @@ std::string verdict_on(const OnnxSource& source, const NamedConfig& config) {
   }
 }
 
+// What is wrong with the file of rounded weights may be mended, so that is not remembered.
+std::string remembered_verdict(HeldModel& model, const ConfigFile& file, const NamedConfig& config) {
+  try {
+    return model.remembered(file.name + file.text, [&] {
+      if (config.precision) with_rounded_weights(*config.precision);
+      return verdict_on(model.source(), config);
+    });
+  } catch (const InputError&) {
+    return verdict_on(model.source(), config);
+  }
+}
+
 }  // namespace
 
 std::vector<ConfigFile> matching_configs(HeldModel& model, const std::vector<ConfigFile>& configs,
@@ -45,8 +58,7 @@ std::vector<ConfigFile> matching_configs(HeldModel& model, const std::vector<Con
     const ForkGuard guard;
     const NamedConfig config = parse_config_file(file);
     if (!takes_inputs(model.facts(), config)) continue;
-    const std::string verdict =
-        model.remembered(file.name + file.text, [&] { return verdict_on(model.source(), config); });
+    const std::string verdict = remembered_verdict(model, file, config);
     if (verdict == kApplies) matching.push_back(file);
     if (verdict != kApplies && !verdict.empty()) warnings.push_back(verdict);
   }

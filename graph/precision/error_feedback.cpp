@@ -69,7 +69,8 @@ void ErrorFeedback::improve(const Tensor& weights, int bits, std::span<Block> bl
   const int64_t channels = weights.shape().back();
   const auto middle = static_cast<float>(1 << (bits - 1));
   const ConstMatrix shares(shares_.data(), depth, depth);
-  for (int64_t first = 0; first < channels; first += kColumns) {
+  parallel_for((channels + kColumns - 1) / kColumns, usable_cores(), [&](size_t panel) {
+    const int64_t first = static_cast<int64_t>(panel) * kColumns;
     const int64_t count = std::min(kColumns, channels - first);
     Matrix errors(depth, count);
     for (int64_t end = depth; end > 0; end -= kPanel) {
@@ -89,7 +90,7 @@ void ErrorFeedback::improve(const Tensor& weights, int bits, std::span<Block> bl
         }
       }
     }
-  }
+  });
 }
 
 }  // namespace graph_tune

@@ -11,6 +11,18 @@
 #include "support/files.h"
 
 namespace graph_tune {
+namespace {
+
+// Where the config is a link, the file may lie beside the link or beside its target.
+std::filesystem::path beside(const std::filesystem::path& config, const std::filesystem::path& file) {
+  std::error_code error;
+  std::filesystem::path near = std::filesystem::absolute(config).replace_filename(file.filename());
+  if (std::filesystem::exists(near, error)) return near;
+  return std::filesystem::weakly_canonical(config, error).replace_filename(file.filename());
+}
+
+}  // namespace
+
 Config read_config(const std::filesystem::path& path) {
   std::error_code ignored;
   try {
@@ -25,8 +37,7 @@ Config read_config(const std::filesystem::path& path) {
     text << file.rdbuf();
     Config config = parse_config(text.view());
     if (config.precision && !config.precision->rounded_file.empty())
-      config.precision->rounded_file =
-          std::filesystem::absolute(path).parent_path() / config.precision->rounded_file;
+      config.precision->rounded_file = beside(path, config.precision->rounded_file);
     return config;
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", path.string(), error.what()));

@@ -15,7 +15,9 @@ namespace graph_tune::config_json {
 
 using Json = nlohmann::json;
 
-inline std::string json_string(const std::string& text) { return Json(text).dump(); }
+inline std::string json_string(const std::string& text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 template <class T, class Format>
 std::string list(const std::vector<T>& items, Format format, std::string_view separator = ", ") {

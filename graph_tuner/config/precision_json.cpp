@@ -134,7 +134,7 @@ std::string precision_text(const Precision& precision) {
 Precision precision_from(const Json& json) {
   const Fields fields(json, {"max_error", "error", "weights", "byte_weights_limit", "inputs", "rounded_file",
                              "rounded_digest", "tokens", "layers", "trade", "scales"});
-  const bool has_file = fields.has("rounded_file");
+  const bool has_file = fields.has("rounded_file") || fields.has("rounded_digest");
   return {fields.get("max_error", number_of),
           fields.get("error", number_of),
           fields.get("weights", text_of),

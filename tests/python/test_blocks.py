@@ -179,6 +179,10 @@ def test_weights_are_rounded_with_the_samples_and_stored_beside_the_config(tmp_p
 
     good = error(stored)
     assert good < 0.6 * error(plain)
+    precision = json.loads(stored.config)["precision"]
+    assert precision["trade"][-1]["error"] == pytest.approx(precision["error"], rel=0.1)
+    (tmp_path / "link.json").symlink_to(tmp_path / "a/c.json")
+    assert error(tmp_path / "link.json") == good
     folder = (tmp_path / "a").rename(tmp_path / "b")
     assert error(folder / "c.json") == good
     (file,) = folder.glob("c.*.npz")

@@ -264,3 +264,26 @@ def test_what_is_compiled_does_not_depend_on_the_first_request():
         session.run(None, {"x": noise(*first)})
         results.append((session.weights_bytes, session.run(None, {"x": noise(1, 16, 40, 40)})[0].tobytes()))
     assert results[0] == results[1]
+
+
+@pytest.mark.usefixtures("with_provider")
+def test_a_config_applies_once_its_rounded_weights_have_been_copied(home, capfd):
+    path = save(layers(inputs="float[16, 256] x"), home / "m.onnx")
+    feeds = [{"x": noise(16, 256, seed=i)} for i in range(9)]
+    pins = {"y": "int4-blocks"}
+    tune(path, output=home / "c.json", calibration=feeds, budget=0, max_error=0.5, pins=pins)
+    (weights,) = home.glob("c.*.npz")
+
+    def status():
+        options = {"config": str(home / "c.json"), "prints_status": "1"}
+        script = (
+            f"graph_tune.provider.enable(**{options}); onnxruntime.InferenceSession('{path}').run(None, feed)"
+        )
+        start = "import graph_tune.provider, numpy, onnxruntime; feed = {'x': numpy.ones((16, 256), 'f')}; "
+        subprocess.run([sys.executable, "-c", start + script], check=True)
+        return capfd.readouterr().err
+
+    weights.rename(home / "elsewhere")
+    assert "rounded weights are missing" in status()
+    (home / "elsewhere").rename(weights)
+    assert status().endswith("c.json\n")
