@@ -179,7 +179,7 @@ std::string obstacle(const RecordedModel& model, const std::string& folder) {
 }
 
 std::string heading(const RecordedModel& model) {
-  const std::string name = fmt::format("model      {}\n", model.path.string());
+  std::string name = fmt::format("model      {}\n", model.path.string());
   if (model.is_whole) return name;
   const std::vector<std::string> lacking = inspect(model.path).unsupported;
   return name + fmt::format("parts      ONNX Runtime runs some of it{}{}\n", lacking.empty() ? "" : ": ",

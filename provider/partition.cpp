@@ -166,6 +166,7 @@ void Partition::describe(Status& status) const {
   if (!code_ || !code_->is_file) return void(status.has_records = options_.tunes());
   for (const ConfigFile& config : code_->session->config_files()) status.configs.push_back(config.name);
   status.is_narrow |= code_->session->is_narrow();
+  status.is_cached = code_->session->has_cache();
 }
 
 Partition::Code Partition::compiled(const Values& values, bool ahead) {

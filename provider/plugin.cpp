@@ -114,6 +114,7 @@ class Provider : public OrtEp {
     status_.is_whole = whole_.has_value();
     ++status_.partitions;
     status_.nodes += graph.GetNodes().size();
+    if (whole_ && whole_->contains(options_.network.padding)) status_.padding = options_.network.padding;
     partition.describe(status_);
     if (status_.is_whole && start_recording()) partition.record_in(*recorder_, *whole_);
   }

@@ -14,7 +14,9 @@ std::string to_string(const Status& status) {
       status.configs.empty()
           ? status.has_records ? "by its records" : "untuned"
           : fmt::format("{}with {}", status.is_narrow ? "narrow, " : "", fmt::join(status.configs, " and "));
-  return fmt::format("graph_tune runs {} of {}: {}", share, model, how);
+  const std::string padding = status.padding.empty() ? "" : "; padding by " + status.padding;
+  return fmt::format("graph_tune runs {} of {}: {}{}{}", share, model, how, padding,
+                     status.is_cached ? "" : "; not cached");
 }
 
 }  // namespace graph_tune::provider

@@ -14,6 +14,8 @@ struct Status {
   std::vector<std::string> configs;  // their names
   bool is_narrow = false;
   bool has_records = false;  // to select from, in place of a config
+  bool is_cached = false;
+  std::string padding;  // the mask that the user has named, if the model has that input
 };
 
 std::string to_string(const Status& status);

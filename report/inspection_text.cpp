@@ -92,9 +92,9 @@ std::string inspection_text(const Inspection& inspection, bool all_tasks) {
   text += operators_text(inspection.operator_counts);
   if (inspection.loadable()) return text + work_text(inspection, all_tasks) + "unsupported: nothing\n";
   if (!inspection.open_dimensions.empty()) {
-    text += fmt::format("work and tasks need fixed shapes: {}\n", inspection.open_dimensions);
+    text += fmt::format("to count the work, fix the shapes: {}\n", inspection.open_dimensions);
   }
-  text += inspection.unsupported.empty() ? "unsupported: no operator or attribute\n" : "unsupported:\n";
+  text += inspection.unsupported.empty() ? "all operators and attributes are supported\n" : "unsupported:\n";
   for (const std::string& phrase : inspection.unsupported) text += "  " + phrase + "\n";
   if (!inspection.unsupported.empty())
     text += fmt::format(

@@ -50,6 +50,9 @@ std::string recording_text(std::span<const RecordedModel> models) {
     commonest.resize(std::min(commonest.size(), kShown));
     for (const auto& [shapes, count] : commonest)
       text += fmt::format("{:>9}  {}\n", count, shapes_text(shapes));
+    if (model.usage.size() > kShown)
+      text += fmt::format("           and {} more\n", model.usage.size() - kShown);
+    if (!model.padding.empty()) text += fmt::format("padding    {}\n", printable(model.padding));
     text += fmt::format("config     {}\n",
                         std::filesystem::exists(model.config) ? printable(model.config) : "none yet");
   }

@@ -65,7 +65,8 @@ size_t cache_limit() {
   if (text == nullptr || text[0] == '\0') return kDefaultLimit;
   if (const std::optional<size_t> bytes = parse_bytes(text)) return *bytes;
   throw InputError(
-      fmt::format(R"({} is "{}"; use a size such as 500M or 20G, or 0 for no cache)", kLimitVariable, text));
+      fmt::format(R"({} is "{}"; use a size such as 500M or 20G, or 0 to keep only single kernels)",
+                  kLimitVariable, text));
 }
 
 // A model that lies in such a place may have been decrypted, and must not outlast it.

@@ -33,6 +33,8 @@ class Session {
   const std::vector<ConfigFile>& config_files() const { return options_.configs; }
   // Whether one of those computes a layer in a narrow type.
   bool is_narrow() const { return std::ranges::any_of(configs_, &Config::is_narrow); }
+  // Whether the cache may hold the model's programs.
+  bool has_cache() const { return model_.cache() != nullptr; }
   ModelBytes model_bytes();
   // `cancelled` is as the options' own, for this run alone. It must not wait for a thread that forks.
   NamedTensors run(const NamedTensors& tensors, const Host& host,

@@ -39,6 +39,10 @@ void check_names(const std::vector<PortDef>& inputs, const ImportOptions& option
     }
   }
   for (const auto& [name, extent] : options.dims) {
+    if (dimension_names.empty()) {
+      reject("--dim names \"{}\", but no dimension of the model has a name; use --input-shapes or --inputs",
+             name);
+    }
     if (!dimension_names.contains(name)) {
       reject("--dim names \"{}\", which is not an open dimension; the model has {}", name,
              list(dimension_names));
@@ -187,7 +191,7 @@ std::string advice(std::vector<PortDef>& inputs, const NamedExtents& named) {
   }
   if (!parts.empty())
     parts.emplace_back(
-        "to tune for many sizes, give a range as in --dim NAME=8:512, or a recording with --inputs FOLDER");
+        "to tune for many sizes, give a range as in --dim NAME=8:512, or real requests with --inputs FOLDER");
   return fmt::to_string(fmt::join(parts, "; "));
 }
 

@@ -26,7 +26,10 @@ _OLDEST = (1, 26)
 _STARTUP = str(Path(__file__).with_name("_startup"))
 _COMMAND_OPTIONS = "GRAPH_TUNE_PROVIDER_OPTIONS"  # those of python -m graph_tune.provider, as JSON
 _USAGE = """usage: python -m graph_tune.provider [--record FOLDER] [--config PATH] [--padding INPUT]
-           {SCRIPT | -m MODULE} [ARGUMENT...]"""
+           {SCRIPT | -m MODULE} [ARGUMENT...]
+  --record FOLDER  keep a sample of the requests there, which `graph_tune FOLDER` then tunes on
+  --config PATH    serve with this config, or with those of a tuned recording
+  --padding INPUT  nobody reads the outputs where this mask is 0: skip those tokens, and give zeros"""
 
 _Option = str | os.PathLike[str] | float | Sequence[str | os.PathLike[str]] | None
 

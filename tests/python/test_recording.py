@@ -65,7 +65,7 @@ def test_an_application_of_two_models_is_recorded_tuned_and_served():
     saved(layers(5, width=512), "second.onnx")
     Path("app.py").write_text(APPLICATION)
     said = python("-m", "graph_tune.provider", "--record", "run", "app.py", 1, "recorded.npy")
-    assert said.count(": untuned") == 2
+    assert said.count(": untuned; not cached") == 2
     assert [(Path(model["path"]).name, model["requests"]) for model in recorded()] == [
         ("first.onnx", 24),
         ("second.onnx", 24),
