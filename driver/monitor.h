@@ -17,6 +17,7 @@ class Monitor {
   const TuneOptions& options() const { return options_; }
   bool may_measure() const { return options_.budget_s != 0 && options_.trials != 0; }
   double seconds() const { return watch_.seconds(); }
+  void restart_clock() { watch_ = {}; }
   double seconds_left() const { return options_.budget_s.value_or(INFINITY) - seconds(); }
 
   void warn(const std::string& message) {

@@ -42,6 +42,7 @@ class Phases {
     if (budget_ != nullptr) {
       network_.tasks().update();
       select(SolverKind::kAuto);  // so that the measuring is near the plan that will keep to the budget
+      monitor_.restart_clock();   // like the calibration, that is no part of the time for measuring
     }
     const double finishing_s = 3 + static_cast<double>(network_.weights_bytes()) / 20e6;
     const bool searched = measurer_.search(std::min(finishing_s, 0.3 * options_.budget_s.value_or(INFINITY)));

@@ -19,6 +19,11 @@ namespace {
 std::string kind_of(const Workload& workload) {
   std::string kind;
   for (const Stage& stage : workload.stages) {
+    // It waits for its weights, whatever its arithmetic.
+    if (std::holds_alternative<op::MatMul>(stage.op) && stage.type.elements() == stage.type.shape.back()) {
+      kind += "one row;";
+      continue;
+    }
     kind += name_of(stage.op);
     if (const auto* conv = std::get_if<op::Conv>(&stage.op)) {
       if (conv->groups > 1) kind += " grouped";
