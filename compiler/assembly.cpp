@@ -8,7 +8,6 @@
 #include <unordered_map>
 
 #include "algorithms/algorithms.h"
-#include "compiler/coming_weights.h"
 #include "compiler/denormals.h"
 #include "compiler/memory_plan.h"
 #include "compiler/script.h"
@@ -28,8 +27,6 @@ struct LoweredStep {
   std::vector<Kernel> code;
   std::vector<uint32_t> kernels;  // their numbers
   std::vector<int64_t> packings;  // their bases
-  Schedule schedule;
-  StepTraffic traffic;
 };
 
 using Phase = std::vector<LoweredStep>;
@@ -46,14 +43,12 @@ class Lowerer {
     for (size_t phase = 0; phase < phases.size(); ++phase)
       phases[phase] =
           lower_phase({&plan_.steps[first_steps[phase]], plan_.steps.data() + first_steps[phase + 1]});
-    add_coming_weights(phases);
     for (Phase& phase : phases) number_kernels(phase);
     return phases;
   }
 
   runtime::Reference origin_of(const LoweredStep& lowered, const Pointer& pointer) {
     if (pointer.space == Pointer::Space::kScratch) return {runtime::kScratchBase};
-    if (pointer.space == Pointer::Space::kConstant) return {out_.program.sizes.constant_base(pointer.index)};
     if (pointer.space == Pointer::Space::kPacked) return {lowered.packings[pointer.index]};
     return origin_of(pointer.space == Pointer::Space::kResult ? lowered.step->result.buffer
                                                               : lowered.step->operands[pointer.index].buffer);
@@ -96,22 +91,6 @@ class Lowerer {
     return all;
   }
 
-  // Lowers the steps again that get weights to prefetch.
-  void add_coming_weights(std::vector<Phase>& phases) {
-    std::vector<LoweredStep*> steps;
-    std::vector<StepTraffic> traffic;
-    for (Phase& phase : phases) {
-      for (LoweredStep& step : phase) traffic.push_back(steps.emplace_back(&step)->traffic);
-    }
-    std::vector<ComingWeights> coming = coming_weights(traffic);
-    for (size_t i = 0; i < steps.size(); ++i) {
-      if (coming[i].regions.empty()) continue;
-      LoweredStep again = lower(*steps[i]->step, steps[i]->schedule, std::move(coming[i]));
-      again.conditions = steps[i]->conditions;
-      *steps[i] = std::move(again);
-    }
-  }
-
   void number_kernels(Phase& phase) {
     out_.step_kernels.resize(plan_.steps.size());
     for (LoweredStep& lowered : phase) {
@@ -124,18 +103,15 @@ class Lowerer {
     }
   }
 
-  LoweredStep lower(const Step& step, const Schedule& schedule, ComingWeights coming = {}) {
+  LoweredStep lower(const Step& step, const Schedule& schedule) {
     std::vector<Placement> placements;
     for (const Location& operand : step.operands) placements.push_back(operand.placement);
-    StepCode code = lower_step(step.workload, schedule, out_.target, placements, step.result.placement,
-                               std::move(coming));
+    StepCode code = lower_step(step.workload, schedule, out_.target, placements, step.result.placement);
     LoweredStep lowered{.step = &step,
                         .conditions = {step.workload.stages.back().extents().product() > 0},
                         .tasks = std::move(code.tasks),
                         .scratch_bytes = code.scratch_bytes,
-                        .code = std::move(code.kernels),
-                        .schedule = schedule,
-                        .traffic = {.turns = varies(step.workload) ? 0 : code.turns}};
+                        .code = std::move(code.kernels)};
     const std::string computation = code.packings.empty() ? "" : computation_key(step.workload);
     for (Packing& packing : code.packings) {
       const int i = packing.operand;
@@ -144,11 +120,7 @@ class Lowerer {
                 : plan_.buffers[step.operands[i].buffer].value.reshaped(step.workload.operands[i].type.shape);
       std::string identity =
           fmt::format("{} {} {} {} {}", computation, packing.bytes, packing.key, i, fmt::ptr(operand.data()));
-      const size_t number = out_.constants.size();
-      const Region whole{{Pointer::Space::kConstant, static_cast<int>(number)},
-                         static_cast<int64_t>(packing.bytes)};
       lowered.packings.push_back(base_of({std::move(packing), operand, std::move(identity)}));
-      if (out_.constants.size() > number) lowered.traffic.weights.push_back(whole);
     }
     for (const Task& task : lowered.tasks) number_unpacked(lowered, task);
     return lowered;

@@ -34,7 +34,6 @@ struct Pointer {
     kResult,    // the result's buffer, likewise
     kPacked,    // packing number `index`
     kScratch,   // the running thread's own memory
-    kConstant,  // number `index` of the whole program, which is only prefetched
     kArgument,  // to an emitter: whatever the words of the arguments from `index` on refer to
   };
 
@@ -54,12 +53,6 @@ struct Region {
   int64_t bytes = 0;
 };
 using Regions = std::vector<Region>;
-
-// The weights of later steps, to be prefetched evenly over a step's `turns`.
-struct ComingWeights {
-  Regions regions;
-  int64_t turns = 0;
-};
 
 // For so many register tiles, each turn of the innermost loop prefetches `step` bytes further on.
 struct Prefetch {
@@ -133,7 +126,6 @@ struct StepCode {
   std::vector<Packing> packings;  // best laid out in this order: kernels prefetch past their own
   std::vector<Task> tasks;        // neighbours touch neighbouring data
   Extent scratch_bytes;
-  int64_t turns = 0;  // of the innermost loops that can prefetch meanwhile
 };
 
 }  // namespace graph_tune

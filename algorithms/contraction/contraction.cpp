@@ -157,7 +157,7 @@ void Contraction::add_calls(ContractArguments arguments, const Extent& units, co
   task.for_each_piece(channels.panels, tiling_.channel_block, [&](const Interval& panels) {
     arguments.panels = panels;
     arguments.prefetches = pace(ahead, units * tiles_per_unit * channels.groups.size() * panels.size());
-    if (tiling_.fetches_next_block || step_.prefetches_weights())
+    if (tiling_.fetches_next_block)
       arguments.prefetches.push_back({arguments.pointers.weights, -1, 0});  // then it rests on a line in use
     task.call(kernel_, arguments);
   });
@@ -169,14 +169,12 @@ std::vector<Prefetch> Contraction::pace(const Regions& ahead, const Extent& all_
   const int64_t tiles = all_tiles.is_fixed() && spec_.depth.is_fixed() ? all_tiles.fixed() : 0;
   const int64_t turns =
       spec_.taps() * std::max<int64_t>(1, spec_.depth.typical() / (int64_t{spec_.unroll} * spec_.run()));
-  Regions regions = tiling_.fetches_next_block ? ahead : Regions();
-  append(regions, step_.add_turns(tiles * turns));
-  const int64_t bytes = total_bytes(regions);
-  if (bytes == 0 || tiles * turns == 0) return {};
+  const int64_t bytes = total_bytes(ahead);
+  if (!tiling_.fetches_next_block || bytes == 0 || tiles * turns == 0) return {};
   const int64_t step = std::min(64 * kMostLines, ceil_div(bytes, tiles * turns));
   spec_.stream = std::max(spec_.stream, static_cast<int>(ceil_div(step, 64)));
   std::vector<Prefetch> prefetches;
-  for (const Region& region : regions) {
+  for (const Region& region : ahead) {
     const int64_t own = std::max<int64_t>(1, (region.bytes + step * turns / 2) / (step * turns));
     prefetches.push_back(
         {region.start, own, std::min(int64_t{64} * spec_.stream, ceil_div(region.bytes, own * turns))});

@@ -11,7 +11,7 @@ namespace graph_tune {
 inline constexpr Knob kSpread{"spread", Knob::Kind::kSize};
 // Input channels, or spreads of them, in one turn of the innermost loop.
 inline constexpr Knob kUnroll{"unroll", Knob::Kind::kAmount};
-// Cache lines of coming weights that each turn asks for.
+// Cache lines of the next panel's weights that each turn asks for.
 inline constexpr Knob kPrefetch{"prefetch", Knob::Kind::kAmount};
 constexpr int kMostPrefetch = 4;  // that the search tries
 // Register tiles (rows, under a window) that meet all weights before the next do.

@@ -60,13 +60,6 @@ Pointer StepBuilder::add_scratch(const Extent& elements, DType dtype) {
   return start;
 }
 
-Regions StepBuilder::add_turns(int64_t turns) {
-  const int64_t before = std::exchange(code_.turns, code_.turns + turns);
-  if (!prefetches_weights()) return {};
-  const int64_t bytes = total_bytes(coming_.regions);
-  return part_of(coming_.regions, {bytes * before / coming_.turns, bytes * code_.turns / coming_.turns});
-}
-
 StepCode StepBuilder::finish(std::vector<Task> tasks) && {
   std::erase_if(tasks, [](const Task& task) { return task.items.empty(); });
   const std::vector<Kernel> defined = std::exchange(code_.kernels, {});

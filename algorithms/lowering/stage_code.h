@@ -26,7 +26,7 @@ struct Bound {
 
 class StepBuilder {
  public:
-  StepBuilder(Target target, ComingWeights coming) : target_(std::move(target)), coming_(std::move(coming)) {}
+  explicit StepBuilder(Target target) : target_(std::move(target)) {}
 
   const Target& target() const { return target_; }
   int lanes() const { return target_.lanes; }
@@ -43,16 +43,11 @@ class StepBuilder {
   Bound in_memory(const Bound& operand, const Layout& layout);
   Pointer add_scratch(const Extent& elements, DType dtype);
 
-  bool prefetches_weights() const { return !coming_.regions.empty(); }
-  // Counts the turns of one call, and returns the coming weights that it should prefetch.
-  Regions add_turns(int64_t turns);
-
   // Drops empty tasks, and the kernels that repeat another or that nothing calls.
   StepCode finish(std::vector<Task> tasks) &&;
 
  private:
   Target target_;
-  ComingWeights coming_;
   StepCode code_;
 };
 
