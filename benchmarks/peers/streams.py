@@ -74,6 +74,15 @@ def served(run: Run, shapes: Shapes) -> Iterator[str]:
             yield "pictures"
 
 
+def seconds_by_kind(run: Run, shapes: Shapes) -> dict[str, float]:
+    seconds: dict[str, float] = {}
+    start = time.perf_counter()
+    for kind in served(run, shapes):
+        seconds[kind] = seconds.get(kind, 0) + time.perf_counter() - start
+        start = time.perf_counter()
+    return seconds
+
+
 def serve(engine: str, model: Path, threads: int) -> dict[str, float]:
     """Seconds for each kind of request, and until the first answer."""
     __import__("openvino" if engine == "openvino" else "onnxruntime")
@@ -84,12 +93,7 @@ def serve(engine: str, model: Path, threads: int) -> dict[str, float]:
         provider.enable(padding="attention_mask")
     run, shapes = opened(engine, model, threads)
     next(served(run, shapes))
-    seconds = {"start": time.perf_counter() - start}
-    start = time.perf_counter()
-    for kind in served(run, shapes):
-        seconds[kind] = seconds.get(kind, 0) + time.perf_counter() - start
-        start = time.perf_counter()
-    return seconds
+    return {"start": time.perf_counter() - start} | seconds_by_kind(run, shapes)
 
 
 def rows(model: Path, threads: int, rounds: int) -> Iterator[str]:

@@ -1,0 +1,43 @@
+#!/usr/bin/env python3
+"""Time a decoder under several configs with an error budget, in turns, on the requests of streams.py.
+
+The best round counts. It needs the Python package on PYTHONPATH.
+"""
+
+import argparse
+import json
+from collections import Counter
+from pathlib import Path
+
+import graph_tune
+from streams import Run, Shapes, seconds_by_kind
+
+ROUNDS = 8
+
+
+def opened(model: Path, config: Path) -> tuple[Run, Shapes]:
+    session = graph_tune.InferenceSession(model, config)
+    names = [output.name for output in session.get_outputs()]
+    shapes = {i.name: list(i.shape or []) for i in session.get_inputs()}
+    return lambda feed: dict(zip(names, session.run(None, feed), strict=True)), shapes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("configs", type=Path, nargs="+")
+    arguments = parser.parse_args()
+    sessions = [opened(arguments.model, config) for config in arguments.configs]
+    rounds = [[seconds_by_kind(*session) for session in sessions] for _ in range(ROUNDS)]
+    print("| config | layers | error | prompt (ms) | answer (ms) |")
+    print("| --- | --- | ---: | ---: | ---: |")
+    for config, trials in zip(arguments.configs, zip(*rounds, strict=True), strict=True):
+        precision = json.loads(config.read_text())["precision"]
+        encodings = Counter(layer["encoding"] for layer in precision["layers"])
+        layers = ", ".join(f"{count} {encoding}" for encoding, count in encodings.most_common())
+        prompt, answer = (1e3 * min(trial[kind] for trial in trials) for kind in ("prompt", "answer"))
+        print(f"| {config.stem} | {layers} | {precision['error']:.3f} | {prompt:.0f} | {answer:.0f} |")
+
+
+if __name__ == "__main__":
+    main()
