@@ -205,8 +205,8 @@ class Assembler {
         if (buffer.kind == Buffer::Kind::kNextTurn)
           next_turns.back().insert(memory_.variables.at(buffer.port));
       }
-      write_segment(before);
-      writer_.end_segment();
+      write_basic_block(before);
+      writer_.end_basic_block();
       if (control.opens_region()) next_turns.emplace_back();
       if (control.kind == op::Control::Kind::kEnd) {
         for (const int block : next_turns.back()) writer_.swap_blocks(block, block + 1);
@@ -216,9 +216,9 @@ class Assembler {
       writer_.follow(control,
                      reads ? out_.program.sizes.block_base(memory_.variables.at(control.variable)) : 0);
     }
-    write_segment(static_cast<int>(plan_.steps.size()));
+    write_basic_block(static_cast<int>(plan_.steps.size()));
     for (int port = 0; port < std::ssize(plan_.outputs); ++port) add_output(port);
-    writer_.end_segment();
+    writer_.end_basic_block();
 
     describe(out_.program);
     return std::move(out_);
@@ -238,7 +238,7 @@ class Assembler {
     program.extended_inputs = extended_inputs(plan_);
   }
 
-  void write_segment(int end_step) {
+  void write_basic_block(int end_step) {
     const size_t first = written_;
     std::vector<Extent> scratch;
     for (; out_.program.first_steps[written_] < end_step; ++written_) write_phase(phases_[written_], scratch);

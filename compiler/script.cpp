@@ -1,6 +1,7 @@
 #include "compiler/script.h"
 
 #include <set>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -27,6 +28,8 @@ void jump_back(std::vector<Instruction>& instructions, size_t to) {
   instructions.push_back(kJump);
   instructions.back().value = static_cast<int64_t>(to) - std::ssize(instructions);
 }
+
+uint64_t bit_of(size_t place) { return uint64_t{1} << place % 64; }
 
 void move_all(std::vector<Instruction>& from, std::vector<Instruction>& to) {
   to.insert(to.end(), from.begin(), from.end());
@@ -86,20 +89,28 @@ uint32_t ScriptWriter::register_of(const Symbol& symbol) {
 
 ScriptWriter::Value ScriptWriter::value_of(const Extent& extent) {
   const uint64_t key = extent.fingerprint();
-  if (const auto found = known_.find(key); found != known_.end()) return {found->second, false};
-  if (const auto found = known_in_loop_.find(key); found != known_in_loop_.end())
-    return {found->second, true};
+  for (const Registers* known : {&known_, &known_in_loop_}) {
+    if (const auto found = known->find(key); found != known->end()) return found->second;
+  }
   if (extent.is_fixed())
-    return {known_[key] = define(arithmetic_, {.kind = Kind::kSet, .value = extent.fixed()}), false};
-  if (const Symbol* symbol = extent.symbol())
-    return {known_[key] = symbols_read_.emplace_back(register_of(*symbol)), false};
+    return known_[key] = {define(arithmetic_, {.kind = Kind::kSet, .value = extent.fixed()})};
+  if (const Symbol* symbol = extent.symbol()) {
+    const SymbolBits bit = bit_of(symbols_read_.size());
+    return known_[key] = {symbols_read_.emplace_back(register_of(*symbol)), false, bit};
+  }
   const Extent::Parts parts = extent.parts();
   const Value a = value_of(parts.a);
   const Value b = value_of(parts.b);
   const bool in_loop = a.follows_counter || b.follows_counter;
   const uint32_t number =
       define(in_loop ? calls_ : arithmetic_, {static_cast<Kind>(parts.operation), 0, a.number, b.number});
-  return {(in_loop ? known_in_loop_ : known_)[key] = number, in_loop};
+  return (in_loop ? known_in_loop_ : known_)[key] = {number, in_loop, a.symbols | b.symbols};
+}
+
+uint32_t ScriptWriter::register_of(const Extent& extent) {
+  const Value value = value_of(extent);
+  symbols_of_calls_ |= value.symbols;
+  return value.number;
 }
 
 void ScriptWriter::require(const Condition& condition, std::string message) {
@@ -143,7 +154,7 @@ void ScriptWriter::add_calls(const Task& task, std::span<const Condition> condit
       const uint32_t end = register_of(loop->range.end);
       const uint32_t counter = define(calls_, {.kind = Kind::kSet, .a = register_of(loop->range.begin)});
       loops.emplace_back(add(calls_, {Kind::kJumpUnlessLess, end, counter}), known_in_loop_);
-      known_in_loop_[loop->counter.fingerprint()] = counter;
+      known_in_loop_[loop->counter.fingerprint()] = {counter, true};
     } else {
       const size_t test = loops.back().first;
       const uint32_t counter = calls_[test].a;
@@ -155,6 +166,13 @@ void ScriptWriter::add_calls(const Task& task, std::span<const Condition> condit
     }
   }
   for (const size_t test : tests) land(calls_, test);
+}
+
+void ScriptWriter::end_phase(size_t number) {
+  calls_.push_back({.kind = Kind::kEndPhase, .value = static_cast<int64_t>(number)});
+  const SymbolBits symbols = std::exchange(symbols_of_calls_, 0);
+  if (segments_.empty() || segments_.back().symbols != symbols) segments_.push_back({symbols});
+  move_all(calls_, segments_.back().calls);
 }
 
 void ScriptWriter::reserve(Kind kind, uint32_t block, std::span<const Extent> sizes) {
@@ -185,31 +203,49 @@ void ScriptWriter::flush_arithmetic() {
   move_all(arithmetic_, out_.script);
   known_.clear();
   symbols_read_.clear();
+  symbols_of_calls_ = 0;
 }
 
-void ScriptWriter::end_segment() {
-  if (arithmetic_.empty() && calls_.empty() && memory_.empty()) return;
+void ScriptWriter::if_changed(uint32_t is_bound, SymbolBits symbols,
+                              std::span<const std::pair<uint32_t, uint32_t>> copies,
+                              const std::function<void()>& body) {
+  Instructions& script = out_.script;
+  std::vector<size_t> to_body = {add(script, {.kind = Kind::kJumpIfEqual, .a = is_bound})};
+  for (size_t place = 0; place < copies.size(); ++place) {
+    if ((symbols & bit_of(place)) == 0) continue;
+    script.push_back({Kind::kJumpIfEqual, copies[place].first, copies[place].second, 1});
+    to_body.push_back(add(script, kJump));
+  }
+  const size_t past_body = add(script, kJump);
+  for (const size_t jump : to_body) land(script, jump);
+  body();
+  land(script, past_body);
+}
+
+// A run that fails on its way leaves `is_bound` at 0, so the next one binds all segments.
+void ScriptWriter::end_basic_block() {
+  if (arithmetic_.empty() && segments_.empty() && memory_.empty()) return;
   Instructions& script = out_.script;
   const uint32_t is_bound = new_register();
-  std::vector<std::pair<uint32_t, uint32_t>> bound_for;
-  std::vector<size_t> to_binding = {add(script, {.kind = Kind::kJumpIfEqual, .a = is_bound})};
-  for (const uint32_t symbol : symbols_read_) {
-    script.push_back({Kind::kJumpIfEqual, symbol, bound_for.emplace_back(symbol, new_register()).second, 1});
-    to_binding.push_back(add(script, kJump));
-  }
-  const size_t to_running = add(script, kJump);
-  for (const size_t jump : to_binding) land(script, jump);
-
-  script.push_back({Kind::kSet, is_bound});
-  flush_arithmetic();
-  script.push_back({.kind = Kind::kBind, .value = out_.sizes.segments});
-  move_all(calls_, script);
-  for (const auto& [symbol, copy] : bound_for) script.push_back({Kind::kSet, copy, symbol});
-  script.push_back({.kind = Kind::kSet, .to = is_bound, .value = 1});
-
-  land(script, to_running);
+  const uint32_t first = std::exchange(out_.sizes.segments, out_.sizes.segments + segments_.size());
+  std::vector<std::pair<uint32_t, uint32_t>> copies;
+  for (const uint32_t symbol : symbols_read_) copies.emplace_back(symbol, new_register());
+  if_changed(is_bound, ~SymbolBits{0}, copies, [&] {
+    const uint32_t was_bound = define(script, {.kind = Kind::kSet, .a = is_bound});
+    script.push_back({Kind::kSet, is_bound});
+    flush_arithmetic();
+    for (uint32_t i = 0; i < segments_.size(); ++i) {
+      if_changed(was_bound, segments_[i].symbols, copies, [&] {
+        script.push_back({.kind = Kind::kBind, .value = first + i});
+        move_all(segments_[i].calls, script);
+      });
+    }
+    for (const auto& [symbol, copy] : copies) script.push_back({Kind::kSet, copy, symbol});
+    script.push_back({.kind = Kind::kSet, .to = is_bound, .value = 1});
+  });
   move_all(memory_, script);
-  script.push_back({.kind = Kind::kRun, .value = out_.sizes.segments++});
+  for (uint32_t i = 0; i < segments_.size(); ++i) script.push_back({.kind = Kind::kRun, .value = first + i});
+  segments_.clear();
 }
 
 void ScriptWriter::follow(const op::Control& control, uint32_t base) {

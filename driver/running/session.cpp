@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <future>
+#include <ranges>
 #include <set>
 
 #include "driver/machine.h"
@@ -44,10 +45,14 @@ bool serves(const Program& program, const ServedShapes& served, const Named& giv
   return given.size() == shapes.size() && served.contains(shapes);
 }
 
-bool overlap(const Tensor& a, const Tensor& b) {
-  const auto start = [](const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.data()); };
-  return std::max(start(a), start(b)) < std::min(start(a) + a.type().bytes(), start(b) + b.type().bytes());
-}
+struct Bytes {
+  explicit Bytes(const Tensor& tensor)
+      : begin(reinterpret_cast<uintptr_t>(tensor.data())), end(begin + tensor.type().bytes()) {}
+  bool overlap(const Bytes& other) const { return std::max(begin, other.begin) < std::min(end, other.end); }
+
+  uintptr_t begin;
+  uintptr_t end;
+};
 
 // A host may give an input's own memory, as for a state that it updates in place. Kernels write results
 // before they have read all of their operands, so such an output is computed elsewhere, and copied
@@ -55,17 +60,19 @@ bool overlap(const Tensor& a, const Tensor& b) {
 std::vector<Tensor> evaluate_for(const Host& host, Executable& executable, std::span<const Tensor> inputs,
                                  RunOptions options) {
   std::map<size_t, Tensor> postponed;
+  const std::vector<Bytes> taken(inputs.begin(), inputs.end());
   const auto allocate = [&](size_t output, TensorType type) {
     auto* data = static_cast<std::byte*>(host.allocate(output, type.shape));
     if (data == nullptr) return Tensor(std::move(type));
     Tensor given(std::move(type), {std::shared_ptr<void>(), data});
     const auto& caches = executable.program().extended_inputs;
-    const auto is_in_the_way = [&](const Tensor& input) {
-      const bool is_extended = caches.contains(output) && &input == &inputs[caches.at(output)];
-      return overlap(input, given) &&
-             !(is_extended && input.data() == data && input.shape() == given.shape());
+    const Bytes own(given);
+    const auto is_in_the_way = [&](size_t input) {
+      return own.overlap(taken[input]) &&
+             !(caches.contains(output) && caches.at(output) == input && inputs[input].data() == data &&
+               inputs[input].shape() == given.shape());
     };
-    if (std::ranges::none_of(inputs, is_in_the_way)) return given;
+    if (std::ranges::none_of(std::views::iota(size_t{0}, inputs.size()), is_in_the_way)) return given;
     return Tensor((postponed[output] = given).type());
   };
   if (host.allocate) options.allocate = std::ref(allocate);

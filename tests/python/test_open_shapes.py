@@ -300,3 +300,17 @@ def test_a_library_copies_an_axis_and_refuses_another_rank(tmp_path):
     x = noise(4, 3)
     np.testing.assert_array_equal(run_in(tmp_path, "./libnet.so", {"x": x, "like": x[:0]}), x)
     assert "rank of its result" in run_in(tmp_path, "./libnet.so", {"x": x[:1], "like": x[:1]}, status=2)
+
+
+def test_steps_of_different_dimensions_follow_them_in_any_order():
+    nodes = "p = MatMul(a, w) q = MatMul(b, w) t = Transpose(q) s = MatMul(p, t) y = MatMul(s, c)"
+    model = open_model("float[m, 8] a, float[n, 8] b, float[n, k] c", nodes, w=noise(8, 12))
+    session, random = InferenceSession(model), np.random.default_rng(0)
+    sizes = [3, 4, 5]
+    for turn in range(40):
+        sizes[random.integers(3)] = random.integers(1, 30)
+        m, n, k = sizes
+        if turn % 5 == 4:  # a refused request must leave nothing half bound
+            with pytest.raises(InputError):
+                session.run(None, {"a": noise(m, 8), "b": noise(n, 8), "c": noise(n + 1, k)})
+        assert_right(session, model, {"a": noise(m, 8), "b": noise(n, 8, seed=1), "c": noise(n, k, seed=2)})
