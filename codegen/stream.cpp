@@ -2,12 +2,6 @@
 
 namespace graph_tune::emit {
 
-void prefetch_and_advance(Builder& k, const Variable& cursor, int lines, Index step_bytes) {
-  const Address at{&k.ir(), cursor.get(), k.ir().getInt8Ty()};
-  for (int64_t line = 0; line < lines; ++line) k.prefetch(at + 64 * line);
-  cursor.set((at + step_bytes).pointer);
-}
-
 Stream::Stream(Builder& k, const std::vector<Prefetch>& entries, int lines)
     : k_(k), entries_(entries), lines_(lines) {
   if (lines == 0) return;
@@ -30,7 +24,10 @@ void Stream::start_tile() const {
 }
 
 void Stream::turn() const {
-  if (lines_ > 0) prefetch_and_advance(k_, cursor_, lines_, k_.index(step_.get()));
+  if (lines_ == 0) return;
+  const Address at{&k_.ir(), cursor_.get(), k_.ir().getInt8Ty()};
+  for (int64_t line = 0; line < lines_; ++line) k_.prefetch(at + 64 * line);
+  cursor_.set((at + k_.index(step_.get())).pointer);
 }
 
 }  // namespace graph_tune::emit

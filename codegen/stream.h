@@ -6,8 +6,6 @@
 
 namespace graph_tune::emit {
 
-void prefetch_and_advance(Builder& k, const Variable& cursor, int lines, Index step_bytes);
-
 // A cursor that follows the list of Prefetches that ends a call's arguments.
 class Stream {
  public:

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "graph/dtype.h"
 #include "graph/scaled_rows.h"
 
 namespace graph_tune {
@@ -34,7 +35,10 @@ void set_block(Tensor& weights, const Blocks& blocks, int64_t number, const Bloc
   }
   std::memcpy(bytes, words.data(), code_bytes(blocks));
   const std::array floats = {block.scale, block.zero_point - static_cast<float>(middle_code(blocks))};
-  std::memcpy(bytes + code_bytes(blocks), floats.data(), block_bytes(blocks) - code_bytes(blocks));
+  const std::array halves = {to_float16(floats[0]), to_float16(floats[1])};
+  std::memcpy(bytes + code_bytes(blocks),
+              blocks.has_halves ? static_cast<const void*>(halves.data()) : floats.data(),
+              block_bytes(blocks) - code_bytes(blocks));
 }
 
 Tensor dequantised(const Tensor& weights, const Blocks& blocks) {
@@ -48,8 +52,10 @@ Tensor dequantised(const Tensor& weights, const Blocks& blocks) {
   for (int64_t channel = 0; channel < count; ++channel) {
     for (int64_t row = 0; row < depth; row += blocks.size, bytes += block_bytes(blocks)) {
       std::array<float, 2> scale_and_zero{};
-      std::memcpy(scale_and_zero.data(), bytes + code_bytes(blocks),
-                  block_bytes(blocks) - code_bytes(blocks));
+      std::array<uint16_t, 2> halves{};
+      std::memcpy(blocks.has_halves ? static_cast<void*>(halves.data()) : scale_and_zero.data(),
+                  bytes + code_bytes(blocks), block_bytes(blocks) - code_bytes(blocks));
+      if (blocks.has_halves) std::ranges::transform(halves, scale_and_zero.begin(), from_float16);
       for (int i = 0; i < blocks.size; ++i) {
         const auto [low, high] = fields_of_group(blocks, i / 4);
         const auto bits = [&](BitField field) {

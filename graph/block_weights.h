@@ -1,14 +1,16 @@
 // Weights that are quantised in blocks along the depth of a MatMul, as the files of chat models have them.
 // A weight is (code - zero point) * scale. They are one uint8 tensor [1..., channels, bytes], in which each
-// channel has its blocks in a row. A block is words of four bytes:
+// channel has its blocks in a row. A block has:
 //
-// - The codes, in groups of four, each of which has the same bits in each byte of a word. With 4 bits, a word
+// - The codes, in words of four bytes. Each group of four codes has the same bits in each byte of a word.
+// With 4 bits, a word
 //   has one group in the low halves of its bytes, and the next in the high. With 5 or 6 bits, the low four
 //   lie so, and further words have the others.
-// - The scale, as a float32.
-// - If there are zero points: this one less the middle of the codes' range, as a float32.
+// - The scale, as a float32 or a float16.
+// - If there are zero points: this one less the middle of the codes' range, in the same type.
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "graph/ops.h"
@@ -20,10 +22,13 @@ constexpr int kLargestBlock = 32;
 // A block of data becomes integers up to this, by its largest magnitude.
 constexpr int kLargestBlockInteger = 127;
 
+// The kind that tuning rounds float weights to.
+constexpr Blocks tuned_blocks(int bits) { return {bits, kLargestBlock, false, true, true}; }
 constexpr int middle_code(const Blocks& blocks) { return 1 << (blocks.bits - 1); }
 constexpr int code_bytes(const Blocks& blocks) { return blocks.size * blocks.bits / 8; }
+constexpr int scale_bytes(const Blocks& blocks) { return blocks.has_halves ? 2 : 4; }
 constexpr int block_bytes(const Blocks& blocks) {
-  return code_bytes(blocks) + (blocks.has_zero_points ? 8 : 4);
+  return code_bytes(blocks) + (blocks.has_zero_points ? 2 : 1) * scale_bytes(blocks);
 }
 
 // Where some bits of each code in a group of four lie.
@@ -43,6 +48,12 @@ struct Block {
   float scale = 0;
   float zero_point = 0;  // the middle code, unless the blocks have zero points
 };
+
+// The nearest code to a weight of so many steps of its scale, less the middle code.
+inline float nearest_steps(float steps, float middle) {
+  constexpr float kRounder = 0x1.8p23F;  // leaves no bits for a fraction
+  return (std::clamp(steps, -middle, middle - 1) + kRounder) - kRounder;
+}
 
 // `depth` is a multiple of the size.
 TensorType block_weights_type(const Blocks& blocks, int64_t depth, int64_t channels, int rank);

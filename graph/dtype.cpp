@@ -2,6 +2,8 @@
 
 #include <Eigen/Core>
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 namespace graph_tune {
 namespace {
@@ -40,6 +42,14 @@ std::pair<int64_t, int64_t> range_of(DType dtype) {
 }
 
 float from_float16(uint16_t bits) { return static_cast<float>(Eigen::numext::bit_cast<Eigen::half>(bits)); }
+
+// A float16 has 13 bits fewer, which rules out most values at a glance.
+bool fit_float16(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) {
+    return std::bit_cast<uint32_t>(value) % (1U << 13) == 0 && std::abs(value) <= 65504 &&
+           std::floor(value * 0x1p24F) == value * 0x1p24F;
+  });
+}
 
 uint16_t to_float16(float value) { return Eigen::numext::bit_cast<uint16_t>(Eigen::half(value)); }
 

@@ -33,6 +33,8 @@ std::pair<int64_t, int64_t> range_of(DType dtype);
 // A float16 is only ever moved or cast.
 float from_float16(uint16_t bits);
 uint16_t to_float16(float value);
+// Whether float16 holds all of them exactly. NaN and infinity do not count as held.
+bool fit_float16(std::span<const float> values);
 // The same numbers in another type, which must hold them or be real.
 Tensor converted(const Tensor& tensor, DType dtype);
 

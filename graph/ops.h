@@ -43,6 +43,7 @@ struct Blocks {
   int size = 0;
   bool has_zero_points = false;
   bool rounds_data = false;  // each block of a row of the data may become int8, with a scale of its own
+  bool has_halves = false;   // scales and zero points are float16
 
   bool operator==(const Blocks&) const = default;
 };

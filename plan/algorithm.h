@@ -47,9 +47,10 @@ struct Algorithm {
   enum class Split : uint8_t { kNone, kPixels, kPixelsAndChannels };
 
   std::string_view name;
-  std::vector<const Knob*> knobs;          // in the order of a schedule's text, which records depend on
-  std::vector<const Knob*> packing_knobs;  // those of them that shape its packed weights
-  Split split = Split::kPixels;            // how threads may share a step
+  std::vector<const Knob*> knobs;  // in the order of a schedule's text, which records depend on
+  // Schedules for which it gives the same numbers share their packed weights. Null if all do.
+  std::vector<int> (*packing)(const StageSchedule&) = nullptr;
+  Split split = Split::kPixels;  // how threads may share a step
   bool generates_code = true;
   // Whether it would turn the integers of this operation's data into floats, and takes those as well.
   bool (*widens_data)(const Op&, const StageSchedule&) = nullptr;

@@ -82,9 +82,9 @@ Schedule packing_like(const Schedule& other, Schedule schedule) {
   if (std::exchange(schedule.lanes, other.lanes) != other.lanes) schedule.stages = other.stages;
   for (size_t i = 0; i < schedule.stages.size(); ++i) {
     StageSchedule& stage = schedule.stages[i];
-    const auto agrees = [&](const Knob* knob) { return stage[*knob] == other.stages[i][*knob]; };
+    const auto packing = stage.algorithm().packing;
     if (&stage.algorithm() != &other.stages[i].algorithm() ||
-        !std::ranges::all_of(stage.algorithm().packing_knobs, agrees))
+        (packing != nullptr && packing(stage) != packing(other.stages[i])))
       stage = other.stages[i];
   }
   return schedule;

@@ -78,6 +78,7 @@ void append_summary(std::string& text, const Workload& workload, size_t index) {
   if (has_block_weights(stage.op)) {
     const Blocks& blocks = std::get<op::MatMul>(stage.op).blocks;
     text += fmt::format(" {}*u{} b{}", blocks.rounds_data ? "i8" : "f32", blocks.bits, blocks.size);
+    if (blocks.has_halves) text += " f16";
   } else if (limits_of(stage.op) != nullptr && name(1) != "f32") {
     text += " " + name(0) + "*" + name(1);
   }

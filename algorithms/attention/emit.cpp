@@ -39,12 +39,12 @@ Index Head::position_of(Index row, bool is_packed) const {
   return is_packed ? read_integer(k, arguments.positions, spec.positions_step, row) : row;
 }
 
-Value Head::load_along(Address start, const Extent& step, Index first, Index count, bool are_packed) const {
-  const LaneCount lanes(k.lanes(), count);
-  if (step == 0 || !are_packed) return load(k, start + first * step, {step}, lanes);
+Value Head::load_along(Address start, const Extent& step, Index first, const LaneCount& count,
+                       bool are_packed) const {
+  if (step == 0 || !are_packed) return load(k, start + first * step, {step}, count);
   const Variable vector =
       k.variable(llvm::Constant::getNullValue(llvm::FixedVectorType::get(start.element, k.lanes())));
-  k.loop(k.zero(), count, [&](Index lane) {
+  k.loop(k.zero(), count.varying.value_or(k.index(count.most)), [&](Index lane) {
     const Address at = start + position_of(first + lane, true) * step;
     vector.set(
         k.ir().CreateInsertElement(vector.get(), k.ir().CreateLoad(at.element, at.pointer), lane.value));

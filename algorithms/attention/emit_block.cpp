@@ -48,8 +48,9 @@ class ScoreVector {
     for (size_t i = 0; i < head.tensors.size(); ++i) {
       const Matrices& operand = head.spec.tensors[i];
       const bool is_ready = i >= kFirstOperand && operand.column == 0;
-      ready_.push_back(is_ready ? head.load_along(head.tensors[i], operand.row, first, count, are_packed)
-                                : nullptr);
+      ready_.push_back(
+          is_ready ? head.load_along(head.tensors[i], operand.row, first, {k_.lanes(), count}, are_packed)
+                   : nullptr);
       std::vector<Address>& rows = rows_.emplace_back();
       for (int lane = 0; i >= kFirstOperand && !is_ready && lane < (operand.row == 0 ? 1 : k_.lanes());
            ++lane)

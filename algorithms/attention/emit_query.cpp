@@ -28,11 +28,19 @@ class QueryEmitter {
  private:
   Address row_of(Role role, Index row) const { return head_.tensors[role] + row * spec_.tensors[role].row; }
 
+  // Visits every `step`th key. It takes them from four parts of the cache in turn, since a core fetches
+  // several streams from memory faster than one.
+  void for_each_key(int step, llvm::function_ref<void(Index)> body) {
+    constexpr int64_t kParts = 4;
+    const Index part = (keys_ + (kParts * step - 1)) / (kParts * step) * step;
+    k_.loop(k_.zero(), part, k_.index(step), [&](Index first) { k_.loop(first, keys_, part, body); });
+  }
+
   // The last group repeats the last key.
   void multiply_keys() {
     const int group = k_.lanes() / 2;
     const Address query = row_of(kQueries, query_);
-    k_.loop(k_.zero(), keys_, k_.index(group), [&](Index first) {
+    for_each_key(group, [&](Index first) {
       std::vector<Address> rows;
       std::vector<Variable> sums;
       for (int i = 0; i < group; ++i) {
@@ -57,8 +65,7 @@ class QueryEmitter {
     llvm::IRBuilder<>& ir = k_.ir();
     const Index position = head_.position_of(query_, spec_.packs_queries());
     const Variable largest = k_.variable(k_.splat(-FLT_MAX));
-    k_.loop(k_.zero(), keys_, k_.index(k_.lanes()), [&](Index first) {
-      const Index count = min(keys_ - first, k_.index(k_.lanes()));
+    const auto score = [&](Index first, const LaneCount& count) {
       Values operands(spec_.tensors.size());
       for (size_t i = kFirstOperand; i < operands.size(); ++i) {
         operands[i] =
@@ -66,11 +73,14 @@ class QueryEmitter {
                              head_.first_key + first, count, spec_.packs_keys());
       }
       const Value scores = ir.CreateSelect(
-          lane_mask(k_, {k_.lanes(), count}),
-          head_.scores(load(k_, weights_ + first), [&](int i) { return operands[i]; }), k_.splat(-INFINITY));
+          lane_mask(k_, count), head_.scores(load(k_, weights_ + first), [&](int i) { return operands[i]; }),
+          k_.splat(-INFINITY));
       store(k_, scores, weights_ + first);
       largest.set(maximum(k_, scores, largest.get()));
-    });
+    };
+    const Index whole = keys_ / k_.lanes() * k_.lanes();
+    k_.loop(k_.zero(), whole, k_.index(k_.lanes()), [&](Index first) { score(first, k_.lanes()); });
+    k_.when(whole < keys_, [&] { score(whole, {k_.lanes(), keys_ - whole}); });
     const Value most = across_lanes(k_, largest.get(), [&](Value a, Value b) { return maximum(k_, a, b); });
     const Variable total = k_.variable(k_.splat(0));
     k_.loop(k_.zero(), keys_, k_.index(k_.lanes()), [&](Index first) {
@@ -92,7 +102,7 @@ class QueryEmitter {
       const LongSums long_sums(k_, sums, spec_.keys.most(), kLongestSum);
       const Address corner = row_of(kValues, head_.first_key) + block * most * step;
       const Index row_step = k_.index(spec_.tensors[kValues].row);
-      k_.loop(k_.zero(), keys_, [&](Index key) {
+      for_each_key(1, [&](Index key) {
         const Value weight = broadcast(k_, weights_ + key);
         // A hidden row of a KV cache may hold anything.
         k_.when(k_.ir().CreateFCmpUNE(k_.ir().CreateExtractElement(weight, uint64_t{0}),

@@ -17,8 +17,8 @@ struct Head {
   // Where a key or a query lies for the operands of the scores.
   emit::Index position_of(emit::Index row, bool is_packed) const;
   // An operand at `count` neighbouring rows, which lie `step` apart by their positions.
-  emit::Value load_along(emit::Address start, const Extent& step, emit::Index first, emit::Index count,
-                         bool are_packed) const;
+  emit::Value load_along(emit::Address start, const Extent& step, emit::Index first,
+                         const emit::LaneCount& count, bool are_packed) const;
   // A vector of a row's features, from `first` on. Lanes past `count` are 0.
   emit::Value features(Role role, emit::Address row, emit::Index first, int count) const;
   // The expression of the scores. `operand` is given a tensor's number.

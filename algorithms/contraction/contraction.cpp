@@ -30,16 +30,23 @@ void copy_tap(const WeightSource& source, const ContractSpec& spec, const T* fro
 
 }  // namespace
 
+std::byte* WeightPacker::rows_of(int64_t group, int64_t channel) const {
+  const int64_t offset = spec.sections > 0 ? spec.packed_offset(channel, lanes)
+                                           : channel * std::ssize(source.taps) * spec.packed_rows();
+  return packed +
+         (factors_of(spec, lanes) + group * packed_group_size(spec, source.taps.size(), lanes) + offset) *
+             size_of(spec.weights);
+}
+
 std::vector<PackedTap> WeightPacker::copy_taps() const {
   const Tensor typed = converted(weights, spec.weights);
-  const int64_t panel = int64_t{spec.vectors} * lanes / spec.spread;
   std::vector<PackedTap> taps;
   with_type(spec.weights, [&]<class T>(T) {
-    std::byte* to = packed + factors_of(spec, lanes) * sizeof(T);
     for (int64_t group = 0; group < source.groups; ++group) {
-      for (int64_t first = 0; first < spec.channels.fixed(); first += panel) {
+      for (int64_t first = 0; first < spec.channels.fixed(); first += row_width()) {
         const T* from = typed.values<T>().data() + group * source.group_step + first * source.channel_step;
-        const int64_t channels = std::min(panel, spec.channels.fixed() - first);
+        const int64_t channels = std::min(row_width(), spec.channels.fixed() - first);
+        std::byte* to = rows_of(group, first);
         for (const int64_t tap : source.taps) {
           taps.push_back({to, round_up(channels, lanes / spec.spread)});
           copy_tap(source, spec, from + tap, channels, taps.back());
@@ -54,6 +61,7 @@ std::vector<PackedTap> WeightPacker::copy_taps() const {
 ContractSpec tiled_spec(const Tiling& tiling, DType data, DType weights) {
   return {.input = {data},
           .weights = tiling.packed_type(weights),
+          .sections = tiling.sections,
           .dot = tiling.dot,
           .vectors = tiling.vectors,
           .spread = tiling.spread,
@@ -62,6 +70,7 @@ ContractSpec tiled_spec(const Tiling& tiling, DType data, DType weights) {
 }
 
 int64_t packed_group_size(const ContractSpec& spec, size_t taps, int lanes) {
+  if (spec.sections > 0) return spec.sections * spec.section_step(lanes);
   return static_cast<int64_t>(taps) * spec.packed_rows() *
          round_up(spec.channels.fixed(), lanes / spec.spread);
 }
@@ -76,10 +85,10 @@ Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec,
   const size_t bytes =
       (factors_of(spec, lanes) + source.groups * packed_group_size(spec, source.taps.size(), lanes)) *
       size_of(spec.weights);
-  const std::string key =
-      fmt::format("panels {}x{} spread {} dot {} {} header {} paired {} taps {}", spec.vectors, lanes,
-                  spec.spread, spec.dot.number, to_string(spec.weights), spec.dot.header_rows,
-                  spec.dot.paired, fmt::join(source.taps, ","));
+  const std::string key = fmt::format(
+      "panels {}x{} sections {} spread {} dot {} {} header {} paired {} taps {}",
+      spec.sections > 0 ? 1 : spec.vectors, lanes, spec.sections, spec.spread, spec.dot.number,
+      to_string(spec.weights), spec.dot.header_rows, spec.dot.paired, fmt::join(source.taps, ","));
   return step.add_packing({bytes, source.operand, fill, true, key}, spec.weights);
 }
 
@@ -153,12 +162,14 @@ void Contraction::add_calls(ContractArguments arguments, const Extent& units, co
   const int64_t turn_bytes =
       int64_t{spec_.unroll} * spec_.vectors * step_.lanes() * spec_.dot.rows * weights.element_bytes();
   arguments.prefetch_step =
-      min(64 * tiling_.prefetch, ceil_div(turn_bytes, arguments.chunk * tiles_per_unit));
+      min(64 * tiling_.prefetch, ceil_div(turn_bytes, arguments.chunk * tiles_per_unit)) /
+      (spec_.sections > 0 ? spec_.vectors : 1);
   task.for_each_piece(channels.panels, tiling_.channel_block, [&](const Interval& panels) {
     arguments.panels = panels;
-    arguments.prefetches = pace(ahead, units * tiles_per_unit * channels.groups.size() * panels.size());
-    if (tiling_.fetches_next_block)
+    if (tiling_.fetches_next_block) {
+      arguments.prefetches = pace(ahead, units * tiles_per_unit * channels.groups.size() * panels.size());
       arguments.prefetches.push_back({arguments.pointers.weights, -1, 0});  // then it rests on a line in use
+    }
     task.call(kernel_, arguments);
   });
 }
@@ -170,7 +181,7 @@ std::vector<Prefetch> Contraction::pace(const Regions& ahead, const Extent& all_
   const int64_t turns =
       spec_.taps() * std::max<int64_t>(1, spec_.depth.typical() / (int64_t{spec_.unroll} * spec_.run()));
   const int64_t bytes = total_bytes(ahead);
-  if (!tiling_.fetches_next_block || bytes == 0 || tiles * turns == 0) return {};
+  if (bytes == 0 || tiles * turns == 0) return {};
   const int64_t step = std::min(64 * kMostLines, ceil_div(bytes, tiles * turns));
   spec_.stream = std::max(spec_.stream, static_cast<int>(ceil_div(step, 64)));
   std::vector<Prefetch> prefetches;

@@ -32,6 +32,10 @@ struct PackedTap {
 struct WeightPacker {
   // Lays the weights out as the spec describes, and leaves the factors and the header rows as they are.
   std::vector<PackedTap> copy_taps() const;
+  // The output channels that lie side by side in a row.
+  int64_t row_width() const { return spec.sections > 0 ? lanes : spec.vectors * lanes / spec.spread; }
+  // Where the rows start whose first output channel this is.
+  std::byte* rows_of(int64_t group, int64_t channel) const;
 
   const WeightSource& source;
   const ContractSpec& spec;

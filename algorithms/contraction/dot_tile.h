@@ -16,9 +16,8 @@ struct Turn {
 
 struct DotTile {
   Value load_weights(Address row, int64_t vector) const;
-  // To be called once for each vector of packed weights that is read, which starts at this element of its
-  // row.
-  void prefetch_after(Address row, int64_t element) const;
+  // Where a vector's part of a row of packed weights starts, if each of its lanes has so many elements.
+  Address part_of(Address row, int64_t vector, int elements) const;
   // One pixel's next input channels, in every lane.
   Value load_data(Address input) const;
   // Sets each sum to add(sum, data, weights), for one run of the turn's channels after another. `prepare`

@@ -173,9 +173,32 @@ class Tile {
            spec_.strides->channel.has_gaps();
   }
 
+  // Those that this panel reads from.
+  int64_t sections() const { return spec_.sections > 0 ? panel_.vectors : 1; }
+
+  // A tile of one row reads each weight once, and so waits for memory.
+  void prefetch_sections(Address weights, int64_t count) const {
+    constexpr int64_t kBytesAhead = 2048;  // in all sections together
+    const int64_t line = 64 / weights.element_bytes();
+    const int64_t ahead = ceil_div(kBytesAhead / 64, sections()) * line;
+    for (int64_t at = 0; at < spec_.rows_of(count) * panel_.depth_step.fixed(); at += line) {
+      for (int64_t v = 0; v < sections(); ++v) k_.prefetch(tile_.part_of(weights, v, 1) + (at + ahead));
+    }
+  }
+
+  void prefetch_next_panel() const {
+    const Address next = panel_.weights.with(panel_.ahead.get());
+    for (int64_t v = 0; v < sections(); ++v) {
+      for (int64_t line = 0; line < ceil_div(spec_.prefetch, sections()); ++line)
+        k_.prefetch(tile_.part_of(next, v, 1) + line * 64 / next.element_bytes());
+    }
+    panel_.ahead.set(k_.ir().CreatePtrAdd(next.pointer, prefetch_step_.value));
+  }
+
   void add_channels(Address input, Address weights, int64_t count, Range pixels) {
-    if (count == whole_turn() && spec_.prefetch > 0)
-      prefetch_and_advance(k_, panel_.ahead, spec_.prefetch, prefetch_step_);
+    const bool is_lone_row = tile_.sums[0].size() == 1 && !spec_.window && !spec_.strides;
+    if (is_lone_row) prefetch_sections(weights, count);
+    if (count == whole_turn() && spec_.prefetch > 0 && !is_lone_row) prefetch_next_panel();
     if (count >= whole_turn() || count == spec_.depth) panel_.stream.turn();
     (reads_across() ? add_squares : spec_.dot.add_turn)(tile_, {input, weights, count, pixels});
     long_sums_->added(count / spec_.spread);
@@ -202,13 +225,16 @@ Panel make_panel(Builder& k, const ContractSpec& spec, const ContractArguments& 
     panel.plane_step = spec.strides->plane;
     panel.weights = weights + panel.first_channel * spec.strides->channel.step;
   } else {
-    panel.depth_step = round_up(channels, k.lanes() / spec.spread);
+    panel.depth_step = spec.sections > 0 ? k.lanes() : round_up(channels, k.lanes() / spec.spread);
     panel.column_step = panel.depth_step * spec.packed_rows();
     panel.row_step = panel.column_step * window.slide.columns.size;
     panel.plane_step = panel.row_step * window.slide.rows.size;
-    panel.weights = weights + panel.first_channel * (window.taps() * spec.packed_rows());
+    panel.weights = weights + spec.packed_offset(first_channel, k.lanes());
   }
-  panel.ahead = k.variable((panel.weights + panel.plane_step * window.planes).pointer);
+  const Address next = spec.sections > 0
+                           ? weights + spec.packed_offset(first_channel + spec.vectors * k.lanes(), k.lanes())
+                           : panel.weights + panel.plane_step * window.planes;
+  panel.ahead = k.variable(next.pointer);
   if (window.slide.has_planes) panel.weights = panel.weights + arguments.first_plane * panel.plane_step;
   return panel;
 }
@@ -337,21 +363,15 @@ void emit_contraction(Builder& k, const ContractSpec& spec) {
 
 }  // namespace
 
-// A tile of one row reads each weight once, and so waits for memory. The hardware's prefetcher stops at the
-// end of each page, so this asks for the next.
-void DotTile::prefetch_after(Address row, int64_t element) const {
-  constexpr int64_t kPage = 4096;
-  constexpr int64_t kLine = 64;
-  if (sums[0].size() == 1 && !spec.window && !spec.strides && element * row.element_bytes() % kLine == 0)
-    k.prefetch(row + (element + kPage / row.element_bytes()));
+Address DotTile::part_of(Address row, int64_t vector, int elements) const {
+  return row + vector * (spec.sections > 0 ? spec.section_step(k.lanes()) : int64_t{elements} * k.lanes());
 }
 
 Value DotTile::load_weights(Address row, int64_t vector) const {
   const int width = k.lanes() * spec.dot.depth;
-  prefetch_after(row, vector * width);
   const Value stored = spec.strides ? load(k, row + spec.strides->channel.at(vector * k.lanes()),
                                            spec.strides->channel, lanes[vector])
-                                    : load_whole(k, row + vector * width, width);
+                                    : load_whole(k, part_of(row, vector, spec.dot.depth), width);
   return convert(k, stored, spec.weights, spec.dot.weights);
 }
 

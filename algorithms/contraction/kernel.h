@@ -40,6 +40,11 @@ struct ContractSpec {
   // Without them, the weights are packed, as [panel][tap][row][the panel's channels, in whole vectors]. The
   // rows of one run() are interleaved, so that each channel has its weights side by side.
   std::optional<WeightStrides> strides;
+  // Above 0, packed weights are instead dealt out to so many sections, a vector of channels at a time:
+  // [section][vector][row][lane]. It is a multiple of `vectors`, so a tile reads from several distant places.
+  // A core fetches those much faster than one stream: two Zen 3 cores draw 45 GB/s from four each, and 30
+  // from one. There is no window then, and no spread.
+  int sections = 0;
   Finish finish;
   DotProduct dot;
 
@@ -59,10 +64,25 @@ struct ContractSpec {
   // The rows of weights that so many input channels take, and those of a whole packed tap.
   int64_t rows_of(int64_t count) const { return count / dot.depth * dot.rows; }
   int64_t packed_rows() const { return dot.header_rows + rows_of(padded_depth()); }
+  // Elements from one section to the next. An odd number of cache lines keeps them in different cache sets.
+  int64_t section_step(int lanes) const {
+    if (sections == 0) return 0;
+    const auto line = static_cast<int64_t>(64 / size_of(weights));
+    return (ceil_div(ceil_div(channels.fixed(), int64_t{sections} * lanes) * packed_rows() * lanes, line) |
+            1) *
+           line;
+  }
+  // Where the packed weights start whose first output channel this is. `Number` is an integer or an Index.
+  template <class Number>
+  Number packed_offset(Number channel, int lanes) const {
+    if (sections == 0) return channel * (taps() * packed_rows());
+    const Number vector = channel / lanes;
+    return vector % sections * section_step(lanes) + vector / sections * (packed_rows() * lanes);
+  }
 
   auto fields() {
-    return std::tie(window, depth, channels, input, weights, strides, finish, dot, widths, vectors, spread,
-                    unroll, prefetch, stream);
+    return std::tie(window, depth, channels, input, weights, strides, sections, finish, dot, widths, vectors,
+                    spread, unroll, prefetch, stream);
   }
   void emit(emit::Builder& k) const;
 };

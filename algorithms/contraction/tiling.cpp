@@ -6,6 +6,8 @@ namespace graph_tune {
 
 namespace {
 
+constexpr int kMostSections = 16;
+
 // Whether a convolution or matmul can hold that many input channels side by side in a vector.
 bool can_spread(int spread, const WorkloadStage& stage, const Target& target) {
   const Operand& weights = *stage.operand(1);
@@ -28,6 +30,7 @@ Tiling::Tiling(const StageSchedule& schedule, DType data, const Target& target)
       spread(std::max(schedule[kSpread], 1)),
       dot(find_dot_product(schedule, data, target).value()),
       narrow(schedule.has(kNarrow) && schedule[kNarrow] != 0),
+      sections(schedule.has(kSections) ? schedule[kSections] : 0),
       unroll(schedule[kUnroll]),
       prefetch(schedule[kPrefetch]),
       pixel_block(schedule[kPixelBlock]),
@@ -58,6 +61,11 @@ std::string why_illegal_tiling(const WorkloadStage& stage, const StageSchedule& 
     return "unroll must be 1 to 16, and prefetch at most 8";
   if (s.unroll % s.dot.granule != 0)
     return fmt::format("this dot product needs an unroll that is a multiple of {}", s.dot.granule);
+  if (s.sections > 0 &&
+      (stage.as<op::MatMul>() == nullptr || !stage.operand(1)->constant || s.spread > 1 || s.dot.paired > 0))
+    return "sections are for a matmul of constant weights, without a spread or pairs";
+  if (s.sections > kMostSections || s.sections % s.vectors != 0)
+    return fmt::format("sections must be a multiple of vectors, and at most {}", kMostSections);
   if (s.spread == 1) return "";
   if (!s.dot.spreads || !can_spread(s.spread, stage, target))
     return fmt::format("this step cannot spread {} input channels", s.spread);
@@ -71,9 +79,16 @@ std::string why_illegal_tiling(const WorkloadStage& stage, const StageSchedule& 
 void add_register_tiles(std::vector<StageSchedule>& seeds, StageSchedule seed, int64_t line,
                         const WorkloadStage& stage, const StageFacts& facts, const Target& target) {
   const DotProduct dot = find_dot_product(seed, facts.input_type, target).value();
+  constexpr double kLeastBytesInSections = 1 << 16;
+  const bool may_wait_for_weights = stage.as<op::MatMul>() != nullptr && facts.packed && seed[kPaired] == 0 &&
+                                    facts.weight_bytes >= kLeastBytesInSections &&
+                                    (facts.pixels_vary || line <= 3);
   const auto add = [&](int64_t vectors, int spread) {
     seed[kVectors] = static_cast<int>(vectors);
     seed[kSpread] = spread;
+    // Tiles of 1, 2 and 4 vectors can share their weights, and so can those of 3 and 6.
+    if (may_wait_for_weights && seed.has(kSections))
+      seed[kSections] = spread > 0 ? 0 : 4 % vectors == 0 ? 4 : vectors == 3 ? 6 : seed[kVectors];
     int pixels = 14;  // more only cost compile time
     if (dot.blocks.bits > 0) pixels = 8;
     while (pixels > 0 && !fits_registers(dot, pixels, seed[kVectors], target)) --pixels;
@@ -163,11 +178,13 @@ double with_cold_weights(const TaskShare& task, const Tiling& s, double compute,
   if (!task.facts.packed) return compute + 0.3 * bytes / task.rates.l3;
   const double turn_lines =
       real(s.unroll) * s.vectors * task.target.lanes * s.dot.depth * weight_bytes(task.facts, s) / 64;
-  // A lone tile reads its weights in one stream, which the hardware follows.
+  // A lone tile reads its weights in order, which the hardware follows, and faster from several sections.
+  const double streams = tiles_a_chunk <= 1 && s.sections > 0 ? std::min(s.vectors, 4) : 1;
   const double covered =
       tiles_a_chunk <= 1 && s.prefetch > 0 ? 1 : std::min(1.0, s.prefetch * tiles_a_chunk / turn_lines);
   // Cores that fetch different weights get in each other's way.
-  const double rate = task.rates.memory / std::pow(real(std::min<int64_t>(task.channel_splits, 16)), 0.4);
+  const double rate = task.rates.memory * std::pow(streams, 0.3) /
+                      std::pow(real(std::min<int64_t>(task.channel_splits, 16)), 0.4);
   return overlapped(compute, bytes / rate, 0.75 - 0.55 * covered);
 }
 

@@ -28,6 +28,10 @@ inline constexpr Knob kNarrow{"narrow", Knob::Kind::kVariant};
 inline constexpr Knob kPaired{
     .name = "paired", .kind = Knob::Kind::kVariant, .inexactness = 4, .needs_timing = true};
 
+// Of a matmul's packed weights, as ContractSpec describes them. Schedules with the same sections share those
+// weights whatever their vectors.
+inline constexpr Knob kSections{"sections", Knob::Kind::kAmount};
+
 // Their values in a schedule.
 struct Tiling {
   // The schedule must select a dot product.
@@ -44,6 +48,7 @@ struct Tiling {
   int spread;  // at least 1
   DotProduct dot;
   bool narrow;
+  int sections;
   int unroll;
   int prefetch;
   int pixel_block;

@@ -133,8 +133,16 @@ const Algorithm& algorithm() {
   static const Algorithm kAlgorithm{
       .name = "direct",
       .knobs = {&kPixels, &kVectors, &kSpread, &kUnroll, &kPrefetch, &kLookahead, &kPixelBlock, &kPanelBlock,
-                &kDot, &kNarrow, &kPaired},
-      .packing_knobs = {&kVectors, &kSpread, &kDot, &kNarrow, &kPaired},
+                &kDot, &kNarrow, &kPaired, &kSections},
+      .packing =
+          [](const StageSchedule& s) {
+            return std::vector{s[kSections] > 0 ? 0 : s[kVectors],
+                               s[kSections],
+                               s[kSpread],
+                               s[kDot],
+                               s[kNarrow],
+                               s[kPaired]};
+          },
       .split = Algorithm::Split::kPixelsAndChannels,
       .computes = computes,
       .why_illegal = why_illegal,

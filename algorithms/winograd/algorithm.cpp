@@ -132,7 +132,11 @@ const Algorithm& algorithm() {
       .name = "winograd",
       .knobs = {&kPixels, &kVectors, &kSpread, &kUnroll, &kPrefetch, &kLookahead, &kTileHeight, &kTileWidth,
                 &kPixelBlock, &kPanelBlock, &kDot, &kPaired},
-      .packing_knobs = {&kVectors, &kSpread, &kTileHeight, &kTileWidth, &kPanelBlock, &kDot, &kPaired},
+      .packing =
+          [](const StageSchedule& s) {
+            return std::vector{s[kVectors],    s[kSpread], s[kTileHeight], s[kTileWidth],
+                               s[kPanelBlock], s[kDot],    s[kPaired]};
+          },
       .split = Algorithm::Split::kPixelsAndChannels,
       .computes = computes,
       .why_illegal = why_illegal,

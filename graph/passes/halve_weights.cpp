@@ -1,7 +1,6 @@
 #include "graph/passes/all.h"
 
-#include <cmath>
-
+#include "graph/dtype.h"
 #include "graph/passes/rewriter.h"
 #include "graph/reference.h"
 #include "graph/symbols.h"
@@ -11,17 +10,6 @@ namespace {
 
 // With more rows than this, a product no longer waits for its weights.
 constexpr int64_t kMostRows = 4;
-
-// A float16 has 13 bits fewer, which rules out most weights at a glance.
-std::optional<Tensor> as_float16(const Tensor& weights) {
-  if (std::ranges::any_of(weights.values<uint32_t>(), [](uint32_t bits) { return bits % (1U << 13) != 0; }))
-    return std::nullopt;
-  const auto is_in_range = [](float value) {
-    return std::abs(value) <= 65504 && std::floor(value * 0x1p24F) == value * 0x1p24F;
-  };
-  if (!std::ranges::all_of(weights.values<float>(), is_in_range)) return std::nullopt;
-  return converted(weights, DType::kFloat16);
-}
 
 }  // namespace
 
@@ -36,7 +24,7 @@ bool halve_weights(Graph& source) {
         value_of(node.type.shape.product(0, node.type.rank() - 1)).fixed() > kMostRows)
       return std::nullopt;
     const auto [half, is_new] = halves.try_emplace(weights->data());
-    if (is_new) half->second = as_float16(*weights);
+    if (is_new && fit_float16(weights->values<float>())) half->second = converted(*weights, DType::kFloat16);
     if (!half->second) return std::nullopt;
     node.inputs[1] = graph.add_constant(half->second.value().reshaped(weights->shape()));
     return graph.add(std::move(node));

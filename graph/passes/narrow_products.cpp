@@ -93,6 +93,7 @@ std::optional<NarrowWeights> in_blocks(const Tensor& integers, const Tensor& sca
   const auto middle = static_cast<float>(middle_code(blocks));
   const float shift = least >= 0 ? 0 : middle;
   blocks.has_zero_points = std::ranges::any_of(each_zero, [&](float zero) { return zero + shift != middle; });
+  blocks.has_halves = fit_float16(each_scale);  // the zero points are small integers
   Tensor weights(block_weights_type(blocks, depth, channels, integers.type().rank()));
   for (int64_t first = 0; first < depth; first += blocks.size) {
     for (int64_t channel = 0; channel < channels; ++channel) {

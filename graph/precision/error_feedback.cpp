@@ -36,8 +36,10 @@ void SecondMoments::add(const Tensor& data) {
   });
 }
 
-// With the moments as L times its transpose, the squared error of a sum is the squared length of that
-// transpose times the weights' errors. Each element of this depends on one more error than the next.
+// Let e be the rounding errors of one column of weights, and H the moments. The squared error of the layer's
+// result is e' H e. With the Cholesky factor H = L L', that is the sum of the squares of L' e, whose element
+// i depends on the errors from i on. So channels are rounded from the last to the first, each so as to cancel
+// its own element.
 ErrorFeedback::ErrorFeedback(const SecondMoments& moments) {
   if (moments.sums.empty() || moments.rows == 0) return;
   const int64_t depth = moments.channels;
@@ -64,7 +66,6 @@ ErrorFeedback::ErrorFeedback(const SecondMoments& moments) {
 }
 
 void ErrorFeedback::improve(const Tensor& weights, int bits, std::span<Block> blocks) const {
-  constexpr float kRounder = 0x1.8p23F;  // leaves no bits for a fraction
   const int64_t depth = std::ssize(order_);
   const int64_t channels = weights.shape().back();
   const auto middle = static_cast<float>(1 << (bits - 1));
@@ -83,8 +84,7 @@ void ErrorFeedback::improve(const Tensor& weights, int bits, std::span<Block> bl
         for (int64_t c = 0; c < count; ++c) {
           Block& block = blocks[((first + c) * depth + order_[i]) / kLargestBlock];
           const float wanted = (own[c] + taken(i - begin, c)) / block.scale;
-          const float steps =
-              std::isfinite(wanted) ? (std::clamp(wanted, -middle, middle - 1) + kRounder) - kRounder : 0;
+          const float steps = std::isfinite(wanted) ? nearest_steps(wanted, middle) : 0;
           block.codes[order_[i] % kLargestBlock] = static_cast<uint8_t>(steps + middle);
           errors(i, c) = own[c] - steps * block.scale;
         }

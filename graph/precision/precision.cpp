@@ -15,7 +15,7 @@ std::optional<Encoding> find_encoding(std::string_view name) {
   return found != kEncodings.end() ? std::optional(*found) : std::nullopt;
 }
 
-Blocks Encoding::blocks() const { return {block_bits, kLargestBlock, false, true}; }
+Blocks Encoding::blocks() const { return tuned_blocks(block_bits); }
 
 std::string Scaling::name() const {
   return fmt::format("{}/int{}{}.{}", tensor, 8 * size_of(dtype), has_row_scales(form) ? "-rows" : "", axis);

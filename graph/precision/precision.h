@@ -98,7 +98,8 @@ struct LayerPrecision {
   std::string key() const { return name + "/" + std::string(encoding.name); }
 };
 
-// What selection expected of a plan.
+// What selection expected of a plan. Its error is the sum of the layers' there, and in the budget's own
+// measure in a config.
 struct TradePoint {
   double ms = 0;
   double error = 0;
@@ -118,7 +119,8 @@ struct Precision {
   std::map<std::string, Tensor> rounded;
   std::string rounded_file;
   std::string rounded_digest;
-  double tokens = 0;  // that the mean request predicts, if the errors are KL divergences
+  // The mean number of tokens in a request, to show times as tokens a second. 0 unless the metric is KL.
+  double tokens = 0;
 
   bool is_narrow() const;
 };

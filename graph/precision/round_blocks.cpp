@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/block_weights.h"
+#include "graph/dtype.h"
 #include "graph/precision/weights.h"
 
 namespace graph_tune {
@@ -14,7 +15,6 @@ using Floats = std::array<float, kLargestBlock>;
 // The value of the largest magnitude gets a code near the least, which has no counterpart above the middle.
 Block best_block(const Floats& values, const Floats& importance, int bits) {
   constexpr std::array kShifts = {0.0F, -1.0F, -0.67F, -0.33F, 0.33F, 0.67F, 1.0F};  // of that code
-  constexpr float kRounder = 0x1.8p23F;  // leaves no bits for a fraction
   const auto middle = static_cast<float>(1 << (bits - 1));
   const float largest = std::ranges::max(values, {}, [](float value) { return std::abs(value); });
   Block best{.zero_point = middle};
@@ -26,14 +26,14 @@ Block best_block(const Floats& values, const Floats& importance, int bits) {
     float length = 0;
     for (size_t i = 0; i < values.size(); ++i) {
       const float share = values[i] / largest;
-      steps[i] = (std::clamp((shift - middle) * share, -middle, middle - 1) + kRounder) - kRounder;
+      steps[i] = nearest_steps((shift - middle) * share, middle);
       along += importance[i] * steps[i] * share;
       length += importance[i] * steps[i] * steps[i];
     }
     // The scale that fits these codes best takes so much off the squared error.
     if (along * along / length <= most_gain) continue;
     most_gain = along * along / length;
-    best.scale = along / length * largest;
+    best.scale = from_float16(to_float16(along / length * largest));
     std::ranges::transform(steps, best.codes.begin(),
                            [&](float step) { return static_cast<uint8_t>(step + middle); });
   }

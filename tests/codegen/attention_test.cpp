@@ -76,10 +76,10 @@ Case any_attention(Dice& dice) {
   const Packing packing = sketch.attention.packing =
       dice.pick<Packing>({Packing::kNone, Packing::kNone, Packing::kKeys, Packing::kQueriesAndKeys});
   const int64_t items = dice.between(1, 3);
-  const int64_t heads = dice.between(1, 3);
+  const int64_t heads = dice.pick<int>({1, 2, 3, 4, 7});
   const int64_t keys = dice.one_in(2) ? dice.between(1, 30) : dice.between(90, 230);
   const int64_t queries =
-      packing == Packing::kQueriesAndKeys || dice.one_in(3) ? keys : dice.pick<int>({1, 2, 9, 17, 50, 70});
+      packing == Packing::kQueriesAndKeys || dice.one_in(3) ? keys : dice.pick<int>({1, 1, 2, 9, 17, 50, 70});
   std::vector<int64_t> ends;
   std::vector<int64_t> positions;
   for (int64_t item = 0; item < items; ++item) {
@@ -94,7 +94,7 @@ Case any_attention(Dice& dice) {
   };
   const int64_t depth = dice.pick<int>({1, 5, 16, 26, 32, 64});
   const int64_t width = dice.one_in(2) ? depth : dice.pick<int>({1, 7, 20, 140});
-  const int64_t shared = dice.one_in(3) ? 1 : heads;
+  const int64_t shared = dice.one_in(2) ? 1 : heads;
   for (const Shape& shape : {shape_of(packing == Packing::kQueriesAndKeys, heads, queries, depth),
                              shape_of(packing != Packing::kNone, shared, keys, depth),
                              shape_of(packing != Packing::kNone, shared, keys, width)})

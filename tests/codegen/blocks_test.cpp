@@ -36,8 +36,9 @@ Workload workload_of(const Blocks& blocks, const Tensor& data, const Tensor& wei
 TEST(Blocks, EveryKindMatchesTheReferenceAtOddSizes) {
   for (int seed = 0; seed < cases(80); ++seed) {
     Dice dice(seed);
-    Blocks blocks{seed % 2 == 0 ? 4 : 8, seed / 2 % 2 == 0 ? 32 : 16, seed / 4 % 2 == 0, seed / 8 % 2 == 0};
-    if (seed % 5 == 0) blocks = {5 + seed % 2, kLargestBlock, false, true};
+    Blocks blocks{seed % 2 == 0 ? 4 : 8, seed / 2 % 2 == 0 ? 32 : 16, seed / 4 % 2 == 0, seed / 8 % 2 == 0,
+                  seed / 16 % 2 == 0};
+    if (seed % 5 == 0) blocks = tuned_blocks(5 + seed % 2);
     const int64_t depth = int64_t{blocks.size} * dice.between(1, 9);
     Tensor data = random_tensor({DType::kFloat32, {dice.pick<int>({1, 2, 7, 23}), depth}}, seed);
     std::fill_n(data.values<float>().begin(), blocks.size, dice.pick<float>({0, 3, -3}));
@@ -47,7 +48,8 @@ TEST(Blocks, EveryKindMatchesTheReferenceAtOddSizes) {
     Target target = dice.target();
     if (dice.one_in(2)) target.dot_products.clear();
     if (target.is_x86() && dice.one_in(6)) target = named_target("x86-64", target.triple);
-    const Schedule schedule = dice.pick(schedule_space(workload, {target, dice.pick<int>({1, 2, 3})}));
+    const Schedule schedule = perhaps_in_sections(
+        dice.pick(schedule_space(workload, {target, dice.pick<int>({1, 2, 3})})), workload, target, dice);
     SCOPED_TRACE(fmt::format("seed {}: {} {} lanes {}", seed, computation_key(workload), to_string(schedule),
                              target.lanes));
     EXPECT_LT(relative_error(run_step(workload, schedule, target, values), evaluate(workload, values)), 1e-5);

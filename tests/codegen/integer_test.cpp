@@ -110,7 +110,7 @@ int check_every_dot(const Case& sketch, Dice& dice) {
   const std::vector<Schedule> space = schedule_space(sketch.workload, {target, dice.pick<int>({1, 3}), 0});
   if (space.empty()) return 0;
   const Tensor expected = evaluate(sketch.workload, sketch.values);
-  Schedule schedule = dice.pick(space);
+  Schedule schedule = perhaps_in_sections(dice.pick(space), sketch.workload, target, dice);
   int ran = 0;
   for (const auto make : all_dot_products()) {
     const DotProduct dot = make(sketch.workload.operands[0].type.dtype, target);

@@ -134,7 +134,7 @@ Tensor LoadedStep::run(const Workload& workload, std::span<const Tensor> operand
     writer.add_calls(task, {}, kernels, origin_of);
     writer.end_task();
     writer.end_phase(0);
-    writer.end_segment();
+    writer.end_basic_block();
     program.sizes.instructions = program.script.size();
     runtime::ThreadPool pool(1);
     runtime::Context context({program.sizes, program.script.data(), functions_.data()}, pool);
@@ -155,6 +155,15 @@ Tensor LoadedStep::run(const Workload& workload, std::span<const Tensor> operand
   return result;
 }
 
+Schedule perhaps_in_sections(Schedule schedule, const Workload& workload, const Target& target, Dice& dice) {
+  for (StageSchedule& stage : schedule.stages) {
+    if (!stage.has(kSections)) continue;
+    const int before = std::exchange(stage[kSections], stage[kVectors] * dice.between(0, 3));
+    if (!why_illegal(workload, schedule, target).empty()) stage[kSections] = before;
+  }
+  return schedule;
+}
+
 bool check_some_schedule(const Workload& workload, Dice& dice, const StageFilter& wanted) {
   const Target target = dice.target();
   std::vector<Schedule> space = schedule_space(workload, {target, dice.pick<int>({1, 2, 7})});
@@ -170,7 +179,7 @@ bool check_some_schedule(const Workload& workload, Dice& dice, const StageFilter
     stage[kPixelBlock] = dice.between(0, 3);
     stage[kPanelBlock] = dice.between(0, 2);
   }
-  check_schedule(workload, schedule, target, dice);
+  check_schedule(workload, perhaps_in_sections(schedule, workload, target, dice), target, dice);
   return true;
 }
 

@@ -54,6 +54,9 @@ Placement placement_with_gaps(Shape shape, const Layout& layout);
 Tensor run_step(const Workload& workload, const Schedule& schedule, const Target& target,
                 std::span<const Tensor> operands, int32_t* status = nullptr);
 
+// Often puts the weights in sections, where that is legal. The space does so only for large ones.
+Schedule perhaps_in_sections(Schedule schedule, const Workload& workload, const Target& target, Dice& dice);
+
 // Checks a random schedule of the space, with random loops around it, on random operands. Returns whether
 // the space had one; with `wanted`, one with such a stage.
 using StageFilter = std::function<bool(const StageSchedule&)>;

@@ -38,7 +38,8 @@ void check_sizes(const Workload& typical, const Shapes& shapes, const std::vecto
   for (int i = 0; i < std::ssize(variables); ++i) variables[i] = Extent::variable(i + 1);
   const auto [input, result] = shapes(variables);
   const Target target = dice.target();
-  const Schedule schedule = dice.pick(schedule_space(typical, {target, dice.pick<int>({1, 2, 3}), 0}));
+  const Schedule schedule = perhaps_in_sections(
+      dice.pick(schedule_space(typical, {target, dice.pick<int>({1, 2, 3}), 0})), typical, target, dice);
   SCOPED_TRACE(serialise(typical) + "\n" + to_string(schedule));
   const std::vector<Geometry> operands = {geometry_with_gaps(input, typical.operands[0].layout), {}};
   const LoadedStep step(

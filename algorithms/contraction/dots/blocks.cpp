@@ -7,6 +7,7 @@
 #include "algorithms/contraction/bytes.h"
 #include "algorithms/contraction/contraction.h"
 #include "algorithms/contraction/dot_tile.h"
+#include "codegen/integers.h"
 #include "codegen/vectors.h"
 
 namespace graph_tune::dots {
@@ -14,18 +15,24 @@ namespace {
 
 using namespace emit;
 
-// Each word of a channel's blocks gets a row of the panel, with the channels side by side.
+// Each word, scale and zero point of a channel's blocks gets a row, with the channels side by side.
 void pack(const WeightPacker& packer) {
-  const Tensor& weights = packer.weights;
+  const Blocks& blocks = packer.spec.dot.blocks;
   const int64_t channels = packer.spec.channels.fixed();
-  const int64_t words = weights.shape().back() / 4;
-  const int64_t panel = int64_t{packer.spec.vectors} * packer.lanes;
+  const int64_t bytes = packer.weights.shape().back();
   for (int64_t channel = 0; channel < channels; ++channel) {
-    const int64_t first = channel / panel * panel;
-    const int64_t width = round_up(std::min(panel, channels - first), packer.lanes);
-    std::byte* const to = packer.packed + 4 * (first * words + channel - first);
-    for (int64_t word = 0; word < words; ++word)
-      std::memcpy(to + 4 * word * width, weights.data() + 4 * (channel * words + word), 4);
+    const int64_t first = channel / packer.row_width() * packer.row_width();
+    const int64_t width = round_up(std::min(packer.row_width(), channels - first), packer.lanes);
+    const std::byte* const from = packer.weights.data() + channel * bytes;
+    std::byte* const to = packer.rows_of(0, first);
+    const auto copy = [&](int64_t at, int64_t size) {
+      std::memcpy(to + at * width + size * (channel - first), from + at, size);
+    };
+    for (int64_t block = 0; block < bytes; block += block_bytes(blocks)) {
+      for (int at = 0; at < code_bytes(blocks); at += 4) copy(block + at, 4);
+      for (int at = code_bytes(blocks); at < block_bytes(blocks); at += scale_bytes(blocks))
+        copy(block + at, scale_bytes(blocks));
+    }
   }
 }
 
@@ -86,11 +93,11 @@ class BlockTile {
     const int of_a_word = 32 / blocks_.bits;
     k_.repeat(blocks_.size / of_a_word, [&](Index word) {
       const Address input = input_ + word * of_a_word * tile_.spec.input.channel.step;
-      const Address row = as(weights_ + word * 4 * tile_.row_step, DType::kInt32);
+      const Address row = weights_ + word * 4 * tile_.row_step;
       for (int i = 0; i < of_a_word; ++i) {
         Values weights;
         for (int64_t v = 0; v < vectors_; ++v) {
-          const Value words = load_whole(k_, row + v * k_.lanes(), k_.lanes());
+          const Value words = vector_of(row, v, DType::kInt32);
           const Value code = ir.CreateAnd(ir.CreateLShr(words, i % 4 * 8 + (i & 4)), (1 << blocks_.bits) - 1);
           Value steps = ir.CreateFSub(ir.CreateSIToFP(code, k_.splat(0)->getType()),
                                       k_.splat(static_cast<float>(middle_code(blocks_))));
@@ -111,11 +118,16 @@ class BlockTile {
     return {address.ir, address.pointer, k_.memory_type(dtype)};
   }
 
+  Value vector_of(Address row, int64_t vector, DType dtype) const {
+    return load_whole(k_, as(tile_.part_of(row, vector, static_cast<int>(size_of(dtype))), dtype),
+                      k_.lanes());
+  }
+
   // The scales, or the zero points after them.
   Value floats_of(int which, int64_t vector) const {
-    const Address row = weights_ + (code_bytes(blocks_) + 4 * which) * tile_.row_step;
-    if (blocks_.rounds_data) tile_.prefetch_after(row, 4 * vector * k_.lanes());
-    return load_whole(k_, as(row, DType::kFloat32) + vector * k_.lanes(), k_.lanes());
+    const DType dtype = blocks_.has_halves ? DType::kFloat16 : DType::kFloat32;
+    const Address row = weights_ + (code_bytes(blocks_) + which * scale_bytes(blocks_)) * tile_.row_step;
+    return convert(k_, vector_of(row, vector, dtype), dtype, DType::kFloat32);
   }
 
   Value word_of(int64_t pixel, BlockWord word, DType dtype) const {
@@ -128,9 +140,7 @@ class BlockTile {
   // The field's bits, moved to begin at bit `to` of each byte.
   Value bits_of(const BitField& field, int to, int64_t vector) const {
     llvm::IRBuilder<>& ir = k_.ir();
-    const Address row = weights_ + 4 * field.word * tile_.row_step;
-    if (field.first == 0) tile_.prefetch_after(row, 4 * vector * k_.lanes());
-    const Value words = load_whole(k_, as(row, DType::kInt32) + vector * k_.lanes(), k_.lanes());
+    const Value words = vector_of(weights_ + 4 * field.word * tile_.row_step, vector, DType::kInt32);
     if (field.count == 8) return words;
     const Value moved =
         field.first < to ? ir.CreateShl(words, to - field.first) : ir.CreateLShr(words, field.first - to);
@@ -178,9 +188,9 @@ void add_blocks(const DotTile& tile, const Turn& turn) {
 
 // Each bit of the first variants sets one of the fields. No file has the last two, which only tuning makes.
 constexpr Blocks blocks_of(int variant) {
-  if (variant >= 16) return {variant == 16 ? 5 : 6, kLargestBlock, false, true};
+  if (variant >= 32) return tuned_blocks(variant == 32 ? 5 : 6);
   return {(variant & 1) != 0 ? 8 : 4, (variant & 2) != 0 ? kLargestBlock / 2 : kLargestBlock,
-          (variant & 4) != 0, (variant & 8) == 0};
+          (variant & 4) != 0, (variant & 8) == 0, (variant & 16) != 0};
 }
 
 DotProduct dot_of(int variant, const Target& target) {
@@ -218,12 +228,16 @@ DotProduct variant_dot(DType /*data*/, const Target& target) {
 }
 
 template <int... kVariants>
-constexpr std::array kAll = {variant_dot<kVariants>...};
+constexpr std::array<MakeDotProduct, sizeof...(kVariants)> table_of(
+    std::integer_sequence<int, kVariants...> /*variants*/) {
+  return {variant_dot<kVariants>...};
+}
 
 }  // namespace
 
 std::span<const MakeDotProduct> blocks() {
-  return kAll<0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17>;
+  static constexpr std::array kTable = table_of(std::make_integer_sequence<int, 34>());
+  return kTable;
 }
 
 }  // namespace graph_tune::dots

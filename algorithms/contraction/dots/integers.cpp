@@ -100,9 +100,9 @@ void pack_with_corrections(const WeightPacker& packer) {
 
 void add_corrections(const DotTile& tile) {
   Builder& k = tile.k;
-  const Address corrections{&k.ir(), tile.tap.weights.pointer, k.memory_type(DType::kInt32)};
   for (int64_t v = 0; v < std::ssize(tile.sums); ++v) {
-    const Value correction = load(k, corrections + v * k.lanes());
+    const Address header = tile.part_of(tile.tap.weights, v, 4);
+    const Value correction = load(k, {&k.ir(), header.pointer, k.memory_type(DType::kInt32)});
     for (int64_t p = tile.tap.pixels.begin; p < tile.tap.pixels.end; ++p)
       tile.sums[v][p].set(k.ir().CreateAdd(tile.sums[v][p].get(), correction));
   }

@@ -3,6 +3,7 @@
 
 #include "frontends/onnx/operators.h"
 #include "graph/block_weights.h"
+#include "graph/dtype.h"
 #include "support/cores.h"
 #include "support/parallel.h"
 
@@ -30,6 +31,13 @@ void check_elements(const Tensor& tensor, int64_t wanted, std::string_view role)
 // The earlier of two codes in a byte has its low bits.
 uint8_t code_at(const uint8_t* row, int64_t number, int bits) {
   return bits == 8 ? row[number] : row[number / 2] >> (number % 2 * 4) & 15;
+}
+
+// The scales of a model that was trained in 16 bits mostly fit float16, whatever their type in the file.
+bool has_halves(const OperatorUse& use) {
+  const Tensor scales = converted(use.constant(2, "scales"), DType::kFloat32);
+  return fit_float16(scales.values<float>()) &&
+         (!use.has(3) || use.constant(3, "zero points").dtype() == DType::kUint8);
 }
 
 // `size` is that of the file's blocks, each of which may become several.
@@ -74,7 +82,7 @@ Results matmul_n_bits(OperatorUse& use) {
   if (use.has(4) || use.flag("weight_prepacked")) refuse("g_idx, or weights that are packed for a GPU");
   const int64_t size = block_size_of(use);
   const Blocks blocks{bits_of(use), static_cast<int>(std::min<int64_t>(size, kLargestBlock)), use.has(3),
-                      use.integer("accuracy_level", 0) == kInt8Accuracy};
+                      use.integer("accuracy_level", 0) == kInt8Accuracy, has_halves(use)};
   const int64_t depth = use.integer("K");
   const int64_t channels = use.integer("N");
   if (depth < 1 || channels < 1) reject("K is {} and N is {}", depth, channels);
