@@ -74,7 +74,8 @@ Model load_for(const Arguments& arguments, const Requests& requests,
   return Model::load(arguments.text("MODEL"), options);
 }
 
-// One graph takes one set of inputs, each of one rank, and it is that of most requests.
+// The model was imported for the names and ranks of inputs that most requests have. The other requests can
+// neither be timed nor checked on it.
 void drop_odd_feeds(const Model& model, std::vector<NamedTensors>& feeds) {
   std::map<std::string, int> ranks;
   for (const auto& [name, type] : model.inputs()) ranks[name] = type.rank();

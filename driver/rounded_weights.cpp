@@ -6,6 +6,7 @@
 
 #include "frontends/npz.h"
 #include "graph_tune/error.h"
+#include "support/files.h"
 #include "support/hash.h"
 
 namespace graph_tune {
@@ -18,11 +19,6 @@ std::string digest_of(const std::map<std::string, Tensor>& tensors) {
   return digest(digests);
 }
 
-std::filesystem::path resolved(const std::filesystem::path& path) {
-  std::error_code ignored;
-  return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
-}
-
 }  // namespace
 
 bool can_store_rounded_weights(const std::filesystem::path& config) {
@@ -32,14 +28,24 @@ bool can_store_rounded_weights(const std::filesystem::path& config) {
   return nlohmann::json::parse(path.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)) == path;
 }
 
-void store_rounded_weights(Precision& precision, const std::filesystem::path& config) {
+RoundedFiles::~RoundedFiles() {
+  std::error_code ignored;
+  for (const auto& [path, is_new] : is_new_) {
+    if (is_new) std::filesystem::remove(path, ignored);
+  }
+}
+
+void RoundedFiles::store(Precision& precision) {
   std::map<std::string, Tensor> used;
   for (const LayerPrecision& layer : precision.layers) used.insert(precision.rounded.extract(layer.key()));
   if (used.empty()) return;
   precision.rounded_digest = digest_of(used);
   precision.rounded_file =
-      resolved(config).replace_extension(fmt::format("{:.8}.npz", precision.rounded_digest));
-  write_npz(precision.rounded_file, used);
+      resolved(config_).replace_extension(fmt::format("{:.8}.npz", precision.rounded_digest));
+  std::error_code ignored;
+  if (is_new_.try_emplace(precision.rounded_file, !std::filesystem::exists(precision.rounded_file, ignored))
+          .second)
+    write_npz(precision.rounded_file, used);
   precision.rounded = std::move(used);
 }
 

@@ -120,7 +120,7 @@ struct Selection::State {
       Precision& precision = result.config.precision.emplace(
           precision_of(formulation, options.encodings, assignment.choices, prices));
       for (const auto& [ns, error] : optimum.frontier)
-        precision.trade.push_back({static_cast<double>(ns) / 1e6, std::sqrt(error)});
+        precision.trade.push_back({static_cast<double>(ns) / 1e6, error});
     }
     for (const Charge& charge : formulation.charges) {
       if (assignment.choices[charge.variable] != charge.choice) continue;

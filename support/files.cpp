@@ -79,10 +79,14 @@ void write_file(const fs::path& path, std::string_view text) {
   if (const int error = replace_file(resolved, text, mode, syncs)) throw failure("write", path, error);
 }
 
+fs::path resolved(const fs::path& path) {
+  std::error_code ignored;
+  return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+}
+
 bool is_same_file(const fs::path& a, const fs::path& b) {
-  std::error_code error;
-  return fs::equivalent(a, b, error) || fs::weakly_canonical(fs::absolute(a, error), error) ==
-                                            fs::weakly_canonical(fs::absolute(b, error), error);
+  std::error_code ignored;
+  return fs::equivalent(a, b, ignored) || resolved(a) == resolved(b);
 }
 
 bool lies_under(const fs::path& file, const fs::path& folder) {

@@ -37,6 +37,8 @@ std::string read_file(const std::filesystem::path& path);
 // symbolic link is followed, and a device or a pipe is written to.
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
+// Absolute, and with its symbolic links followed. It need not exist yet.
+std::filesystem::path resolved(const std::filesystem::path& path);
 // Neither needs to exist yet.
 bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
 

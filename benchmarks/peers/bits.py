@@ -10,16 +10,9 @@ from collections import Counter
 from pathlib import Path
 
 import graph_tune
-from streams import Run, Shapes, seconds_by_kind
+from streams import by_names, seconds_by_kind
 
 ROUNDS = 8
-
-
-def opened(model: Path, config: Path) -> tuple[Run, Shapes]:
-    session = graph_tune.InferenceSession(model, config)
-    names = [output.name for output in session.get_outputs()]
-    shapes = {i.name: list(i.shape or []) for i in session.get_inputs()}
-    return lambda feed: dict(zip(names, session.run(None, feed), strict=True)), shapes
 
 
 def main() -> None:
@@ -27,7 +20,9 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("configs", type=Path, nargs="+")
     arguments = parser.parse_args()
-    sessions = [opened(arguments.model, config) for config in arguments.configs]
+    sessions = [
+        by_names(graph_tune.InferenceSession(arguments.model, config)) for config in arguments.configs
+    ]
     rounds = [[seconds_by_kind(*session) for session in sessions] for _ in range(ROUNDS)]
     print("| config | layers | error | prompt (ms) | answer (ms) |")
     print("| --- | --- | ---: | ---: | ---: |")

@@ -40,7 +40,11 @@ def opened(engine: str, model: Path, threads: int) -> tuple[Run, Shapes]:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(model, options)
+    return by_names(onnxruntime.InferenceSession(model, options))
+
+
+def by_names(session: Any) -> tuple[Run, Shapes]:
+    """Takes ONNX Runtime's session, or ours."""
     names = [output.name for output in session.get_outputs()]
     shapes = {i.name: i.shape for i in session.get_inputs()}
     return lambda feed: dict(zip(names, session.run(None, feed), strict=True)), shapes

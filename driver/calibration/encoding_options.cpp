@@ -50,6 +50,7 @@ struct Readers {
   ChannelRanges ranges;
   SecondMoments moments;
 };
+using ReadersByTensor = std::map<std::pair<NodeId, int>, Readers>;  // and by axis
 
 bool has_few_bits(const EncodingOption& option) {
   return option.encoding.block_bits > 0 && option.encoding.block_bits < 8;
@@ -69,6 +70,23 @@ std::map<std::string, Tensor> round_with_moments(const Graph& graph, const Encod
     }
   }
   return rounded;
+}
+
+void round_by_gptq(const Graph& graph, ReadersByTensor& tensors, EncodingOptions& options, Monitor& monitor) {
+  std::vector<Readers*> waiting;
+  for (auto& [tensor, readers] : tensors) {
+    if (!readers.moments.sums.empty()) waiting.push_back(&readers);
+  }
+  // A few at a time, so that the caller can cancel.
+  for (std::span rest(waiting); !rest.empty();) {
+    monitor.report();
+    std::vector<std::map<std::string, Tensor>> rounded(
+        std::min<size_t>(rest.size(), 2 * static_cast<size_t>(usable_cores())));
+    parallel_for(rounded.size(), usable_cores(),
+                 [&](size_t i) { rounded[i] = round_with_moments(graph, options, *rest[i]); });
+    for (auto& some : rounded) options.precision.rounded.merge(some);
+    rest = rest.subspan(rounded.size());
+  }
 }
 
 }  // namespace
@@ -111,7 +129,7 @@ EncodingOptions offer_encodings(const Model::Impl& model, const Target& target, 
 
 Calibration calibrate(EncodingOptions& options, Stepper& stepper, const Samples& samples, Monitor& monitor) {
   const Graph& graph = stepper.graph();
-  std::map<std::pair<NodeId, int>, Readers> tensors;
+  ReadersByTensor tensors;
   const auto readers_of = [&](NodeId id) -> Readers& {
     return tensors[{graph[id].inputs[0], depth_axis(graph[id])}];
   };
@@ -169,20 +187,7 @@ Calibration calibrate(EncodingOptions& options, Stepper& stepper, const Samples&
     const auto& [readers, form] = needed[i];
     options.precision.scalings[i] = choose_scaling(graph, readers->layers, readers->ranges, form);
   });
-  std::vector<Readers*> waiting;
-  for (auto& [tensor, readers] : tensors) {
-    if (!readers.moments.sums.empty()) waiting.push_back(&readers);
-  }
-  // A few at a time, so that the caller can cancel.
-  for (std::span rest(waiting); !rest.empty();) {
-    monitor.report();
-    std::vector<std::map<std::string, Tensor>> rounded(
-        std::min<size_t>(rest.size(), 2 * static_cast<size_t>(usable_cores())));
-    parallel_for(rounded.size(), usable_cores(),
-                 [&](size_t i) { rounded[i] = round_with_moments(graph, options, *rest[i]); });
-    for (auto& some : rounded) options.precision.rounded.merge(some);
-    rest = rest.subspan(rounded.size());
-  }
+  round_by_gptq(graph, tensors, options, monitor);
   return calibration;
 }
 

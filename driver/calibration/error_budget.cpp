@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "driver/machine.h"
-#include "driver/rounded_weights.h"
 #include "graph/reference.h"
 #include "support/cores.h"
 #include "support/hash.h"
@@ -169,20 +168,19 @@ bool ErrorBudget::is_kept_by(const Config& config) {
   return verify(config).worst <= std::max(max_error_, config.is_narrow() ? 0 : kFloat32Error);
 }
 
-PrecisionSummary ErrorBudget::finish(Config& config, std::span<const double> sample_weights) {
+PrecisionSummary ErrorBudget::finish(Config& config, std::span<const double> sample_shares) {
   const double error = config.is_narrow() ? verify(config).worst : 0;
   Precision& precision = config.precision.emplace(config.precision.value_or(encodings_.precision));
   precision.max_error = max_error_;
   precision.error = error;
   precision.weights = weights_digest(model_.impl().imported);
   precision.inputs = input_ranges(model_.impl().graph, precision, samples_);
-  // Selection gives the root of the sum of the layers' errors, but divergences add up as they are.
-  for (TradePoint& point : precision.trade) point.error = std::pow(point.error, 2 / power_);
+  for (TradePoint& point : precision.trade) point.error = std::pow(point.error, 1 / power_);
   for (size_t size = 0; size < samples_.near.size(); ++size) {
     if (samples_.near[size].empty()) continue;
-    precision.tokens += sample_weights[size] * parts_.tokens(calibration_.expected[samples_.near[size][0]]);
+    precision.tokens += sample_shares[size] * parts_.tokens(calibration_.expected[samples_.near[size][0]]);
   }
-  store_rounded_weights(precision, monitor_.options().config_path);
+  rounded_files_.store(precision);
   return {max_error_, error, shares_of(model_.impl().graph, precision)};
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "driver/calibration/encoding_options.h"
+#include "driver/rounded_weights.h"
 #include "graph_tuner/selection.h"
 
 namespace graph_tune {
@@ -26,9 +27,10 @@ class ErrorBudget {
   Solution search(const std::function<Solution(double limit)>& solve);
   const Errors& verify(const Config& config);
   bool is_kept_by(const Config& config);
-  // Adds what a verified config says of its error and its inputs, and stores its rounded weights. Its
-  // predicted times are sums over the samples of the shapes, with these weights.
-  PrecisionSummary finish(Config& config, std::span<const double> sample_weights);
+  // Adds what a verified config says of its error and its inputs, and stores its rounded weights.
+  // `sample_shares` says how much each set of shapes counts in its predicted times.
+  PrecisionSummary finish(Config& config, std::span<const double> sample_shares);
+  RoundedFiles& rounded_files() { return rounded_files_; }
 
  private:
   double by_metric(const std::vector<Tensors>& outputs, const std::vector<size_t>& samples) const;
@@ -44,6 +46,7 @@ class ErrorBudget {
   Calibration calibration_;
   OutputParts parts_;
   std::map<std::string, Errors> verified_;  // by the config's digest
+  RoundedFiles rounded_files_{monitor_.options().config_path};
 };
 
 }  // namespace graph_tune

@@ -114,13 +114,17 @@ double divergence(std::span<const float> got, std::span<const float> wanted) {
   return std::isnan(result) ? (std::isnan(wanted_total) ? 0 : INFINITY) : result;
 }
 
+int64_t rows_of(const Tensor& logits) {
+  return logits.type().elements() / std::max<int64_t>(logits.shape().back(), 1);
+}
+
 // The sum over the rows of logits, and their count.
 std::pair<double, double> divergences(const Tensor& output, const Tensor& expected) {
   if (output.shape() != expected.shape()) return {INFINITY, 1};
   const Tensor got = converted(output, DType::kFloat32);
   const Tensor wanted = converted(expected, DType::kFloat32);
   const auto width = static_cast<size_t>(wanted.shape().back());
-  std::vector<double> rows(width > 0 ? wanted.type().elements() / width : 0);
+  std::vector<double> rows(rows_of(wanted));
   parallel_for(rows.size(), usable_cores(), [&](size_t row) {
     rows[row] = divergence(got.values<float>().subspan(row * width, width),
                            wanted.values<float>().subspan(row * width, width));
@@ -210,10 +214,7 @@ OutputParts::Differences OutputParts::differences(const Tensors& outputs, const 
 }
 
 double OutputParts::tokens(const Tensors& outputs) const {
-  if (!logits_) return 0;
-  const Tensor& logits = outputs[*logits_];
-  return static_cast<double>(logits.type().elements()) /
-         std::max(1.0, static_cast<double>(logits.shape().back()));
+  return logits_ ? static_cast<double>(rows_of(outputs[*logits_])) : 0;
 }
 
 double OutputParts::squared_error(std::span<const Differences> runs) const {

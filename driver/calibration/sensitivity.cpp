@@ -39,8 +39,10 @@ Roughest compare_options(const EncodingOptions& options, NodeId id, const Steppe
     double& error = roughest.shares.emplace_back();
     if (encoding == kFp32) continue;
     Precision precision{.byte_weights_limit = options.precision.byte_weights_limit,
-                        .layers = {{stepper.graph()[id].name, encoding}},
-                        .rounded = options.precision.rounded};
+                        .layers = {{stepper.graph()[id].name, encoding}}};
+    if (const auto known = options.precision.rounded.find(precision.layers[0].key());
+        known != options.precision.rounded.end())
+      precision.rounded.insert(*known);
     if (scaling >= 0) precision.scalings = {options.precision.scalings[scaling]};
     Executable variant = stepper.compile(narrowed(stepper.graph_of(id), precision));
     for (const Stepper::Visit& visit : visits.last(std::min(visits.size(), kLocalVisits)))

@@ -57,10 +57,14 @@ void warn_of_fallbacks(const AdaptedConfig& adapted, const std::string& file, co
   if (names.empty() || !warn) return;
   const size_t more = names.size() - std::min(names.size(), kNamed);
   names.resize(names.size() - more);
+  const auto is_attention = [](const NodeConfig& node) { return node.computation.starts_with("attention"); };
   warn(fmt::format(
-      "{}: a default schedule is used for {}{}, which the config knows in another form; tune again "
+      "{}: a default schedule is used for {}{}, which the config knows in another form; {}tune again "
       "for full speed",
-      file, fmt::join(names, ", "), more > 0 ? fmt::format(" and {} more", more) : ""));
+      file, fmt::join(names, ", "), more > 0 ? fmt::format(" and {} more", more) : "",
+      std::ranges::any_of(adapted.config.nodes, is_attention)
+          ? "give the same padding option as in tuning, or "
+          : ""));
 }
 
 // Of the config's own schedules.
@@ -76,7 +80,7 @@ int most_inexactness(const Graph& graph, const Config& config) {
 Model model_for(const Model& written, const Config& config) {
   if (written.impl().is_narrowed) return written;
   Model model = opened_for(written, config);
-  if (!config.precision || !config.precision->is_narrow()) return model;
+  if (!config.is_narrow()) return model;
   check_inputs(model.impl().graph, config);
   const Graph& imported = model.impl().imported;
   // Version 0.2 evaluated large masks at import, so its digests count them among the weights.

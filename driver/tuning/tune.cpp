@@ -158,6 +158,7 @@ TuneResult tune(const Model& model, Records& records, TuneOptions options, Netwo
     const Config config = parse_config(result.config);
     heed_lack_of_timings(network, monitor, config, records.path());
     if (!options.config_path.empty()) write_config(config, options.config_path);
+    if (budget) budget->rounded_files().keep(config.precision.value());
   });
   return result;
 }

@@ -55,7 +55,8 @@ struct Explanation {
   std::optional<double> max_error;
   double precision_error = 0;
   std::vector<std::pair<double, double>> trade;
-  double tokens = 0;  // that a request of those milliseconds predicts, if the errors are KL divergences
+  // The mean number of tokens in the requests that `trade` times. 0 unless its errors are KL divergences.
+  double tokens = 0;
 
   std::vector<NamedShapes> shapes;  // of the inputs, for each sample that the config was tuned for
 };

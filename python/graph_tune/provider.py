@@ -15,7 +15,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from graph_tune import _stand_ins
 from graph_tune.errors import InputError, MachineError
@@ -236,6 +236,12 @@ def disable() -> None:
             _stand_ins.stop_watching(ort.SessionOptions)
 
 
+def _refuse(message: str) -> NoReturn:
+    """Exits as the graph_tune command does on bad usage."""
+    print(message, file=sys.stderr)
+    sys.exit(2)
+
+
 def _take_options(words: list[str]) -> dict[str, str]:
     """Removes ours from the front of the words. The rest are the program's, whatever they look like."""
     options = {"prints_status": "1"}
@@ -244,9 +250,9 @@ def _take_options(words: list[str]) -> dict[str, str]:
         if not equals and words:
             value = words.pop(0)
         if not value:
-            sys.exit(_USAGE)
+            _refuse(_USAGE)
         if flag == "--config" and not os.path.exists(value):
-            sys.exit(f"--config: there is no file or folder {value}")
+            _refuse(f"--config: there is no file or folder {value}")
         earlier = [options["config"]] if flag == "--config" and "config" in options else []
         options[flag.removeprefix("--")] = value if flag == "--padding" else _absolute([*earlier, value])
     return options
@@ -258,7 +264,7 @@ def main() -> None:
     if is_module := sys.argv[:1] == ["-m"]:
         del sys.argv[0]
     if not sys.argv or sys.argv[0].startswith("-"):
-        sys.exit(_USAGE)
+        _refuse(_USAGE)
     from graph_tune import provider  # not this copy, so that the script can call disable()
 
     os.environ[_COMMAND_OPTIONS] = json.dumps(options)

@@ -1,6 +1,7 @@
 """Weights that are quantised in blocks: in files, and as encodings under a budget."""
 
 import json
+import re
 
 import numpy as np
 import onnx
@@ -70,6 +71,32 @@ def test_arm_gives_the_same_products(cpu, bits, size, zeros, level, tmp_path):
 
 def test_a_float16_model():
     assert error_of(n_bits(dtype=np.float16), {"x": np.float16(noise(1, 5, 96))}) < 5e-3
+
+
+@pytest.mark.parametrize(
+    ("last", "fits"), [(2.0**-24, True), (2.0**-25, False), (65536, False), (0.1, False)]
+)
+def test_scales_are_kept_in_float16_only_if_none_changes(last, fits):
+    scales = np.float32(np.float16(noise(37, 64) / 9))
+    scales[-1] = last
+    model = n_bits(2048, s=scales, bias=np.zeros(37, np.float32))
+    feed = {"x": noise(1, 1, 2048)}
+    (got,), (wanted,) = InferenceSession(model).run(None, feed), reference_session(model).run(None, feed)
+    assert got[0, 0, -1] == pytest.approx(wanted[0, 0, -1], rel=1e-3)
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = 1
+    assert ("b32 f16" in computations(tune(model, budget=0).config)) == fits
+
+
+@pytest.mark.parametrize("level", [0, 4])
+def test_a_prompt_and_a_token_share_weights_in_sections(level):
+    model = n_bits(4096, level=level)
+    schedules = re.findall(r'"direct [^"]*"', tune(model, dims={"rows": (1, 512)}, budget=0).config)
+    assert len({re.search(r"sections=\d+", schedule)[0] for schedule in schedules}) == 1
+    session, reference = InferenceSession(model), reference_session(model)
+    for rows in (1, 200, 2, 1, 9):
+        feed = {"x": noise(1, rows, 4096, seed=rows)}
+        (got,), (wanted,) = session.run(None, feed), reference.run(None, feed)
+        assert np.abs(got - wanted).max() < (0.02 if level else 1e-4) * np.abs(wanted).max()
 
 
 @pytest.mark.parametrize("wrong", [{"w": codes(37, 3, 15)}, {"s": noise(37, 2)}])
@@ -192,3 +219,19 @@ def test_weights_are_rounded_with_the_samples_and_stored_beside_the_config(tmp_p
     file.unlink()
     with pytest.raises(InputError, match="rounded weights are missing"):
         error(folder / "c.json")
+
+
+def test_a_refused_tuning_leaves_no_rounded_weights_behind(tmp_path):
+    model = open_model("float[1, 16, 128] x", "y = MatMul(x, w)", w=noise(128, 300) / 12)
+    feeds = [{"x": noise(1, 16, 128, seed=i)} for i in range(9)]
+    tune(model, budget=1, trials=2, output=tmp_path / "c.json")
+    with pytest.raises(InputError, match="estimates would replace"):
+        tune(
+            model,
+            calibration=feeds,
+            budget=0,
+            max_error=0.5,
+            pins={"y": "int4-blocks"},
+            output=tmp_path / "c.json",
+        )
+    assert [path.name for path in tmp_path.iterdir()] == ["c.json"]
