@@ -26,7 +26,7 @@ add_folder(graph_tuner HOT USES algorithms LIBRARIES nlohmann_json::nlohmann_jso
 add_folder(compiler USES algorithms LIBRARIES nlohmann_json::nlohmann_json)
 add_folder(kernel_tuner HOT USES compiler
            LIBRARIES Eigen3::Eigen SQLite::SQLite3 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
-add_folder(driver USES frontends graph_tuner kernel_tuner compiler LIBRARIES nlohmann_json::nlohmann_json)
+add_folder(driver USES frontends graph_tuner kernel_tuner compiler LIBRARIES Eigen3::Eigen nlohmann_json::nlohmann_json)
 add_folder(report USES driver LIBRARIES nlohmann_json::nlohmann_json)
 add_folder(cli USES report LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 

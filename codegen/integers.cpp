@@ -19,19 +19,60 @@ llvm::Type* with_elements(Value vector, llvm::Type* element) {
   return vector->getType()->getWithNewType(element);
 }
 
+// Without an instruction, LLVM would call a function of libgcc for each lane, which old systems lack.
+bool converts_halves(const Target& target) { return !target.is_x86() || target.has("fma"); }
+
+// A float32 has so many more bits of fraction than a float16, and so much more bias in its exponent.
+constexpr int kHalfShift = 13;
+constexpr int kHalfBias = 112 << 23;
+
+Value from_halves(Builder& k, Value halves) {
+  llvm::IRBuilder<>& ir = k.ir();
+  llvm::Type* floats = with_elements(halves, ir.getFloatTy());
+  if (converts_halves(k.target()))
+    return ir.CreateFPExt(ir.CreateBitCast(halves, with_elements(halves, ir.getHalfTy())), floats);
+  const Value bits = ir.CreateZExt(halves, with_elements(halves, ir.getInt32Ty()));
+  const auto number = [&](int value) { return llvm::ConstantInt::get(bits->getType(), value); };
+  const Value size = ir.CreateAnd(bits, 0x7fff);
+  const Value bias =
+      ir.CreateSelect(ir.CreateICmpSLT(size, number(0x7c00)), number(kHalfBias), number(2 * kHalfBias));
+  const Value normal = ir.CreateAdd(ir.CreateShl(size, kHalfShift), bias);
+  const Value subnormal = ir.CreateBitCast(
+      ir.CreateFMul(ir.CreateSIToFP(size, floats), llvm::ConstantFP::get(floats, 0x1p-24)), bits->getType());
+  const Value sign = ir.CreateShl(ir.CreateAnd(bits, 0x8000), 16);
+  return ir.CreateBitCast(
+      ir.CreateOr(ir.CreateSelect(ir.CreateICmpSLT(size, number(0x400)), subnormal, normal), sign), floats);
+}
+
+Value to_halves(Builder& k, Value floats) {
+  llvm::IRBuilder<>& ir = k.ir();
+  llvm::Type* halves = with_elements(floats, ir.getInt16Ty());
+  if (converts_halves(k.target()))
+    return ir.CreateBitCast(ir.CreateFPTrunc(floats, with_elements(floats, ir.getHalfTy())), halves);
+  const Value bits = ir.CreateBitCast(floats, with_elements(floats, ir.getInt32Ty()));
+  const auto number = [&](int value) { return llvm::ConstantInt::get(bits->getType(), value); };
+  const Value size = ir.CreateAnd(bits, INT32_MAX);
+  // Ties go to the even neighbour, and a carry moves into the exponent, as far as infinity.
+  const Value carry = ir.CreateAdd(ir.CreateAnd(ir.CreateLShr(size, kHalfShift), 1), number(0xfff));
+  Value half = ir.CreateLShr(ir.CreateAdd(ir.CreateSub(size, number(kHalfBias)), carry), kHalfShift);
+  half = ir.CreateBinaryIntrinsic(ids::smin, half, number(0x7c00));
+  // Beside 0.5, a float32 has the steps of a subnormal float16.
+  const Value beside =
+      ir.CreateFAdd(ir.CreateBitCast(size, floats->getType()), llvm::ConstantFP::get(floats->getType(), 0.5));
+  half = ir.CreateSelect(ir.CreateICmpSLT(size, number(kHalfBias + (1 << 23))),
+                         ir.CreateAnd(ir.CreateBitCast(beside, bits->getType()), 0x7ff), half);
+  half = ir.CreateSelect(ir.CreateFCmpUNO(floats, floats), number(0x7e00), half);
+  return ir.CreateTrunc(ir.CreateOr(half, ir.CreateAnd(ir.CreateLShr(bits, 16), 0x8000)), halves);
+}
+
 }  // namespace
 
 Value convert(Builder& k, Value x, DType from, DType to) {
   llvm::IRBuilder<>& ir = k.ir();
   if (from == to) return x;
-  if (from == DType::kFloat16) {
-    const Value halves = ir.CreateBitCast(x, with_elements(x, ir.getHalfTy()));
-    return convert(k, ir.CreateFPExt(halves, with_elements(x, ir.getFloatTy())), DType::kFloat32, to);
-  }
+  if (from == DType::kFloat16) return convert(k, from_halves(k, x), DType::kFloat32, to);
+  if (to == DType::kFloat16) return to_halves(k, convert(k, x, from, DType::kFloat32));
   llvm::Type* type = with_elements(x, k.memory_type(to));
-  if (to == DType::kFloat16)
-    return ir.CreateBitCast(
-        ir.CreateFPTrunc(convert(k, x, from, DType::kFloat32), with_elements(x, ir.getHalfTy())), type);
   const Value zero = llvm::Constant::getNullValue(x->getType());
   if (to == DType::kBool) return is_real(from) ? ir.CreateFCmpUNE(x, zero) : ir.CreateICmpNE(x, zero);
   if (is_real(from) && is_real(to)) return ir.CreateFPCast(x, type);

@@ -2,10 +2,9 @@
 // A weight is (code - zero point) * scale. They are one uint8 tensor [1..., channels, bytes], in which each
 // channel has its blocks in a row. A block has:
 //
-// - The codes, in words of four bytes. Each group of four codes has the same bits in each byte of a word.
-// With 4 bits, a word
-//   has one group in the low halves of its bytes, and the next in the high. With 5 or 6 bits, the low four
-//   lie so, and further words have the others.
+// - The codes, in words of four bytes. A group of four codes has the same bits in each byte of a word. With 4
+//   bits, a word has one group in the low halves of its bytes, and the next in the high. With 5 or 6 bits,
+//   the low four lie so, and further words have the others.
 // - The scale, as a float32 or a float16.
 // - If there are zero points: this one less the middle of the codes' range, in the same type.
 #pragma once
@@ -49,7 +48,7 @@ struct Block {
   float zero_point = 0;  // the middle code, unless the blocks have zero points
 };
 
-// The nearest code to a weight of so many steps of its scale, less the middle code.
+// Rounds weight / scale to the nearest integer that a code can stand for, from -middle to middle - 1.
 inline float nearest_steps(float steps, float middle) {
   constexpr float kRounder = 0x1.8p23F;  // leaves no bits for a fraction
   return (std::clamp(steps, -middle, middle - 1) + kRounder) - kRounder;

@@ -36,7 +36,10 @@ void fields(Io& io, T& x) {
     all(x.epilogue);
     io.last(x.limits, x.blocks);
   }
-  if constexpr (Is<T, Blocks>) all(x.bits, x.size, x.has_zero_points, x.rounds_data, x.has_halves);
+  if constexpr (Is<T, Blocks>) {
+    all(x.bits, x.size, x.has_zero_points);
+    io.flagged(x.rounds_data, x.has_halves);
+  }
   if constexpr (Is<T, op::Attention>) all(x.scores, x.empty, x.packing, x.rounds);
   if constexpr (Is<T, Limits>) {
     all(x.data, x.weights, x.tile_h);

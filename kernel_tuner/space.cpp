@@ -92,10 +92,10 @@ class Space {
     for (const Algorithm* algorithm : all_algorithms()) {
       if (!algorithm->computes(stage)) continue;
       for (const StageSchedule& seed : algorithm->seeds(stage, facts_[0], target_)) {
-        if (packed_like_ != nullptr &&
-            packing_like(*packed_like_, schedule_of(seed, {1, 1})).stages[0] != seed)
-          continue;
-        if (inexactness({{seed}}, workload_) <= options_.max_inexactness) all.push_back(seed);
+        const StageSchedule own =
+            packed_like_ != nullptr ? packing_like(*packed_like_, schedule_of(seed, {1, 1})).stages[0] : seed;
+        if (own != seed && own == packed_like_->stages[0]) continue;  // it cannot share those weights
+        if (inexactness({{own}}, workload_) <= options_.max_inexactness) all.push_back(own);
       }
     }
     // A layer that may round has been charged for it, and its exact form is another encoding.

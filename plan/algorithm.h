@@ -48,8 +48,9 @@ struct Algorithm {
 
   std::string_view name;
   std::vector<const Knob*> knobs;  // in the order of a schedule's text, which records depend on
-  // Schedules for which it gives the same numbers share their packed weights. Null if all do.
-  std::vector<int> (*packing)(const StageSchedule&) = nullptr;
+  // Gives `own` in a form that shares the packed weights of `other`, or `other` if it has none. Null if all
+  // schedules share them.
+  StageSchedule (*packed_like)(const StageSchedule& other, const StageSchedule& own) = nullptr;
   Split split = Split::kPixels;  // how threads may share a step
   bool generates_code = true;
   // Whether it would turn the integers of this operation's data into floats, and takes those as well.

@@ -82,10 +82,11 @@ Schedule packing_like(const Schedule& other, Schedule schedule) {
   if (std::exchange(schedule.lanes, other.lanes) != other.lanes) schedule.stages = other.stages;
   for (size_t i = 0; i < schedule.stages.size(); ++i) {
     StageSchedule& stage = schedule.stages[i];
-    const auto packing = stage.algorithm().packing;
-    if (&stage.algorithm() != &other.stages[i].algorithm() ||
-        (packing != nullptr && packing(stage) != packing(other.stages[i])))
+    if (&stage.algorithm() != &other.stages[i].algorithm()) {
       stage = other.stages[i];
+    } else if (const auto packed_like = stage.algorithm().packed_like) {
+      stage = packed_like(other.stages[i], stage);
+    }
   }
   return schedule;
 }

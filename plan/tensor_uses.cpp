@@ -33,7 +33,7 @@ void add_delivery(const Graph& graph, int port, std::vector<TensorUse>& uses) {
   while (graph[id].as<op::Reshape>() != nullptr || graph[id].as<op::Transpose>() != nullptr) {
     auto before = layout_before(graph, id, layout);
     // The output needs its shape before it is written.
-    if (!before || uses[graph[id].inputs[0]].segment != uses[id].segment) break;
+    if (!before || uses[graph[id].inputs[0]].basic_block != uses[id].basic_block) break;
     layout = std::move(*before);
     id = graph[id].inputs[0];
   }
@@ -44,9 +44,10 @@ void add_delivery(const Graph& graph, int port, std::vector<TensorUse>& uses) {
 
 std::vector<TensorUse> tensor_uses(const Graph& graph) {
   std::vector<TensorUse> uses(graph.size());
-  for (int id = 0, segment = 0; id < graph.size(); ++id) {
+  for (int id = 0, basic_block = 0; id < graph.size(); ++id) {
     const auto* control = graph[id].as<op::Control>();
-    uses[id].segment = segment += control != nullptr && control->kind != op::Control::Kind::kRequire ? 1 : 0;
+    uses[id].basic_block = basic_block +=
+        control != nullptr && control->kind != op::Control::Kind::kRequire ? 1 : 0;
     uses[id].is_stored = graph[id].as<op::Store>() != nullptr;
   }
   for (int port = 0; port < graph.outputs.size(); ++port) add_delivery(graph, port, uses);
@@ -84,7 +85,8 @@ bool is_kernel(const Node& node) {
 
 // A variable may change while others still read the tensor.
 bool may_lie_in(const Graph& graph, const std::vector<TensorUse>& uses, NodeId id, NodeId join) {
-  if (needs_dense_result(graph[id]) || graph[id].as<op::Load>() || uses[id].segment != uses[join].segment)
+  if (needs_dense_result(graph[id]) || graph[id].as<op::Load>() ||
+      uses[id].basic_block != uses[join].basic_block)
     return false;
   return graph[join].as<op::Concat>() ||
          (is_kernel(graph[id]) && uses[id].readers.size() == 1 && uses[id].deliveries.empty());
@@ -113,7 +115,8 @@ bool layouts_agree(const Layout& a, const Layout& b) {
 bool fuses_into(const Graph& graph, const std::vector<TensorUse>& uses, NodeId id, NodeId next) {
   const std::vector<NodeId>& inputs = graph[next].inputs;
   return is_kernel(graph[id]) && uses[id].deliveries.empty() && uses[id].readers == std::vector{next} &&
-         inputs[0] == id && std::ranges::count(inputs, id) == 1 && uses[id].segment == uses[next].segment;
+         inputs[0] == id && std::ranges::count(inputs, id) == 1 &&
+         uses[id].basic_block == uses[next].basic_block;
 }
 
 bool needs_dense_input(const Node& node, int input) {

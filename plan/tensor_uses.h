@@ -23,7 +23,7 @@ struct TensorUse {
   bool unpadded = false;  // a kernel needs it, or a view of it, without gaps
 
   bool is_stored = false;  // the node is a Store
-  int segment = 0;         // counts the nodes so far that set symbols or start or end a region
+  int basic_block = 0;     // counts the nodes so far that set symbols or start or end a region
 
   bool live() const { return is_stored || !readers.empty() || !deliveries.empty(); }
 };

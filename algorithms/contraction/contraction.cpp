@@ -31,8 +31,7 @@ void copy_tap(const WeightSource& source, const ContractSpec& spec, const T* fro
 }  // namespace
 
 std::byte* WeightPacker::rows_of(int64_t group, int64_t channel) const {
-  const int64_t offset = spec.sections > 0 ? spec.packed_offset(channel, lanes)
-                                           : channel * std::ssize(source.taps) * spec.packed_rows();
+  const int64_t offset = spec.packed_offset(channel, std::ssize(source.taps), lanes);
   return packed +
          (factors_of(spec, lanes) + group * packed_group_size(spec, source.taps.size(), lanes) + offset) *
              size_of(spec.weights);

@@ -173,23 +173,23 @@ class Tile {
            spec_.strides->channel.has_gaps();
   }
 
-  // Those that this panel reads from.
-  int64_t sections() const { return spec_.sections > 0 ? panel_.vectors : 1; }
+  // The places that this panel reads its weights from.
+  int64_t streams() const { return spec_.sections > 0 ? panel_.vectors : 1; }
 
   // A tile of one row reads each weight once, and so waits for memory.
-  void prefetch_sections(Address weights, int64_t count) const {
-    constexpr int64_t kBytesAhead = 2048;  // in all sections together
+  void prefetch_streams(Address weights, int64_t count) const {
+    constexpr int64_t kBytesAhead = 2048;  // in all streams together
     const int64_t line = 64 / weights.element_bytes();
-    const int64_t ahead = ceil_div(kBytesAhead / 64, sections()) * line;
+    const int64_t ahead = ceil_div(kBytesAhead / 64, streams()) * line;
     for (int64_t at = 0; at < spec_.rows_of(count) * panel_.depth_step.fixed(); at += line) {
-      for (int64_t v = 0; v < sections(); ++v) k_.prefetch(tile_.part_of(weights, v, 1) + (at + ahead));
+      for (int64_t v = 0; v < streams(); ++v) k_.prefetch(tile_.part_of(weights, v, 1) + (at + ahead));
     }
   }
 
   void prefetch_next_panel() const {
     const Address next = panel_.weights.with(panel_.ahead.get());
-    for (int64_t v = 0; v < sections(); ++v) {
-      for (int64_t line = 0; line < ceil_div(spec_.prefetch, sections()); ++line)
+    for (int64_t v = 0; v < streams(); ++v) {
+      for (int64_t line = 0; line < ceil_div(spec_.prefetch, streams()); ++line)
         k_.prefetch(tile_.part_of(next, v, 1) + line * 64 / next.element_bytes());
     }
     panel_.ahead.set(k_.ir().CreatePtrAdd(next.pointer, prefetch_step_.value));
@@ -197,7 +197,7 @@ class Tile {
 
   void add_channels(Address input, Address weights, int64_t count, Range pixels) {
     const bool is_lone_row = tile_.sums[0].size() == 1 && !spec_.window && !spec_.strides;
-    if (is_lone_row) prefetch_sections(weights, count);
+    if (is_lone_row) prefetch_streams(weights, count);
     if (count == whole_turn() && spec_.prefetch > 0 && !is_lone_row) prefetch_next_panel();
     if (count >= whole_turn() || count == spec_.depth) panel_.stream.turn();
     (reads_across() ? add_squares : spec_.dot.add_turn)(tile_, {input, weights, count, pixels});
@@ -229,11 +229,11 @@ Panel make_panel(Builder& k, const ContractSpec& spec, const ContractArguments& 
     panel.column_step = panel.depth_step * spec.packed_rows();
     panel.row_step = panel.column_step * window.slide.columns.size;
     panel.plane_step = panel.row_step * window.slide.rows.size;
-    panel.weights = weights + spec.packed_offset(first_channel, k.lanes());
+    panel.weights = weights + spec.packed_offset(first_channel, window.taps(), k.lanes());
   }
-  const Address next = spec.sections > 0
-                           ? weights + spec.packed_offset(first_channel + spec.vectors * k.lanes(), k.lanes())
-                           : panel.weights + panel.plane_step * window.planes;
+  const Address next =
+      spec.sections > 0 ? weights + spec.packed_offset(first_channel + spec.vectors * k.lanes(), 1, k.lanes())
+                        : panel.weights + panel.plane_step * window.planes;
   panel.ahead = k.variable(next.pointer);
   if (window.slide.has_planes) panel.weights = panel.weights + arguments.first_plane * panel.plane_step;
   return panel;

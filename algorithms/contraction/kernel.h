@@ -74,8 +74,8 @@ struct ContractSpec {
   }
   // Where the packed weights start whose first output channel this is. `Number` is an integer or an Index.
   template <class Number>
-  Number packed_offset(Number channel, int lanes) const {
-    if (sections == 0) return channel * (taps() * packed_rows());
+  Number packed_offset(Number channel, int64_t taps, int lanes) const {
+    if (sections == 0) return channel * (taps * packed_rows());
     const Number vector = channel / lanes;
     return vector % sections * section_step(lanes) + vector / sections * (packed_rows() * lanes);
   }

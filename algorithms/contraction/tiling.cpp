@@ -82,7 +82,7 @@ void add_register_tiles(std::vector<StageSchedule>& seeds, StageSchedule seed, i
   constexpr double kLeastBytesInSections = 1 << 16;
   const bool may_wait_for_weights = stage.as<op::MatMul>() != nullptr && facts.packed && seed[kPaired] == 0 &&
                                     facts.weight_bytes >= kLeastBytesInSections &&
-                                    (facts.pixels_vary || line <= 3);
+                                    facts.channels >= 8 * target.lanes && (facts.pixels_vary || line <= 3);
   const auto add = [&](int64_t vectors, int spread) {
     seed[kVectors] = static_cast<int>(vectors);
     seed[kSpread] = spread;

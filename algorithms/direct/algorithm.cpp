@@ -122,6 +122,13 @@ std::vector<StageSchedule> in_chain(const StageSchedule& alone, bool /*is_first*
   return forms;
 }
 
+StageSchedule packed_like(const StageSchedule& other, const StageSchedule& own) {
+  const int sections = other[kSections];
+  const bool fits = sections > 0 ? sections % own[kVectors] == 0 : own[kVectors] == other[kVectors];
+  return fits && agree_on(own, other, {&kSpread, &kDot, &kNarrow, &kPaired}) ? own.with(kSections, sections)
+                                                                             : other;
+}
+
 std::unique_ptr<StageCode> lower(const BoundStage& stage, StepBuilder& step) {
   return std::holds_alternative<op::Conv>(stage.op) ? lower_convolution(stage, step)
                                                     : lower_matmul(stage, step);
@@ -134,15 +141,7 @@ const Algorithm& algorithm() {
       .name = "direct",
       .knobs = {&kPixels, &kVectors, &kSpread, &kUnroll, &kPrefetch, &kLookahead, &kPixelBlock, &kPanelBlock,
                 &kDot, &kNarrow, &kPaired, &kSections},
-      .packing =
-          [](const StageSchedule& s) {
-            return std::vector{s[kSections] > 0 ? 0 : s[kVectors],
-                               s[kSections],
-                               s[kSpread],
-                               s[kDot],
-                               s[kNarrow],
-                               s[kPaired]};
-          },
+      .packed_like = packed_like,
       .split = Algorithm::Split::kPixelsAndChannels,
       .computes = computes,
       .why_illegal = why_illegal,

@@ -1,6 +1,7 @@
 // The knobs that several algorithms have, and the values that are worth trying.
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
 #include <vector>
 
@@ -21,6 +22,11 @@ constexpr int kLookAtNextBlock = 4;
 
 inline bool fetches_next_block(const StageSchedule& schedule) {
   return schedule.has(kLookahead) && (schedule[kLookahead] & kLookAtNextBlock) != 0;
+}
+
+inline bool agree_on(const StageSchedule& a, const StageSchedule& b,
+                     std::initializer_list<const Knob*> knobs) {
+  return std::ranges::all_of(knobs, [&](const Knob* knob) { return a[*knob] == b[*knob]; });
 }
 
 // Whether the accumulators, one operand's vectors and one of the other's fit the registers.

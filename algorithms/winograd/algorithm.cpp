@@ -132,10 +132,12 @@ const Algorithm& algorithm() {
       .name = "winograd",
       .knobs = {&kPixels, &kVectors, &kSpread, &kUnroll, &kPrefetch, &kLookahead, &kTileHeight, &kTileWidth,
                 &kPixelBlock, &kPanelBlock, &kDot, &kPaired},
-      .packing =
-          [](const StageSchedule& s) {
-            return std::vector{s[kVectors],    s[kSpread], s[kTileHeight], s[kTileWidth],
-                               s[kPanelBlock], s[kDot],    s[kPaired]};
+      .packed_like =
+          [](const StageSchedule& other, const StageSchedule& own) {
+            return agree_on(own, other,
+                            {&kVectors, &kSpread, &kTileHeight, &kTileWidth, &kPanelBlock, &kDot, &kPaired})
+                       ? own
+                       : other;
           },
       .split = Algorithm::Split::kPixelsAndChannels,
       .computes = computes,

@@ -1,5 +1,7 @@
 #include "driver/calibration/output_parts.h"
 
+#include <Eigen/Core>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -99,16 +101,27 @@ Cut cut_along(std::span<const Tensor> samples, int axis, double least_mask) {
 
 // The Kullback-Leibler divergence of one softmax from another.
 double divergence(std::span<const float> got, std::span<const float> wanted) {
-  const float got_most = std::ranges::max(got);
-  const float wanted_most = std::ranges::max(wanted);
+  using Logits = Eigen::Map<const Eigen::ArrayXf>;
+  constexpr int64_t kPiece = 256;     // that is summed in float32
+  constexpr float kNegligible = -80;  // a logit so far below the largest counts as masked
+  const Logits all_got(got.data(), std::ssize(got));
+  const Logits all_wanted(wanted.data(), std::ssize(wanted));
+  const float got_most = all_got.maxCoeff();
+  const float wanted_most = all_wanted.maxCoeff();
   double got_total = 0;
   double wanted_total = 0;
   double difference = 0;
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    const float weight = std::exp(wanted[i] - wanted_most);
-    got_total += std::exp(got[i] - got_most);
-    wanted_total += weight;
-    if (weight != 0) difference += weight * (double{wanted[i] - wanted_most} - (got[i] - got_most));
+  for (int64_t first = 0; first < all_wanted.size(); first += kPiece) {
+    using Piece = Eigen::Array<float, Eigen::Dynamic, 1, 0, kPiece>;
+    const int64_t count = std::min(kPiece, all_wanted.size() - first);
+    const Piece own = all_got.segment(first, count) - got_most;
+    const Piece exact = all_wanted.segment(first, count) - wanted_most;
+    const Piece weights = exact.exp();
+    got_total += own.exp().sum();
+    wanted_total += weights.sum();
+    difference += exact.minCoeff() > kNegligible
+                      ? (weights * (exact - own)).sum()
+                      : (exact > kNegligible).select(weights * (exact - own), 0).sum();
   }
   const double result = difference / wanted_total + std::log(got_total / wanted_total);
   return std::isnan(result) ? (std::isnan(wanted_total) ? 0 : INFINITY) : result;

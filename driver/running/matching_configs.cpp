@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "driver/planning/config_fit.h"
+#include "driver/rounded_weights.h"
 #include "driver/running/requests.h"
 #include "support/fork_guard.h"
 
@@ -21,8 +22,7 @@ bool takes_inputs(const ModelFacts& facts, const Config& config) {
   });
 }
 
-// kApplies, or else a warning, or nothing. Where a file of rounded weights may be at fault, which the user
-// can mend, it throws the warning as an InputError instead, so that it is not remembered.
+// kApplies, or else a warning, or nothing.
 std::string verdict_on(const OnnxSource& source, const NamedConfig& config) {
   const bool has_same_structure = config.model == source.fingerprint();
   if (has_same_structure && !config.is_narrow()) return kApplies;
@@ -30,17 +30,23 @@ std::string verdict_on(const OnnxSource& source, const NamedConfig& config) {
     fit_config(model_of(source, import_options_for(config, {})), config, {});
     return kApplies;
   } catch (const InputError& error) {
-    if (has_same_structure && !config.precision.value().rounded_file.empty()) throw;
     return has_same_structure ? error.what() : "";
   } catch (const UnsupportedError&) {
     return "";
   }
 }
 
-std::string remembered_verdict(HeldModel& model, const ConfigFile& file, const NamedConfig& config) try {
-  return model.remembered(file.name + file.text, [&] { return verdict_on(model.source(), config); });
-} catch (const InputError& error) {
-  return error.what();
+// What is wrong with the file of rounded weights may be mended, so that is not remembered.
+std::string remembered_verdict(HeldModel& model, const ConfigFile& file, const NamedConfig& config) {
+  try {
+    return model.remembered(file.name + file.text, [&] {
+      std::string verdict = verdict_on(model.source(), config);
+      if (verdict != kApplies && config.precision) with_rounded_weights(*config.precision);
+      return verdict;
+    });
+  } catch (const InputError&) {
+    return verdict_on(model.source(), config);
+  }
 }
 
 }  // namespace

@@ -98,8 +98,8 @@ struct LayerPrecision {
   std::string key() const { return name + "/" + std::string(encoding.name); }
 };
 
-// What selection expected of a plan. Its error is the sum of the layers' there, and in the budget's own
-// measure in a config.
+// What selection expected of a plan. Selection gives the sum of the layers' errors, which tuning converts to
+// the unit of the budget before it writes the config.
 struct TradePoint {
   double ms = 0;
   double error = 0;

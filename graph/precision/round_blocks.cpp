@@ -21,22 +21,27 @@ Block best_block(const Floats& values, const Floats& importance, int bits) {
   if (!std::isnormal(largest)) return best;
   float most_gain = -1;
   for (const float shift : std::span(kShifts).first(bits == 8 ? 1 : kShifts.size())) {
-    Floats steps;
     float along = 0;
     float length = 0;
     for (size_t i = 0; i < values.size(); ++i) {
       const float share = values[i] / largest;
-      steps[i] = nearest_steps((shift - middle) * share, middle);
-      along += importance[i] * steps[i] * share;
-      length += importance[i] * steps[i] * steps[i];
+      const float steps = nearest_steps((shift - middle) * share, middle);
+      along += importance[i] * steps * share;
+      length += importance[i] * steps * steps;
     }
     // The scale that fits these codes best takes so much off the squared error.
     if (along * along / length <= most_gain) continue;
     most_gain = along * along / length;
-    best.scale = from_float16(to_float16(along / length * largest));
-    std::ranges::transform(steps, best.codes.begin(),
-                           [&](float step) { return static_cast<uint8_t>(step + middle); });
+    best.scale = along / length * largest;
   }
+  // The scale becomes a float16. A small one has few digits there, so it is rounded up, lest codes be
+  // clamped.
+  const float size = std::min(std::ceil(std::abs(best.scale) * 0x1p24F) * 0x1p-24F, 65504.0F);
+  best.scale = from_float16(to_float16(std::copysign(size, best.scale)));
+  std::ranges::transform(values, best.codes.begin(), [&](float value) {
+    const float steps = value / best.scale;
+    return static_cast<uint8_t>((std::isnan(steps) ? 0 : nearest_steps(steps, middle)) + middle);
+  });
   return best;
 }
 

@@ -3,9 +3,12 @@
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "codegen/targets.h"
+#include "graph/dtype.h"
 #include "graph/reference.h"
+#include "kernel_tuner/space.h"
 #include "runtime/kernel.h"
 #include "tests/codegen/kernel_check.h"
 
@@ -58,6 +61,30 @@ TEST(Map, BroadcastsOperandsOfAnyLayout) {
         map_workload({floats(shape, any_layout(dice, shape)), second}, {e}, shape, any_layout(dice, shape)),
         dice));
   }
+}
+
+TEST(Map, ConvertsEveryFloat16WithoutAnInstructionForIt) {
+  const Target target = host_target().is_x86() ? named_target("x86-64", host_target().triple) : host_target();
+  const auto check = [&](const Tensor& given, DType to) {
+    Expr e;
+    e.cast(e.input(0, given.dtype()), to);
+    const Workload workload =
+        map_workload({{given.type(), plain_layout(1)}}, {e}, given.shape(), plain_layout(1));
+    const Tensor got =
+        converted(run_step(workload, default_schedule(workload, {target}).value(), target, {&given, 1}),
+                  DType::kFloat32);
+    const Tensor wanted = converted(converted(given, to), DType::kFloat32);
+    EXPECT_TRUE(std::ranges::equal(got.values<float>(), wanted.values<float>(), [](float a, float b) {
+      return std::isnan(b) ? std::isnan(a) : a == b && std::signbit(a) == std::signbit(b);
+    }));
+  };
+  Tensor halves({DType::kFloat16, {1 << 16}});
+  std::iota(halves.values<uint16_t>().begin(), halves.values<uint16_t>().end(), 0);
+  check(halves, DType::kFloat32);
+  // Every exponent, with the ties and their neighbours.
+  Tensor floats({DType::kFloat32, {3 << 20}});
+  for (uint32_t i = 0; i < 3 << 20; ++i) floats.values<uint32_t>()[i] = (i / 3 << 12) + i % 3 - 1;
+  check(floats, DType::kFloat16);
 }
 
 TEST(Map, ReducesAlongAnyAxes) {

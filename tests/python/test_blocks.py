@@ -17,17 +17,17 @@ def codes(*shape, seed=0):
     return np.random.default_rng(seed).integers(0, 256, shape, dtype=np.uint8)
 
 
-def n_bits(depth=96, bits=4, size=32, zeros=None, level=0, dtype=np.float32, **replaced):
+def n_bits(depth=96, bits=4, size=32, zeros=None, level=0, dtype=np.float32, n=37, **replaced):
     count = -(-depth // size)
     weights = {
-        "w": codes(37, count, size * bits // 8),
-        "s": dtype(noise(37, count) / 9),
-        "bias": dtype(noise(37)),
+        "w": codes(n, count, size * bits // 8),
+        "s": dtype(noise(n, count) / 9),
+        "bias": dtype(noise(n)),
     }
     if zeros:
-        packed = codes(37, -(-count * bits // 8), seed=1)
-        weights["z"] = packed if zeros == "packed" else dtype(7 + noise(37, count))
-    node = f"""y = com.microsoft.MatMulNBits <K = {depth}, N = 37, bits = {bits}, block_size = {size},
+        packed = codes(n, -(-count * bits // 8), seed=1)
+        weights["z"] = packed if zeros == "packed" else dtype(7 + noise(n, count))
+    node = f"""y = com.microsoft.MatMulNBits <K = {depth}, N = {n}, bits = {bits}, block_size = {size},
         accuracy_level = {level}> (x, w, s, {"z" if zeros else ""}, , bias)"""
     return contrib(
         f"{'float' if dtype == np.float32 else 'float16'}[1, rows, {depth}] x", node, **weights | replaced
@@ -89,7 +89,7 @@ def test_scales_are_kept_in_float16_only_if_none_changes(last, fits):
 
 @pytest.mark.parametrize("level", [0, 4])
 def test_a_prompt_and_a_token_share_weights_in_sections(level):
-    model = n_bits(4096, level=level)
+    model = n_bits(4096, level=level, n=133)
     schedules = re.findall(r'"direct [^"]*"', tune(model, dims={"rows": (1, 512)}, budget=0).config)
     assert len({re.search(r"sections=\d+", schedule)[0] for schedule in schedules}) == 1
     session, reference = InferenceSession(model), reference_session(model)
@@ -178,6 +178,14 @@ def test_block_encodings_under_a_divergence(encoding, most):
     )
     assert most / 30 < divergence(got, wanted) <= 1.01 * result.precision_error <= most
     assert tune(model, max_error=most / 100, **options).encodings.get(encoding, 0) == 0
+
+
+@pytest.mark.parametrize("size", [1e-6, 1e-4, 1e3])
+def test_weights_of_any_usual_size_keep_their_float16_scales(size):
+    model = open_model("float[1, 4, 128] x", "y = MatMul(x, w)", w=noise(128, 50) * np.float32(size))
+    feeds = [{"x": noise(1, 4, 128, seed=i)} for i in range(9)]
+    result = tune(model, max_error=0.03, calibration=feeds, budget=0, pins={"y": "int8-blocks"})
+    assert 0 < result.precision_error < (0.03 if size < 1e-5 else 0.011)
 
 
 def test_the_report_has_tokens_a_second_against_the_divergence(tmp_path):
