@@ -1,5 +1,6 @@
 #include "graph/passes.h"
 
+#include <algorithm>
 #include <initializer_list>
 
 #include "graph/passes/all.h"
@@ -77,10 +78,9 @@ Graph optimise(Graph graph, const std::string& padding) {
   if (fuse_attention(graph))
     settle(graph, {simplify_views, share_subexpressions, fold_constants, fuse_reductions});
   settle(graph, {fold_unread_masks});
-  const NodeId unpadded = graph.size();
   graph = with_zeros_at_padding(std::move(graph), padding);
   // At a fixed shape the kernels are simpler, and the tuner can profile them, so that packs only when asked.
-  const bool has_padding = graph.size() > unpadded;
+  const bool has_padding = std::ranges::count(graph.inputs, padding, &Port::name) > 0;
   if (pack_tokens(graph, has_padding) || has_padding)
     settle(graph, {simplify_views, share_subexpressions, fold_constants, fuse_reductions});
   name_nodes(graph);

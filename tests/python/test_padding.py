@@ -127,6 +127,12 @@ def test_padding_at_a_fixed_shape_and_in_a_library(tmp_path):
     assert_right_and_zeros(np.load(tmp_path / "out.npz")["y"], model, feed)
 
 
+def test_a_classifier_of_a_fixed_shape_skips_the_padding_that_is_named():
+    model = encoder("first token", sizes="5, 40")
+    assert " packed" in tune(model, budget=0, padding="mask").config
+    assert_right(InferenceSession(model, padding="mask"), model, batch())
+
+
 def test_a_model_without_that_input_is_not_affected():
     model = encoder("all tokens")
     assert_right(InferenceSession(model, padding="other"), model, batch())
