@@ -19,17 +19,15 @@ llvm::Type* with_elements(Value vector, llvm::Type* element) {
   return vector->getType()->getWithNewType(element);
 }
 
-// Without an instruction, LLVM would call a function of libgcc for each lane, which old systems lack.
-bool converts_halves(const Target& target) { return !target.is_x86() || target.has("fma"); }
-
-// A float32 has so many more bits of fraction than a float16, and so much more bias in its exponent.
-constexpr int kHalfShift = 13;
-constexpr int kHalfBias = 112 << 23;
+// Where the CPU cannot convert float16, the next two functions do so with integers. LLVM would call libgcc
+// for each lane, and old systems lack those functions.
+constexpr int kHalfShift = 13;        // float32 has 23 bits of fraction, and float16 has 10
+constexpr int kHalfBias = 112 << 23;  // the biases of their exponents are 127 and 15
 
 Value from_halves(Builder& k, Value halves) {
   llvm::IRBuilder<>& ir = k.ir();
   llvm::Type* floats = with_elements(halves, ir.getFloatTy());
-  if (converts_halves(k.target()))
+  if (k.target().converts_halves())
     return ir.CreateFPExt(ir.CreateBitCast(halves, with_elements(halves, ir.getHalfTy())), floats);
   const Value bits = ir.CreateZExt(halves, with_elements(halves, ir.getInt32Ty()));
   const auto number = [&](int value) { return llvm::ConstantInt::get(bits->getType(), value); };
@@ -47,7 +45,7 @@ Value from_halves(Builder& k, Value halves) {
 Value to_halves(Builder& k, Value floats) {
   llvm::IRBuilder<>& ir = k.ir();
   llvm::Type* halves = with_elements(floats, ir.getInt16Ty());
-  if (converts_halves(k.target()))
+  if (k.target().converts_halves())
     return ir.CreateBitCast(ir.CreateFPTrunc(floats, with_elements(floats, ir.getHalfTy())), halves);
   const Value bits = ir.CreateBitCast(floats, with_elements(floats, ir.getInt32Ty()));
   const auto number = [&](int value) { return llvm::ConstantInt::get(bits->getType(), value); };

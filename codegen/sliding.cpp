@@ -47,18 +47,19 @@ std::pair<Index, Index> taps_inside(Builder& k, const WindowAxis& window, Index 
 }
 
 // Whole tiles cover the pixels whose window lies inside, if there are enough. The others are single.
-void for_each_varying_tile(Builder& k, const Slide& slide, int pixels,
+void for_each_varying_tile(Builder& k, const Slide& slide, const Interval& columns, int pixels,
                            llvm::function_ref<void(const RowTile&)> body) {
   const WindowAxis& window = slide.columns;
-  const int64_t begin = ceil_div(std::max<int64_t>(window.pad, 0), window.stride);
+  const Index first = k.index(columns.begin);
+  const Index begin = k.index(max(columns.begin, ceil_div(std::max<int64_t>(window.pad, 0), window.stride)));
   const Extent starts = max(slide.input_width + (window.pad - (window.size - 1) * window.dilation), 0);
-  const Index end = k.index(min(slide.width, ceil_div(starts, window.stride)));
+  const Index end = k.index(min(columns.end, ceil_div(starts, window.stride)));
   const Index covered =
       k.index(k.ir().CreateSelect(end < begin + pixels, k.zero().value, (end - begin).value));
   k.loop(k.zero(), covered, k.index(pixels), [&](Index done) {
     body({min(done, covered - pixels) + begin, pixels, std::vector(window.size, Range{0, pixels})});
   });
-  k.loop(k.zero(), k.index(slide.width) - covered, [&](Index number) {
+  k.loop(first, k.index(columns.end) - covered, [&](Index number) {
     const Index x = number + k.index(k.ir().CreateSelect(number < begin, k.zero().value, covered.value));
     body({x, 1, {}, taps_inside(k, window, x * window.stride - window.pad, slide.input_width)});
   });
@@ -66,17 +67,21 @@ void for_each_varying_tile(Builder& k, const Slide& slide, int pixels,
 
 }  // namespace
 
-void for_each_row_tile(Builder& k, const Slide& slide, int pixels,
+void for_each_row_tile(Builder& k, const Slide& slide, const SlideArguments& arguments, int pixels,
                        llvm::function_ref<void(const RowTile&)> body) {
   // A tile at the border has code of its own, and a long window has too many.
   constexpr int64_t kWidestBorder = 256;
   const bool has_wide_border = slide.columns.size > 16 && (slide.columns.size - 1) * slide.columns.dilation >
                                                               kWidestBorder * slide.columns.stride;
+  const Interval columns = slide.is_signal ? arguments.columns : Interval{0, slide.width};
   if (!slide.width.is_fixed() || !slide.input_width.is_fixed() || has_wide_border)
-    return for_each_varying_tile(k, slide, pixels, body);
+    return for_each_varying_tile(k, slide, columns, pixels, body);
   for (const TileRun& run : tile_runs(slide, pixels)) {
-    k.repeat(run.tiles,
-             [&](Index number) { body({number * run.pixels + run.first_pixel, run.pixels, run.inside}); });
+    const auto tiles_before = [&](const Extent& x) {
+      return min(ceil_div(max(x - run.first_pixel, 0), run.pixels), run.tiles);
+    };
+    k.loop({tiles_before(columns.begin), tiles_before(columns.end)},
+           [&](Index number) { body({number * run.pixels + run.first_pixel, run.pixels, run.inside}); });
   }
 }
 

@@ -2,6 +2,10 @@
 
 namespace graph_tune::emit {
 
+void prefetch_lines(Builder& k, Address first, int64_t lines) {
+  for (int64_t line = 0; line < lines; ++line) k.prefetch(first + line * 64 / first.element_bytes());
+}
+
 Stream::Stream(Builder& k, const std::vector<Prefetch>& entries, int lines)
     : k_(k), entries_(entries), lines_(lines) {
   if (lines == 0) return;
@@ -26,7 +30,7 @@ void Stream::start_tile() const {
 void Stream::turn() const {
   if (lines_ == 0) return;
   const Address at{&k_.ir(), cursor_.get(), k_.ir().getInt8Ty()};
-  for (int64_t line = 0; line < lines_; ++line) k_.prefetch(at + 64 * line);
+  prefetch_lines(k_, at, lines_);
   cursor_.set((at + k_.index(step_.get())).pointer);
 }
 

@@ -6,6 +6,9 @@
 
 namespace graph_tune::emit {
 
+// Asks for so many consecutive cache lines.
+void prefetch_lines(Builder& k, Address first, int64_t lines);
+
 // A cursor that follows the list of Prefetches that ends a call's arguments.
 class Stream {
  public:

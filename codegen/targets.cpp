@@ -140,8 +140,8 @@ Target as_run_here(Target target) {
 }
 
 std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
-  // Every CPU with fused multiply-adds also converts float16.
-  const std::string features = target.features + (target.has("fma") ? ",+f16c" : "") +
+  const std::string features = target.features +
+                               (target.is_x86() && target.converts_halves() ? ",+f16c" : "") +
                                (target.dot_products.empty() ? "" : ",+" + target.dot_products) +
                                (target.has_bfloat16 ? ",+avx512bf16" : "");
   return std::unique_ptr<llvm::TargetMachine>(

@@ -169,6 +169,15 @@ void Executable::rebase_weights(const std::byte* memory) {
   for (runtime::Context& context : idle_) context.find_constants(addresses_.data());
 }
 
+SymbolValues Executable::symbol_values() const {
+  const std::scoped_lock lock(*mutex_);
+  SymbolValues values;
+  if (idle_.empty()) return values;
+  for (const auto& [symbol, number] : program_.symbol_registers)
+    values[symbol] = idle_.front().value_of(number);
+  return values;
+}
+
 size_t Executable::working_bytes() const {
   const std::scoped_lock lock(*mutex_);
   return idle_.empty() ? program_.sizes.arena_bytes : idle_.front().bytes();

@@ -10,6 +10,7 @@
 
 #include "codegen/loader.h"
 #include "compiler/assembly.h"
+#include "graph/symbols.h"
 #include "runtime/context.h"
 
 namespace graph_tune {
@@ -57,6 +58,8 @@ class Executable {
   const Program& program() const { return program_; }
   // Of one run, as far as the shapes so far have made it grow.
   size_t working_bytes() const;
+  // As the latest run has left them.
+  SymbolValues symbol_values() const;
 
  private:
   void serve(const runtime::Request& request);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "codegen/object_cache.h"
+#include "graph/extent.h"
 #include "graph_tune/model.h"
 #include "runtime/program.h"
 
@@ -41,6 +42,8 @@ struct Program {
   std::vector<PackedConstant> constants;
 
   // For messages and profiles.
+  std::map<int, uint32_t> symbol_registers = {
+      {Symbol::kRunNumber, runtime::kRunRegister}};  // by the symbols' numbers
   std::vector<std::string> step_names;
   std::vector<int64_t> step_bytes;  // of their results
   std::vector<int> first_steps;     // phase p runs the steps first_steps[p] to first_steps[p + 1]

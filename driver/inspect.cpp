@@ -4,12 +4,10 @@
 #include <nlohmann/json.hpp>
 
 #include "compiler/library_object.h"
-#include "frontends/onnx.h"
+#include "driver/model.h"
 #include "graph/passes.h"
 #include "graph_tune/compile.h"
 #include "graph_tune/error.h"
-#include "plan/tensor_uses.h"
-#include "plan/workload.h"
 #include "support/files.h"
 #include "support/memory.h"
 
@@ -31,18 +29,9 @@ void add_fixed_types(std::vector<InspectedPort>& inspected, const Graph& graph,
 }
 
 void add_work(Inspection& inspection, const Graph& graph) {
-  std::map<std::string, TuningTask> tasks;
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    if (node.as<op::Constant>() != nullptr) inspection.weights_bytes += node.type.bytes().fixed();
-    if (node.inputs.empty() || !is_kernel(node)) continue;
-    const Workload workload = workload_of(graph, {&id, 1}).workload;
-    const std::string key = computation_key(workload);
-    TuningTask& task = tasks[key];
-    task = {key, task.nodes + 1, flops_of(workload)};
-    inspection.flops += task.flops;
-  }
-  for (auto& [key, task] : tasks) inspection.tasks.push_back(std::move(task));
+  inspection.weights_bytes = weights_bytes(graph);
+  inspection.tasks = tasks_of(graph);
+  for (const TuningTask& task : inspection.tasks) inspection.flops += task.flops * task.nodes;
   std::ranges::stable_sort(inspection.tasks, std::greater(),
                            [](const TuningTask& task) { return task.flops * task.nodes; });
 }

@@ -10,8 +10,10 @@
 #include "driver/usage.h"
 #include "frontends/npz.h"
 #include "frontends/onnx.h"
+#include "graph/dtype.h"
 #include "graph/passes.h"
 #include "graph/reference.h"
+#include "plan/tensor_uses.h"
 #include "support/hash.h"
 #include "support/memory.h"
 
@@ -140,6 +142,11 @@ SymbolValues Model::Impl::dimensions(const NamedShapes& given) const {
       fmt::format("the inputs' shapes do not fit the model or each other: {}", fmt::join(texts, ", ")));
 }
 
+std::string Model::Impl::padding() const {
+  return source && std::ranges::count(graph.inputs, source->padding(), &Port::name) > 0 ? source->padding()
+                                                                                        : "";
+}
+
 NamedShapes shapes_of(const NamedTensors& tensors) {
   NamedShapes shapes;
   for (const auto& [name, tensor] : tensors) shapes[name] = tensor.shape();
@@ -153,14 +160,32 @@ Model with_shapes_of(const Model& model, const NamedTensors& inputs) {
   return Model(std::make_shared<const Model::Impl>(std::move(impl)));
 }
 
+size_t weights_bytes(const Graph& graph) {
+  size_t bytes = 0;
+  for (NodeId id = 0; id < graph.size(); ++id)
+    bytes += graph[id].as<op::Constant>() != nullptr ? graph[id].type.bytes().fixed() : 0;
+  return bytes;
+}
+
 std::string weights_digest(const Graph& imported) {
   std::string digests;
   for (NodeId id = 0; id < imported.size(); ++id) {
-    if (const auto* constant = imported[id].as<op::Constant>())
-      digests +=
-          digest({reinterpret_cast<const char*>(constant->value.data()), constant->value.type().bytes()});
+    if (const auto* constant = imported[id].as<op::Constant>()) digests += digest_of(constant->value);
   }
   return digest(digests);
+}
+
+std::vector<TuningTask> tasks_of(const Graph& graph) {
+  std::vector<TuningTask> tasks;
+  std::map<std::string, size_t> numbers;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!is_kernel(graph[id])) continue;
+    const Workload workload = workload_of(graph, {&id, 1}).workload;
+    const auto [entry, is_new] = numbers.try_emplace(computation_key(workload), tasks.size());
+    if (is_new) tasks.push_back({entry->first, 0, flops_of(workload)});
+    ++tasks[entry->second].nodes;
+  }
+  return tasks;
 }
 
 Model with_precision(const Model& model, const Precision& precision) {

@@ -8,6 +8,7 @@
 #include "graph/precision/precision.h"
 #include "graph/symbols.h"
 #include "graph_tune/model.h"
+#include "graph_tune/tune.h"
 
 namespace graph_tune {
 
@@ -39,6 +40,8 @@ struct Model::Impl {
 
   // Of the open dimensions, for those shapes. Throws InputError.
   SymbolValues dimensions(const NamedShapes& given) const;
+  // The input that the user has named as padding, if the model has it, or else "".
+  std::string padding() const;
 };
 
 Model model_of(const OnnxSource& source, ImportOptions options);
@@ -56,6 +59,10 @@ std::vector<Shape> in_order(const Graph& graph, const NamedShapes& shapes);
 // Opens each dimension of the shapes that the model leaves open.
 void open_as_declared(const std::vector<DeclaredTensor>& inputs, NamedShapes& shapes);
 
+// Every computation of a single node, in the order of the graph, as --tasks numbers them.
+std::vector<TuningTask> tasks_of(const Graph& graph);
+
+size_t weights_bytes(const Graph& graph);
 // The same for every target and config.
 std::string weights_digest(const Graph& imported);
 

@@ -45,10 +45,12 @@ std::optional<SymbolValues> valid_near(const Graph& graph, const SymbolValues& s
 
 }  // namespace
 
-std::vector<SymbolValues> dimensions_of_samples(const Graph& graph, const OpenShapes& open) {
+std::vector<SymbolValues> dimensions_of_samples(const Graph& graph, const OpenShapes& open,
+                                                std::vector<SymbolValues> observed) {
   std::vector<SymbolValues> samples(std::max<size_t>(open.samples.size(), 1));
   for (size_t i = 0; i < open.samples.size(); ++i)
     samples[i] = dimensions_of(input_shapes_of(graph), in_order(graph, open.samples[i])).value();
+  for (size_t i = 0; i < std::min(samples.size(), observed.size()); ++i) samples[i].merge(observed[i]);
   return samples;
 }
 

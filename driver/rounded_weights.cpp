@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "frontends/npz.h"
+#include "graph/dtype.h"
 #include "graph_tune/error.h"
 #include "support/files.h"
 #include "support/hash.h"
@@ -12,10 +13,9 @@
 namespace graph_tune {
 namespace {
 
-std::string digest_of(const std::map<std::string, Tensor>& tensors) {
+std::string digest_of_all(const std::map<std::string, Tensor>& tensors) {
   std::string digests;
-  for (const auto& [name, tensor] : tensors)
-    digests += name + digest({reinterpret_cast<const char*>(tensor.data()), tensor.type().bytes()});
+  for (const auto& [name, tensor] : tensors) digests += name + digest_of(tensor);
   return digest(digests);
 }
 
@@ -39,7 +39,7 @@ void RoundedFiles::store(Precision& precision) {
   std::map<std::string, Tensor> used;
   for (const LayerPrecision& layer : precision.layers) used.insert(precision.rounded.extract(layer.key()));
   if (used.empty()) return;
-  precision.rounded_digest = digest_of(used);
+  precision.rounded_digest = digest_of_all(used);
   precision.rounded_file =
       resolved(config_).replace_extension(fmt::format("{:.8}.npz", precision.rounded_digest));
   std::error_code ignored;
@@ -56,7 +56,7 @@ Precision with_rounded_weights(Precision precision) {
         fmt::format("its rounded weights are missing; copy {} along with it, and open the config by its path",
                     precision.rounded_file));
   precision.rounded = read_npz(precision.rounded_file);
-  if (digest_of(precision.rounded) != precision.rounded_digest)
+  if (digest_of_all(precision.rounded) != precision.rounded_digest)
     throw InputError(
         fmt::format("{} has other weights than it was tuned with; tune again", precision.rounded_file));
   return precision;

@@ -35,7 +35,8 @@ void set_block(Tensor& weights, const Blocks& blocks, int64_t number, const Bloc
   }
   std::memcpy(bytes, words.data(), code_bytes(blocks));
   const std::array floats = {block.scale, block.zero_point - static_cast<float>(middle_code(blocks))};
-  const std::array halves = {to_float16(floats[0]), to_float16(floats[1])};
+  std::array<uint16_t, 2> halves{};
+  if (blocks.has_halves) std::ranges::transform(floats, halves.begin(), to_float16);
   std::memcpy(bytes + code_bytes(blocks),
               blocks.has_halves ? static_cast<const void*>(halves.data()) : floats.data(),
               block_bytes(blocks) - code_bytes(blocks));

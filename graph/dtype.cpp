@@ -5,6 +5,8 @@
 #include <bit>
 #include <cmath>
 
+#include "support/hash.h"
+
 namespace graph_tune {
 namespace {
 
@@ -70,6 +72,10 @@ Tensor converted(const Tensor& tensor, DType dtype) {
     });
   }
   return result;
+}
+
+std::string digest_of(const Tensor& tensor) {
+  return digest({reinterpret_cast<const char*>(tensor.data()), tensor.type().bytes()});
 }
 
 }  // namespace graph_tune

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -50,5 +51,8 @@ auto with_type(DType dtype, const Body& body) {
   if (dtype == DType::kUint16 || dtype == DType::kFloat16) return body(uint16_t{});
   return body(uint8_t{});
 }
+
+// Of its bytes alone.
+std::string digest_of(const Tensor& tensor);
 
 }  // namespace graph_tune

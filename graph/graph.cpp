@@ -46,4 +46,13 @@ std::vector<NodeId> Graph::readers(NodeId id) const {
   return {first, last};
 }
 
+NodeNames::NodeNames(const Graph& graph) {
+  for (NodeId id = 0; id < graph.size(); ++id) ids_.emplace(graph[id].name, id);
+}
+
+NodeId NodeNames::find(std::string_view name) const {
+  const auto found = ids_.find(name);
+  return found != ids_.end() ? found->second : -1;
+}
+
 }  // namespace graph_tune

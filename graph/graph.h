@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/ops.h"
@@ -52,6 +53,17 @@ class Graph {
  private:
   struct Storage;
   std::unique_ptr<Storage> storage_;
+};
+
+// Finds a graph's nodes by their names. The graph must not change meanwhile.
+class NodeNames {
+ public:
+  explicit NodeNames(const Graph& graph);
+  // -1 if there is none.
+  NodeId find(std::string_view name) const;
+
+ private:
+  std::unordered_map<std::string_view, NodeId> ids_;
 };
 
 }  // namespace graph_tune

@@ -21,12 +21,12 @@ bool is_fixed(const Graph& graph) {
   return true;
 }
 
-bool has_control_flow(const Graph& graph) {
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const auto* control = graph[id].as<op::Control>();
-    if (control != nullptr && control->kind != op::Control::Kind::kRequire) return true;
+NodeId end_of_control_flow(const Graph& graph) {
+  for (NodeId end = graph.size(); end > 0; --end) {
+    const auto* control = graph[end - 1].as<op::Control>();
+    if (control != nullptr && control->kind != op::Control::Kind::kRequire) return end;
   }
-  return false;
+  return 0;
 }
 
 std::vector<int> regions_of(const Graph& graph) {

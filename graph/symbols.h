@@ -24,8 +24,9 @@ TensorType open_type(const ValueType& type);
 
 // Whether no extent varies, and there is no control flow.
 bool is_fixed(const Graph& graph);
-// Whether symbols are set in mid-run, or there are branches or loops.
-bool has_control_flow(const Graph& graph);
+// The node after the last one that sets a symbol in mid-run, or ends a branch or a loop. 0 if there is none.
+NodeId end_of_control_flow(const Graph& graph);
+inline bool has_control_flow(const Graph& graph) { return end_of_control_flow(graph) > 0; }
 
 // For each node, the number of its innermost region; 0 outside all.
 std::vector<int> regions_of(const Graph& graph);

@@ -53,9 +53,8 @@ void apply_pin(const Graph& graph, const std::vector<TensorUse>& uses, const Lay
   const auto refuse = [&](const std::string& why) {
     return InputError(fmt::format("--pin {}={}: {}", pin.node, to_string(pin.layout), why));
   };
-  NodeId id = 0;
-  while (id < graph.size() && graph[id].name != pin.node) ++id;
-  if (id == graph.size()) {
+  const NodeId id = NodeNames(graph).find(pin.node);
+  if (id < 0) {
     throw refuse(
         "no node gives a tensor of that name; `graph_tune explain` lists those that remain after fusion");
   }

@@ -240,10 +240,12 @@ Schedule best_packed_like(const Workload& workload, const Schedule& other, const
 }
 
 std::vector<SizedSchedule> sized_schedules(const Workload& workload, const Schedule& typical,
-                                           const SpaceOptions& options) {
+                                           const SpaceOptions& options, const SymbolValues& observed) {
   constexpr double kWorthItsCode = 1.12;
   const auto symbols = static_cast<double>(size_of(workload).symbols().size());
-  std::vector<SizedSchedule> all = {{typical_size_of(workload), typical}};
+  Substitution typical_value = substitution_of(observed);
+  std::vector<SizedSchedule> all = {
+      {typical_size_of(observed.empty() ? workload : sampled(workload, typical_value)), typical}};
   for (const double direction : {-1.0, 1.0}) {
     Schedule nearer = typical;
     // A batch soon reaches 1, so it takes one more step down for the other extents to get there.
@@ -251,7 +253,8 @@ std::vector<SizedSchedule> sized_schedules(const Workload& workload, const Sched
          direction < 0 ? std::vector{4.0, 16.0, 256.0, 65536.0} : std::vector{4.0, 16.0, 256.0}) {
       const double factor = std::pow(step, direction / symbols);
       Substitution scaled([&](const Symbol& symbol) {
-        const double value = std::max(1.0, static_cast<double>(symbol.typical) * factor);
+        const double value =
+            std::max(1.0, static_cast<double>(typical_value(Extent(symbol)).fixed()) * factor);
         return std::clamp<int64_t>(std::llround(value), symbol.least, symbol.most);
       });
       const Workload other = sampled(workload, scaled);

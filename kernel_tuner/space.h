@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "graph/symbols.h"
 #include "plan/rates.h"
 #include "plan/schedule.h"
 #include "plan/target.h"
@@ -33,9 +34,9 @@ std::optional<Schedule> default_schedule(const Workload& workload, const SpaceOp
 Schedule best_packed_like(const Workload& workload, const Schedule& other, const SpaceOptions& options);
 
 // For a workload whose extents vary: `typical`, and for sizes far from the typical one, the schedules with
-// its packing that should be clearly faster.
+// its packing that should be clearly faster. `observed` overrides the typical values of some symbols.
 std::vector<SizedSchedule> sized_schedules(const Workload& workload, const Schedule& typical,
-                                           const SpaceOptions& options);
+                                           const SpaceOptions& options, const SymbolValues& observed);
 
 // A schedule as a row of numbers, equally long for all schedules of a workload: of each stage its algorithm
 // and every knob that there is, and then the step's own settings.

@@ -61,8 +61,13 @@ struct Slide {
   Extent width = 1;  // of the result
   bool has_planes = false;
   Extent plane_step;  // in the input, between two taps of the third axis
+  // Whether the result is a single row, as that of a 1-D convolution is. A call then computes only some
+  // columns.
+  bool is_signal = false;
 
-  auto fields() { return std::tie(rows, columns, input_height, input_width, width, has_planes, plane_step); }
+  auto fields() {
+    return std::tie(rows, columns, input_height, input_width, width, has_planes, plane_step, is_signal);
+  }
 };
 
 // What every kernel with a window is told. Input row r lies at row (r + ring_phase) & ring_mask, which lets a
@@ -72,8 +77,9 @@ struct SlideArguments {
   Extent ring_mask;
   Extent ring_phase;
   Extent planes;
+  Interval columns;  // of the result, if it is a signal
 
-  auto fields() { return std::tie(rows, ring_mask, ring_phase, planes); }
+  auto fields() { return std::tie(rows, ring_mask, ring_phase, planes, columns); }
 };
 
 struct NestAxis {

@@ -23,6 +23,8 @@ struct Target {
   bool has(const std::string& feature) const {
     return (features + ",").find("+" + feature + ",") != std::string::npos;
   }
+  // Whether it has instructions to convert float16. On x86, every CPU with fused multiply-adds has.
+  bool converts_halves() const { return !is_x86() || has("fma"); }
 
   // What no feature says of a core. These alone look at the CPU's name.
   // Whether it has two adders beside its two multipliers, and can feed all four.

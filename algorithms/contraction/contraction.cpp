@@ -30,7 +30,7 @@ void copy_tap(const WeightSource& source, const ContractSpec& spec, const T* fro
 
 }  // namespace
 
-std::byte* WeightPacker::rows_of(int64_t group, int64_t channel) const {
+std::byte* WeightPacker::weights_at(int64_t group, int64_t channel) const {
   const int64_t offset = spec.packed_offset(channel, std::ssize(source.taps), lanes);
   return packed +
          (factors_of(spec, lanes) + group * packed_group_size(spec, source.taps.size(), lanes) + offset) *
@@ -45,7 +45,7 @@ std::vector<PackedTap> WeightPacker::copy_taps() const {
       for (int64_t first = 0; first < spec.channels.fixed(); first += row_width()) {
         const T* from = typed.values<T>().data() + group * source.group_step + first * source.channel_step;
         const int64_t channels = std::min(row_width(), spec.channels.fixed() - first);
-        std::byte* to = rows_of(group, first);
+        std::byte* to = weights_at(group, first);
         for (const int64_t tap : source.taps) {
           taps.push_back({to, round_up(channels, lanes / spec.spread)});
           copy_tap(source, spec, from + tap, channels, taps.back());
@@ -85,9 +85,9 @@ Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec,
       (factors_of(spec, lanes) + source.groups * packed_group_size(spec, source.taps.size(), lanes)) *
       size_of(spec.weights);
   const std::string key = fmt::format(
-      "panels {}x{} sections {} spread {} dot {} {} header {} paired {} taps {}",
-      spec.sections > 0 ? 1 : spec.vectors, lanes, spec.sections, spec.spread, spec.dot.number,
-      to_string(spec.weights), spec.dot.header_rows, spec.dot.paired, fmt::join(source.taps, ","));
+      "rows of {} lanes {} sections {} spread {} dot {} {} header {} paired {} taps {}",
+      spec.row_width(lanes), lanes, spec.sections, spec.spread, spec.dot.number, to_string(spec.weights),
+      spec.dot.header_rows, spec.dot.paired, fmt::join(source.taps, ","));
   return step.add_packing({bytes, source.operand, fill, true, key}, spec.weights);
 }
 
@@ -140,8 +140,10 @@ void Contraction::add_rows(PerTensor<Pointer> pointers, const SlideArguments& sl
                            const Extent& first_plane, const Channels& channels, const Regions& ahead,
                            Task& task) {
   spec_.widths = {tiling_.pixels};
+  const Slide& window = spec_.window->slide;
   add_calls({std::move(pointers), slide, first_plane}, slide.rows.size(),
-            ceil_div(spec_.window->slide.width, tiling_.pixels), channels, ahead, task);
+            ceil_div(window.is_signal ? slide.columns.size() : window.width, tiling_.pixels), channels, ahead,
+            task);
 }
 
 void Contraction::add_calls(ContractArguments arguments, const Extent& units, const Extent& tiles_per_unit,
@@ -162,7 +164,7 @@ void Contraction::add_calls(ContractArguments arguments, const Extent& units, co
       int64_t{spec_.unroll} * spec_.vectors * step_.lanes() * spec_.dot.rows * weights.element_bytes();
   arguments.prefetch_step =
       min(64 * tiling_.prefetch, ceil_div(turn_bytes, arguments.chunk * tiles_per_unit)) /
-      (spec_.sections > 0 ? spec_.vectors : 1);
+      spec_.sections_read(spec_.vectors);
   task.for_each_piece(channels.panels, tiling_.channel_block, [&](const Interval& panels) {
     arguments.panels = panels;
     if (tiling_.fetches_next_block) {

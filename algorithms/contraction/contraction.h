@@ -32,10 +32,9 @@ struct PackedTap {
 struct WeightPacker {
   // Lays the weights out as the spec describes, and leaves the factors and the header rows as they are.
   std::vector<PackedTap> copy_taps() const;
-  // The output channels that lie side by side in a row.
-  int64_t row_width() const { return spec.sections > 0 ? lanes : spec.vectors * lanes / spec.spread; }
-  // Where the rows start whose first output channel this is.
-  std::byte* rows_of(int64_t group, int64_t channel) const;
+  int64_t row_width() const { return spec.row_width(lanes); }
+  // The packed weights of the output channels from this one on, which is a multiple of row_width().
+  std::byte* weights_at(int64_t group, int64_t channel) const;
 
   const WeightSource& source;
   const ContractSpec& spec;
@@ -59,6 +58,7 @@ class Contraction {
   Contraction(ContractSpec spec, const Tiling& tiling, int64_t groups, PerTensor<Extent> group_steps,
               StepBuilder& step);
 
+  const Tiling& tiling() const { return tiling_; }
   const ContractSpec& spec() const { return spec_; }
   // Splits groups where there are several, else panels.
   Channels channels(Share share) const;

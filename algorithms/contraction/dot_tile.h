@@ -16,7 +16,7 @@ struct Turn {
 
 struct DotTile {
   Value load_weights(Address row, int64_t vector) const;
-  // Where a vector's part of a row of packed weights starts, if each of its lanes has so many elements.
+  // Where the weights for one vector of sums start in a packed row. Each lane has `elements` of them.
   Address part_of(Address row, int64_t vector, int elements) const;
   // One pixel's next input channels, in every lane.
   Value load_data(Address input) const;

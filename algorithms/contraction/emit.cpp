@@ -173,31 +173,27 @@ class Tile {
            spec_.strides->channel.has_gaps();
   }
 
-  // The places that this panel reads its weights from.
-  int64_t streams() const { return spec_.sections > 0 ? panel_.vectors : 1; }
-
   // A tile of one row reads each weight once, and so waits for memory.
-  void prefetch_streams(Address weights, int64_t count) const {
-    constexpr int64_t kBytesAhead = 2048;  // in all streams together
+  void prefetch_own_panel(Address weights, int64_t count) const {
+    constexpr int64_t kBytesAhead = 2048;  // in all sections together
     const int64_t line = 64 / weights.element_bytes();
-    const int64_t ahead = ceil_div(kBytesAhead / 64, streams()) * line;
-    for (int64_t at = 0; at < spec_.rows_of(count) * panel_.depth_step.fixed(); at += line) {
-      for (int64_t v = 0; v < streams(); ++v) k_.prefetch(tile_.part_of(weights, v, 1) + (at + ahead));
-    }
+    prefetch_sections(weights + ceil_div(kBytesAhead / 64, sections_) * line,
+                      ceil_div(spec_.rows_of(count) * panel_.depth_step.fixed(), line));
   }
 
   void prefetch_next_panel() const {
     const Address next = panel_.weights.with(panel_.ahead.get());
-    for (int64_t v = 0; v < streams(); ++v) {
-      for (int64_t line = 0; line < ceil_div(spec_.prefetch, streams()); ++line)
-        k_.prefetch(tile_.part_of(next, v, 1) + line * 64 / next.element_bytes());
-    }
+    prefetch_sections(next, ceil_div(spec_.prefetch, sections_));
     panel_.ahead.set(k_.ir().CreatePtrAdd(next.pointer, prefetch_step_.value));
+  }
+
+  void prefetch_sections(Address row, int64_t lines) const {
+    for (int64_t v = 0; v < sections_; ++v) prefetch_lines(k_, tile_.part_of(row, v, 1), lines);
   }
 
   void add_channels(Address input, Address weights, int64_t count, Range pixels) {
     const bool is_lone_row = tile_.sums[0].size() == 1 && !spec_.window && !spec_.strides;
-    if (is_lone_row) prefetch_streams(weights, count);
+    if (is_lone_row) prefetch_own_panel(weights, count);
     if (count == whole_turn() && spec_.prefetch > 0 && !is_lone_row) prefetch_next_panel();
     if (count >= whole_turn() || count == spec_.depth) panel_.stream.turn();
     (reads_across() ? add_squares : spec_.dot.add_turn)(tile_, {input, weights, count, pixels});
@@ -208,6 +204,7 @@ class Tile {
   const ContractSpec& spec_;
   const Panel& panel_;
   DotTile tile_;
+  int64_t sections_ = spec_.sections_read(panel_.vectors);
   Index prefetch_step_ = k_.index(panel_.arguments.prefetch_step);
   std::optional<LongSums> long_sums_;
 };
@@ -258,7 +255,7 @@ void emit_row(Builder& k, const ContractSpec& spec, const Panel& panel, Address 
   const Slide& slide = spec.window->slide;
   const RowTaps taps = row_taps(k, slide, row);
   const Finisher row_out = out.at_row(row);
-  for_each_row_tile(k, slide, spec.widths[0], [&](const RowTile& place) {
+  for_each_row_tile(k, slide, panel.arguments.slide, spec.widths[0], [&](const RowTile& place) {
     const Address corner = input + (place.x * slide.columns.stride - slide.columns.pad) * spec.input.pixel;
     look_down(k, spec, corner, taps.first_row, place.pixels);
     Tile tile(k, spec, panel, row_out.at_pixel(place.x), place.pixels);

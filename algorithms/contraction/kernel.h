@@ -64,9 +64,12 @@ struct ContractSpec {
   // The rows of weights that so many input channels take, and those of a whole packed tap.
   int64_t rows_of(int64_t count) const { return count / dot.depth * dot.rows; }
   int64_t packed_rows() const { return dot.header_rows + rows_of(padded_depth()); }
+  // The output channels that lie side by side in a row of packed weights.
+  int row_width(int lanes) const { return sections > 0 ? lanes : vectors * lanes / spread; }
+  // The distant places that a tile of so many vectors reads its weights from.
+  int64_t sections_read(int64_t count) const { return sections > 0 ? count : 1; }
   // Elements from one section to the next. An odd number of cache lines keeps them in different cache sets.
   int64_t section_step(int lanes) const {
-    if (sections == 0) return 0;
     const auto line = static_cast<int64_t>(64 / size_of(weights));
     return (ceil_div(ceil_div(channels.fixed(), int64_t{sections} * lanes) * packed_rows() * lanes, line) |
             1) *

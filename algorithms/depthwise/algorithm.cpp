@@ -88,7 +88,10 @@ const Algorithm& algorithm() {
       .seeds = seeds,
       .knobs_around = knobs_around,
       .in_chain = in_chain,
-      .pieces = [](const StageFacts& facts) { return facts.images * facts.rows; },
+      .pieces =
+          [](const StageFacts& facts) {
+            return facts.is_signal ? facts.pixels() : facts.images * facts.rows;
+          },
       .cycles = cycles,
       .lower = lower,
   };

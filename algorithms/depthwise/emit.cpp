@@ -86,7 +86,7 @@ class DepthwiseEmitter {
     k_.loop(arguments_.slide.rows, [&](Index row) {
       const RowTaps taps = row_taps(k_, spec_.slide, row);
       const Finisher out = out_.at_row(row);
-      for_each_row_tile(k_, spec_.slide, spec_.pixels, [&](const RowTile& tile) {
+      for_each_row_tile(k_, spec_.slide, arguments_.slide, spec_.pixels, [&](const RowTile& tile) {
         body({tile, taps, input_ + (tile.x * columns_.stride - columns_.pad) * spec_.input.pixel,
               out.at_pixel(tile.x)});
       });

@@ -47,7 +47,8 @@ Expr averaging(const op::Pool& pool, const BoundStage& stage, Sliding& sliding, 
 
 class DepthwiseCode : public StageCode {
  public:
-  DepthwiseCode(const BoundStage& stage, StepBuilder& step) : lanes_(step.lanes()) {
+  DepthwiseCode(const BoundStage& stage, StepBuilder& step)
+      : lanes_(step.lanes()), pixels_(stage.schedule[kPixels]) {
     const auto* conv = std::get_if<op::Conv>(&stage.op);
     const auto* pool = std::get_if<op::Pool>(&stage.op);
     sliding_ = bind_sliding(stage, conv != nullptr ? conv->window : pool->window, step);
@@ -55,7 +56,7 @@ class DepthwiseCode : public StageCode {
               .plane_taps = sliding_.window[0].size,
               .channels = stage.result.type.shape[1],
               .input = sliding_.input.access,
-              .pixels = stage.schedule[kPixels],
+              .pixels = pixels_,
               .channels_outermost = stage.schedule[kOrder] == 1};
     Expr epilogue = identity_expr();
     if (conv != nullptr) {
@@ -78,7 +79,7 @@ class DepthwiseCode : public StageCode {
   }
 
   void add_share(Share pixels, Share channels, Task& task) override {
-    for_each_strip(sliding_, pixels, task,
+    for_each_strip(sliding_, pixels, pixels_, 0, task,
                    [&](const Strip& strip) { add(strip, channels.of(vectors_), task); });
   }
   void add_strip(const Strip& strip, Task& task) override { add(strip, {0, vectors_}, task); }
@@ -107,6 +108,7 @@ class DepthwiseCode : public StageCode {
   }
 
   int lanes_;
+  int pixels_;  // of a register tile
   Sliding sliding_;
   std::optional<Pointer> weights_;
   int64_t group_ = 1;

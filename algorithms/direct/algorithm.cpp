@@ -96,7 +96,7 @@ std::vector<StageSchedule> seeds(const WorkloadStage& stage, const StageFacts& f
 
 std::vector<KnobValues> knobs_around(const StageSchedule& seed, const StageFacts& facts,
                                      const Target& target) {
-  const bool by_rows = facts.windowed && seed[kPaired] == 0;
+  const bool by_rows = facts.goes_by_rows() && seed[kPaired] == 0;
   const bool pixel_by_pixel = seed[kPaired] > 0 || (!facts.windowed && facts.groups == 1 &&
                                                     facts.input_block == 0 && !facts.input_across);
   const bool packs_pixels =
@@ -104,9 +104,12 @@ std::vector<KnobValues> knobs_around(const StageSchedule& seed, const StageFacts
   const int64_t panels = ceil_div(facts.channels, int64_t{seed[kVectors]} * target.lanes);
   std::vector<KnobValues> knobs = inner_loop_knobs(seed, facts);
   knobs.push_back(lookaheads(facts, target, pixel_by_pixel));
-  knobs.push_back({&kPixelBlock,
-                   by_rows ? block_sizes(facts.rows, {1, 2, 4, 8, 16})
-                           : block_sizes(ceil_div(facts.pixels(), seed[kPixels]), {1, 2, 4, 8, 16, 32, 64})});
+  // Each block of a signal takes a call of its own.
+  const int64_t tiles = ceil_div(facts.pixels(), seed[kPixels]);
+  knobs.push_back({&kPixelBlock, by_rows ? block_sizes(facts.rows, {1, 2, 4, 8, 16})
+                                 : facts.windowed && facts.is_signal
+                                     ? block_sizes(tiles, {8, 16, 32, 64, 256})
+                                     : block_sizes(tiles, {1, 2, 4, 8, 16, 32, 64})});
   knobs.push_back({&kPanelBlock, facts.weight_bytes > 65536 && !packs_pixels
                                      ? block_sizes(panels, {2, 4, 8, 16})
                                      : std::vector{0}});
@@ -149,7 +152,9 @@ const Algorithm& algorithm() {
       .knobs_around = knobs_around,
       .in_chain = in_chain,
       .pieces =
-          [](const StageFacts& facts) { return facts.windowed ? facts.images * facts.rows : facts.pixels(); },
+          [](const StageFacts& facts) {
+            return facts.goes_by_rows() ? facts.images * facts.rows : facts.pixels();
+          },
       .cycles = cycles,
       .lower = lower,
   };

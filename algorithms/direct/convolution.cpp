@@ -114,7 +114,9 @@ class WindowedCode : public StageCode {
       : sliding_(std::move(sliding)), weights_(std::move(weights)), contraction_(std::move(contraction)) {}
 
   void add_share(Share pixels, Share channels, Task& task) override {
-    for_each_strip(sliding_, pixels, task, [&](const Strip& strip) { add(strip, channels, task); });
+    const Tiling& tiling = contraction_.tiling();
+    for_each_strip(sliding_, pixels, tiling.pixels, tiling.pixel_block, task,
+                   [&](const Strip& strip) { add(strip, channels, task); });
   }
   void add_strip(const Strip& strip, Task& task) override { add(strip, {}, task); }
   void finish() override { contraction_.finish(); }

@@ -6,7 +6,7 @@ namespace graph_tune::direct {
 double cycles(const TaskShare& task) {
   const StageFacts& facts = task.facts;
   const Tiling s(task.schedule, facts.input_type, task.target);
-  const bool by_rows = facts.windowed && s.dot.paired == 0;
+  const bool by_rows = facts.goes_by_rows() && s.dot.paired == 0;
   const int64_t all_panels = ceil_div(task.vectors(facts.channels), s.vectors);
   const double share = task.channel_share(facts.groups > 1 ? facts.groups : all_panels);
   const double pixels = real(facts.pixels()) * task.pixel_share;

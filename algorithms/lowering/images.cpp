@@ -27,7 +27,8 @@ Slide Sliding::slide() const {
           input_extents[2],
           extents[2],
           has_planes,
-          input.plane_step * window[0].dilation};
+          input.plane_step * window[0].dilation,
+          is_signal()};
 }
 
 Finish Sliding::finish_spec(const Expr& epilogue) const {
@@ -60,15 +61,25 @@ SlideStart slide_start(const Sliding& sliding, const Strip& strip) {
                    {},
                    {strip.rows, strip.input_mask, strip.input_shift, taps.size()},
                    taps.begin};
+  if (sliding.is_signal()) start.arguments.columns = strip.columns.value_or(Interval{0, sliding.extents[2]});
   for (const Images& images : sliding.finish)
     start.finish.push_back(images.at(image, plane, start.finish.empty() ? strip.result_shift : Extent()));
   return start;
 }
 
-void for_each_strip(const Sliding& sliding, Share share, Task& task,
+void for_each_strip(const Sliding& sliding, Share share, int pixels, int block, Task& task,
                     const std::function<void(const Strip&)>& visit) {
-  task.for_each_line(share.of(sliding.batch * sliding.extents[0] * sliding.extents[1]), sliding.extents[1],
-                     [&](const Extent& image, const Interval& rows) { visit({image, rows}); });
+  const auto& [planes, height, width] = sliding.extents;
+  const Extent length = sliding.is_signal() ? ceil_div(width, pixels) : height;
+  task.for_each_line(share.of(sliding.batch * planes * length), length,
+                     [&](const Extent& image, const Interval& part) {
+                       if (!sliding.is_signal()) return visit({image, part});
+                       task.for_each_piece(part, block, [&](const Interval& tiles) {
+                         visit({.image = image,
+                                .rows = {0, 1},
+                                .columns = Interval{tiles.begin * pixels, min(tiles.end * pixels, width)}});
+                       });
+                     });
 }
 
 }  // namespace graph_tune

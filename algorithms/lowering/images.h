@@ -33,6 +33,7 @@ struct Sliding {
   Images input;
   std::vector<Images> finish;  // the result, then the epilogue's further inputs
 
+  bool is_signal() const { return extents[0] == 1 && extents[1] == 1; }
   Slide slide() const;
   Finish finish_spec(const Expr& epilogue) const;
 };
@@ -49,8 +50,10 @@ struct SlideStart {
 };
 SlideStart slide_start(const Sliding& sliding, const Strip& strip);
 
-// Visits the strips that make up a share of the rows of all images and planes.
-void for_each_strip(const Sliding& sliding, Share share, Task& task,
+// Visits the strips that make up a share of the rows of all images and planes. Signals have one row each, so
+// they are shared out in register tiles of `pixels` instead. A strip then has at most `block` of those,
+// unless that is 0.
+void for_each_strip(const Sliding& sliding, Share share, int pixels, int block, Task& task,
                     const std::function<void(const Strip&)>& visit);
 
 }  // namespace graph_tune

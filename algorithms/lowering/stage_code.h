@@ -72,7 +72,8 @@ struct Strip {
   Extent input_shift;
   int64_t input_mask = -1;
   Extent result_shift;
-  Regions ahead;  // what the next strip reads from memory
+  Regions ahead;                    // what the next strip reads from memory
+  std::optional<Interval> columns;  // where only a part of a signal is meant
 };
 
 // Visits (image, rows) for a share of the rows of all images. Where only their number varies, it is a share

@@ -33,6 +33,8 @@ void note_window(StageFacts& facts, const Window& window, const Operand& input, 
   const Shape& shape = workload.type().shape;
   const auto extents = spatial_extents(shape);
   facts.window = full_window(window);
+  const auto [planes, rows, columns] = spatial_extents(workload.stages[0].extents());
+  facts.is_signal = planes == 1 && rows == 1;
   facts.images = shape[0] * extents[0];
   facts.rows = extents[1];
   facts.width = extents[2];

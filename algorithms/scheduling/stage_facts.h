@@ -25,7 +25,8 @@ struct StageFacts {
   Window3 window;
   bool pixels_vary = false;
   bool width_varies = false;
-  bool windowed = false;  // tiles stay within rows
+  bool windowed = false;   // tiles stay within rows
+  bool is_signal = false;  // as Slide has it
   int64_t images = 1;
   int64_t rows = 1;
   int64_t width = 1;
@@ -55,6 +56,8 @@ struct StageFacts {
   bool weights_across = false;
 
   int64_t pixels() const { return images * rows * width; }
+  // Whether threads and cache blocks take whole rows.
+  bool goes_by_rows() const { return windowed && !is_signal; }
   // Rather than for its result's memory.
   bool waits_for_input() const { return 2.5 * input_bytes > result_bytes; }
 };

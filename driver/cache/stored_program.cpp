@@ -16,8 +16,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorInfo, name, type)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Requirement, message, symbols)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Symbol, number, name, least, most, typical)
 // The script, the kernels and the constants are stored as bytes.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Program, inputs, outputs, extended_inputs, sizes, requirements, step_names,
-                                   step_bytes, first_steps, live_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Program, inputs, outputs, extended_inputs, sizes, requirements,
+                                   symbol_registers, step_names, step_bytes, first_steps, live_bytes)
 
 namespace {
 

@@ -27,9 +27,8 @@ bool waits_for_weights(const Node& layer, const SymbolValues& sample) {
 
 void apply_pin(const Graph& graph, const std::string& name, const Encoding& encoding,
                EncodingOptions& options) {
-  NodeId id = 0;
-  while (id < graph.size() && graph[id].name != name) ++id;
-  if (id == graph.size())
+  const NodeId id = NodeNames(graph).find(name);
+  if (id < 0)
     throw InputError(
         fmt::format("--pin names \"{}\", which is no node of the model; `explain` lists them", name));
   const auto layer = options.layers.find(id);
@@ -91,10 +90,10 @@ void round_by_gptq(const Graph& graph, ReadersByTensor& tensors, EncodingOptions
 
 }  // namespace
 
-EncodingOptions offer_encodings(const Model::Impl& model, const Target& target, bool winograd,
-                                const EncodingPins& pins) {
+EncodingOptions offer_encodings(const Model::Impl& model, const Observation& observed, const Target& target,
+                                bool winograd, const EncodingPins& pins) {
   const Graph& graph = model.graph;
-  const std::vector<SymbolValues> samples = dimensions_of_samples(graph, model.open);
+  const std::vector<SymbolValues> samples = dimensions_of_samples(graph, model.open, observed.extents);
   const std::vector<TensorUse> uses = tensor_uses(graph);
   const bool is_decoder = decoding_sample(graph).has_value();
   // Its error can only be measured where it runs.

@@ -4,9 +4,9 @@
 
 #include <set>
 
+#include "driver/calibration/observation.h"
 #include "driver/calibration/output_parts.h"
 #include "driver/calibration/stepper.h"
-#include "driver/model.h"
 #include "driver/monitor.h"
 #include "graph_tuner/encodings.h"
 
@@ -15,8 +15,8 @@ namespace graph_tune {
 using EncodingPins = std::map<std::string, Encoding>;
 
 // Without scalings and errors. Throws InputError on a pin that cannot hold.
-EncodingOptions offer_encodings(const Model::Impl& model, const Target& target, bool winograd,
-                                const EncodingPins& pins);
+EncodingOptions offer_encodings(const Model::Impl& model, const Observation& observed, const Target& target,
+                                bool winograd, const EncodingPins& pins);
 
 struct Calibration {
   std::vector<Tensors> expected;               // float32's outputs, by sample

@@ -72,14 +72,15 @@ Calibration calibrated(EncodingOptions& options, Stepper& stepper, const Samples
 }  // namespace
 
 ErrorBudget::ErrorBudget(const Model& model, const TuneOptions& options, Samples samples,
-                         const EncodingPins& pins)
+                         const EncodingPins& pins, const Observation& observed)
     : model_(model),
       monitor_(options),
       max_error_(options.max_error.value()),
       power_(options.kl_divergence ? 1 : 2),
       limit_(std::pow(kAim * max_error_, power_)),
       samples_(std::move(samples)),
-      encodings_(offer_encodings(model.impl(), platform_of(options).target, options.winograd, pins)),
+      encodings_(
+          offer_encodings(model.impl(), observed, platform_of(options).target, options.winograd, pins)),
       stepper_(model.impl().graph, options),
       calibration_(calibrated(encodings_, stepper_, samples_, monitor_)),
       parts_(model.impl().graph, calibration_.expected, samples_.all, options.kl_divergence) {

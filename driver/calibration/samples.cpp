@@ -9,7 +9,6 @@
 #include "driver/model.h"
 #include "driver/usage.h"
 #include "graph/dtype.h"
-#include "support/hash.h"
 
 namespace graph_tune {
 namespace {
@@ -58,8 +57,7 @@ Samples::Samples(const Model& model, std::vector<NamedTensors>& given, const War
       continue;
     }
     std::string own;
-    for (const auto& [name, tensor] : given[number])
-      own += digest({reinterpret_cast<const char*>(tensor.data()), tensor.type().bytes()});
+    for (const auto& [name, tensor] : given[number]) own += digest_of(tensor);
     all.push_back(number);
     (different.try_emplace(own, different.size()).first->second % 3 == 2 ? held_out : calibrating)
         .push_back(number);

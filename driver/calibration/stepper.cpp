@@ -4,7 +4,6 @@
 
 #include "codegen/targets.h"
 #include "driver/machine.h"
-#include "driver/model.h"
 #include "driver/planning/planning.h"
 #include "graph/excerpt.h"
 #include "graph/reference.h"
@@ -89,15 +88,16 @@ bool Stepper::is_worth_compiling(NodeId id, const Visit& visit, const TensorType
   return has_a_loop && (is_large(type) || std::ranges::any_of(visit.inputs, is_large, &Tensor::type));
 }
 
-Tensors Stepper::step(const Tensors& inputs, const Replace& replace,
-                      const std::function<void(NodeId, const Visit&)>& watch) {
+Tensors Stepper::step(const Tensors& inputs, const Replace& replace, const Watch& watch, NodeId end) {
   const auto compute = [&](NodeId id, const Op& op, reference::Inputs operands, const TensorType& type,
                            const SymbolValues& values) {
     Visit visit{{operands.begin(), operands.end()}};
     for (const auto& [number, symbol] : symbols_[id])
       visit.symbols[number] = values.contains(number) ? values.at(number) : symbol->typical;
     if (std::optional<Tensor> result = replace ? replace(id, visit) : std::nullopt) return *std::move(result);
-    if (is_worth_compiling(id, visit, type)) {
+    if (id >= end) {
+      visit.result = Tensor(type);
+    } else if (is_worth_compiling(id, visit, type)) {
       if (!executables_.contains(id)) executables_.emplace(id, compile(graph_of(id)));
       visit.result = run_alone(id, executables_.at(id), visit);
     } else {
@@ -109,8 +109,8 @@ Tensors Stepper::step(const Tensors& inputs, const Replace& replace,
   return reference::interpret(graph_, inputs, compute);
 }
 
-Tensors Stepper::run(const Tensors& inputs, const std::function<void(NodeId, const Visit&)>& watch) {
-  return step(inputs, {}, watch);
+void Stepper::follow(const Tensors& inputs, const Watch& watch) {
+  step(inputs, {}, watch, end_of_control_flow(graph_));
 }
 
 Stepper::Trace Stepper::trace(const Tensors& inputs) {
@@ -129,35 +129,7 @@ Tensors Stepper::run_with(const Tensors& inputs, const Trace& trace, NodeId laye
       return std::nullopt;
     return traced.result;
   };
-  return step(inputs, replace, {});
-}
-
-std::vector<double> frequencies_of(const Model& model, const TuneOptions& options) {
-  constexpr size_t kMostRequests = 32;
-  constexpr double kLeast = 0.01;  // a branch that none took is still worth its best kernels
-  const Graph& graph = model.impl().graph;
-  const std::vector<int> regions = regions_of(graph);
-  const std::vector<NamedTensors>& requests = options.requests;
-  if (requests.empty() || std::ranges::max(regions) == 0) return {};
-  Stepper stepper(graph, options);
-  std::vector<double> runs(graph.size());
-  double count = 0;
-  for (size_t i = 0; i < requests.size(); i += (requests.size() - 1) / kMostRequests + 1) {
-    try {
-      stepper.run(inputs_of(model.impl(), requests[i]),
-                  [&](NodeId id, const Stepper::Visit&) { ++runs[id]; });
-      ++count;
-    } catch (const InputError&) {
-      continue;  // the program's own request failed too
-    }
-  }
-  // Views, joins and variables are not visited, but run with their region.
-  std::map<int, double> by_region;
-  for (NodeId id = 0; id < graph.size(); ++id)
-    by_region[regions[id]] = std::max(by_region[regions[id]], runs[id]);
-  for (NodeId id = 0; id < graph.size(); ++id)
-    runs[id] = regions[id] == 0 || count == 0 ? 1 : std::max(by_region[regions[id]] / count, kLeast);
-  return runs;
+  return step(inputs, replace, {}, graph_.size());
 }
 
 }  // namespace graph_tune

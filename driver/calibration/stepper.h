@@ -21,6 +21,7 @@ class Stepper {
     Tensor result;
   };
   using Trace = std::vector<std::vector<Visit>>;  // by node
+  using Watch = std::function<void(NodeId, const Visit&)>;
 
   // Where this machine cannot run the target's code, its own stands in, which rounds alike.
   Stepper(const Graph& graph, const TuneOptions& options);
@@ -31,7 +32,9 @@ class Stepper {
   void forget_kernels() { executables_.clear(); }
 
   // Gives the outputs, and shows each visit to `watch`.
-  Tensors run(const Tensors& inputs, const std::function<void(NodeId, const Visit&)>& watch);
+  Tensors run(const Tensors& inputs, const Watch& watch) { return step(inputs, {}, watch, graph_.size()); }
+  // Shows the same visits, but computes no more values once all extents, branches and loops are decided.
+  void follow(const Tensors& inputs, const Watch& watch);
   Trace trace(const Tensors& inputs);
   // The outputs if `variant` computes the layer. What that does not change is taken from the trace.
   Tensors run_with(const Tensors& inputs, const Trace& trace, NodeId layer, Executable& variant);
@@ -42,10 +45,9 @@ class Stepper {
   Tensor run_alone(NodeId id, Executable& variant, const Visit& visit) const;
 
  private:
-  // `replace` may give a visit's result, which is then not computed.
+  // `replace` may give a visit's result, which is then not computed. Neither are the nodes from `end` on.
   using Replace = std::function<std::optional<Tensor>(NodeId, const Visit&)>;
-  Tensors step(const Tensors& inputs, const Replace& replace,
-               const std::function<void(NodeId, const Visit&)>& watch);
+  Tensors step(const Tensors& inputs, const Replace& replace, const Watch& watch, NodeId end);
   bool is_worth_compiling(NodeId id, const Visit& visit, const TensorType& type) const;
 
   const Graph& graph_;
@@ -54,8 +56,5 @@ class Stepper {
   std::vector<std::map<int, const Symbol*>> symbols_;  // by node
   std::map<NodeId, Executable> executables_;
 };
-
-// How often each node runs in a mean request. Empty if there is no branch or loop, or no request.
-std::vector<double> frequencies_of(const Model& model, const TuneOptions& options);
 
 }  // namespace graph_tune

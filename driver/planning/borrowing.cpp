@@ -27,19 +27,13 @@ bool has_layouts(const Workload& workload, const NodeConfig& entry) {
 
 // The entries of a config, by what their nodes compute in this graph.
 std::multimap<std::string, const NodeConfig*> entries_in(const Graph& graph, const Config& config) {
-  std::map<std::string_view, NodeId> kernels;
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (is_kernel(graph[id])) kernels.emplace(graph[id].name, id);
-  }
+  const NodeNames names(graph);
+  const auto is_no_kernel = [&](NodeId id) { return id < 0 || !is_kernel(graph[id]); };
   std::multimap<std::string, const NodeConfig*> entries;
   for (const NodeConfig& entry : config.nodes) {
-    std::vector<std::string> names = entry.fused;
-    names.push_back(entry.name);
     std::vector<NodeId> chain;
-    for (const std::string& name : names) {
-      if (const auto found = kernels.find(name); found != kernels.end()) chain.push_back(found->second);
-    }
-    if (!entry.schedule || chain.size() != names.size()) continue;
+    for (const std::string& name : entry.names()) chain.push_back(names.find(name));
+    if (!entry.schedule || std::ranges::any_of(chain, is_no_kernel)) continue;
     entries.emplace(computation_key(workload_of(graph, chain).workload), &entry);
   }
   return entries;

@@ -48,7 +48,8 @@ const Mismatch* foreign_mismatch(const Model::Impl& model, const Config& config,
   return is_own || adapted.mismatches.empty() ? nullptr : adapted.mismatches.data();
 }
 
-void warn_of_fallbacks(const AdaptedConfig& adapted, const std::string& file, const Warn& warn) {
+void warn_of_fallbacks(const AdaptedConfig& adapted, const std::string& padding, const std::string& file,
+                       const Warn& warn) {
   constexpr size_t kNamed = 5;
   std::vector<std::string> names;
   for (const Mismatch& mismatch : adapted.mismatches) {
@@ -57,14 +58,15 @@ void warn_of_fallbacks(const AdaptedConfig& adapted, const std::string& file, co
   if (names.empty() || !warn) return;
   const size_t more = names.size() - std::min(names.size(), kNamed);
   names.resize(names.size() - more);
-  const auto is_attention = [](const NodeConfig& node) { return node.computation.starts_with("attention"); };
+  const std::string& tuned = adapted.config.padding;
+  const std::string remedy = tuned == padding ? ""
+                             : tuned.empty()
+                                 ? "leave the padding option out, as in tuning, or "
+                                 : fmt::format("name \"{}\" as padding, as in tuning, or ", tuned);
   warn(fmt::format(
       "{}: a default schedule is used for {}{}, which the config knows in another form; {}tune again "
       "for full speed",
-      file, fmt::join(names, ", "), more > 0 ? fmt::format(" and {} more", more) : "",
-      std::ranges::any_of(adapted.config.nodes, is_attention)
-          ? "give the same padding option as in tuning, or "
-          : ""));
+      file, fmt::join(names, ", "), more > 0 ? fmt::format(" and {} more", more) : "", remedy));
 }
 
 // Of the config's own schedules.
@@ -127,7 +129,7 @@ FittedModel fit_config(const Model& written, const NamedConfig& config, const Wa
     throw InputError(
         fmt::format("the config is for another model: {}; tune this model to get its own", foreign->finding));
   if (!config.rounding_limit) adapted.config.rounding_limit = most_inexactness(graph, adapted.config);
-  warn_of_fallbacks(adapted, config.name, warn);
+  warn_of_fallbacks(adapted, model.impl().padding(), config.name, warn);
   return {std::move(model), {std::move(adapted.config), config.name}};
 } catch (const InputError& error) {
   throw InputError(fmt::format("{}: {}", config.name, error.what()));

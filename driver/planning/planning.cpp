@@ -59,7 +59,7 @@ int unchecked_limit(const Graph& graph) { return is_fixed(graph) ? 9 : 8; }
 
 }  // namespace
 
-void add_sizes(Plan& plan, const SpaceOptions& space) {
+void add_sizes(Plan& plan, const SpaceOptions& space, const SymbolValues& observed) {
   std::map<std::string, std::vector<Step*>> by_key;
   for (Step& step : plan.steps) {
     const Workload& workload = step.workload;
@@ -72,7 +72,7 @@ void add_sizes(Plan& plan, const SpaceOptions& space) {
   groups.reserve(by_key.size());
   for (auto& [key, steps] : by_key) groups.push_back(std::move(steps));
   parallel_for(groups.size(), usable_cores(), [&](size_t i) {
-    const auto sizes = sized_schedules(groups[i][0]->workload, groups[i][0]->schedule, space);
+    const auto sizes = sized_schedules(groups[i][0]->workload, groups[i][0]->schedule, space, observed);
     for (Step* step : groups[i]) step->sizes = sizes;
   });
 }
@@ -149,7 +149,7 @@ PlannedNetwork plan_network(const Model& model, const PlanOptions& options, cons
     }
   }
   if (options.warn) warn_of_differences(config, target, replaced, options.warn);
-  add_sizes(traced.plan, space);
+  add_sizes(traced.plan, space, config.typical_extents());
   return {std::move(traced), space.threads, config};
 }
 

@@ -17,8 +17,9 @@ struct PlannedNetwork : TracedPlan {
 using RevisePrice = std::function<void(const Candidate&, Price&)>;
 Config estimated_config(const Graph& graph, SpaceOptions space, const RevisePrice& revise = {});
 
-// Gives schedules by size to the steps that vary and have none, by estimate.
-void add_sizes(Plan& plan, const SpaceOptions& space);
+// Gives schedules by size to the steps that vary and have none, by estimate. A step's own schedule is for the
+// `observed` extents, and the typical value of any other.
+void add_sizes(Plan& plan, const SpaceOptions& space, const SymbolValues& observed = {});
 
 // The count that was asked for, or else the config's as far as this machine has the CPUs, or else the cores.
 int threads_for(int asked, const std::optional<NamedConfig>& config, const Warn& warn);

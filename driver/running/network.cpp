@@ -25,7 +25,6 @@ struct Network::Impl {
       : inputs(model.inputs()),
         outputs(model.outputs()),
         threads(planned.threads),
-        ports(model.impl().served.inputs),
         steps(planned.plan.steps),
         code{assembly.target, {}, assembly.kernels, {}, assembly.step_kernels},
         session(model, planned, std::move(assembly), winograd) {}
@@ -41,8 +40,7 @@ struct Network::Impl {
   std::vector<TensorInfo> outputs;
   std::vector<const int64_t*> shapes;  // of `inputs`
   int threads;
-  std::string library;  // its path, if it is one; it then lacks the next three
-  std::vector<Extents> ports;
+  std::string library;  // its path, if it is one; it then lacks the next two
   std::vector<Step> steps;
   Assembly code;  // only its kernels
   Session session;
@@ -181,11 +179,8 @@ Profile Network::profile(const NamedTensors& inputs, int repeat) try {
                      " is a library, whose steps have no names; profile its model and config");
   const ForkGuard guard;
   Executable& executable = impl_->executable;
-  const std::vector<Tensor> ordered = in_order(executable.program().inputs, inputs);
-  const std::vector<double> ns = executable.profile(ordered, repeat);
-  std::vector<Shape> given;
-  for (const Tensor& tensor : ordered) given.push_back(tensor.shape());
-  Substitution value_of = substitution_of(dimensions_of(impl_->ports, given).value());
+  const std::vector<double> ns = executable.profile(in_order(executable.program().inputs, inputs), repeat);
+  Substitution value_of = substitution_of(executable.symbol_values());
   Profile profile{{},
                   measure_peak_gflops(impl_->code.target, executable.pool()),
                   measure_bandwidth_gbs(executable.pool())};

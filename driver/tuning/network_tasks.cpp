@@ -9,7 +9,6 @@
 #include "driver/range_samples.h"
 #include "kernel_tuner/probe.h"
 #include "kernel_tuner/records/record_text.h"
-#include "plan/tensor_uses.h"
 
 namespace graph_tune {
 namespace {
@@ -18,7 +17,7 @@ SelectionOptions selection_options(const TuneOptions& options, const Platform& p
   SelectionOptions selection{.target = platform.target,
                              .threads = platform.threads,
                              .encodings = std::move(use.encodings),
-                             .frequencies = std::move(use.frequencies)};
+                             .frequencies = std::move(use.observed.frequencies)};
   if (!options.desired_layout.empty()) selection.desired_layout = parse_layout(options.desired_layout);
   for (const auto& [node, layout] : options.pins) selection.pins.push_back({node, parse_layout(layout)});
   return selection;
@@ -68,7 +67,8 @@ NetworkTasks::NetworkTasks(const Graph& graph, const Records& records, const Tun
                            const Platform& platform, OpenShapes open, NetworkUse use)
     : graph_(graph),
       open_(std::move(open)),
-      samples_(dimensions_of_samples(graph, open_)),
+      observed_(std::move(use.observed.extents)),
+      samples_(dimensions_of_samples(graph, open_, observed_)),
       shares_(std::move(use.shares)),
       narrows_(!use.encodings.layers.empty()),
       platform_(platform),
@@ -91,13 +91,6 @@ NetworkTasks::NetworkTasks(const Graph& graph, const Records& records, const Tun
   const bool probes = is_fresh && !options.runner && (options.library.empty() || options.budget_s != 0);
   const auto& recorded = history_.network().rates;
   tasks_.set_rates(recorded || !probes ? recorded.value_or(Rates()) : machine_rates(platform.target));
-}
-
-size_t NetworkTasks::weights_bytes() const {
-  size_t bytes = 0;
-  for (NodeId id = 0; id < graph_.size(); ++id)
-    bytes += graph_[id].as<op::Constant>() != nullptr ? graph_[id].type.bytes().fixed() : 0;
-  return bytes;
 }
 
 Price price_of(double ns, std::optional<Schedule> schedule) {
@@ -203,13 +196,18 @@ Solution NetworkTasks::untuned() const {
       SolverKind::kAuto, 0);
 }
 
+Config NetworkTasks::with_samples(Config config) const {
+  config.samples = open_.samples;
+  config.observed = observed_;
+  return config;
+}
+
 Plan NetworkTasks::plan_of(const Config& config) const {
   const SpaceOptions exact{platform_.target, platform_.threads, 0, tasks_.space_options().rates};
-  Config ranged = config;
-  ranged.samples = open_.samples;
+  const Config ranged = with_samples(config);
   Plan plan = make_plan(narrows_ ? narrowed(graph_, config.precision.value()) : graph_, ranged, exact.target,
                         [&](const Workload& workload) { return default_schedule(workload, exact); });
-  add_sizes(plan, tasks_.space_options());
+  add_sizes(plan, tasks_.space_options(), ranged.typical_extents());
   return plan;
 }
 
@@ -222,19 +220,6 @@ Plan NetworkTasks::at_typical_sample(Plan plan) const {
 Workload NetworkTasks::at_typical_sample(const Workload& workload) const {
   Substitution value_of = substitution_of(samples_[open_.typical()]);
   return sampled(workload, value_of);
-}
-
-std::vector<TuningTask> tasks_of(const Graph& graph) {
-  std::vector<TuningTask> tasks;
-  std::map<std::string, size_t> numbers;
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (!is_kernel(graph[id])) continue;
-    const Workload workload = workload_of(graph, {&id, 1}).workload;
-    const auto [entry, is_new] = numbers.try_emplace(computation_key(workload), tasks.size());
-    if (is_new) tasks.push_back({entry->first, 0, flops_of(workload)});
-    ++tasks[entry->second].nodes;
-  }
-  return tasks;
 }
 
 }  // namespace graph_tune

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "graph/symbols.h"
+#include "driver/calibration/observation.h"
 #include "graph_tune/tune.h"
 #include "graph_tuner/selection.h"
 #include "kernel_tuner/search/task_table.h"
@@ -13,8 +13,8 @@ namespace graph_tune {
 
 // What is known of a network's requests, and what may be narrowed for them. Each may be empty.
 struct NetworkUse {
-  std::vector<double> shares;       // of the requests, that each sample of the shapes stands for
-  std::vector<double> frequencies;  // as SelectionOptions has them
+  std::vector<double> shares;  // of the requests, that each sample of the shapes stands for
+  Observation observed;
   EncodingOptions encodings;
 };
 
@@ -33,7 +33,7 @@ class NetworkTasks {
   const History& history() const { return history_; }
   TaskTable& tasks() { return tasks_; }
   const TaskTable& tasks() const { return tasks_; }
-  size_t weights_bytes() const;
+  size_t weights_bytes() const { return graph_tune::weights_bytes(graph_); }
   // How much each sample of the shapes counts in a price.
   std::vector<double> sample_weights() const;
   bool is_disturbed() const {
@@ -59,6 +59,8 @@ class NetworkTasks {
   Plan at_typical_sample(Plan plan) const;
   Workload at_typical_sample(const Workload& workload) const;
   const OpenShapes& open() const { return open_; }
+  // The config, with the shapes and the observed extents that it was selected for.
+  Config with_samples(Config config) const;
 
  private:
   Price mean_price(size_t candidate, const std::vector<double>& shares, const TaskPrice& price_of) const;
@@ -66,6 +68,7 @@ class NetworkTasks {
 
   const Graph& graph_;
   OpenShapes open_;
+  std::vector<SymbolValues> observed_;
   std::vector<SymbolValues> samples_;  // at least one
   std::vector<double> shares_;
   bool narrows_;
@@ -79,8 +82,5 @@ class NetworkTasks {
 
 // Infinite without a schedule.
 Price price_of(double ns, std::optional<Schedule> schedule = Schedule());
-
-// Every computation of a single node, in the order of the graph, as --tasks numbers them.
-std::vector<TuningTask> tasks_of(const Graph& graph);
 
 }  // namespace graph_tune

@@ -263,8 +263,9 @@ class Phases {
     history.append(record);
   }
 
-  Config finished(Config config) {
-    config.samples = network_.open().samples;
+  Config finished(const Config& selected) {
+    Config config = network_.with_samples(selected);
+    config.padding = model_.impl().padding();
     config.model = model_.impl().fingerprint;
     config.rounding_limit = network_.tasks().max_inexactness();
     if (budget_ != nullptr) result_.precision = budget_->finish(config, network_.sample_weights());

@@ -107,7 +107,8 @@ EncodingPins take_pins(TuneOptions& options) {
 }
 
 // A program's own requests may be few or faulty, which is no error of the user's.
-std::unique_ptr<ErrorBudget> calibrated(const Model& model, TuneOptions& options, const EncodingPins& pins) {
+std::unique_ptr<ErrorBudget> calibrated(const Model& model, TuneOptions& options, const EncodingPins& pins,
+                                        const Observation& observed) {
   if (!options.max_error) return nullptr;
   const bool are_requests = options.calibration.empty();
   Monitor monitor(options);
@@ -120,7 +121,8 @@ std::unique_ptr<ErrorBudget> calibrated(const Model& model, TuneOptions& options
   while (!budget) {
     std::optional<Samples> samples;
     try {
-      budget = std::make_unique<ErrorBudget>(model, options, samples.emplace(model, given, refuse), pins);
+      budget = std::make_unique<ErrorBudget>(model, options, samples.emplace(model, given, refuse), pins,
+                                             observed);
     } catch (const BadSample& bad) {
       refuse(bad.what());
       given[bad.number].clear();
@@ -143,9 +145,9 @@ TuneResult tune(const Model& model, Records& records, TuneOptions options, Netwo
   check_options(model, records, options);
   const EncodingPins pins = take_pins(options);
   if (options.requests.empty()) options.requests = options.calibration;
-  const std::unique_ptr<ErrorBudget> budget = calibrated(model, options, pins);
-  NetworkUse use{model.impl().shares, frequencies_of(model, options),
-                 budget ? budget->encodings() : EncodingOptions()};
+  NetworkUse use{model.impl().shares, observe(model.impl(), options)};
+  const std::unique_ptr<ErrorBudget> budget = calibrated(model, options, pins, use.observed);
+  if (budget) use.encodings = budget->encodings();
   require(budget || std::ranges::all_of(pins, [](const auto& pin) { return pin.second == kFp32; }),
           "a narrow encoding can only be pinned with --max-error");
   Monitor monitor(options);

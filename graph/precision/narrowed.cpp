@@ -49,13 +49,12 @@ bool is_sound(const Scaling& scaling, const Node& layer, const Graph& graph) {
 }
 
 std::map<NodeId, NarrowLayer> find_layers(const Graph& graph, const Precision& precision) {
-  std::map<std::string_view, NodeId> ids;
-  for (NodeId id = 0; id < graph.size(); ++id) ids[graph[id].name] = id;
+  const NodeNames names(graph);
   std::map<NodeId, NarrowLayer> layers;
   for (const LayerPrecision& entry : precision.layers) {
     if (entry.encoding == kFp32) continue;
-    if (!ids.contains(entry.name)) refuse(entry.name, "the model has no such layer");
-    const NodeId id = ids[entry.name];
+    const NodeId id = names.find(entry.name);
+    if (id < 0) refuse(entry.name, "the model has no such layer");
     if (const std::string why = why_not_encoded(graph, id, entry.encoding); !why.empty())
       refuse(entry.name, why);
     layers[id] = {entry.encoding};

@@ -41,6 +41,8 @@ struct NodeConfig {
   std::vector<TransformConfig> transforms;
   std::vector<std::optional<Schedule>> copies;  // of a concat: for each field that is copied
 
+  // Of the nodes that it computes, its own last.
+  std::vector<std::string> names() const;
   bool operator==(const NodeConfig&) const = default;
 };
 
@@ -63,7 +65,14 @@ struct Config {
   // Version 2 has none. The shapes that it was tuned for, if any extent is open.
   std::vector<std::map<std::string, Shape>> samples;
 
+  // Version 3 has none of these.
+  std::vector<SymbolValues>
+      observed;         // for each sample: the extents that depend on values, as it was tuned for them
+  std::string padding;  // the input that was named as padding
+
   OpenShapes shapes() const;
+  // Those of `observed` at the typical sample.
+  SymbolValues typical_extents() const;
   bool is_narrow() const { return precision && precision->is_narrow(); }
   std::vector<InputRange> input_ranges() const {
     return precision ? precision->inputs : std::vector<InputRange>();

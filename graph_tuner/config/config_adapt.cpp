@@ -38,9 +38,11 @@ bool settle_layouts(Workload workload, NodeConfig& entry) {
 class Adapter {
  public:
   Adapter(const Graph& graph, bool keeps_schedules)
-      : graph_(graph), keeps_schedules_(keeps_schedules), uses_(tensor_uses(graph)), covered_(graph.size()) {
-    for (NodeId id = 0; id < graph.size(); ++id) ids_.emplace(graph[id].name, id);
-  }
+      : graph_(graph),
+        keeps_schedules_(keeps_schedules),
+        uses_(tensor_uses(graph)),
+        covered_(graph.size()),
+        names_(graph) {}
 
   AdaptedConfig adapt(const Config& config) && {
     out_.config = config;
@@ -56,13 +58,11 @@ class Adapter {
   }
 
  private:
-  NodeId find(const std::string& name) const { return ids_.contains(name) ? ids_.at(name) : -1; }
-
   // Empty unless these nodes can run as one step.
   std::vector<NodeId> chain_of(const std::vector<std::string>& names) const {
     std::vector<NodeId> chain;
     for (const std::string& name : names) {
-      const NodeId id = find(name);
+      const NodeId id = names_.find(name);
       if (id < 0 || !is_kernel(graph_[id]) ||
           (!chain.empty() && !fuses_into(graph_, uses_, chain.back(), id)))
         return {};
@@ -77,9 +77,8 @@ class Adapter {
   }
 
   void carry_over(NodeConfig entry) {
-    std::vector<std::string> names = entry.fused;
-    names.push_back(entry.name);
-    const NodeId id = find(entry.name);
+    const std::vector<std::string> names = entry.names();
+    const NodeId id = names_.find(entry.name);
     if (id >= 0 && entry.computation.empty() && !is_kernel(graph_[id])) return keep(std::move(entry), {id});
 
     const std::vector<NodeId> chain = chain_of(names);
@@ -131,7 +130,7 @@ class Adapter {
 
   // What an entry says of its neighbours, or of a tensor whose rank has changed.
   void drop_stale(NodeConfig& entry) const {
-    const NodeId id = find(entry.name);
+    const NodeId id = names_.find(entry.name);
     const Node& node = graph_[id];
     std::erase_if(entry.transforms,
                   [&](const auto& transform) { return !fits(transform.layout, node.type); });
@@ -140,7 +139,7 @@ class Adapter {
     if (is_join(node.op) && (!entry.layout || !fits(*entry.layout, node.type)))
       entry.layout = plain_layout(node.type.rank());
     if (!is_join(node.op) && !is_kernel(node)) entry.layout.reset();
-    const NodeId concat = find(entry.concat);
+    const NodeId concat = names_.find(entry.concat);
     if (concat < 0 || !entry.layout || !is_join(graph_[concat].op) ||
         !std::ranges::binary_search(uses_[id].readers, concat)) {
       entry.concat.clear();
@@ -151,7 +150,7 @@ class Adapter {
   bool keeps_schedules_;
   std::vector<TensorUse> uses_;
   std::vector<bool> covered_;
-  std::map<std::string, NodeId> ids_;
+  NodeNames names_;
   std::map<std::string, std::optional<Layout>>
       replaced_;  // the nodes of mismatched entries, and their layout
   AdaptedConfig out_;

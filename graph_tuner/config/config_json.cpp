@@ -30,7 +30,7 @@ int version_of(const Config& config) {
   if (config.precision && (!config.precision->inputs.empty() || config.precision->tokens > 0 ||
                            uses_bfloat16(config) || std::ranges::any_of(config.precision->scalings, is_new)))
     return 4;
-  return config.samples.empty() ? 2 : 3;
+  return !config.observed.empty() || !config.padding.empty() ? 4 : config.samples.empty() ? 2 : 3;
 }
 
 // Before version 4 nothing is known of the samples, but that they were finite.
@@ -52,6 +52,13 @@ std::string transform_text(const TransformConfig& transform) {
 std::string input_text(const InputConfig& input) {
   return fmt::format(R"({{"name": {}, "type": "{}", "shape": [{}]}})", json_string(input.name),
                      to_string(input.type.dtype), fmt::join(input.type.shape, ", "));
+}
+
+std::string extents_text(const SymbolValues& extents) {
+  std::vector<std::string> pairs;
+  for (const auto& [symbol, value] : extents)
+    pairs.push_back(fmt::format(R"({{"symbol": {}, "value": {}}})", symbol, value));
+  return fmt::format("[{}]", fmt::join(pairs, ", "));
 }
 
 std::string size_text(const SizedSchedule& size) {
@@ -138,6 +145,17 @@ std::map<std::string, Shape> sample_from(const Json& json, const std::vector<Inp
   return sample;
 }
 
+SymbolValues extents_from(const Json& json) {
+  if (!json.is_array()) throw InputError("must be a list");
+  SymbolValues extents;
+  for (const Json& extent : json) {
+    const Fields fields(extent, {"symbol", "value"});
+    extents.emplace(fields.get("symbol", integer_in(0, INT32_MAX)),
+                    fields.get("value", integer_in(-kMaxElements - 1, kMaxElements + 1)));
+  }
+  return extents;
+}
+
 NodeConfig node_from(const Json& json) {
   const Fields fields(json, {"name", "fused", "inputs", "layout", "concat", "schedule", "sizes", "transforms",
                              "copies", "computation"});
@@ -197,6 +215,17 @@ OpenShapes Config::shapes() const {
   return open;
 }
 
+SymbolValues Config::typical_extents() const {
+  const size_t typical = shapes().typical();
+  return typical < observed.size() ? observed[typical] : SymbolValues();
+}
+
+std::vector<std::string> NodeConfig::names() const {
+  std::vector<std::string> all = fused;
+  all.push_back(name);
+  return all;
+}
+
 std::string to_json(const Config& config) {
   const auto sample_text = [&](const std::map<std::string, Shape>& sample) {
     const auto shape = [&](const InputConfig& input) {
@@ -204,13 +233,15 @@ std::string to_json(const Config& config) {
     };
     return "[" + list(config.inputs, shape) + "]";
   };
-  const std::string samples =
+  std::string samples =
       config.samples.empty() ? "" : "\n  \"samples\": [" + list(config.samples, sample_text) + "],";
+  if (!config.observed.empty()) samples += "\n  \"observed\": [" + list(config.observed, extents_text) + "],";
   const Target& target = config.target;
   const std::string dots =
       target.dot_products.empty() ? "" : ", \"dot_products\": " + json_string(target.dot_products);
   std::string known;
   if (!config.model.empty()) known += fmt::format("\n  \"model\": {},", json_string(config.model));
+  if (!config.padding.empty()) known += fmt::format("\n  \"padding\": {},", json_string(config.padding));
   if (config.measured) known += fmt::format("\n  \"measured\": {},", *config.measured);
   if (config.rounding_limit) known += fmt::format("\n  \"rounding_limit\": {},", *config.rounding_limit);
   return fmt::format(R"({{
@@ -241,8 +272,8 @@ Config parse_config(std::string_view text) {
         fmt::format("a config of version {}, and this graph_tune reads up to {}; upgrade it, or tune again",
                     json.at("version").dump(), kConfigVersion));
   }
-  const Fields fields(json, {"format", "version", "model", "measured", "rounding_limit", "target", "threads",
-                             "inputs", "samples", "nodes", "precision"});
+  const Fields fields(json, {"format", "version", "model", "padding", "measured", "rounding_limit", "target",
+                             "threads", "inputs", "samples", "observed", "nodes", "precision"});
   const int64_t version = fields.get("version", integer_in(1, kConfigVersion));
   Config config{.target = fields.get("target", target_from)};
   config.threads = static_cast<int>(fields.get("threads", integer_in(1, kMostThreads)));
@@ -254,7 +285,9 @@ Config parse_config(std::string_view text) {
       throw InputError(
           fmt::format(R"(the input "{}" has an open extent, but "samples" is missing)", input.name));
   }
+  config.observed = fields.list("observed", extents_from);
   config.nodes = fields.list("nodes", node_from);
+  if (fields.has("padding")) config.padding = fields.get("padding", text_of);
   if (fields.has("model")) config.model = fields.get("model", text_of);
   if (fields.has("precision")) config.precision = fields.get("precision", precision_from);
   config.target.has_bfloat16 = uses_bfloat16(config);

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "graph_tune/error.h"
 
@@ -27,9 +26,7 @@ void check_rank(const NodeConfig& entry, const Layout& layout, const ValueType& 
 class Matcher {
  public:
   Matcher(const Graph& graph, const std::vector<TensorUse>& uses)
-      : graph_(graph), uses_(uses), nodes_(graph.size()) {
-    for (NodeId id = 0; id < graph.size(); ++id) ids_.emplace(graph[id].name, id);
-  }
+      : graph_(graph), uses_(uses), nodes_(graph.size()), names_(graph) {}
 
   void add(const NodeConfig& entry) {
     const NodeId id = find(entry.name);
@@ -88,15 +85,14 @@ class Matcher {
 
  private:
   NodeId find(const std::string& name) const {
-    const auto found = ids_.find(name);
-    if (found == ids_.end()) throw other_model(fmt::format("this one has no node \"{}\"", name));
-    return found->second;
+    const NodeId id = names_.find(name);
+    if (id < 0) throw other_model(fmt::format("this one has no node \"{}\"", name));
+    return id;
   }
 
   void match_kernel(NodeId id, const NodeConfig& entry) {
     std::vector<NodeId> chain;
-    for (const std::string& name : entry.fused) chain.push_back(find(name));
-    chain.push_back(id);
+    for (const std::string& name : entry.names()) chain.push_back(find(name));
     for (size_t i = 0; i + 1 < chain.size(); ++i) {
       if (!fuses_into(graph_, uses_, chain[i], chain[i + 1])) {
         throw bad_entry(entry, fmt::format("\"{}\" cannot be fused into it", entry.fused[i]));
@@ -121,7 +117,7 @@ class Matcher {
   const Graph& graph_;
   const std::vector<TensorUse>& uses_;
   std::vector<MatchedNode> nodes_;
-  std::unordered_map<std::string_view, NodeId> ids_;
+  NodeNames names_;
 };
 
 }  // namespace

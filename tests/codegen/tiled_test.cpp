@@ -157,6 +157,30 @@ TEST(Direct, MatchesTheReference) {
       runs("direct"));
 }
 
+TEST(Signal, IsCutAlongItsLengthAmongThreadsAndBlocks) {
+  for (int seed = 0; seed < cases(30) && !HasFailure(); ++seed) {
+    Dice dice(seed);
+    const int64_t depth = dice.between(2, 20);
+    Sketch sketch(dice, {dice.between(1, 3), depth, dice.between(1, 300)}, dice.image_layout(3),
+                  dice.image_layout(3));
+    const bool is_depthwise = dice.one_in(3);
+    sketch.conv(sketch.any_window(7, 12), is_depthwise ? depth : dice.between(2, 40),
+                is_depthwise ? depth : 1, !is_depthwise && dice.one_in(3));
+    const Target target = dice.target();
+    Schedule schedule = dice.pick(schedule_space(sketch.workload, {target, 1, 0}));
+    schedule.pixel_splits = dice.between(2, 7);
+    if (schedule.stages[0].has(kPixelBlock)) schedule.stages[0][kPixelBlock] = dice.between(0, 5);
+    check_schedule(sketch.workload, schedule, target, dice);
+  }
+}
+
+TEST(Signal, GivesEveryThreadWorkAtABatchOfOne) {
+  Dice dice(0);
+  Sketch sketch(dice, {1, 16, 4000}, channels_last_layout(3), channels_last_layout(3));
+  sketch.conv({{7, 1, 3, 9}}, 16);
+  EXPECT_GE(default_schedule(sketch.workload, {host_target(), 8}).value().pixel_splits, 8);
+}
+
 TEST(Direct, PointwiseMatchesTheReference) {
   check_cases(30, [](Dice& dice) {
     Sketch sketch = any_image(dice, dice.between(1, 70), 4);

@@ -133,6 +133,44 @@ def test_a_classifier_of_a_fixed_shape_skips_the_padding_that_is_named():
     assert_right(InferenceSession(model, padding="mask"), model, batch())
 
 
+def short_request(tokens):
+    return {"ids": np.full((1, 200), 7), "mask": np.int64([np.arange(200) < tokens])}
+
+
+def test_kernels_are_tuned_and_explained_at_the_number_of_real_tokens(tmp_path):
+    model = encoder("first token", sizes="1, 200")
+    onnx.save(model, tmp_path / "m.onnx")
+    (tmp_path / "requests").mkdir()
+    for tokens in (9, 11, 30):
+        np.savez(tmp_path / f"requests/{tokens}.npz", **short_request(tokens))
+    given = ("m.onnx", "--padding", "mask", "--records", "m.log")
+    command(tmp_path, *given, "--inputs", "requests", "--trials", 10)
+    (observed,) = json.loads((tmp_path / "m.best.json").read_text())["observed"]
+    assert [extent["value"] for extent in observed] == [11]
+    assert f"matmul 1x11x{WIDTH}" in command(tmp_path, "explain", *given, "--config", "m.best.json").stdout
+    session = InferenceSession(model, config=tmp_path / "m.best.json", padding="mask")
+    for tokens in (1, 11, 200):
+        assert_right(session, model, short_request(tokens))
+
+
+def test_a_profile_counts_the_real_tokens(tmp_path):
+    onnx.save(encoder("first token", sizes="1, 200"), tmp_path / "m.onnx")
+    np.savez(tmp_path / "in.npz", **short_request(13))
+    profile = command(tmp_path, "bench", "m.onnx", "--padding", "mask", "-i", "in.npz", "--profile").stdout
+    assert f"matmul 1x13x{WIDTH}" in profile
+
+
+def test_a_config_names_the_padding_that_it_was_tuned_with(tmp_path):
+    onnx.save(encoder("all tokens", sizes="5, 40"), tmp_path / "m.onnx")
+    command(tmp_path, "m.onnx", "--padding", "mask", "--budget", 0, "-o", "with.json")
+    command(tmp_path, "m.onnx", "--budget", 0, "-o", "without.json")
+    run = ("bench", "m.onnx", "--repeat", 1, "--config")
+    assert 'name "mask" as padding' in command(tmp_path, *run, "with.json").stderr
+    assert (
+        "leave the padding option out" in command(tmp_path, *run, "without.json", "--padding", "mask").stderr
+    )
+
+
 def test_a_model_without_that_input_is_not_affected():
     model = encoder("all tokens")
     assert_right(InferenceSession(model, padding="other"), model, batch())

@@ -24,7 +24,7 @@ void pack(const WeightPacker& packer) {
     const int64_t first = channel / packer.row_width() * packer.row_width();
     const int64_t width = round_up(std::min(packer.row_width(), channels - first), packer.lanes);
     const std::byte* const from = packer.weights.data() + channel * bytes;
-    std::byte* const to = packer.rows_of(0, first);
+    std::byte* const to = packer.weights_at(0, first);
     const auto copy = [&](int64_t at, int64_t size) {
       std::memcpy(to + at * width + size * (channel - first), from + at, size);
     };

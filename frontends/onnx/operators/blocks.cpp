@@ -34,18 +34,17 @@ uint8_t code_at(const uint8_t* row, int64_t number, int bits) {
 }
 
 // The scales of a model that was trained in 16 bits mostly fit float16, whatever their type in the file.
-bool has_halves(const OperatorUse& use) {
-  const Tensor scales = converted(use.constant(2, "scales"), DType::kFloat32);
+bool has_halves(const OperatorUse& use, const Tensor& scales) {
   return fit_float16(scales.values<float>()) &&
          (!use.has(3) || use.constant(3, "zero points").dtype() == DType::kUint8);
 }
 
 // `size` is that of the file's blocks, each of which may become several.
-Tensor weights_of(const OperatorUse& use, const Blocks& blocks, int64_t size, TensorType type) {
+Tensor weights_of(const OperatorUse& use, const Tensor& scales, const Blocks& blocks, int64_t size,
+                  TensorType type) {
   const int64_t channels = use.integer("N");
   const int64_t count = (use.integer("K") + size - 1) / size;
   const Tensor& codes = use.constant(1, "weights");
-  const Tensor scales = converted(use.constant(2, "scales"), DType::kFloat32);
   Tensor zeros = use.has(3) ? use.constant(3, "zero points") : Tensor();
   const bool packs_zeros = use.has(3) && zeros.dtype() == DType::kUint8;
   const int64_t zeros_of_a_row = packs_zeros ? (count * blocks.bits + 7) / 8 : count;
@@ -81,8 +80,9 @@ Results matmul_n_bits(OperatorUse& use) {
   Builder& b = use.builder;
   if (use.has(4) || use.flag("weight_prepacked")) refuse("g_idx, or weights that are packed for a GPU");
   const int64_t size = block_size_of(use);
+  const Tensor scales = converted(use.constant(2, "scales"), DType::kFloat32);
   const Blocks blocks{bits_of(use), static_cast<int>(std::min<int64_t>(size, kLargestBlock)), use.has(3),
-                      use.integer("accuracy_level", 0) == kInt8Accuracy, has_halves(use)};
+                      use.integer("accuracy_level", 0) == kInt8Accuracy, has_halves(use, scales)};
   const int64_t depth = use.integer("K");
   const int64_t channels = use.integer("N");
   if (depth < 1 || channels < 1) reject("K is {} and N is {}", depth, channels);
@@ -98,8 +98,8 @@ Results matmul_n_bits(OperatorUse& use) {
   const int rank = b.rank(data);
   rows.back() = (blocks.size - depth % blocks.size) % blocks.size;
   if (rows.back() != 0) data = b.concat({data, b.expand(b.scalar(0, DType::kFloat32), rows)}, rank - 1);
-  const Tensor weights =
-      weights_of(use, blocks, size, block_weights_type(blocks, b.shape(data).back().fixed(), channels, rank));
+  const Tensor weights = weights_of(use, scales, blocks, size,
+                                    block_weights_type(blocks, b.shape(data).back().fixed(), channels, rank));
   rows.back() = shape.back() = channels;
   const NodeId result = b.reshape(
       b.add(op::MatMul{.blocks = blocks}, {data, b.constant(weights)}, {DType::kFloat32, b.checked(rows)}),

@@ -1,0 +1,20 @@
+// What a network does on a program's requests, as far as their shapes do not tell.
+#pragma once
+
+#include "driver/model.h"
+#include "graph_tune/tune.h"
+
+namespace graph_tune {
+
+struct Observation {
+  // How often each node runs in a mean request. Empty if there is no branch or loop.
+  std::vector<double> frequencies;
+  // For each sample of the model's shapes, the extents that depend on values, such as the number of tokens
+  // that are not padding. Each is the median over the requests that are nearest to the sample in size.
+  std::vector<SymbolValues> extents;
+};
+
+// Runs some of the options' requests, or else their inputs. Without any, nothing is known.
+Observation observe(const Model::Impl& model, const TuneOptions& options);
+
+}  // namespace graph_tune
