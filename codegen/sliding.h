@@ -19,7 +19,8 @@ struct RowTile {
 };
 
 // Covers a row with tiles of at most `pixels`. Where the width varies, the last whole tile overlaps the one
-// before. Of a signal it covers the call's columns; at a fixed width, those are the tiles that start there.
+// before. Of a signal it covers only `arguments.columns`. At a fixed width, those are the tiles whose first
+// pixel is among them.
 void for_each_row_tile(Builder& k, const Slide& slide, const SlideArguments& arguments, int pixels,
                        llvm::function_ref<void(const RowTile&)> body);
 

@@ -52,7 +52,7 @@ auto with_type(DType dtype, const Body& body) {
   return body(uint8_t{});
 }
 
-// Of its bytes alone.
+// A hash of the tensor's bytes, without its type or shape.
 std::string digest_of(const Tensor& tensor);
 
 }  // namespace graph_tune

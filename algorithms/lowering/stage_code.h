@@ -73,7 +73,7 @@ struct Strip {
   int64_t input_mask = -1;
   Extent result_shift;
   Regions ahead;                    // what the next strip reads from memory
-  std::optional<Interval> columns;  // where only a part of a signal is meant
+  std::optional<Interval> columns;  // of a 1-D result; all of them if unset
 };
 
 // Visits (image, rows) for a share of the rows of all images. Where only their number varies, it is a share

@@ -26,7 +26,7 @@ struct StageFacts {
   bool pixels_vary = false;
   bool width_varies = false;
   bool windowed = false;   // tiles stay within rows
-  bool is_signal = false;  // as Slide has it
+  bool is_signal = false;  // the result has one plane and one row
   int64_t images = 1;
   int64_t rows = 1;
   int64_t width = 1;

@@ -127,6 +127,7 @@ EncodingOptions offer_encodings(const Model::Impl& model, const Observation& obs
 }
 
 Calibration calibrate(EncodingOptions& options, Stepper& stepper, const Samples& samples, Monitor& monitor) {
+  monitor.enter_phase("calibrating");
   const Graph& graph = stepper.graph();
   ReadersByTensor tensors;
   const auto readers_of = [&](NodeId id) -> Readers& {

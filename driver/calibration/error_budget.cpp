@@ -64,11 +64,6 @@ std::map<std::string, double> shares_of(const Graph& graph, const Precision& pre
   return shares;
 }
 
-Calibration calibrated(EncodingOptions& options, Stepper& stepper, const Samples& samples, Monitor& monitor) {
-  monitor.enter_phase("calibrating");
-  return calibrate(options, stepper, samples, monitor);
-}
-
 }  // namespace
 
 ErrorBudget::ErrorBudget(const Model& model, const TuneOptions& options, Samples samples,
@@ -82,7 +77,7 @@ ErrorBudget::ErrorBudget(const Model& model, const TuneOptions& options, Samples
       encodings_(
           offer_encodings(model.impl(), observed, platform_of(options).target, options.winograd, pins)),
       stepper_(model.impl().graph, options),
-      calibration_(calibrated(encodings_, stepper_, samples_, monitor_)),
+      calibration_(calibrate(encodings_, stepper_, samples_, monitor_)),
       parts_(model.impl().graph, calibration_.expected, samples_.all, options.kl_divergence) {
   measure_sensitivity(encodings_, stepper_, samples_, calibration_, parts_, monitor_);
   stepper_.forget_kernels();

@@ -1,18 +1,31 @@
 #include "driver/calibration/observation.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "driver/calibration/stepper.h"
+#include "driver/machine.h"
 #include "driver/monitor.h"
 #include "driver/range_samples.h"
 #include "driver/usage.h"
+#include "support/hash.h"
 
 namespace graph_tune {
 namespace {
 
-constexpr size_t kMostRequests = 32;
-
 using Requests = std::vector<const NamedTensors*>;
+using SeenValues = std::map<int, std::vector<int64_t>>;  // by symbol
+
+SymbolValues medians_of(SeenValues seen) {
+  SymbolValues medians;
+  for (auto& [number, values] : seen) {
+    std::ranges::sort(values);
+    medians[number] = values[values.size() / 2];
+  }
+  return medians;
+}
 
 class Observer {
  public:
@@ -22,80 +35,123 @@ class Observer {
   std::vector<double> frequencies(const Requests& requests) {
     constexpr double kLeast = 0.01;  // a branch that none took is still worth its best kernels
     const std::vector<int> regions = regions_of(model_.graph);
-    if (std::ranges::max(regions) == 0) return {};
-    std::vector<double> runs(regions.size());
-    const int count = follow(requests, [&](NodeId id, const Stepper::Visit&) { ++runs[id]; });
+    const std::vector<const Run*> all = std::ranges::max(regions) > 0 ? runs_of(requests) : runs_of({});
+    if (all.empty()) return {};
     // Views, joins and variables are not visited, but run with their region.
     std::map<int, double> by_region;
-    for (size_t id = 0; id < runs.size(); ++id)
-      by_region[regions[id]] = std::max(by_region[regions[id]], runs[id]);
-    for (size_t id = 0; id < runs.size(); ++id)
-      runs[id] = regions[id] == 0 || count == 0 ? 1 : std::max(by_region[regions[id]] / count, kLeast);
-    return runs;
+    for (size_t id = 0; id < regions.size(); ++id) {
+      double visits = 0;
+      for (const Run* run : all) visits += run->visits[id];
+      by_region[regions[id]] =
+          std::max({by_region[regions[id]], visits / static_cast<double>(all.size()), kLeast});
+    }
+    std::vector<double> frequencies;
+    for (const int region : regions) frequencies.push_back(region == 0 ? 1 : by_region[region]);
+    return frequencies;
   }
 
   // Of the symbols that are not among the open `dimensions`.
   SymbolValues extents(const Requests& requests, const SymbolValues& dimensions) {
-    std::map<int, std::vector<int64_t>> seen;
-    follow(requests, [&](NodeId, const Stepper::Visit& visit) {
-      for (const auto& [number, value] : visit.symbols) {
+    SeenValues seen;
+    for (const Run* run : runs_of(requests)) {
+      for (const auto& [number, value] : run->symbols) {
         if (!dimensions.contains(number)) seen[number].push_back(value);
       }
-    });
-    SymbolValues medians;
-    for (auto& [number, values] : seen) {
-      std::ranges::sort(values);
-      medians[number] = values[values.size() / 2];
     }
-    return medians;
+    return medians_of(std::move(seen));
   }
 
  private:
-  // Returns how many ran.
-  int follow(const Requests& requests, const Stepper::Watch& watch) {
-    int count = 0;
+  struct Run {
+    std::vector<double> visits;  // by node
+    SymbolValues symbols;        // in a loop, the median over its turns
+  };
+
+  // Nothing if the program's own request failed too, or if calibration is going to refuse it.
+  std::optional<Run> follow(const NamedTensors& request) try {
+    monitor_.enter_phase("checking");
+    Run run{std::vector<double>(model_.graph.size())};
+    SeenValues seen;
+    const auto watch = [&](NodeId id, const Stepper::Visit& visit) {
+      if (++run.visits[id] > 1) monitor_.report();  // a loop may never end
+      for (const auto& [number, value] : visit.symbols) seen[number].push_back(value);
+    };
+    stepper_.follow((monitor_.options().max_error ? finite_inputs_of : inputs_of)(model_, request), watch);
+    run.symbols = medians_of(std::move(seen));
+    return run;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+
+  // Of an evenly spread choice of the requests. None runs twice.
+  std::vector<const Run*> runs_of(const Requests& requests) {
+    constexpr size_t kMostRequests = 32;
+    std::vector<const Run*> runs;
     for (size_t i = 0; i < requests.size(); i += (requests.size() - 1) / kMostRequests + 1) {
-      monitor_.enter_phase("checking");
-      try {
-        stepper_.follow(inputs_of(model_, *requests[i]), watch);
-        ++count;
-      } catch (const InputError&) {
-        continue;  // the program's own request failed too
-      }
+      if (!runs_.contains(requests[i])) runs_[requests[i]] = follow(*requests[i]);
+      if (const std::optional<Run>& run = runs_[requests[i]]) runs.push_back(&*run);
     }
-    return count;
+    return runs;
   }
 
   const Model::Impl& model_;
   Monitor monitor_;
   Stepper stepper_;
+  std::map<const NamedTensors*, std::optional<Run>> runs_;
 };
 
 // A request of quite another size says nothing about the sample.
 Requests nearest_to(const NamedShapes& sample, Requests requests) {
-  constexpr double kFarthest = 1.5;
+  double least = 1.5;
   const auto ratio = [&](const NamedTensors* request) { return size_ratio(sample, shapes_of(*request)); };
-  const double least = std::min(ratio(std::ranges::min(requests, {}, ratio)), kFarthest);
+  for (const NamedTensors* request : requests) least = std::min(least, ratio(request));
   std::erase_if(requests, [&](const NamedTensors* request) { return ratio(request) > least; });
   return requests;
 }
 
+std::string key_of(const Model::Impl& model) {
+  std::string text = fmt::format("{} {} {}", model.fingerprint, model.padding(), model.open.samples);
+  for (const Port& port : model.graph.inputs) text += to_string(open_type(model.graph[port.node].type));
+  return "extents #" + digest(text);
+}
+
+std::vector<SymbolValues> latest_extents(const Records& records, const std::string& key) try {
+  Record latest{.detail = "[]"};
+  records.for_each([&](const Record& record) {
+    if (record.computation == key && record.time_ms >= latest.time_ms) latest = record;
+  });
+  auto extents = nlohmann::json::parse(latest.detail).get<std::vector<SymbolValues>>();
+  for (SymbolValues& sample : extents)
+    std::erase_if(sample, [](const auto& extent) {
+      return extent.first < 0 || std::clamp(extent.second, -kMaxElements, kMaxElements) != extent.second;
+    });
+  return extents;
+} catch (const nlohmann::json::exception&) {
+  return {};  // a damaged record costs only speed
+}
+
 }  // namespace
 
-Observation observe(const Model::Impl& model, const TuneOptions& options) {
+Observation observe(const Model::Impl& model, Records& records, const TuneOptions& options) {
+  if (!has_control_flow(model.graph)) return {};
   Requests requests;
   for (const NamedTensors& request : options.requests) requests.push_back(&request);
-  if (requests.empty() && !options.inputs.empty()) requests = {&options.inputs};
-  if (requests.empty() || !has_control_flow(model.graph)) return {};
   Observer observer(model, options);
-  Observation observation{observer.frequencies(requests)};
-  const std::vector<NamedShapes>& samples = model.open.samples;
-  for (const SymbolValues& dimensions : dimensions_of_samples(model.graph, model.open)) {
-    const size_t sample = observation.extents.size();
-    observation.extents.push_back(
-        observer.extents(samples.empty() ? requests : nearest_to(samples[sample], requests), dimensions));
-  }
-  if (std::ranges::all_of(observation.extents, &SymbolValues::empty)) observation.extents.clear();
+  const std::string key = key_of(model);
+  Observation observation{observer.frequencies(requests), latest_extents(records, key)};
+  if (!Monitor(options).may_measure()) return observation;
+
+  if (requests.empty() && !options.inputs.empty()) requests = {&options.inputs};
+  std::vector<SymbolValues> extents = dimensions_of_samples(model.graph, model.open);
+  for (size_t i = 0; i < extents.size(); ++i)
+    extents[i] = observer.extents(
+        model.open.samples.empty() ? requests : nearest_to(model.open.samples[i], requests), extents[i]);
+  if (extents == observation.extents || std::ranges::all_of(extents, &SymbolValues::empty))
+    return observation;
+  Record record = new_record(platform_of(options), Record::Kind::kProbe, key);
+  record.detail = nlohmann::json(extents).dump();
+  records.append(record);
+  observation.extents = std::move(extents);
   return observation;
 }
 

@@ -21,14 +21,6 @@ bool is_finite(const Tensor& tensor) {
   return std::ranges::all_of(doubles.values<double>(), [](double value) { return std::isfinite(value); });
 }
 
-Tensors checked(const Model::Impl& model, const NamedTensors& sample) {
-  Tensors inputs = inputs_of(model, sample);
-  for (const auto& [name, tensor] : sample) {
-    if (!is_finite(tensor)) throw InputError(fmt::format("input \"{}\" holds NaN or infinity", name));
-  }
-  return inputs;
-}
-
 }  // namespace
 
 Tensors inputs_of(const Model::Impl& model, const NamedTensors& request) {
@@ -37,6 +29,14 @@ Tensors inputs_of(const Model::Impl& model, const NamedTensors& request) {
     ports.push_back({port.name, open_type(model.graph[port.node].type)});
   Tensors inputs = in_order(ports, request);
   check_requirements(model.graph, model.dimensions(shapes_of(request)));
+  return inputs;
+}
+
+Tensors finite_inputs_of(const Model::Impl& model, const NamedTensors& request) {
+  Tensors inputs = inputs_of(model, request);
+  for (const auto& [name, tensor] : request) {
+    if (!is_finite(tensor)) throw InputError(fmt::format("input \"{}\" holds NaN or infinity", name));
+  }
   return inputs;
 }
 
@@ -50,7 +50,7 @@ Samples::Samples(const Model& model, std::vector<NamedTensors>& given, const War
   for (size_t number = 0; number < given.size(); ++number) {
     if (given[number].empty()) continue;
     try {
-      inputs[number] = checked(model.impl(), given[number]);
+      inputs[number] = finite_inputs_of(model.impl(), given[number]);
     } catch (const InputError& error) {
       refuse(fmt::format("calibration sample {}: {}", number, error.what()));
       given[number].clear();

@@ -13,6 +13,8 @@ using Tensors = std::vector<Tensor>;  // a graph's inputs or outputs, in its ord
 
 // Throws InputError if the model cannot take them.
 Tensors inputs_of(const Model::Impl& model, const NamedTensors& request);
+// Also throws if one holds NaN or an infinity.
+Tensors finite_inputs_of(const Model::Impl& model, const NamedTensors& request);
 
 // A sample that looked sound until it ran.
 struct BadSample : InputError {

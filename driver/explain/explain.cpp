@@ -96,8 +96,7 @@ Explanation explain(const Model& model, const Appraisal& appraisal) {
                      .threads = network.platform().threads,
                      .predicted_ms = appraisal.costs.ms_of(appraisal.traced.plan),
                      .nodes = nodes_of(network.graph(), appraisal.traced)};
-  const OpenShapes tuned = appraisal.config.shapes();
-  result.shapes = tuned.samples.empty() ? std::vector{tuned.shapes} : tuned.samples;
+  result.shapes = appraisal.config.tuned_shapes();
   std::map<std::string, NodeAlternatives> alternatives;
   for (const NodeAlternatives& node : network.selection().alternatives(appraisal.prices))
     alternatives[node.node] = node;

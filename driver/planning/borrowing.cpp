@@ -67,9 +67,8 @@ std::optional<Schedule> fitted(const Workload& workload, Schedule tuned, const P
 }  // namespace
 
 double distance(const Config& config, const NamedShapes& shapes) {
-  const OpenShapes open = config.shapes();
   double least = INFINITY;
-  for (const NamedShapes& sample : open.samples.empty() ? std::vector{open.shapes} : open.samples) {
+  for (const NamedShapes& sample : config.tuned_shapes()) {
     double sum = 0;
     for (const auto& [name, tuned] : sample) {
       const auto found = shapes.find(name);

@@ -18,7 +18,7 @@ using RevisePrice = std::function<void(const Candidate&, Price&)>;
 Config estimated_config(const Graph& graph, SpaceOptions space, const RevisePrice& revise = {});
 
 // Gives schedules by size to the steps that vary and have none, by estimate. A step's own schedule is for the
-// `observed` extents, and the typical value of any other.
+// `observed` extents. Other symbols take their typical values.
 void add_sizes(Plan& plan, const SpaceOptions& space, const SymbolValues& observed = {});
 
 // The count that was asked for, or else the config's as far as this machine has the CPUs, or else the cores.

@@ -66,8 +66,7 @@ std::vector<SizeSummary> race_by_size(const Model& model, const Config& config, 
   settings.configs = {{to_json(config)}};
   Session tuned(HeldModel(*source), settings);
   std::vector<SizeSummary> sizes;
-  for (const NamedShapes& shapes :
-       config.samples.empty() ? std::vector{config.shapes().shapes} : config.samples) {
+  for (const NamedShapes& shapes : config.tuned_shapes()) {
     const NamedTensors inputs = inputs_for(model, shapes, options.requests);
     const auto run_in = [&](Session& session) -> TimedRun {
       return [&] {

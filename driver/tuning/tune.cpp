@@ -145,7 +145,7 @@ TuneResult tune(const Model& model, Records& records, TuneOptions options, Netwo
   check_options(model, records, options);
   const EncodingPins pins = take_pins(options);
   if (options.requests.empty()) options.requests = options.calibration;
-  NetworkUse use{model.impl().shares, observe(model.impl(), options)};
+  NetworkUse use{model.impl().shares, observe(model.impl(), records, options)};
   const std::unique_ptr<ErrorBudget> budget = calibrated(model, options, pins, use.observed);
   if (budget) use.encodings = budget->encodings();
   require(budget || std::ranges::all_of(pins, [](const auto& pin) { return pin.second == kFp32; }),
@@ -175,7 +175,8 @@ TuneResult tune(const Model& model, Records& records, const TuneOptions& options
 SearchSummary tune_kernels(const Model& model, Records& records, const TuneOptions& options) try {
   Monitor monitor(options);
   validate(options, records);
-  NetworkTasks network(model.impl().graph, records, options, platform_of(options), model.impl().open);
+  NetworkTasks network(model.impl().graph, records, options, platform_of(options), model.impl().open,
+                       {.observed = observe(model.impl(), records, options)});
   SearchSummary summary;
   with_library(network, monitor, model.name(), [&](std::set<std::string> settled) {
     Measurer measurer(network, monitor, std::move(settled));

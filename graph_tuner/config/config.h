@@ -71,6 +71,10 @@ struct Config {
   std::string padding;  // the input that was named as padding
 
   OpenShapes shapes() const;
+  // The samples, or else the one set of fixed shapes.
+  std::vector<std::map<std::string, Shape>> tuned_shapes() const {
+    return samples.empty() ? std::vector{shapes().shapes} : samples;
+  }
   // Those of `observed` at the typical sample.
   SymbolValues typical_extents() const;
   bool is_narrow() const { return precision && precision->is_narrow(); }

@@ -20,7 +20,7 @@ struct Record {
     kRace,     // a network's tuning ended with the config that `layouts` names; `detail` has the winner
     kStep,     // `schedule` took `ns` as a step of the network that `detail` names
     kReset,    // the computation's timings up to `time_ms` no longer count
-    kProbe,    // `detail` has the rates of the machine, for the estimates
+    kProbe,    // `detail` has the machine's rates, or the extents that a model was timed at
     kLayer,    // of version 0.2, and no longer used: a layer's time and error in one encoding
   };
   enum class Failure : uint8_t {

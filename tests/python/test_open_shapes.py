@@ -314,3 +314,15 @@ def test_steps_of_different_dimensions_follow_them_in_any_order():
             with pytest.raises(InputError):
                 session.run(None, {"a": noise(m, 8), "b": noise(n, 8), "c": noise(n + 1, k)})
         assert_right(session, model, {"a": noise(m, 8), "b": noise(n, 8, seed=1), "c": noise(n, k, seed=2)})
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_a_signal_of_any_length_is_shared_among_threads(threads):
+    nodes = """a = Conv <pads = [36, 36], dilations = [12]> (x, w) b = Add(a, x)
+        c = ConvTranspose <strides = [4], pads = [2, 1]> (b, w)
+        d = Conv <group = 20, pads = [3, 1], strides = [2]> (c, own)
+        y = MaxPool <kernel_shape = [3], pads = [1, 1]> (d)"""
+    model = open_model("float[batch, 20, length] x", nodes, w=noise(20, 20, 7) / 12, own=noise(20, 1, 5))
+    session = InferenceSession(model, threads=threads)
+    for batch, length in ((1, 1), (3, 7), (1, 73), (2, 80), (1, 5001), (0, 9), (1, 131)):
+        assert_right(session, model, {"x": noise(batch, 20, length)})

@@ -145,7 +145,10 @@ def test_kernels_are_tuned_and_explained_at_the_number_of_real_tokens(tmp_path):
         np.savez(tmp_path / f"requests/{tokens}.npz", **short_request(tokens))
     given = ("m.onnx", "--padding", "mask", "--records", "m.log")
     command(tmp_path, *given, "--inputs", "requests", "--trials", 10)
-    (observed,) = json.loads((tmp_path / "m.best.json").read_text())["observed"]
+    tuned = (tmp_path / "m.best.json").read_text()
+    command(tmp_path, *given, "--budget", 0)  # the records alone lead to the same config
+    assert (tmp_path / "m.best.json").read_text() == tuned
+    (observed,) = json.loads(tuned)["observed"]
     assert [extent["value"] for extent in observed] == [11]
     assert f"matmul 1x11x{WIDTH}" in command(tmp_path, "explain", *given, "--config", "m.best.json").stdout
     session = InferenceSession(model, config=tmp_path / "m.best.json", padding="mask")

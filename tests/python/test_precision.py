@@ -231,6 +231,15 @@ def test_branches_and_loops_on_samples_of_mixed_shapes(takes_both):
         assert 1e-3 < (got - wanted).std() / wanted.std() < 0.075
 
 
+def test_a_sample_with_nan_is_refused_before_a_loop_can_spin_on_it():
+    countdown = """y = Loop("", goes_on, x) <body = turn (int64 i, bool c, float a) => (bool d, float e) {
+        e = Sub(a, one) ended = Less(e, one) d = Not(ended) }>"""
+    model = open_model("float x, bool goes_on", countdown, one=1.0)
+    feeds = [{"x": np.float32(x), "goes_on": np.array(True)} for x in (2, 3, 4, np.nan, 5, 6, 7)]
+    with pytest.raises(InputError, match=r"sample 3.*NaN"):
+        narrow(model, 0.02, calibration=feeds)
+
+
 def test_a_metric_of_ones_own_decides():
     seen = []
 
