@@ -174,18 +174,22 @@ double exposed_wait(const TaskShare& task, const Tiling& s, double share) {
 }
 
 double with_cold_weights(const TaskShare& task, const Tiling& s, double compute, double bytes,
-                         double tiles_a_chunk) {
+                         double tiles_a_chunk, double chunks) {
   if (!task.facts.packed) return compute + 0.3 * bytes / task.rates.l3;
   const double turn_lines =
       real(s.unroll) * s.vectors * task.target.lanes * s.dot.depth * weight_bytes(task.facts, s) / 64;
-  // A lone tile reads its weights in order, which the hardware follows, and faster from several sections.
-  const double streams = tiles_a_chunk <= 1 && s.sections > 0 ? std::min(s.vectors, 4) : 1;
-  const double covered =
-      tiles_a_chunk <= 1 && s.prefetch > 0 ? 1 : std::min(1.0, s.prefetch * tiles_a_chunk / turn_lines);
+  // A tile of one row prefetches all of its own weights. Others prefetch the next panel, as far as `prefetch`
+  // says.
+  const bool is_lone_row = tiles_a_chunk * s.pixels <= 1;
+  const double covered = is_lone_row && s.prefetch > 0
+                             ? 1
+                             : std::min(1.0, s.prefetch * std::max(tiles_a_chunk, 1.0) / turn_lines);
+  const double streams = s.sections > 0 ? std::min(s.vectors, tiles_a_chunk * chunks <= 1 ? 4 : 2) : 1;
   // Cores that fetch different weights get in each other's way.
   const double rate = task.rates.memory * std::pow(streams, 0.3) /
                       std::pow(real(std::min<int64_t>(task.channel_splits, 16)), 0.4);
-  return overlapped(compute, bytes / rate, 0.75 - 0.55 * covered);
+  // The weights arrive while the first chunk is computed.
+  return overlapped(compute / chunks, bytes / rate, 0.75 - 0.55 * covered) + compute * (1 - 1 / chunks);
 }
 
 }  // namespace graph_tune

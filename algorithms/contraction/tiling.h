@@ -82,8 +82,9 @@ double line_cycles(const TaskShare& task, const Tiling& s, double pixels, double
 double weight_bytes(const StageFacts& facts, const Tiling& s);
 // The share of a wait for memory that is not hidden, which is a little more without looking a tile ahead.
 double exposed_wait(const TaskShare& task, const Tiling& s, double share);
-// The cycles with cold weights, of which `compute` would be needed with hot ones.
+// The cycles with cold weights, of which `compute` would be needed with hot ones. Each of the `chunks` of
+// pixels meets all weights.
 double with_cold_weights(const TaskShare& task, const Tiling& s, double compute, double bytes,
-                         double tiles_a_chunk);
+                         double tiles_a_chunk, double chunks = 1);
 
 }  // namespace graph_tune

@@ -63,7 +63,7 @@ double cycles(const TaskShare& task) {
   const double exposed = 0.3 - (fetches ? 0.1 * (chunks - 1) / chunks : 0);
   cycles =
       overlapped(cycles, task.streaming(facts.groups > 1 ? share : 1, share), exposed_wait(task, s, exposed));
-  return with_cold_weights(task, s, cycles, weights, tiles);
+  return with_cold_weights(task, s, cycles, weights, tiles, calls * chunks);
 }
 
 }  // namespace graph_tune::direct

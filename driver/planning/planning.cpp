@@ -27,18 +27,42 @@ void warn_of_differences(const NamedConfig& config, const Target& target,
   warn(fmt::format("{}: {}{}", name, replaced[0], more));
 }
 
-// Of a prompt and an answer, with the weights packed for whichever gains more by it.
-Price price_for_decoding(const Workload& prompt, const Schedule& for_prompt, const SymbolValues& decoding,
-                         const SpaceOptions& space) {
+bool multiplies_matrices(const Workload& workload) {
+  return std::ranges::any_of(workload.stages,
+                             [](const Stage& stage) { return std::holds_alternative<op::MatMul>(stage.op); });
+}
+
+// Requests that are smaller than the typical one, and how many of them come for each typical one.
+struct SmallRequests {
+  SymbolValues dimensions;
+  double count = 0;
+};
+
+// A decoder answers a prompt with single tokens. Another transformer gets short queries too, on which a
+// matmul waits for its weights.
+std::optional<SmallRequests> small_requests(const Workload& workload,
+                                            const std::optional<SymbolValues>& decoding) {
   constexpr double kTokensOfAnAnswer = 20;
-  Substitution value_of = substitution_of(decoding);
-  const Workload token = sampled(prompt, value_of);
+  constexpr int64_t kShorter = 4;
+  if (decoding) return SmallRequests{*decoding, kTokensOfAnAnswer};
+  if (!varies(workload) || !multiplies_matrices(workload)) return std::nullopt;
+  SmallRequests queries{.count = kShorter};
+  for (const auto& [number, symbol] : size_of(workload).symbols())
+    queries.dimensions[number] = std::max({symbol->typical / kShorter, symbol->least, int64_t{1}});
+  return queries;
+}
+
+// Of both sizes, with the weights packed for whichever gains more by it.
+Price price_with(const SmallRequests& requests, const Workload& typical, const Schedule& for_typical,
+                 const SpaceOptions& space) {
+  Substitution value_of = substitution_of(requests.dimensions);
+  const Workload small = sampled(typical, value_of);
   const auto price = [&](const Schedule& own) {
-    const double token_ns = estimate_ns(token, best_packed_like(token, own, space), space);
-    return Price{std::llround(estimate_ns(prompt, own, space) + kTokensOfAnAnswer * token_ns), own};
+    const double small_ns = estimate_ns(small, best_packed_like(small, own, space), space);
+    return Price{std::llround(estimate_ns(typical, own, space) + requests.count * small_ns), own};
   };
-  const Schedule for_token = default_schedule(token, space).value_or(for_prompt);
-  return std::ranges::min({price(for_prompt), price(best_packed_like(prompt, for_token, space))}, {},
+  const Schedule for_small = default_schedule(small, space).value_or(for_typical);
+  return std::ranges::min({price(for_typical), price(best_packed_like(typical, for_small, space))}, {},
                           &Price::ns);
 }
 
@@ -46,11 +70,7 @@ Price price_for_decoding(const Workload& prompt, const Schedule& for_prompt, con
 // that is always worth more.
 Cost price_of_growth(const Workload& workload) {
   constexpr Cost kSecond = 1'000'000'000;
-  const auto multiplies = [](const Stage& stage) { return std::holds_alternative<op::MatMul>(stage.op); };
-  return std::ranges::any_of(workload.stages, multiplies) &&
-                 grows_as_a_square(workload.stages.back().extents())
-             ? kSecond
-             : 0;
+  return multiplies_matrices(workload) && grows_as_a_square(workload.stages.back().extents()) ? kSecond : 0;
 }
 
 // Nothing checks the rounding of a plan without a config. Tiles of side 10 have put a vocoder off by 1e-3,
@@ -88,7 +108,8 @@ Config estimated_config(const Graph& graph, SpaceOptions space, const RevisePric
     const Workload& workload = candidates[i].workload;
     if (const auto schedule = default_schedule(workload, space)) {
       prices[i] = {std::llround(estimate_ns(workload, *schedule, space)), *schedule};
-      if (decoding) prices[i] = price_for_decoding(workload, *schedule, *decoding, space);
+      if (const auto small = small_requests(workload, decoding))
+        prices[i] = price_with(*small, workload, *schedule, space);
       if (revise) revise(candidates[i], prices[i]);
       if (prices[i].ns != kInfinite) prices[i].ns += price_of_growth(workload);
     }

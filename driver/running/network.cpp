@@ -184,8 +184,11 @@ Profile Network::profile(const NamedTensors& inputs, int repeat) try {
   Profile profile{{},
                   measure_peak_gflops(impl_->code.target, executable.pool()),
                   measure_bandwidth_gbs(executable.pool())};
-  for (size_t i = 0; i < ns.size(); ++i)
-    profile.steps.emplace_back(describe(sampled(impl_->steps[i], value_of))).ms = ns[i] * 1e-6;
+  for (size_t i = 0; i < ns.size(); ++i) {
+    StepProfile& step = profile.steps.emplace_back(describe(sampled(impl_->steps[i], value_of)));
+    step.ms = ns[i] * 1e-6;
+    if (ns[i] == 0) step.flops = step.bytes = 0;  // its branch was not taken
+  }
   return profile;
 } catch (const std::bad_alloc&) {
   throw out_of_memory();

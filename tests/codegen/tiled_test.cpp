@@ -465,6 +465,18 @@ TEST(MatMul, MatchesTheReference) {
   });
 }
 
+TEST(MatMul, OfAFewRowsIsExpectedToOverlapItsWeightsOnlyWithItsFirstBlock) {
+  const Workload query{{floats({12, 384}, plain_layout(2)), constant({384, 1536})},
+                       {{op::MatMul{}, {0, 1}, {DType::kFloat32, {12, 1536}}}},
+                       plain_layout(2)};
+  const auto estimate = [&](const std::string& knobs) {
+    return estimate_ns(query, parse_schedule("direct unroll=4 sections=4 " + knobs + "; channel_splits=2"),
+                       {named_target("haswell", "x86_64-linux-gnu"), 2});
+  };
+  EXPECT_LT(estimate("pixels=6 vectors=2 prefetch=2"),
+            estimate("pixels=3 vectors=4 prefetch=1 pixel_block=1 channel_block=4"));
+}
+
 TEST(Chain, OfImagesMatchesTheReference) {
   check_cases(30, [](Dice& dice) {
     Sketch sketch = any_image(dice, dice.between(3, 12), 4);
