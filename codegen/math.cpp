@@ -40,6 +40,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 // Adding this to a small number rounds it to an integer, which then stands in the sum's low bits.
 constexpr float kRounder = 0x1.8p23F;
 constexpr int kMantissaBits = 23;
+constexpr float kLeastExponent = -88;  // e to this power rounds to 0
 
 Value like(Value x, double value) { return llvm::ConstantFP::get(x->getType(), static_cast<float>(value)); }
 
@@ -62,6 +63,18 @@ Value clamp(Builder& k, Value x, float low, float high) {
 // Moves the integer in a rounded sum's low bits into the exponent.
 Value power_of_two(Builder& k, Value rounded) {
   return k.ir().CreateBitCast(k.ir().CreateShl(bits_of(k, rounded), kMantissaBits), rounded->getType());
+}
+
+// exp(x) = 2^n * 2^f with n rounded down, so that the exponent's extremes, 0 and infinity, give underflow
+// and overflow just where they are due. A shade less than a half is taken off, so that exp(0) is 1.
+// `is_precise` makes up for the rounding of log2(e).
+Value power_of_e(Builder& k, Value x, bool is_precise) {
+  const Value bias = like(x, kRounder + 127);
+  const Value rounded =
+      k.fma(k.ir().CreateFSub(x, like(x, std::numbers::ln2 / 2 - 1e-6)), like(x, kLog2E), bias);
+  Value f = k.fma(x, like(x, kLog2E), k.ir().CreateFSub(bias, rounded));
+  if (is_precise) f = k.fma(x, like(x, std::numbers::log2e - kLog2E), f);
+  return k.ir().CreateFMul(polynomial(k, f, kExp2), power_of_two(k, rounded));
 }
 
 Value odd_rational(Builder& k, Value x, float limit, std::span<const float> p, std::span<const float> q) {
@@ -109,21 +122,11 @@ Value cos(Builder& k, Value x) { return sine(k, x, true); }
 Value minimum(Builder& k, Value a, Value b) { return k.ir().CreateSelect(k.ir().CreateFCmpOLT(a, b), a, b); }
 Value maximum(Builder& k, Value a, Value b) { return k.ir().CreateSelect(k.ir().CreateFCmpOGT(a, b), a, b); }
 
-Value exp(Builder& k, Value x) {
-  // exp(x) = 2^n * 2^f with n rounded down, so that the exponent's extremes, 0 and infinity, give underflow
-  // and overflow just where they are due. A shade less than a half is taken off, so that exp(0) is 1.
-  x = clamp(k, x, -88.0F, 89.3F);
-  const Value bias = like(x, kRounder + 127);
-  const Value rounded =
-      k.fma(k.ir().CreateFSub(x, like(x, std::numbers::ln2 / 2 - 1e-6)), like(x, kLog2E), bias);
-  Value f = k.fma(x, like(x, kLog2E), k.ir().CreateFSub(bias, rounded));
-  f = k.fma(x, like(x, std::numbers::log2e - kLog2E), f);
-  return k.ir().CreateFMul(polynomial(k, f, kExp2), power_of_two(k, rounded));
-}
+Value exp(Builder& k, Value x) { return power_of_e(k, clamp(k, x, kLeastExponent, 89.3F), true); }
 
 Value exp_of_negative(Builder& k, Value x) {
   if (llvm::cast<llvm::FixedVectorType>(x->getType())->getNumElements() != 16 || !k.target().has("avx512dq"))
-    return exp(k, x);
+    return power_of_e(k, maximum(k, like(x, kLeastExponent), x), false);
   llvm::IRBuilder<>& ir = k.ir();
   constexpr int kRoundDownQuietly = 9;
   constexpr int kCurrentRounding = 4;

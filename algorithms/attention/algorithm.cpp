@@ -73,6 +73,13 @@ class AttentionCode : public StageCode {
     if (spec.in_bfloat16)
       arguments_.pairs = step.add_scratch(
           kKeysOfABlock * round_up(std::max(spec.depth, spec.width), step.lanes()), DType::kFloat32);
+    const auto room_for_copy = [&](Role role) {
+      return spec.may_copy(role, step.lanes())
+                 ? step.add_scratch(spec.keys * round_up(spec.features(role), step.lanes()), DType::kFloat32)
+                 : stage.result.at();
+    };
+    arguments_.keys = room_for_copy(kKeys);
+    arguments_.values = room_for_copy(kValues);
     arguments_.pieces_of_a_matrix = spec.packs_queries() ? 1 : ceil_div(spec.queries, block);
     pieces_ = Extents(spec.batch.begin(), spec.batch.end()).product() * arguments_.pieces_of_a_matrix;
     kernel_ = step.add_kernel(make_kernel(std::move(spec)));

@@ -14,6 +14,9 @@ namespace graph_tune::attention {
 
 // Their scores, a block's queries and its sums fit the first-level cache together.
 constexpr int kKeysOfABlock = 96;
+// Rows that lie far apart compete for a few sets of the caches. So a thread that takes at least this many
+// blocks of one matrix's queries first copies the keys and values side by side.
+constexpr int kBlocksWorthACopy = 8;
 // Rows of scores that a tile, or the softmax, may write past the last key.
 constexpr int kSpareKeys = 8;
 
@@ -49,6 +52,12 @@ struct Spec {
 
   bool packs_keys() const { return packing != op::Attention::Packing::kNone; }
   bool packs_queries() const { return packing == op::Attention::Packing::kQueriesAndKeys; }
+  int64_t features(Role role) const { return role == kValues ? width : depth; }
+  // Whether the keys, or the values, may be copied side by side.
+  bool may_copy(Role role, int lanes) const {
+    return !in_bfloat16 && tensors[role].column == 1 && tensors[role].row != features(role) &&
+           queries.most() >= int64_t{kBlocksWorthACopy} * vectors * lanes;
+  }
   // So many queries, or fewer, go one by one.
   static int few(int lanes) { return lanes / 2; }
 
@@ -63,14 +72,18 @@ struct Arguments {
   std::vector<Pointer> tensors;
   Pointer ends;
   Pointer positions;
-  Pointer block;  // scratch memory for a block of queries,
-  Pointer row;    // for the scores of a single one,
-  Pointer pairs;  // and for a block of keys or values in bfloat16
+  Pointer block;   // scratch memory for a block of queries,
+  Pointer row;     // for the scores of a single one,
+  Pointer pairs;   // for a block of keys or values in bfloat16,
+  Pointer keys;    // and for copies of a matrix's keys
+  Pointer values;  // and values
   // A piece is one block of one matrix's queries; where they are packed, it is all of them.
   Extent pieces_of_a_matrix;
   Interval pieces;
 
-  auto fields() { return std::tie(tensors, ends, positions, block, row, pairs, pieces_of_a_matrix, pieces); }
+  auto fields() {
+    return std::tie(tensors, ends, positions, block, row, pairs, keys, values, pieces_of_a_matrix, pieces);
+  }
 };
 
 // The rows of a block's scratch memory, each of which has a float for each query.

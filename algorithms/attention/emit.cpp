@@ -33,6 +33,27 @@ Head head_of(Builder& k, const Spec& spec, const Arguments& arguments, Index mat
   return head;
 }
 
+Rows rows_of(const Head& head, Role role, Value is_worth_a_copy) {
+  Builder& k = head.k;
+  const Rows own{head.tensors[role], k.index(head.spec.tensors[role].row)};
+  if (!head.spec.may_copy(role, k.lanes())) return own;
+  const int64_t features = head.spec.features(role);
+  const int64_t step = round_up(features, k.lanes());
+  const Address room =
+      k.address(role == kKeys ? head.arguments.keys : head.arguments.values, DType::kFloat32);
+  const Rows copy{room + head.first_key * -step, k.index(step)};
+  k.when(is_worth_a_copy, [&] {
+    k.loop(head.first_key, head.end_key, [&](Index key) {
+      for (int64_t first = 0; first < features; first += k.lanes()) {
+        const auto count = static_cast<int>(std::min<int64_t>(features - first, k.lanes()));
+        store(k, load(k, own.at(key) + first, {1}, count), copy.at(key) + first);
+      }
+    });
+  });
+  return {room.with(k.ir().CreateSelect(is_worth_a_copy, copy.start.pointer, own.start.pointer)),
+          k.index(k.ir().CreateSelect(is_worth_a_copy, copy.step.value, own.step.value))};
+}
+
 }  // namespace
 
 Index Head::position_of(Index row, bool is_packed) const {
@@ -88,19 +109,29 @@ void Spec::emit(Builder& k) const {
   const bool may_be_many = queries.most() > few(k.lanes());
   const bool may_be_few =
       !queries.is_fixed() || packs_queries() || (queries.fixed() - 1) % block < few(k.lanes());
-  k.loop(arguments.pieces, [&](Index piece) {
-    const Head head = head_of(k, *this, arguments, piece / arguments.pieces_of_a_matrix);
-    const Index begin = packs_queries() ? head.first_key : piece % arguments.pieces_of_a_matrix * block;
-    const Index end = packs_queries() ? head.end_key : min(begin + block, k.index(queries));
-    k.loop(begin, end, k.index(block), [&](Index first) {
-      const Index count = min(end - first, k.index(block));
-      const Value are_few =
-          may_be_many && may_be_few ? count < few(k.lanes()) + 1 : k.ir().getInt1(!may_be_many);
-      k.when(
-          are_few, [&] { k.loop(first, first + count, [&](Index query) { emit_query(head, query); }); },
-          [&] { emit_block(head, first, count); });
-    });
-  });
+  const Interval& pieces = arguments.pieces;
+  const Extent& per_matrix = arguments.pieces_of_a_matrix;
+  k.loop(k.index(pieces.begin) / per_matrix, k.index(pieces.end + per_matrix - 1) / per_matrix,
+         [&](Index matrix) {
+           const Head head = head_of(k, *this, arguments, matrix);
+           const auto query_at = [&](const Extent& piece) {
+             return (k.index(piece) - matrix * per_matrix) * block;
+           };
+           const Index begin = packs_queries() ? head.first_key : max(query_at(pieces.begin), k.zero());
+           const Index end = packs_queries() ? head.end_key : min(query_at(pieces.end), k.index(queries));
+           const Value is_worth_a_copy = k.index(int64_t{kBlocksWorthACopy} * block - 1) < end - begin;
+           const Rows key_rows = rows_of(head, kKeys, is_worth_a_copy);
+           const Rows value_rows = rows_of(head, kValues, is_worth_a_copy);
+           k.loop(begin, end, k.index(block), [&](Index first) {
+             const Index count = min(end - first, k.index(block));
+             const Value are_few =
+                 may_be_many && may_be_few ? count < few(k.lanes()) + 1 : k.ir().getInt1(!may_be_many);
+             k.when(
+                 are_few,
+                 [&] { k.loop(first, first + count, [&](Index query) { emit_query(head, query); }); },
+                 [&] { emit_block(head, key_rows, value_rows, first, count); });
+           });
+         });
 }
 
 }  // namespace graph_tune::attention

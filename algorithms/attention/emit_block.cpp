@@ -1,5 +1,5 @@
 // A block of queries. Vectors run along the queries, so the softmax needs no sum across lanes, and the keys
-// and values are read where they lie, one element at a time.
+// and values are read one element at a time.
 #include <cfloat>
 #include <cmath>
 
@@ -82,8 +82,14 @@ class ScoreVector {
 
 class BlockEmitter {
  public:
-  BlockEmitter(const Head& head, Index first, Index count)
-      : head_(head), k_(head.k), spec_(head.spec), first_(first), count_(count) {}
+  BlockEmitter(const Head& head, const Rows& keys, const Rows& values, Index first, Index count)
+      : head_(head),
+        k_(head.k),
+        spec_(head.spec),
+        keys_(keys),
+        values_(values),
+        first_(first),
+        count_(count) {}
 
   void emit() {
     start();
@@ -112,7 +118,7 @@ class BlockEmitter {
   // The keys or the values of a block, as a product reads them.
   struct Factors {
     Address first;
-    Extent row;
+    Index row;
     Extent column;
     Index turns;  // of each sum
   };
@@ -219,14 +225,13 @@ class BlockEmitter {
   }
 
   Factors keys_of(const Keys& keys) {
-    const Matrices& matrices = spec_.tensors[kKeys];
-    const Address first = head_.tensors[kKeys] + keys.begin * matrices.row;
-    if (!spec_.in_bfloat16) return {first, matrices.row, matrices.column, k_.index(spec_.depth)};
+    const Address first = keys_.at(keys.begin);
+    if (!spec_.in_bfloat16) return {first, keys_.step, spec_.tensors[kKeys].column, k_.index(spec_.depth)};
     const int64_t step = round_up(half_depth_, k_.lanes());
     k_.loop(k_.zero(), keys.size(), [&](Index key) {
       const auto features = [&](int64_t from, int64_t end) {
         const auto count = static_cast<int>(std::min<int64_t>(end - from, k_.lanes()));
-        return head_.features(kKeys, first + key * matrices.row, k_.index(from), count);
+        return head_.features(kKeys, first + key * keys_.step, k_.index(from), count);
       };
       for (int64_t feature = 0; feature < half_depth_; feature += k_.lanes())
         store(
@@ -234,20 +239,19 @@ class BlockEmitter {
             bfloat16_pairs(k_, features(feature, half_depth_), features(half_depth_ + feature, spec_.depth)),
             pairs_ + key * step + feature);
     });
-    return {pairs_, step, 1, k_.index(half_depth_)};
+    return {pairs_, k_.index(step), 1, k_.index(half_depth_)};
   }
 
   // A last key without a partner stands in for one, whose weight is 0.
   Factors values_of(const Keys& keys) {
-    const Matrices& matrices = spec_.tensors[kValues];
-    const Address first = head_.tensors[kValues] + keys.begin * matrices.row;
-    if (!spec_.in_bfloat16) return {first, matrices.row, matrices.column, keys.size()};
-    const Factors pairs{pairs_, round_up(spec_.width, k_.lanes()), 1, (keys.size() + 1) / 2};
+    const Address first = values_.at(keys.begin);
+    if (!spec_.in_bfloat16) return {first, values_.step, spec_.tensors[kValues].column, keys.size()};
+    const Factors pairs{pairs_, k_.index(round_up(spec_.width, k_.lanes())), 1, (keys.size() + 1) / 2};
     k_.loop(k_.zero(), pairs.turns, [&](Index pair) {
       for (int64_t feature = 0; feature < spec_.width; feature += k_.lanes()) {
         const auto features = [&](Index key) {
           const auto count = static_cast<int>(std::min<int64_t>(spec_.width - feature, k_.lanes()));
-          return head_.features(kValues, first + key * matrices.row, k_.index(feature), count);
+          return head_.features(kValues, first + key * values_.step, k_.index(feature), count);
         };
         store(k_, bfloat16_pairs(k_, features(pair * 2), features(min(pair * 2 + 1, keys.size() - 1))),
               pairs_ + pair * pairs.row + feature);
@@ -340,22 +344,29 @@ class BlockEmitter {
     store(k_, k_.fma(load(k_, at(rows_.total, vector)), decay, total.get()), at(rows_.total, vector));
   }
 
+  // The tiles differ in height by one at most, since a low one would wait for its few sums.
   void add_values(const Factors& values, Index vector, int vectors) {
-    const auto count = static_cast<int>(ceil_div(spec_.width, ceil_div(spec_.width, tile_rows(vectors))));
-    for_each_block(k_, {0, ceil_div(spec_.width, count)}, spec_.width, count, [&](Index block, int size) {
-      const Address corner = k_.in_register(values.first + block * count * values.column);
-      std::vector<Address> rows;
-      for (int r = 0; r < size; ++r) rows.push_back(corner + r * values.column);
-      const Sums sums = multiply(rows, k_.index(values.row), at(rows_.scores, vector), vectors, values.turns);
-      const Address to = at(block * count + rows_.sums, vector);
-      for (int64_t v = 0; v < vectors; ++v) {
-        const Value decay = load(k_, at(rows_.decay, vector) + v * k_.lanes());
-        for (int64_t r = 0; r < size; ++r) {
-          const Address sum = to + (r * spec_.vectors + v) * k_.lanes();
-          store(k_, k_.fma(load(k_, sum), decay, sums[r][v].get()), sum);
+    const int64_t tiles = ceil_div(spec_.width, tile_rows(vectors));
+    const int64_t low = spec_.width / tiles;
+    const int64_t in_high_tiles = spec_.width % tiles * (low + 1);
+    const auto cover = [&](int64_t begin, int64_t end, int64_t size) {
+      k_.loop(k_.index(begin), k_.index(end), k_.index(size), [&](Index first) {
+        const Address corner = k_.in_register(values.first + first * values.column);
+        std::vector<Address> rows;
+        for (int64_t r = 0; r < size; ++r) rows.push_back(corner + r * values.column);
+        const Sums sums = multiply(rows, values.row, at(rows_.scores, vector), vectors, values.turns);
+        const Address to = at(first + rows_.sums, vector);
+        for (int64_t v = 0; v < vectors; ++v) {
+          const Value decay = load(k_, at(rows_.decay, vector) + v * k_.lanes());
+          for (int64_t r = 0; r < size; ++r) {
+            const Address sum = to + (r * spec_.vectors + v) * k_.lanes();
+            store(k_, k_.fma(load(k_, sum), decay, sums[r][v].get()), sum);
+          }
         }
-      }
-    });
+      });
+    };
+    cover(0, in_high_tiles, low + 1);
+    cover(in_high_tiles, spec_.width, low);
   }
 
   void finish() {
@@ -376,6 +387,8 @@ class BlockEmitter {
   const Head& head_;
   Builder& k_;
   const Spec& spec_;
+  Rows keys_;
+  Rows values_;
   Index first_;
   Index count_;
   Index vectors_ = (count_ + (k_.lanes() - 1)) / k_.lanes();
@@ -387,6 +400,8 @@ class BlockEmitter {
 
 }  // namespace
 
-void emit_block(const Head& head, Index first, Index count) { BlockEmitter(head, first, count).emit(); }
+void emit_block(const Head& head, const Rows& keys, const Rows& values, Index first, Index count) {
+  BlockEmitter(head, keys, values, first, count).emit();
+}
 
 }  // namespace graph_tune::attention

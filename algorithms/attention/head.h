@@ -27,8 +27,16 @@ struct Head {
   emit::Values means(const emit::Values& sums, emit::Value total) const;
 };
 
+// The keys or the values of a matrix, where they lie or in a copy.
+struct Rows {
+  emit::Address start;
+  emit::Index step;
+
+  emit::Address at(emit::Index row) const { return start + row * step; }
+};
+
 // At most spec.vectors vectors of queries, from `first` on.
-void emit_block(const Head& head, emit::Index first, emit::Index count);
+void emit_block(const Head& head, const Rows& keys, const Rows& values, emit::Index first, emit::Index count);
 void emit_query(const Head& head, emit::Index query);
 
 }  // namespace graph_tune::attention

@@ -69,17 +69,21 @@ void add_scores(Case& sketch, const Shape& shape, Dice& dice) {
   expr.apply(Fn::kSelect, is_seen, score, expr.real(hidden));
 }
 
-Case any_attention(Dice& dice) {
+// A long one has many queries, and its keys and values lie apart, so that most schedules copy them.
+Case any_attention(Dice& dice, bool is_long) {
   Case sketch;
-  sketch.attention.rounds = dice.one_in(3);
+  sketch.attention.rounds = !is_long && dice.one_in(3);
   sketch.attention.empty = static_cast<op::Attention::Empty>(dice.between(0, 2));
   const Packing packing = sketch.attention.packing =
       dice.pick<Packing>({Packing::kNone, Packing::kNone, Packing::kKeys, Packing::kQueriesAndKeys});
   const int64_t items = dice.between(1, 3);
-  const int64_t heads = dice.pick<int>({1, 2, 3, 4, 7});
-  const int64_t keys = dice.one_in(2) ? dice.between(1, 30) : dice.between(90, 230);
-  const int64_t queries =
-      packing == Packing::kQueriesAndKeys || dice.one_in(3) ? keys : dice.pick<int>({1, 1, 2, 9, 17, 50, 70});
+  const int64_t heads = is_long ? dice.between(2, 3) : dice.pick<int>({1, 2, 3, 4, 7});
+  const int64_t keys = is_long          ? dice.between(130, 300)
+                       : dice.one_in(2) ? dice.between(1, 30)
+                                        : dice.between(90, 230);
+  const int64_t queries = is_long || packing == Packing::kQueriesAndKeys || dice.one_in(3)
+                              ? keys
+                              : dice.pick<int>({1, 1, 2, 9, 17, 50, 70});
   std::vector<int64_t> ends;
   std::vector<int64_t> positions;
   for (int64_t item = 0; item < items; ++item) {
@@ -98,7 +102,8 @@ Case any_attention(Dice& dice) {
   for (const Shape& shape : {shape_of(packing == Packing::kQueriesAndKeys, heads, queries, depth),
                              shape_of(packing != Packing::kNone, shared, keys, depth),
                              shape_of(packing != Packing::kNone, shared, keys, width)})
-    sketch.add(random_tensor({DType::kFloat32, shape}, dice.between(0, 1 << 20)), dice.any_order(4));
+    sketch.add(random_tensor({DType::kFloat32, shape}, dice.between(0, 1 << 20)),
+               is_long ? Layout{{0, 2, 1, 3}} : dice.any_order(4));
   add_scores(sketch, {items, heads, queries, keys}, dice);
   for (const std::vector<int64_t>& list : {ends, positions}) {
     if (packing != Packing::kNone)
@@ -117,7 +122,7 @@ Case any_attention(Dice& dice) {
 TEST(Attention, MatchesTheReferenceUnderAnyMask) {
   for (int seed = 0; seed < cases(90); ++seed) {
     Dice dice(seed);
-    const Case sketch = any_attention(dice);
+    const Case sketch = any_attention(dice, seed % 6 == 5);
     const Target target = dice.target();
     const Schedule schedule = dice.pick(schedule_space(sketch.workload, {target, dice.pick<int>({1, 2, 5})}));
     SCOPED_TRACE(fmt::format("seed {}: {} {} lanes {}", seed, computation_key(sketch.workload),
