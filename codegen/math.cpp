@@ -40,7 +40,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 // Adding this to a small number rounds it to an integer, which then stands in the sum's low bits.
 constexpr float kRounder = 0x1.8p23F;
 constexpr int kMantissaBits = 23;
-constexpr float kLeastExponent = -88;  // e to this power rounds to 0
+constexpr float kLeastExponent = -88;  // power_of_e() gives exactly 0 here
 
 Value like(Value x, double value) { return llvm::ConstantFP::get(x->getType(), static_cast<float>(value)); }
 

@@ -74,9 +74,13 @@ class AttentionCode : public StageCode {
       arguments_.pairs = step.add_scratch(
           kKeysOfABlock * round_up(std::max(spec.depth, spec.width), step.lanes()), DType::kFloat32);
     const auto room_for_copy = [&](Role role) {
-      return spec.may_copy(role, step.lanes())
-                 ? step.add_scratch(spec.keys * round_up(spec.features(role), step.lanes()), DType::kFloat32)
-                 : stage.result.at();
+      Matrices& matrices = spec.tensors[role];
+      const Condition are_many = spec.queries >= kBlocksWorthACopy * block;
+      matrices.has_room_for_copy = !spec.in_bfloat16 && !are_many.never() && matrices.column == 1 &&
+                                   matrices.row != spec.features(role);
+      if (!matrices.has_room_for_copy) return stage.result.at();
+      return step.add_scratch(are_many.indicator() * spec.keys * round_up(spec.features(role), step.lanes()),
+                              DType::kFloat32);
     };
     arguments_.keys = room_for_copy(kKeys);
     arguments_.values = room_for_copy(kValues);

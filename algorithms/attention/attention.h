@@ -15,7 +15,7 @@ namespace graph_tune::attention {
 // Their scores, a block's queries and its sums fit the first-level cache together.
 constexpr int kKeysOfABlock = 96;
 // Rows that lie far apart compete for a few sets of the caches. So a thread that takes at least this many
-// blocks of one matrix's queries first copies the keys and values side by side.
+// blocks of one matrix's queries first copies strided keys and values into contiguous scratch memory.
 constexpr int kBlocksWorthACopy = 8;
 // Rows of scores that a tile, or the softmax, may write past the last key.
 constexpr int kSpareKeys = 8;
@@ -26,8 +26,9 @@ struct Matrices {
   std::vector<Extent> batch_steps;
   Extent row;
   Extent column;
+  bool has_room_for_copy = false;  // of keys or values
 
-  auto fields() { return std::tie(dtype, batch_steps, row, column); }
+  auto fields() { return std::tie(dtype, batch_steps, row, column, has_room_for_copy); }
 };
 
 // The numbers of the tensors. The operands of the scores follow these.
@@ -53,11 +54,6 @@ struct Spec {
   bool packs_keys() const { return packing != op::Attention::Packing::kNone; }
   bool packs_queries() const { return packing == op::Attention::Packing::kQueriesAndKeys; }
   int64_t features(Role role) const { return role == kValues ? width : depth; }
-  // Whether the keys, or the values, may be copied side by side.
-  bool may_copy(Role role, int lanes) const {
-    return !in_bfloat16 && tensors[role].column == 1 && tensors[role].row != features(role) &&
-           queries.most() >= int64_t{kBlocksWorthACopy} * vectors * lanes;
-  }
   // So many queries, or fewer, go one by one.
   static int few(int lanes) { return lanes / 2; }
 

@@ -33,14 +33,16 @@ Head head_of(Builder& k, const Spec& spec, const Arguments& arguments, Index mat
   return head;
 }
 
-Rows rows_of(const Head& head, Role role, Value is_worth_a_copy) {
+// Copies the keys or the values if there is room and it is worth it, and returns the rows to read.
+Rows perhaps_copied(const Head& head, Role role, Value is_worth_a_copy) {
   Builder& k = head.k;
   const Rows own{head.tensors[role], k.index(head.spec.tensors[role].row)};
-  if (!head.spec.may_copy(role, k.lanes())) return own;
+  if (!head.spec.tensors[role].has_room_for_copy) return own;
   const int64_t features = head.spec.features(role);
   const int64_t step = round_up(features, k.lanes());
   const Address room =
       k.address(role == kKeys ? head.arguments.keys : head.arguments.values, DType::kFloat32);
+  // A packed item's keys keep their numbers, though its first one lies at the start of the room.
   const Rows copy{room + head.first_key * -step, k.index(step)};
   k.when(is_worth_a_copy, [&] {
     k.loop(head.first_key, head.end_key, [&](Index key) {
@@ -109,29 +111,26 @@ void Spec::emit(Builder& k) const {
   const bool may_be_many = queries.most() > few(k.lanes());
   const bool may_be_few =
       !queries.is_fixed() || packs_queries() || (queries.fixed() - 1) % block < few(k.lanes());
-  const Interval& pieces = arguments.pieces;
   const Extent& per_matrix = arguments.pieces_of_a_matrix;
-  k.loop(k.index(pieces.begin) / per_matrix, k.index(pieces.end + per_matrix - 1) / per_matrix,
-         [&](Index matrix) {
-           const Head head = head_of(k, *this, arguments, matrix);
-           const auto query_at = [&](const Extent& piece) {
-             return (k.index(piece) - matrix * per_matrix) * block;
-           };
-           const Index begin = packs_queries() ? head.first_key : max(query_at(pieces.begin), k.zero());
-           const Index end = packs_queries() ? head.end_key : min(query_at(pieces.end), k.index(queries));
-           const Value is_worth_a_copy = k.index(int64_t{kBlocksWorthACopy} * block - 1) < end - begin;
-           const Rows key_rows = rows_of(head, kKeys, is_worth_a_copy);
-           const Rows value_rows = rows_of(head, kValues, is_worth_a_copy);
-           k.loop(begin, end, k.index(block), [&](Index first) {
-             const Index count = min(end - first, k.index(block));
-             const Value are_few =
-                 may_be_many && may_be_few ? count < few(k.lanes()) + 1 : k.ir().getInt1(!may_be_many);
-             k.when(
-                 are_few,
-                 [&] { k.loop(first, first + count, [&](Index query) { emit_query(head, query); }); },
-                 [&] { emit_block(head, key_rows, value_rows, first, count); });
-           });
-         });
+  const Index first_matrix = k.index(arguments.pieces.begin) / per_matrix;
+  const Index end_matrix = k.index(arguments.pieces.end + per_matrix - 1) / per_matrix;
+  k.loop(first_matrix, end_matrix, [&](Index matrix) {
+    Head head = head_of(k, *this, arguments, matrix);
+    const auto query_at = [&](const Extent& piece) { return (k.index(piece) - matrix * per_matrix) * block; };
+    const Index begin = packs_queries() ? head.first_key : max(query_at(arguments.pieces.begin), k.zero());
+    const Index end = packs_queries() ? head.end_key : min(query_at(arguments.pieces.end), k.index(queries));
+    const Value is_worth_a_copy = k.index(int64_t{kBlocksWorthACopy} * block - 1) < end - begin;
+    head.keys = perhaps_copied(head, kKeys, is_worth_a_copy);
+    head.values = perhaps_copied(head, kValues, is_worth_a_copy);
+    k.loop(begin, end, k.index(block), [&](Index first) {
+      const Index count = min(end - first, k.index(block));
+      const Value are_few =
+          may_be_many && may_be_few ? count < few(k.lanes()) + 1 : k.ir().getInt1(!may_be_many);
+      k.when(
+          are_few, [&] { k.loop(first, first + count, [&](Index query) { emit_query(head, query); }); },
+          [&] { emit_block(head, first, count); });
+    });
+  });
 }
 
 }  // namespace graph_tune::attention

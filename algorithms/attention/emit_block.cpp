@@ -82,14 +82,8 @@ class ScoreVector {
 
 class BlockEmitter {
  public:
-  BlockEmitter(const Head& head, const Rows& keys, const Rows& values, Index first, Index count)
-      : head_(head),
-        k_(head.k),
-        spec_(head.spec),
-        keys_(keys),
-        values_(values),
-        first_(first),
-        count_(count) {}
+  BlockEmitter(const Head& head, Index first, Index count)
+      : head_(head), k_(head.k), spec_(head.spec), first_(first), count_(count) {}
 
   void emit() {
     start();
@@ -225,13 +219,14 @@ class BlockEmitter {
   }
 
   Factors keys_of(const Keys& keys) {
-    const Address first = keys_.at(keys.begin);
-    if (!spec_.in_bfloat16) return {first, keys_.step, spec_.tensors[kKeys].column, k_.index(spec_.depth)};
+    const Address first = head_.keys.at(keys.begin);
+    if (!spec_.in_bfloat16)
+      return {first, head_.keys.step, spec_.tensors[kKeys].column, k_.index(spec_.depth)};
     const int64_t step = round_up(half_depth_, k_.lanes());
     k_.loop(k_.zero(), keys.size(), [&](Index key) {
       const auto features = [&](int64_t from, int64_t end) {
         const auto count = static_cast<int>(std::min<int64_t>(end - from, k_.lanes()));
-        return head_.features(kKeys, first + key * keys_.step, k_.index(from), count);
+        return head_.features(kKeys, first + key * head_.keys.step, k_.index(from), count);
       };
       for (int64_t feature = 0; feature < half_depth_; feature += k_.lanes())
         store(
@@ -244,14 +239,14 @@ class BlockEmitter {
 
   // A last key without a partner stands in for one, whose weight is 0.
   Factors values_of(const Keys& keys) {
-    const Address first = values_.at(keys.begin);
-    if (!spec_.in_bfloat16) return {first, values_.step, spec_.tensors[kValues].column, keys.size()};
+    const Address first = head_.values.at(keys.begin);
+    if (!spec_.in_bfloat16) return {first, head_.values.step, spec_.tensors[kValues].column, keys.size()};
     const Factors pairs{pairs_, k_.index(round_up(spec_.width, k_.lanes())), 1, (keys.size() + 1) / 2};
     k_.loop(k_.zero(), pairs.turns, [&](Index pair) {
       for (int64_t feature = 0; feature < spec_.width; feature += k_.lanes()) {
         const auto features = [&](Index key) {
           const auto count = static_cast<int>(std::min<int64_t>(spec_.width - feature, k_.lanes()));
-          return head_.features(kValues, first + key * values_.step, k_.index(feature), count);
+          return head_.features(kValues, first + key * head_.values.step, k_.index(feature), count);
         };
         store(k_, bfloat16_pairs(k_, features(pair * 2), features(min(pair * 2 + 1, keys.size() - 1))),
               pairs_ + pair * pairs.row + feature);
@@ -344,7 +339,7 @@ class BlockEmitter {
     store(k_, k_.fma(load(k_, at(rows_.total, vector)), decay, total.get()), at(rows_.total, vector));
   }
 
-  // The tiles differ in height by one at most, since a low one would wait for its few sums.
+  // The tiles have nearly equal numbers of rows, because one with few sums is bound by the latency of an FMA.
   void add_values(const Factors& values, Index vector, int vectors) {
     const int64_t tiles = ceil_div(spec_.width, tile_rows(vectors));
     const int64_t low = spec_.width / tiles;
@@ -387,8 +382,6 @@ class BlockEmitter {
   const Head& head_;
   Builder& k_;
   const Spec& spec_;
-  Rows keys_;
-  Rows values_;
   Index first_;
   Index count_;
   Index vectors_ = (count_ + (k_.lanes() - 1)) / k_.lanes();
@@ -400,8 +393,6 @@ class BlockEmitter {
 
 }  // namespace
 
-void emit_block(const Head& head, const Rows& keys, const Rows& values, Index first, Index count) {
-  BlockEmitter(head, keys, values, first, count).emit();
-}
+void emit_block(const Head& head, Index first, Index count) { BlockEmitter(head, first, count).emit(); }
 
 }  // namespace graph_tune::attention

@@ -44,7 +44,7 @@ class QueryEmitter {
       std::vector<Address> rows;
       std::vector<Variable> sums;
       for (int i = 0; i < group; ++i) {
-        rows.push_back(row_of(kKeys, head_.first_key + min(first + i, keys_ - 1)));
+        rows.push_back(head_.keys.at(head_.first_key + min(first + i, keys_ - 1)));
         sums.push_back(k_.variable(k_.splat(0)));
       }
       for_each_block(
@@ -100,15 +100,14 @@ class QueryEmitter {
       std::vector<Variable> sums(lanes.size());
       for (Variable& sum : sums) sum = k_.variable(k_.splat(0));
       const LongSums long_sums(k_, sums, spec_.keys.most(), kLongestSum);
-      const Address corner = row_of(kValues, head_.first_key) + block * most * step;
-      const Index row_step = k_.index(spec_.tensors[kValues].row);
+      const Address corner = head_.values.at(head_.first_key) + block * most * step;
       for_each_key(1, [&](Index key) {
         const Value weight = broadcast(k_, weights_ + key);
         // A hidden row of a KV cache may hold anything.
         k_.when(k_.ir().CreateFCmpUNE(k_.ir().CreateExtractElement(weight, uint64_t{0}),
                                       llvm::ConstantFP::get(k_.ir().getFloatTy(), 0)),
                 [&] {
-                  const Address row = k_.in_register(corner + key * row_step);
+                  const Address row = k_.in_register(corner + key * head_.values.step);
                   for (int64_t v = 0; v < std::ssize(sums); ++v)
                     sums[v].set(k_.fma(weight, load(k_, row + v * k_.lanes() * step, {step}, lanes[v]),
                                        sums[v].get()));

@@ -6,6 +6,14 @@
 
 namespace graph_tune::attention {
 
+// The keys or the values of a matrix, where they lie or in a copy.
+struct Rows {
+  emit::Address start;
+  emit::Index step;
+
+  emit::Address at(emit::Index row) const { return start + row * step; }
+};
+
 struct Head {
   emit::Builder& k;
   const Spec& spec;
@@ -13,6 +21,8 @@ struct Head {
   std::vector<emit::Address> tensors;  // of this matrix
   emit::Index first_key;
   emit::Index end_key;
+  Rows keys;
+  Rows values;
 
   // Where a key or a query lies for the operands of the scores.
   emit::Index position_of(emit::Index row, bool is_packed) const;
@@ -27,16 +37,8 @@ struct Head {
   emit::Values means(const emit::Values& sums, emit::Value total) const;
 };
 
-// The keys or the values of a matrix, where they lie or in a copy.
-struct Rows {
-  emit::Address start;
-  emit::Index step;
-
-  emit::Address at(emit::Index row) const { return start + row * step; }
-};
-
 // At most spec.vectors vectors of queries, from `first` on.
-void emit_block(const Head& head, const Rows& keys, const Rows& values, emit::Index first, emit::Index count);
+void emit_block(const Head& head, emit::Index first, emit::Index count);
 void emit_query(const Head& head, emit::Index query);
 
 }  // namespace graph_tune::attention

@@ -104,7 +104,7 @@ std::vector<KnobValues> knobs_around(const StageSchedule& seed, const StageFacts
   const int64_t panels = ceil_div(facts.channels, int64_t{seed[kVectors]} * target.lanes);
   std::vector<KnobValues> knobs = inner_loop_knobs(seed, facts);
   knobs.push_back(lookaheads(facts, target, pixel_by_pixel));
-  // Each block of a signal takes a call of its own.
+  // Each block of a signal (a result of one row) takes a call of its own.
   const int64_t tiles = ceil_div(facts.pixels(), seed[kPixels]);
   knobs.push_back({&kPixelBlock, by_rows ? block_sizes(facts.rows, {1, 2, 4, 8, 16})
                                  : facts.windowed && facts.is_signal

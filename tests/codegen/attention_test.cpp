@@ -4,6 +4,8 @@
 #include <cfloat>
 #include <cmath>
 
+#include "algorithms/attention/attention.h"
+#include "algorithms/scheduling/knobs.h"
 #include "graph/reference.h"
 #include "kernel_tuner/space.h"
 #include "tests/codegen/kernel_check.h"
@@ -69,26 +71,24 @@ void add_scores(Case& sketch, const Shape& shape, Dice& dice) {
   expr.apply(Fn::kSelect, is_seen, score, expr.real(hidden));
 }
 
-// A long one has many queries, and its keys and values lie apart, so that most schedules copy them.
-Case any_attention(Dice& dice, bool is_long) {
+// With a `length`, there are that many queries and keys, in fp32, and the heads alternate in memory.
+Case any_attention(Dice& dice, std::optional<int> length = {}) {
   Case sketch;
-  sketch.attention.rounds = !is_long && dice.one_in(3);
+  sketch.attention.rounds = !length && dice.one_in(3);
   sketch.attention.empty = static_cast<op::Attention::Empty>(dice.between(0, 2));
   const Packing packing = sketch.attention.packing =
       dice.pick<Packing>({Packing::kNone, Packing::kNone, Packing::kKeys, Packing::kQueriesAndKeys});
   const int64_t items = dice.between(1, 3);
-  const int64_t heads = is_long ? dice.between(2, 3) : dice.pick<int>({1, 2, 3, 4, 7});
-  const int64_t keys = is_long          ? dice.between(130, 300)
-                       : dice.one_in(2) ? dice.between(1, 30)
-                                        : dice.between(90, 230);
-  const int64_t queries = is_long || packing == Packing::kQueriesAndKeys || dice.one_in(3)
+  const int64_t heads = length ? 3 : dice.pick<int>({1, 2, 3, 4, 7});
+  const int64_t keys = length ? *length : dice.one_in(2) ? dice.between(1, 30) : dice.between(90, 230);
+  const int64_t queries = length || packing == Packing::kQueriesAndKeys || dice.one_in(3)
                               ? keys
                               : dice.pick<int>({1, 1, 2, 9, 17, 50, 70});
   std::vector<int64_t> ends;
   std::vector<int64_t> positions;
   for (int64_t item = 0; item < items; ++item) {
-    const int length = dice.between(1, static_cast<int>(keys));
-    for (int position = 0; position < length; ++position) {
+    const int filled = length && item == 1 ? *length : dice.between(1, static_cast<int>(keys));
+    for (int position = 0; position < filled; ++position) {
       if (position == 0 || !dice.one_in(5)) positions.push_back(position);
     }
     ends.push_back(std::ssize(positions));
@@ -98,12 +98,12 @@ Case any_attention(Dice& dice, bool is_long) {
   };
   const int64_t depth = dice.pick<int>({1, 5, 16, 26, 32, 64});
   const int64_t width = dice.one_in(2) ? depth : dice.pick<int>({1, 7, 20, 140});
-  const int64_t shared = dice.one_in(2) ? 1 : heads;
+  const int64_t shared = !length && dice.one_in(2) ? 1 : heads;
   for (const Shape& shape : {shape_of(packing == Packing::kQueriesAndKeys, heads, queries, depth),
                              shape_of(packing != Packing::kNone, shared, keys, depth),
                              shape_of(packing != Packing::kNone, shared, keys, width)})
     sketch.add(random_tensor({DType::kFloat32, shape}, dice.between(0, 1 << 20)),
-               is_long ? Layout{{0, 2, 1, 3}} : dice.any_order(4));
+               length ? Layout{{0, 2, 1, 3}} : dice.any_order(4));
   add_scores(sketch, {items, heads, queries, keys}, dice);
   for (const std::vector<int64_t>& list : {ends, positions}) {
     if (packing != Packing::kNone)
@@ -119,17 +119,34 @@ Case any_attention(Dice& dice, bool is_long) {
   return sketch;
 }
 
+void check(const Case& sketch, const Schedule& schedule, const Target& target, int seed) {
+  SCOPED_TRACE(fmt::format("seed {}: {} {} lanes {}", seed, computation_key(sketch.workload),
+                           to_string(sketch.attention.scores), target.lanes));
+  EXPECT_LT(relative_error(run_step(sketch.workload, schedule, target, sketch.values),
+                           evaluate(sketch.workload, sketch.values)),
+            sketch.attention.rounds ? 1e-2 : 2e-5);
+}
+
 TEST(Attention, MatchesTheReferenceUnderAnyMask) {
   for (int seed = 0; seed < cases(90); ++seed) {
     Dice dice(seed);
-    const Case sketch = any_attention(dice, seed % 6 == 5);
+    const Case sketch = any_attention(dice);
     const Target target = dice.target();
-    const Schedule schedule = dice.pick(schedule_space(sketch.workload, {target, dice.pick<int>({1, 2, 5})}));
-    SCOPED_TRACE(fmt::format("seed {}: {} {} lanes {}", seed, computation_key(sketch.workload),
-                             to_string(sketch.attention.scores), target.lanes));
-    EXPECT_LT(relative_error(run_step(sketch.workload, schedule, target, sketch.values),
-                             evaluate(sketch.workload, sketch.values)),
-              sketch.attention.rounds ? 1e-2 : 2e-5);
+    check(sketch, dice.pick(schedule_space(sketch.workload, {target, dice.pick<int>({1, 2, 5})})), target,
+          seed);
+  }
+}
+
+TEST(Attention, MatchesTheReferenceOnCopiesOfTheKeysAndValues) {
+  for (int seed = 0; seed < cases(24); ++seed) {
+    Dice dice(seed);
+    const Target target = dice.target();
+    // Half of a matrix is still worth a copy, for the thread whose share starts there.
+    const Case sketch =
+        any_attention(dice, 2 * attention::kBlocksWorthACopy * target.lanes + dice.between(1, 20));
+    Schedule schedule = dice.pick(schedule_space(sketch.workload, {target, 2}));
+    schedule.stages[0] = schedule.stages[0].with(kVectors, 1);
+    check(sketch, schedule, target, seed);
   }
 }
 

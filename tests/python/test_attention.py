@@ -211,6 +211,15 @@ def test_the_unused_rows_of_a_shared_cache_may_hold_nan():
     np.testing.assert_allclose(binding.get_outputs()[-1].numpy(), wanted, atol=2e-5)
 
 
+def test_one_session_serves_few_and_many_queries_of_strided_heads():
+    node = "y = com.microsoft.MultiHeadAttention <num_heads = 3> (q, k, v)"
+    model = contrib("float[1, m, 60] q, float[1, n, 60] k, float[1, n, 60] v", node)
+    session = InferenceSession(model, threads=2)
+    for queries, keys in [(1, 300), (1100, 40), (127, 700), (600, 900), (128, 5), (3, 1000)]:
+        feed = {"q": noise(1, queries, 60), "k": noise(1, keys, 60, seed=1), "v": noise(1, keys, 60, seed=2)}
+        assert_right(session, model, feed)
+
+
 def test_the_last_query_under_a_causal_mask_sees_all_keys():
     node = "y = com.microsoft.MultiHeadAttention <num_heads = 4, unidirectional = 1> (q, k, k)"
     model = contrib("float[1, m, 64] q, float[1, n, 64] k", node)
