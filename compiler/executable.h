@@ -58,7 +58,7 @@ class Executable {
   const Program& program() const { return program_; }
   // Of one run, as far as the shapes so far have made it grow.
   size_t working_bytes() const;
-  // As the latest run has left them.
+  // Returns the value that each symbol had at the end of the latest run.
   SymbolValues symbol_values() const;
 
  private:

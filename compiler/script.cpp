@@ -55,9 +55,9 @@ ScriptWriter::ScriptWriter(std::span<const PortType> inputs, Program& out) : out
 void ScriptWriter::take_extent(const PortType& input, uint32_t port, int axis) {
   const Extent& extent = input.type.shape[axis];
   const Symbol* symbol = extent.symbol();
-  const bool is_first = symbol != nullptr && !symbols_.contains(symbol->number);
-  const Extent given(
-      {kFirstGiven + static_cast<int>(symbols_.size()), fmt::format("axis {} of \"{}\"", axis, input.name)});
+  const bool is_first = symbol != nullptr && !out_.symbol_registers.contains(symbol->number);
+  const Extent given({kFirstGiven + static_cast<int>(out_.symbol_registers.size()),
+                      fmt::format("axis {} of \"{}\"", axis, input.name)});
   const uint32_t number = register_of(given);
   arithmetic_.push_back({Kind::kExtent, number, port, axis});
   if (!is_first)
@@ -65,7 +65,7 @@ void ScriptWriter::take_extent(const PortType& input, uint32_t port, int axis) {
                    fmt::format("the inputs disagree on the dimension {}", to_string(extent)));
   require(given >= symbol->least, symbol->why_least);
   require(given <= symbol->most, symbol->why_most);
-  symbols_[symbol->number] = number;
+  out_.symbol_registers[symbol->number] = number;
 }
 
 uint32_t ScriptWriter::new_register() {
@@ -82,7 +82,7 @@ uint32_t ScriptWriter::define(Instructions& where, Instruction instruction) {
 
 uint32_t ScriptWriter::register_of(const Symbol& symbol) {
   out_.sizes.is_fixed = false;
-  const auto [entry, is_new] = symbols_.try_emplace(symbol.number);
+  const auto [entry, is_new] = out_.symbol_registers.try_emplace(symbol.number);
   if (is_new) entry->second = new_register();
   return entry->second;
 }

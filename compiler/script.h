@@ -77,7 +77,6 @@ class ScriptWriter {
                   std::span<const std::pair<uint32_t, uint32_t>> copies, const std::function<void()>& body);
 
   Program& out_;
-  std::map<int, uint32_t>& symbols_ = out_.symbol_registers;
   std::vector<Region> regions_;
 
   // Of the basic block that is being written.

@@ -90,10 +90,10 @@ void round_by_gptq(const Graph& graph, ReadersByTensor& tensors, EncodingOptions
 
 }  // namespace
 
-EncodingOptions offer_encodings(const Model::Impl& model, const Observation& observed, const Target& target,
-                                bool winograd, const EncodingPins& pins) {
+EncodingOptions offer_encodings(const Model::Impl& model, const Observation& observation,
+                                const Target& target, bool winograd, const EncodingPins& pins) {
   const Graph& graph = model.graph;
-  const std::vector<SymbolValues> samples = dimensions_of_samples(graph, model.open, observed.extents);
+  const std::vector<SymbolValues> samples = dimensions_of_samples(graph, model.open, observation.extents);
   const std::vector<TensorUse> uses = tensor_uses(graph);
   const bool is_decoder = decoding_sample(graph).has_value();
   // Its error can only be measured where it runs.

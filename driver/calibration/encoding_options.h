@@ -15,8 +15,8 @@ namespace graph_tune {
 using EncodingPins = std::map<std::string, Encoding>;
 
 // Without scalings and errors. Throws InputError on a pin that cannot hold.
-EncodingOptions offer_encodings(const Model::Impl& model, const Observation& observed, const Target& target,
-                                bool winograd, const EncodingPins& pins);
+EncodingOptions offer_encodings(const Model::Impl& model, const Observation& observation,
+                                const Target& target, bool winograd, const EncodingPins& pins);
 
 struct Calibration {
   std::vector<Tensors> expected;               // float32's outputs, by sample

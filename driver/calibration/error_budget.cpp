@@ -67,7 +67,7 @@ std::map<std::string, double> shares_of(const Graph& graph, const Precision& pre
 }  // namespace
 
 ErrorBudget::ErrorBudget(const Model& model, const TuneOptions& options, Samples samples,
-                         const EncodingPins& pins, const Observation& observed)
+                         const EncodingPins& pins, const Observation& observation)
     : model_(model),
       monitor_(options),
       max_error_(options.max_error.value()),
@@ -75,7 +75,7 @@ ErrorBudget::ErrorBudget(const Model& model, const TuneOptions& options, Samples
       limit_(std::pow(kAim * max_error_, power_)),
       samples_(std::move(samples)),
       encodings_(
-          offer_encodings(model.impl(), observed, platform_of(options).target, options.winograd, pins)),
+          offer_encodings(model.impl(), observation, platform_of(options).target, options.winograd, pins)),
       stepper_(model.impl().graph, options),
       calibration_(calibrate(encodings_, stepper_, samples_, monitor_)),
       parts_(model.impl().graph, calibration_.expected, samples_.all, options.kl_divergence) {

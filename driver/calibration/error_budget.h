@@ -17,7 +17,7 @@ class ErrorBudget {
 
   // Calibrates. `options` must outlive it.
   ErrorBudget(const Model& model, const TuneOptions& options, Samples samples, const EncodingPins& pins,
-              const Observation& observed);
+              const Observation& observation);
 
   const EncodingOptions& encodings() const { return encodings_; }
   // The number of a sample of about the typical size.

@@ -3,13 +3,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "driver/calibration/stepper.h"
 #include "driver/machine.h"
 #include "driver/monitor.h"
 #include "driver/range_samples.h"
 #include "driver/usage.h"
+#include "graph_tuner/config/config.h"
 #include "support/hash.h"
 
 namespace graph_tune {
@@ -29,13 +29,13 @@ SymbolValues medians_of(SeenValues seen) {
 
 class Observer {
  public:
-  Observer(const Model::Impl& model, const TuneOptions& options)
-      : model_(model), monitor_(options), stepper_(model.graph, options) {}
+  Observer(const Model::Impl& model, const TuneOptions& options) : model_(model), monitor_(options) {}
 
   std::vector<double> frequencies(const Requests& requests) {
     constexpr double kLeast = 0.01;  // a branch that none took is still worth its best kernels
     const std::vector<int> regions = regions_of(model_.graph);
-    const std::vector<const Run*> all = std::ranges::max(regions) > 0 ? runs_of(requests) : runs_of({});
+    if (std::ranges::max(regions) == 0) return {};
+    const std::vector<const Run*> all = runs_of(requests);
     if (all.empty()) return {};
     // Views, joins and variables are not visited, but run with their region.
     std::map<int, double> by_region;
@@ -50,7 +50,7 @@ class Observer {
     return frequencies;
   }
 
-  // Of the symbols that are not among the open `dimensions`.
+  // Returns the median of each symbol that is not among the open `dimensions`.
   SymbolValues extents(const Requests& requests, const SymbolValues& dimensions) {
     SeenValues seen;
     for (const Run* run : runs_of(requests)) {
@@ -68,7 +68,7 @@ class Observer {
   };
 
   // Nothing if the program's own request failed too, or if calibration is going to refuse it.
-  std::optional<Run> follow(const NamedTensors& request) try {
+  std::optional<Run> follow(Stepper& stepper, const NamedTensors& request) try {
     monitor_.enter_phase("checking");
     Run run{std::vector<double>(model_.graph.size())};
     SeenValues seen;
@@ -76,19 +76,20 @@ class Observer {
       if (++run.visits[id] > 1) monitor_.report();  // a loop may never end
       for (const auto& [number, value] : visit.symbols) seen[number].push_back(value);
     };
-    stepper_.follow((monitor_.options().max_error ? finite_inputs_of : inputs_of)(model_, request), watch);
+    stepper.follow((monitor_.options().max_error ? finite_inputs_of : inputs_of)(model_, request), watch);
     run.symbols = medians_of(std::move(seen));
     return run;
   } catch (const InputError&) {
     return std::nullopt;
   }
 
-  // Of an evenly spread choice of the requests. None runs twice.
+  // Runs an evenly spread choice of the requests. One that has run before is not run again.
   std::vector<const Run*> runs_of(const Requests& requests) {
     constexpr size_t kMostRequests = 32;
     std::vector<const Run*> runs;
     for (size_t i = 0; i < requests.size(); i += (requests.size() - 1) / kMostRequests + 1) {
-      if (!runs_.contains(requests[i])) runs_[requests[i]] = follow(*requests[i]);
+      if (!stepper_) stepper_.emplace(model_.graph, monitor_.options());
+      if (!runs_.contains(requests[i])) runs_[requests[i]] = follow(*stepper_, *requests[i]);
       if (const std::optional<Run>& run = runs_[requests[i]]) runs.push_back(&*run);
     }
     return runs;
@@ -96,7 +97,7 @@ class Observer {
 
   const Model::Impl& model_;
   Monitor monitor_;
-  Stepper stepper_;
+  std::optional<Stepper> stepper_;  // it starts threads, so it waits for the first request
   std::map<const NamedTensors*, std::optional<Run>> runs_;
 };
 
@@ -120,13 +121,8 @@ std::vector<SymbolValues> latest_extents(const Records& records, const std::stri
   records.for_each([&](const Record& record) {
     if (record.computation == key && record.time_ms >= latest.time_ms) latest = record;
   });
-  auto extents = nlohmann::json::parse(latest.detail).get<std::vector<SymbolValues>>();
-  for (SymbolValues& sample : extents)
-    std::erase_if(sample, [](const auto& extent) {
-      return extent.first < 0 || std::clamp(extent.second, -kMaxElements, kMaxElements) != extent.second;
-    });
-  return extents;
-} catch (const nlohmann::json::exception&) {
+  return parse_observed(latest.detail);
+} catch (const InputError&) {
   return {};  // a damaged record costs only speed
 }
 
@@ -142,14 +138,15 @@ Observation observe(const Model::Impl& model, Records& records, const TuneOption
   if (!Monitor(options).may_measure()) return observation;
 
   if (requests.empty() && !options.inputs.empty()) requests = {&options.inputs};
-  std::vector<SymbolValues> extents = dimensions_of_samples(model.graph, model.open);
-  for (size_t i = 0; i < extents.size(); ++i)
-    extents[i] = observer.extents(
-        model.open.samples.empty() ? requests : nearest_to(model.open.samples[i], requests), extents[i]);
+  const std::vector<SymbolValues> dimensions = dimensions_of_samples(model.graph, model.open);
+  std::vector<SymbolValues> extents;
+  for (size_t i = 0; i < dimensions.size(); ++i)
+    extents.push_back(observer.extents(
+        model.open.samples.empty() ? requests : nearest_to(model.open.samples[i], requests), dimensions[i]));
   if (extents == observation.extents || std::ranges::all_of(extents, &SymbolValues::empty))
     return observation;
   Record record = new_record(platform_of(options), Record::Kind::kProbe, key);
-  record.detail = nlohmann::json(extents).dump();
+  record.detail = to_json(extents);
   records.append(record);
   observation.extents = std::move(extents);
   return observation;

@@ -52,7 +52,7 @@ Appraisal::Appraisal(const Model& written, const FittedModel& fitted, Records kn
       config(fitted.config),
       records(std::move(known)),
       network(model.impl().graph, records, {}, platform_for(config, records), model.impl().open,
-              {.observed = {.extents = config.observed}}),
+              {.observation = {.extents = config.observed}}),
       traced(plan_network(model, {.config = fitted.config, .threads = config.threads, .warn = warn},
                           network.platform().target)),
       untuned(model.impl().is_narrowed ? plan_network(opened_for(written, config),

@@ -148,7 +148,7 @@ bool Measurer::search(double reserve_s) {
   if (history.network().searched_ns >= std::llround(granted_s * 1e9)) return false;
   if (const Rates& rates = network_.tasks().space_options().rates;
       !history.network().rates && rates != Rates()) {
-    Record probe = history.new_record(Record::Kind::kProbe, "machine");
+    Record probe = history.new_record(Record::Kind::kProbe, kRatesProbe);
     probe.detail = to_string(rates);
     history.append(probe);
   }

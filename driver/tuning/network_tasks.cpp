@@ -17,7 +17,7 @@ SelectionOptions selection_options(const TuneOptions& options, const Platform& p
   SelectionOptions selection{.target = platform.target,
                              .threads = platform.threads,
                              .encodings = std::move(use.encodings),
-                             .frequencies = std::move(use.observed.frequencies)};
+                             .frequencies = std::move(use.observation.frequencies)};
   if (!options.desired_layout.empty()) selection.desired_layout = parse_layout(options.desired_layout);
   for (const auto& [node, layout] : options.pins) selection.pins.push_back({node, parse_layout(layout)});
   return selection;
@@ -67,7 +67,7 @@ NetworkTasks::NetworkTasks(const Graph& graph, const Records& records, const Tun
                            const Platform& platform, OpenShapes open, NetworkUse use)
     : graph_(graph),
       open_(std::move(open)),
-      observed_(std::move(use.observed.extents)),
+      observed_(std::move(use.observation.extents)),
       samples_(dimensions_of_samples(graph, open_, observed_)),
       shares_(std::move(use.shares)),
       narrows_(!use.encodings.layers.empty()),

@@ -14,7 +14,7 @@ namespace graph_tune {
 // What is known of a network's requests, and what may be narrowed for them. Each may be empty.
 struct NetworkUse {
   std::vector<double> shares;  // of the requests, that each sample of the shapes stands for
-  Observation observed;
+  Observation observation;
   EncodingOptions encodings;
 };
 

@@ -108,7 +108,7 @@ EncodingPins take_pins(TuneOptions& options) {
 
 // A program's own requests may be few or faulty, which is no error of the user's.
 std::unique_ptr<ErrorBudget> calibrated(const Model& model, TuneOptions& options, const EncodingPins& pins,
-                                        const Observation& observed) {
+                                        const Observation& observation) {
   if (!options.max_error) return nullptr;
   const bool are_requests = options.calibration.empty();
   Monitor monitor(options);
@@ -122,7 +122,7 @@ std::unique_ptr<ErrorBudget> calibrated(const Model& model, TuneOptions& options
     std::optional<Samples> samples;
     try {
       budget = std::make_unique<ErrorBudget>(model, options, samples.emplace(model, given, refuse), pins,
-                                             observed);
+                                             observation);
     } catch (const BadSample& bad) {
       refuse(bad.what());
       given[bad.number].clear();
@@ -146,7 +146,7 @@ TuneResult tune(const Model& model, Records& records, TuneOptions options, Netwo
   const EncodingPins pins = take_pins(options);
   if (options.requests.empty()) options.requests = options.calibration;
   NetworkUse use{model.impl().shares, observe(model.impl(), records, options)};
-  const std::unique_ptr<ErrorBudget> budget = calibrated(model, options, pins, use.observed);
+  const std::unique_ptr<ErrorBudget> budget = calibrated(model, options, pins, use.observation);
   if (budget) use.encodings = budget->encodings();
   require(budget || std::ranges::all_of(pins, [](const auto& pin) { return pin.second == kFp32; }),
           "a narrow encoding can only be pinned with --max-error");
@@ -176,7 +176,7 @@ SearchSummary tune_kernels(const Model& model, Records& records, const TuneOptio
   Monitor monitor(options);
   validate(options, records);
   NetworkTasks network(model.impl().graph, records, options, platform_of(options), model.impl().open,
-                       {.observed = observe(model.impl(), records, options)});
+                       {.observation = observe(model.impl(), records, options)});
   SearchSummary summary;
   with_library(network, monitor, model.name(), [&](std::set<std::string> settled) {
     Measurer measurer(network, monitor, std::move(settled));

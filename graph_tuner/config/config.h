@@ -66,16 +66,15 @@ struct Config {
   std::vector<std::map<std::string, Shape>> samples;
 
   // Version 3 has none of these.
-  std::vector<SymbolValues>
-      observed;         // for each sample: the extents that depend on values, as it was tuned for them
-  std::string padding;  // the input that was named as padding
+  std::vector<SymbolValues> observed;  // for each sample, the extents that depend on values
+  std::string padding;                 // the input that was named as padding
 
   OpenShapes shapes() const;
   // The samples, or else the one set of fixed shapes.
   std::vector<std::map<std::string, Shape>> tuned_shapes() const {
     return samples.empty() ? std::vector{shapes().shapes} : samples;
   }
-  // Those of `observed` at the typical sample.
+  // Returns the entry of `observed` that belongs to the typical sample.
   SymbolValues typical_extents() const;
   bool is_narrow() const { return precision && precision->is_narrow(); }
   std::vector<InputRange> input_ranges() const {
@@ -86,6 +85,9 @@ struct Config {
 // JSON text, and back. Parsing throws InputError.
 std::string to_json(const Config& config);
 Config parse_config(std::string_view text);
+// The same for `observed` alone, which the records keep too.
+std::string to_json(const std::vector<SymbolValues>& observed);
+std::vector<SymbolValues> parse_observed(std::string_view text);
 
 // Both throw an InputError that names the file. Writing replaces the file atomically. The file of rounded
 // weights lies in the same folder, so only a config in memory has its whole path.

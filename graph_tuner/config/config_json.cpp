@@ -27,10 +27,12 @@ int version_of(const Config& config) {
   const auto is_new = [](const Scaling& scaling) {
     return !has_fixed_scales(scaling.form) || !scaling.in_producer;
   };
-  if (config.precision && (!config.precision->inputs.empty() || config.precision->tokens > 0 ||
-                           uses_bfloat16(config) || std::ranges::any_of(config.precision->scalings, is_new)))
-    return 4;
-  return !config.observed.empty() || !config.padding.empty() ? 4 : config.samples.empty() ? 2 : 3;
+  const auto& precision = config.precision;
+  const bool has_new_precision =
+      precision && (!precision->inputs.empty() || precision->tokens > 0 || uses_bfloat16(config) ||
+                    std::ranges::any_of(precision->scalings, is_new));
+  if (has_new_precision || !config.observed.empty() || !config.padding.empty()) return 4;
+  return config.samples.empty() ? 2 : 3;
 }
 
 // Before version 4 nothing is known of the samples, but that they were finite.
@@ -226,6 +228,15 @@ std::vector<std::string> NodeConfig::names() const {
   return all;
 }
 
+std::string to_json(const std::vector<SymbolValues>& observed) {
+  return "[" + list(observed, extents_text) + "]";
+}
+
+std::vector<SymbolValues> parse_observed(std::string_view text) {
+  const Json json = {{"observed", parse_json(text)}};
+  return Fields(json, {"observed"}).list("observed", extents_from);
+}
+
 std::string to_json(const Config& config) {
   const auto sample_text = [&](const std::map<std::string, Shape>& sample) {
     const auto shape = [&](const InputConfig& input) {
@@ -235,7 +246,7 @@ std::string to_json(const Config& config) {
   };
   std::string samples =
       config.samples.empty() ? "" : "\n  \"samples\": [" + list(config.samples, sample_text) + "],";
-  if (!config.observed.empty()) samples += "\n  \"observed\": [" + list(config.observed, extents_text) + "],";
+  if (!config.observed.empty()) samples += "\n  \"observed\": " + to_json(config.observed) + ",";
   const Target& target = config.target;
   const std::string dots =
       target.dot_products.empty() ? "" : ", \"dot_products\": " + json_string(target.dot_products);

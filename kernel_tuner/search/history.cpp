@@ -98,7 +98,7 @@ void History::add_to_network(const Record& record) {
   } else if (record.kind == Record::Kind::kRace && record.computation == network_.key) {
     network_.lost[record.layouts] |= record.detail == "untuned";
     for (const Record& step : steps_in_race(record)) add(step);
-  } else if (record.kind == Record::Kind::kProbe && record.computation == "machine") {
+  } else if (record.kind == Record::Kind::kProbe && record.computation == kRatesProbe) {
     network_.rates = std::max(network_.rates, parse_rates(record.detail));
   }
 }

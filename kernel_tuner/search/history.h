@@ -47,6 +47,9 @@ struct ComputationHistory {
   int64_t trials() const;
 };
 
+// The key of the probe that holds the machine's rates.
+constexpr char kRatesProbe[] = "machine";
+
 struct NetworkHistory {
   std::string key;                   // of the graph
   std::string search_key;            // of the graph and the options of this search

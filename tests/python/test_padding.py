@@ -154,6 +154,10 @@ def test_kernels_are_tuned_and_explained_at_the_number_of_real_tokens(tmp_path):
     session = InferenceSession(model, config=tmp_path / "m.best.json", padding="mask")
     for tokens in (1, 11, 200):
         assert_right(session, model, short_request(tokens))
+    records = (tmp_path / "m.log").read_text()
+    (tmp_path / "m.log").write_text(records.replace("symbol", "damage"))
+    command(tmp_path, *given, "--budget", 0)
+    assert "observed" not in json.loads((tmp_path / "m.best.json").read_text())
 
 
 def test_a_profile_counts_the_real_tokens(tmp_path):
