@@ -67,7 +67,7 @@ Value power_of_two(Builder& k, Value rounded) {
 
 // exp(x) = 2^n * 2^f with n rounded down, so that the exponent's extremes, 0 and infinity, give underflow
 // and overflow just where they are due. A shade less than a half is taken off, so that exp(0) is 1.
-// `is_precise` makes up for the rounding of log2(e).
+// With `is_precise`, it adds the part of log2(e) that a float lacks, which matters for large x.
 Value power_of_e(Builder& k, Value x, bool is_precise) {
   const Value bias = like(x, kRounder + 127);
   const Value rounded =

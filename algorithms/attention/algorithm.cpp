@@ -73,17 +73,17 @@ class AttentionCode : public StageCode {
     if (spec.in_bfloat16)
       arguments_.pairs = step.add_scratch(
           kKeysOfABlock * round_up(std::max(spec.depth, spec.width), step.lanes()), DType::kFloat32);
-    const auto room_for_copy = [&](Role role) {
+    const auto scratch_for_copy = [&](Role role) {
       Matrices& matrices = spec.tensors[role];
-      const Condition are_many = spec.queries >= kBlocksWorthACopy * block;
-      matrices.has_room_for_copy = !spec.in_bfloat16 && !are_many.never() && matrices.column == 1 &&
-                                   matrices.row != spec.features(role);
-      if (!matrices.has_room_for_copy) return stage.result.at();
-      return step.add_scratch(are_many.indicator() * spec.keys * round_up(spec.features(role), step.lanes()),
+      const Condition are_many = spec.queries >= spec.queries_worth_a_copy(step.lanes());
+      matrices.may_be_copied = !spec.in_bfloat16 && !are_many.never() && matrices.column == 1 &&
+                               matrices.row != spec.row_length(role);
+      if (!matrices.may_be_copied) return stage.result.at();
+      return step.add_scratch(are_many.indicator() * spec.keys * spec.row_step_of_copy(role, step.lanes()),
                               DType::kFloat32);
     };
-    arguments_.keys = room_for_copy(kKeys);
-    arguments_.values = room_for_copy(kValues);
+    arguments_.keys = scratch_for_copy(kKeys);
+    arguments_.values = scratch_for_copy(kValues);
     arguments_.pieces_of_a_matrix = spec.packs_queries() ? 1 : ceil_div(spec.queries, block);
     pieces_ = Extents(spec.batch.begin(), spec.batch.end()).product() * arguments_.pieces_of_a_matrix;
     kernel_ = step.add_kernel(make_kernel(std::move(spec)));

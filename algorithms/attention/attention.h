@@ -26,9 +26,9 @@ struct Matrices {
   std::vector<Extent> batch_steps;
   Extent row;
   Extent column;
-  bool has_room_for_copy = false;  // of keys or values
+  bool may_be_copied = false;  // of keys or values
 
-  auto fields() { return std::tie(dtype, batch_steps, row, column, has_room_for_copy); }
+  auto fields() { return std::tie(dtype, batch_steps, row, column, may_be_copied); }
 };
 
 // The numbers of the tensors. The operands of the scores follow these.
@@ -53,7 +53,9 @@ struct Spec {
 
   bool packs_keys() const { return packing != op::Attention::Packing::kNone; }
   bool packs_queries() const { return packing == op::Attention::Packing::kQueriesAndKeys; }
-  int64_t features(Role role) const { return role == kValues ? width : depth; }
+  int64_t row_length(Role role) const { return role == kValues ? width : depth; }
+  int64_t row_step_of_copy(Role role, int lanes) const { return round_up(row_length(role), lanes); }
+  int64_t queries_worth_a_copy(int lanes) const { return int64_t{kBlocksWorthACopy} * vectors * lanes; }
   // So many queries, or fewer, go one by one.
   static int few(int lanes) { return lanes / 2; }
 

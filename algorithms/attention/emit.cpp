@@ -18,13 +18,14 @@ Index read_integer(Builder& k, const Pointer& list, const Extent& step, Index nu
 Head head_of(Builder& k, const Spec& spec, const Arguments& arguments, Index matrix) {
   Head head{k, spec, arguments, {}, k.zero(), k.index(spec.keys)};
   for (size_t i = 0; i < spec.tensors.size(); ++i)
-    head.tensors.push_back(k.address(arguments.tensors[i], spec.tensors[i].dtype));
+    head.tensors.push_back(
+        {k.address(arguments.tensors[i], spec.tensors[i].dtype), k.index(spec.tensors[i].row)});
   for (size_t turn = 0; turn < spec.batch.size(); ++turn) {
     const size_t axis = spec.packs_keys() ? turn : spec.batch.size() - 1 - turn;
     const Index place = matrix % spec.batch[axis];
     matrix = matrix / spec.batch[axis];
     for (size_t i = 0; i < spec.tensors.size(); ++i)
-      head.tensors[i] = head.tensors[i] + place * spec.tensors[i].batch_steps[axis];
+      head.tensors[i].start = head.tensors[i].start + place * spec.tensors[i].batch_steps[axis];
     if (axis > 0 || !spec.packs_keys()) continue;
     const Index before = read_integer(k, arguments.ends, spec.ends_step, max(place - 1, k.zero()));
     head.first_key = k.index(k.ir().CreateSelect(place.equals(0), k.zero().value, before.value));
@@ -33,26 +34,26 @@ Head head_of(Builder& k, const Spec& spec, const Arguments& arguments, Index mat
   return head;
 }
 
-// Copies the keys or the values if there is room and it is worth it, and returns the rows to read.
+// Copies the keys or the values into scratch memory if that is worth it, and returns the rows to read.
 Rows perhaps_copied(const Head& head, Role role, Value is_worth_a_copy) {
   Builder& k = head.k;
-  const Rows own{head.tensors[role], k.index(head.spec.tensors[role].row)};
-  if (!head.spec.tensors[role].has_room_for_copy) return own;
-  const int64_t features = head.spec.features(role);
-  const int64_t step = round_up(features, k.lanes());
-  const Address room =
+  const Rows& own = head.tensors[role];
+  if (!head.spec.tensors[role].may_be_copied) return own;
+  const int64_t length = head.spec.row_length(role);
+  const int64_t step = head.spec.row_step_of_copy(role, k.lanes());
+  const Address scratch =
       k.address(role == kKeys ? head.arguments.keys : head.arguments.values, DType::kFloat32);
-  // A packed item's keys keep their numbers, though its first one lies at the start of the room.
-  const Rows copy{room + head.first_key * -step, k.index(step)};
+  // A packed item's keys keep their numbers, though its first one lies at the start of the copy.
+  const Rows copy{scratch + head.first_key * -step, k.index(step)};
   k.when(is_worth_a_copy, [&] {
     k.loop(head.first_key, head.end_key, [&](Index key) {
-      for (int64_t first = 0; first < features; first += k.lanes()) {
-        const auto count = static_cast<int>(std::min<int64_t>(features - first, k.lanes()));
-        store(k, load(k, own.at(key) + first, {1}, count), copy.at(key) + first);
+      for (int64_t first = 0; first < length; first += k.lanes()) {
+        const auto count = static_cast<int>(std::min<int64_t>(length - first, k.lanes()));
+        store(k, head.features(role, own.at(key), k.index(first), count), copy.at(key) + first);
       }
     });
   });
-  return {room.with(k.ir().CreateSelect(is_worth_a_copy, copy.start.pointer, own.start.pointer)),
+  return {scratch.with(k.ir().CreateSelect(is_worth_a_copy, copy.start.pointer, own.start.pointer)),
           k.index(k.ir().CreateSelect(is_worth_a_copy, copy.step.value, own.step.value))};
 }
 
@@ -119,9 +120,8 @@ void Spec::emit(Builder& k) const {
     const auto query_at = [&](const Extent& piece) { return (k.index(piece) - matrix * per_matrix) * block; };
     const Index begin = packs_queries() ? head.first_key : max(query_at(arguments.pieces.begin), k.zero());
     const Index end = packs_queries() ? head.end_key : min(query_at(arguments.pieces.end), k.index(queries));
-    const Value is_worth_a_copy = k.index(int64_t{kBlocksWorthACopy} * block - 1) < end - begin;
-    head.keys = perhaps_copied(head, kKeys, is_worth_a_copy);
-    head.values = perhaps_copied(head, kValues, is_worth_a_copy);
+    const Value is_worth_a_copy = k.index(queries_worth_a_copy(k.lanes()) - 1) < end - begin;
+    for (const Role role : {kKeys, kValues}) head.tensors[role] = perhaps_copied(head, role, is_worth_a_copy);
     k.loop(begin, end, k.index(block), [&](Index first) {
       const Index count = min(end - first, k.index(block));
       const Value are_few =

@@ -48,14 +48,14 @@ class ScoreVector {
     for (size_t i = 0; i < head.tensors.size(); ++i) {
       const Matrices& operand = head.spec.tensors[i];
       const bool is_ready = i >= kFirstOperand && operand.column == 0;
-      ready_.push_back(
-          is_ready ? head.load_along(head.tensors[i], operand.row, first, {k_.lanes(), count}, are_packed)
-                   : nullptr);
+      ready_.push_back(is_ready ? head.load_along(head.tensors[i].start, operand.row, first,
+                                                  {k_.lanes(), count}, are_packed)
+                                : nullptr);
       std::vector<Address>& rows = rows_.emplace_back();
       for (int lane = 0; i >= kFirstOperand && !is_ready && lane < (operand.row == 0 ? 1 : k_.lanes());
            ++lane)
-        rows.push_back(head.tensors[i] +
-                       head.position_of(first + min(k_.index(lane), count - 1), are_packed) * operand.row);
+        rows.push_back(
+            head.tensors[i].at(head.position_of(first + min(k_.index(lane), count - 1), are_packed)));
     }
   }
 
@@ -140,7 +140,7 @@ class BlockEmitter {
   void start() {
     const Matrices& queries = spec_.tensors[kQueries];
     for_each_vector([&](Index vector, Index count) {
-      const Address rows = head_.tensors[kQueries] + first_query(vector) * queries.row;
+      const Address rows = head_.tensors[kQueries].at(first_query(vector));
       for_each_block(k_, {0, ceil_div(spec_.depth, k_.lanes())}, spec_.depth, k_.lanes(),
                      [&](Index block, int size) {
                        const Index first = block * k_.lanes();
@@ -219,14 +219,14 @@ class BlockEmitter {
   }
 
   Factors keys_of(const Keys& keys) {
-    const Address first = head_.keys.at(keys.begin);
+    const Address first = head_.tensors[kKeys].at(keys.begin);
     if (!spec_.in_bfloat16)
-      return {first, head_.keys.step, spec_.tensors[kKeys].column, k_.index(spec_.depth)};
+      return {first, head_.tensors[kKeys].step, spec_.tensors[kKeys].column, k_.index(spec_.depth)};
     const int64_t step = round_up(half_depth_, k_.lanes());
     k_.loop(k_.zero(), keys.size(), [&](Index key) {
       const auto features = [&](int64_t from, int64_t end) {
         const auto count = static_cast<int>(std::min<int64_t>(end - from, k_.lanes()));
-        return head_.features(kKeys, first + key * head_.keys.step, k_.index(from), count);
+        return head_.features(kKeys, first + key * head_.tensors[kKeys].step, k_.index(from), count);
       };
       for (int64_t feature = 0; feature < half_depth_; feature += k_.lanes())
         store(
@@ -239,14 +239,15 @@ class BlockEmitter {
 
   // A last key without a partner stands in for one, whose weight is 0.
   Factors values_of(const Keys& keys) {
-    const Address first = head_.values.at(keys.begin);
-    if (!spec_.in_bfloat16) return {first, head_.values.step, spec_.tensors[kValues].column, keys.size()};
+    const Address first = head_.tensors[kValues].at(keys.begin);
+    if (!spec_.in_bfloat16)
+      return {first, head_.tensors[kValues].step, spec_.tensors[kValues].column, keys.size()};
     const Factors pairs{pairs_, k_.index(round_up(spec_.width, k_.lanes())), 1, (keys.size() + 1) / 2};
     k_.loop(k_.zero(), pairs.turns, [&](Index pair) {
       for (int64_t feature = 0; feature < spec_.width; feature += k_.lanes()) {
         const auto features = [&](Index key) {
           const auto count = static_cast<int>(std::min<int64_t>(spec_.width - feature, k_.lanes()));
-          return head_.features(kValues, first + key * head_.values.step, k_.index(feature), count);
+          return head_.features(kValues, first + key * head_.tensors[kValues].step, k_.index(feature), count);
         };
         store(k_, bfloat16_pairs(k_, features(pair * 2), features(min(pair * 2 + 1, keys.size() - 1))),
               pairs_ + pair * pairs.row + feature);
@@ -367,7 +368,7 @@ class BlockEmitter {
   void finish() {
     const Matrices& result = spec_.tensors[kResult];
     for_each_vector([&](Index vector, Index count) {
-      const Address rows = head_.tensors[kResult] + first_query(vector) * result.row;
+      const Address rows = head_.tensors[kResult].at(first_query(vector));
       for_each_block(
           k_, {0, ceil_div(spec_.width, k_.lanes())}, spec_.width, k_.lanes(), [&](Index block, int size) {
             const Index first = block * k_.lanes();

@@ -26,8 +26,6 @@ class QueryEmitter {
   }
 
  private:
-  Address row_of(Role role, Index row) const { return head_.tensors[role] + row * spec_.tensors[role].row; }
-
   // Visits every `step`th key. It takes them from four parts of the cache in turn, since a core fetches
   // several streams from memory faster than one.
   void for_each_key(int step, llvm::function_ref<void(Index)> body) {
@@ -39,12 +37,12 @@ class QueryEmitter {
   // The last group repeats the last key.
   void multiply_keys() {
     const int group = k_.lanes() / 2;
-    const Address query = row_of(kQueries, query_);
+    const Address query = head_.tensors[kQueries].at(query_);
     for_each_key(group, [&](Index first) {
       std::vector<Address> rows;
       std::vector<Variable> sums;
       for (int i = 0; i < group; ++i) {
-        rows.push_back(head_.keys.at(head_.first_key + min(first + i, keys_ - 1)));
+        rows.push_back(head_.tensors[kKeys].at(head_.first_key + min(first + i, keys_ - 1)));
         sums.push_back(k_.variable(k_.splat(0)));
       }
       for_each_block(
@@ -68,9 +66,8 @@ class QueryEmitter {
     const auto score = [&](Index first, const LaneCount& count) {
       Values operands(spec_.tensors.size());
       for (size_t i = kFirstOperand; i < operands.size(); ++i) {
-        operands[i] =
-            head_.load_along(head_.tensors[i] + position * spec_.tensors[i].row, spec_.tensors[i].column,
-                             head_.first_key + first, count, spec_.packs_keys());
+        operands[i] = head_.load_along(head_.tensors[i].at(position), spec_.tensors[i].column,
+                                       head_.first_key + first, count, spec_.packs_keys());
       }
       const Value scores = ir.CreateSelect(
           lane_mask(k_, count), head_.scores(load(k_, weights_ + first), [&](int i) { return operands[i]; }),
@@ -100,14 +97,14 @@ class QueryEmitter {
       std::vector<Variable> sums(lanes.size());
       for (Variable& sum : sums) sum = k_.variable(k_.splat(0));
       const LongSums long_sums(k_, sums, spec_.keys.most(), kLongestSum);
-      const Address corner = head_.values.at(head_.first_key) + block * most * step;
+      const Address corner = head_.tensors[kValues].at(head_.first_key) + block * most * step;
       for_each_key(1, [&](Index key) {
         const Value weight = broadcast(k_, weights_ + key);
         // A hidden row of a KV cache may hold anything.
         k_.when(k_.ir().CreateFCmpUNE(k_.ir().CreateExtractElement(weight, uint64_t{0}),
                                       llvm::ConstantFP::get(k_.ir().getFloatTy(), 0)),
                 [&] {
-                  const Address row = k_.in_register(corner + key * head_.values.step);
+                  const Address row = k_.in_register(corner + key * head_.tensors[kValues].step);
                   for (int64_t v = 0; v < std::ssize(sums); ++v)
                     sums[v].set(k_.fma(weight, load(k_, row + v * k_.lanes() * step, {step}, lanes[v]),
                                        sums[v].get()));
@@ -118,7 +115,7 @@ class QueryEmitter {
       Values results;
       for (const Variable& sum : sums) results.push_back(sum.get());
       results = head_.means(results, total);
-      const Address to = row_of(kResult, query_) + block * most * result_step;
+      const Address to = head_.tensors[kResult].at(query_) + block * most * result_step;
       for (int64_t v = 0; v < std::ssize(sums); ++v)
         store(k_, results[v], to + v * k_.lanes() * result_step, {result_step}, lanes[v]);
     });

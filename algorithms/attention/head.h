@@ -6,7 +6,7 @@
 
 namespace graph_tune::attention {
 
-// The keys or the values of a matrix, where they lie or in a copy.
+// One matrix of a tensor, where it lies or in a copy.
 struct Rows {
   emit::Address start;
   emit::Index step;
@@ -18,11 +18,9 @@ struct Head {
   emit::Builder& k;
   const Spec& spec;
   const Arguments& arguments;
-  std::vector<emit::Address> tensors;  // of this matrix
+  std::vector<Rows> tensors;  // the keys and values may be copies, whose step is not the spec's
   emit::Index first_key;
   emit::Index end_key;
-  Rows keys;
-  Rows values;
 
   // Where a key or a query lies for the operands of the scores.
   emit::Index position_of(emit::Index row, bool is_packed) const;
