@@ -12,6 +12,7 @@ class ErrorBudget {
  public:
   struct Errors {
     double worst = 0;  // on all samples, on those that set no scale, and on those of each size
+    double bound = 0;  // the larger of `worst` and the error on all samples with its margin
     std::vector<std::optional<double>> by_size;
   };
 

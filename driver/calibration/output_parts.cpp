@@ -132,7 +132,7 @@ int64_t rows_of(const Tensor& logits) {
 }
 
 // The sum over the rows of logits, and their count.
-std::pair<double, double> divergences(const Tensor& output, const Tensor& expected) {
+OutputParts::Squares divergences(const Tensor& output, const Tensor& expected) {
   if (output.shape() != expected.shape()) return {INFINITY, 1};
   const Tensor got = converted(output, DType::kFloat32);
   const Tensor wanted = converted(expected, DType::kFloat32);
@@ -143,6 +143,23 @@ std::pair<double, double> divergences(const Tensor& output, const Tensor& expect
                            wanted.values<float>().subspan(row * width, width));
   });
   return {std::reduce(rows.begin(), rows.end()), static_cast<double>(rows.size())};
+}
+
+// What to add to a part's sum of squares for requests that are harder than the runs. Standard errors cover
+// the usual spread. But in outputs such as probabilities, most of the error lies in a few outliers, and a few
+// dozen samples seldom show the worst: a text reader's next lines had one 3 to 8 times as large.
+double margin_of(std::span<const OutputParts::Differences> runs, size_t part,
+                 const OutputParts::Squares& all) {
+  constexpr double kStandardErrors = 2;
+  constexpr double kLeastOutlier = 5 * 5;     // a square, over the mean one
+  constexpr double kUnseenOutlier = 10 * 10;  // a square, over the largest one
+  constexpr double kMostMargin = 3;           // over the sum
+  const double mean = all.sum / all.count;
+  double scatter = 0;
+  for (const OutputParts::Differences& run : runs)
+    scatter += std::pow(run[part].sum - mean * run[part].count, 2);
+  const double outlier = std::max(all.largest - kLeastOutlier * mean, 0.0);
+  return std::min(kMostMargin * all.sum, kStandardErrors * std::sqrt(scatter) + kUnseenOutlier * outlier);
 }
 
 }  // namespace
@@ -218,9 +235,12 @@ OutputParts::Differences OutputParts::differences(const Tensors& outputs, const 
     const Tensor got = converted(outputs[port], DType::kFloat64);
     const Tensor wanted = converted(expected[port], DType::kFloat64);
     for_each_element(port, wanted, [&, a = doubles(got), b = doubles(wanted)](int64_t i, size_t part) {
-      ++sums[part].second;
-      if (a[i] != b[i] && !(std::isnan(a[i]) && std::isnan(b[i])))
-        sums[part].first += std::isnan(a[i] - b[i]) ? INFINITY : (a[i] - b[i]) * (a[i] - b[i]);
+      Squares& squares = sums[part];
+      ++squares.count;
+      if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]))) return;
+      const double square = std::isnan(a[i] - b[i]) ? INFINITY : (a[i] - b[i]) * (a[i] - b[i]);
+      squares.sum += square;
+      squares.largest = std::max(squares.largest, square);
     });
   }
   return sums;
@@ -230,16 +250,16 @@ double OutputParts::tokens(const Tensors& outputs) const {
   return logits_ ? static_cast<double>(rows_of(outputs[*logits_])) : 0;
 }
 
-double OutputParts::squared_error(std::span<const Differences> runs) const {
+double OutputParts::squared_error(std::span<const Differences> runs, bool with_margin) const {
   double worst = 0;
   for (size_t part = 0; part < variances_.size(); ++part) {
-    double squares = 0;
-    double count = 0;
-    for (const Differences& run : runs) {
-      squares += run[part].first;
-      count += run[part].second;
-    }
-    if (squares > 0) worst = std::max(worst, squares / count / variances_[part]);
+    Squares all;
+    for (const Differences& run : runs)
+      all = {all.sum + run[part].sum, all.count + run[part].count, std::max(all.largest, run[part].largest)};
+    if (std::isinf(all.sum)) return INFINITY;
+    if (all.sum > 0)
+      worst = std::max(
+          worst, (all.sum + (with_margin ? margin_of(runs, part, all) : 0)) / all.count / variances_[part]);
   }
   return worst;
 }

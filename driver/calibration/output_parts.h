@@ -13,8 +13,13 @@ namespace graph_tune {
 
 class OutputParts {
  public:
-  // For each part, the sum of the squared differences, and their count.
-  using Differences = std::vector<std::pair<double, double>>;
+  // The squared differences in one part.
+  struct Squares {
+    double sum = 0;
+    double count = 0;
+    double largest = 0;  // stays 0 for divergences
+  };
+  using Differences = std::vector<Squares>;  // by part
 
   // `expected` has float32's outputs, by sample. With `of_logits`, there is one part, and the divergence of
   // its rows stands for their squared difference.
@@ -22,8 +27,8 @@ class OutputParts {
               bool of_logits);
 
   Differences differences(const Tensors& outputs, const Tensors& expected) const;
-  // Of the worst part over these runs.
-  double squared_error(std::span<const Differences> runs) const;
+  // Of the worst part over these runs. The margin allows for requests that are harder than these.
+  double squared_error(std::span<const Differences> runs, bool with_margin = false) const;
   // The rows of the logits, or 0 without `of_logits`.
   double tokens(const Tensors& outputs) const;
 
