@@ -20,8 +20,6 @@ namespace {
 constexpr double kProfileSeconds = 1.5;
 constexpr double kRaceSeconds = 2.5;
 constexpr double kTimingSeconds = 0.4;
-constexpr double kClearWin = 0.99;
-constexpr double kClearLoss = 1.05;  // on one size of request
 constexpr double kNotableError = 1e-4;
 constexpr const char* kUntuned = "untuned";
 
@@ -130,8 +128,13 @@ class Phases {
 
   // Why the solution fails its check, or "".
   std::string finding() {
-    if (budget_ != nullptr && !budget_->is_kept_by(solution_.config))
-      return fmt::format("the error is {:.3g}", budget_->verify(solution_.config).worst);
+    if (budget_ != nullptr && !budget_->is_kept_by(solution_.config)) {
+      const ErrorBudget::Errors& errors = budget_->verify(solution_.config);
+      return fmt::format("the error is {:.3g}", errors.worst) +
+             (errors.bound > errors.worst
+                  ? fmt::format(", or {:.3g} with the margin for harder requests", errors.bound)
+                  : "");
+    }
     if (!testbed_ || testbed_->passes(plans_[0], solution_.config)) return "";
     return fmt::format("an output is off by {:.1e} of its largest value", plans_[0].error.value_or(0));
   }
@@ -240,11 +243,8 @@ class Phases {
       disturbed_ |= testbed_->is_disturbed();
       result_.sizes = time_sizes(solution_.config);
       // A race on one sample says too little about the others.
-      const auto is_slower = [](const SizeSummary& size) {
-        return size.tuned_ms > kClearLoss * size.untuned_ms;
-      };
       lost |= races && is_open && may_lose && !disturbed_ &&
-              (network_.open().samples.size() > 1 ? std::ranges::any_of(result_.sizes, is_slower)
+              (network_.open().samples.size() > 1 ? loses_to_untuned(result_.sizes, network_.sample_weights())
                                                   : ms[1].cautious() < kClearWin * ms[0].value);
       lost = lost && testbed_->passes(plans_[1], entries[1].second.config) &&
              (budget_ == nullptr || budget_->is_kept_by(entries[1].second.config));
@@ -278,15 +278,9 @@ class Phases {
   }
 
   void describe_precision(const Config& config, PrecisionSummary& summary) {
-    const std::vector<double>& shares = model_.impl().shares;
-    double tuned_ms = 0;
-    double untuned_ms = 0;
-    for (size_t i = 0; i < result_.sizes.size(); ++i) {
+    for (size_t i = 0; i < result_.sizes.size(); ++i)
       result_.sizes[i].error = budget_->verify(config).by_size.at(i);
-      tuned_ms += (shares.empty() ? 1 : shares[i]) * result_.sizes[i].tuned_ms;
-      untuned_ms += (shares.empty() ? 1 : shares[i]) * result_.sizes[i].untuned_ms;
-    }
-    if (tuned_ms > 0) summary.speedup = untuned_ms / tuned_ms;
+    summary.speedup = mean_speedup(result_.sizes, model_.impl().shares);
     summary.gap = solution_.cost > 0 ? 1 - result_.lower_bound_ms / result_.predicted_ms : 0;
   }
 

@@ -86,4 +86,22 @@ std::vector<SizeSummary> race_by_size(const Model& model, const Config& config, 
   return {};  // only its supported parts were tuned
 }
 
+std::optional<double> mean_speedup(std::span<const SizeSummary> sizes, std::span<const double> weights) {
+  double tuned_ms = 0;
+  double untuned_ms = 0;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const double weight = weights.empty() ? 1 : weights[i];
+    tuned_ms += weight * sizes[i].tuned_ms;
+    untuned_ms += weight * sizes[i].untuned_ms;
+  }
+  return tuned_ms > 0 ? std::optional(untuned_ms / tuned_ms) : std::nullopt;
+}
+
+bool loses_to_untuned(std::span<const SizeSummary> sizes, std::span<const double> weights) {
+  constexpr double kClearLoss = 1.05;  // on one size, however much the others gain
+  return mean_speedup(sizes, weights).value_or(1) < kClearWin ||
+         std::ranges::any_of(
+             sizes, [](const SizeSummary& size) { return size.tuned_ms > kClearLoss * size.untuned_ms; });
+}
+
 }  // namespace graph_tune

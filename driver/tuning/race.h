@@ -10,6 +10,9 @@
 
 namespace graph_tune {
 
+// A plan clearly wins if it takes less than this fraction of another's time.
+constexpr double kClearWin = 0.99;
+
 // Runs once, and gives the milliseconds.
 using TimedRun = std::function<double()>;
 
@@ -24,5 +27,12 @@ std::vector<Estimate> race(std::span<const TimedRun> runs, double seconds, Monit
 // the model's samples, or one for fixed shapes. Each runs on the user's request that is nearest to it in
 // size, or without any on made-up inputs. Empty where this machine cannot time them.
 std::vector<SizeSummary> race_by_size(const Model& model, const Config& config, Monitor& monitor);
+
+// The weighted sum of the untuned times over that of the tuned ones, if any size was timed. Without weights,
+// all sizes count alike.
+std::optional<double> mean_speedup(std::span<const SizeSummary> sizes, std::span<const double> weights);
+
+// Whether the untuned plan is clearly the faster, over all sizes or on one.
+bool loses_to_untuned(std::span<const SizeSummary> sizes, std::span<const double> weights);
 
 }  // namespace graph_tune
