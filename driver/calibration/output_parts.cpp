@@ -147,7 +147,7 @@ OutputParts::Squares divergences(const Tensor& output, const Tensor& expected) {
 
 // What to add to a part's sum of squares for requests that are harder than the runs. Standard errors cover
 // the usual spread. But in outputs such as probabilities, most of the error lies in a few outliers, and a few
-// dozen samples seldom show the worst: a text reader's next lines had one 3 to 8 times as large.
+// dozen samples seldom show the worst: a text reader's next lines had one up to 8 times as large.
 double margin_of(std::span<const OutputParts::Differences> runs, size_t part,
                  const OutputParts::Squares& all) {
   constexpr double kStandardErrors = 2;
