@@ -215,6 +215,17 @@ class Space {
   std::vector<StageFacts> facts_;
 };
 
+// Among the schedules with the packing of `known`. Another tile may owe a small lead to dividing this one
+// size evenly, so it must be clearly better.
+Schedule best_for_sizes_near(const Workload& workload, const Schedule& known, const SpaceOptions& options) {
+  constexpr double kClearlyBetter = 1.1;
+  const std::vector<Estimated> found = Space(workload, options, known.lanes, &known).list(false);
+  const auto charged = [&](const Estimated& entry) {
+    return entry.ns * (shares_tile(entry.schedule, known) ? 1 : kClearlyBetter);
+  };
+  return found.empty() ? known : std::ranges::min(found, {}, charged).schedule;
+}
+
 }  // namespace
 
 std::vector<Schedule> schedule_space(const Workload& workload, const SpaceOptions& options) {
@@ -260,7 +271,7 @@ std::vector<SizedSchedule> sized_schedules(const Workload& workload, const Sched
       const Workload other = sampled(workload, scaled);
       const int64_t size = typical_size_of(other);
       if (size > kMaxElements || std::ranges::count(all, size, &SizedSchedule::least) > 0) continue;
-      const Schedule best = best_packed_like(other, typical, options);
+      const Schedule best = best_for_sizes_near(other, nearer, options);
       const double gain = shares_code(best, nearer) ? 1.02 : kWorthItsCode;
       if (estimate_ns(other, best, options) * gain < estimate_ns(other, nearer, options)) nearer = best;
       all.push_back({size, nearer});

@@ -98,6 +98,12 @@ bool shares_code(const Schedule& a, const Schedule& b) {
          });
 }
 
+bool shares_tile(const Schedule& a, const Schedule& b) {
+  return std::ranges::equal(a.stages, b.stages, [](const StageSchedule& x, const StageSchedule& y) {
+    return agree(x, y, [](Knob::Kind kind) { return kind == Knob::Kind::kSize; });
+  });
+}
+
 bool shares_variant(const StageSchedule& a, const StageSchedule& b) {
   return agree(a, b, [](Knob::Kind kind) { return kind == Knob::Kind::kVariant; });
 }

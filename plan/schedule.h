@@ -84,6 +84,8 @@ std::string to_string(const Schedule& schedule);
 
 // Whether two schedules run the same kernels, so that one costs no compilation after the other.
 bool shares_code(const Schedule& a, const Schedule& b);
+// Whether they have the same algorithms, with tiles of the same size.
+bool shares_tile(const Schedule& a, const Schedule& b);
 // Whether they have the same algorithms, in the same variants.
 bool shares_variant(const StageSchedule& a, const StageSchedule& b);
 bool shares_variant(const Schedule& a, const Schedule& b);

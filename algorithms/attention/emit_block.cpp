@@ -219,14 +219,14 @@ class BlockEmitter {
   }
 
   Factors keys_of(const Keys& keys) {
-    const Address first = head_.tensors[kKeys].at(keys.begin);
+    const Rows rows = head_.tensors[kKeys].from(keys.begin);
     if (!spec_.in_bfloat16)
-      return {first, head_.tensors[kKeys].step, spec_.tensors[kKeys].column, k_.index(spec_.depth)};
+      return {rows.start, rows.step, spec_.tensors[kKeys].column, k_.index(spec_.depth)};
     const int64_t step = round_up(half_depth_, k_.lanes());
     k_.loop(k_.zero(), keys.size(), [&](Index key) {
       const auto features = [&](int64_t from, int64_t end) {
         const auto count = static_cast<int>(std::min<int64_t>(end - from, k_.lanes()));
-        return head_.features(kKeys, first + key * head_.tensors[kKeys].step, k_.index(from), count);
+        return head_.features(kKeys, rows.at(key), k_.index(from), count);
       };
       for (int64_t feature = 0; feature < half_depth_; feature += k_.lanes())
         store(
@@ -239,15 +239,14 @@ class BlockEmitter {
 
   // A last key without a partner stands in for one, whose weight is 0.
   Factors values_of(const Keys& keys) {
-    const Address first = head_.tensors[kValues].at(keys.begin);
-    if (!spec_.in_bfloat16)
-      return {first, head_.tensors[kValues].step, spec_.tensors[kValues].column, keys.size()};
+    const Rows rows = head_.tensors[kValues].from(keys.begin);
+    if (!spec_.in_bfloat16) return {rows.start, rows.step, spec_.tensors[kValues].column, keys.size()};
     const Factors pairs{pairs_, k_.index(round_up(spec_.width, k_.lanes())), 1, (keys.size() + 1) / 2};
     k_.loop(k_.zero(), pairs.turns, [&](Index pair) {
       for (int64_t feature = 0; feature < spec_.width; feature += k_.lanes()) {
         const auto features = [&](Index key) {
           const auto count = static_cast<int>(std::min<int64_t>(spec_.width - feature, k_.lanes()));
-          return head_.features(kValues, first + key * head_.tensors[kValues].step, k_.index(feature), count);
+          return head_.features(kValues, rows.at(key), k_.index(feature), count);
         };
         store(k_, bfloat16_pairs(k_, features(pair * 2), features(min(pair * 2 + 1, keys.size() - 1))),
               pairs_ + pair * pairs.row + feature);

@@ -12,6 +12,7 @@ struct Rows {
   emit::Index step;
 
   emit::Address at(emit::Index row) const { return start + row * step; }
+  Rows from(emit::Index row) const { return {at(row), step}; }
 };
 
 struct Head {

@@ -100,7 +100,7 @@ Solution ErrorBudget::search(const std::function<Solution(double limit)>& solve)
   double bad = INFINITY;
   for (int tried = 1;; ++tried) {
     const Solution solution = solve(limit_);
-    const double error = verify(solution.config).bound;
+    const double error = verify(solution.config).with_margin;
     const bool is_kept = is_kept_by(solution.config);
     if (!is_kept && !good && (solution.error == 0 || solution.error > limit_)) return solution;
     if (is_kept) good = limit_;
@@ -142,11 +142,13 @@ const ErrorBudget::Errors& ErrorBudget::verify(const Config& config) {
     if (has_metric) outputs[sample] = own;
     differences[sample] = parts_.differences(own, calibration_.expected[sample]);
   }
-  const auto error = [&](const std::vector<size_t>& samples, bool with_margin = false) {
-    if (has_metric) return by_metric(outputs, samples);
+  const auto squared_error = [&](const std::vector<size_t>& samples) {
     std::vector<OutputParts::Differences> some;
     for (const size_t sample : samples) some.push_back(differences[sample]);
-    return std::pow(parts_.squared_error(some, with_margin), 1 / power_);
+    return parts_.squared_error(some);
+  };
+  const auto error = [&](const std::vector<size_t>& samples) {
+    return has_metric ? by_metric(outputs, samples) : std::pow(squared_error(samples).measured, 1 / power_);
   };
   Errors errors{error(samples_.held_out)};
   const double of_all = error(samples_.all);
@@ -158,13 +160,13 @@ const ErrorBudget::Errors& ErrorBudget::verify(const Config& config) {
     errors.worst = std::max(errors.worst, errors.by_size.back().value_or(0));
   }
   // A user's metric judges whole sets, so nothing is known of its spread.
-  errors.bound =
-      has_metric || !config.is_narrow() ? errors.worst : std::max(errors.worst, error(samples_.all, true));
+  const double squared = has_metric || !config.is_narrow() ? 0 : squared_error(samples_.all).with_margin;
+  errors.with_margin = std::max(errors.worst, std::pow(squared, 1 / power_));
   return verified_[key] = std::move(errors);
 }
 
 bool ErrorBudget::is_kept_by(const Config& config) {
-  return verify(config).bound <= std::max(max_error_, config.is_narrow() ? 0 : kFloat32Error);
+  return verify(config).with_margin <= std::max(max_error_, config.is_narrow() ? 0 : kFloat32Error);
 }
 
 PrecisionSummary ErrorBudget::finish(Config& config, std::span<const double> sample_shares) {

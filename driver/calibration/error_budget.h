@@ -12,7 +12,8 @@ class ErrorBudget {
  public:
   struct Errors {
     double worst = 0;  // on all samples, on those that set no scale, and on those of each size
-    double bound = 0;  // the larger of `worst` and the error on all samples with its margin
+    // What must keep to the budget; at least `worst`. A float32 plan and a user's metric get no margin.
+    double with_margin = 0;
     std::vector<std::optional<double>> by_size;
   };
 

@@ -147,13 +147,13 @@ OutputParts::Squares divergences(const Tensor& output, const Tensor& expected) {
 
 // What to add to a part's sum of squares for requests that are harder than the runs. Standard errors cover
 // the usual spread. But in outputs such as probabilities, most of the error lies in a few outliers, and a few
-// dozen samples seldom show the worst: a text reader's next lines had one up to 8 times as large.
+// dozen samples seldom show the worst. An OCR model's unseen inputs had differences up to 8 times as large.
 double margin_of(std::span<const OutputParts::Differences> runs, size_t part,
                  const OutputParts::Squares& all) {
   constexpr double kStandardErrors = 2;
-  constexpr double kLeastOutlier = 5 * 5;     // a square, over the mean one
-  constexpr double kUnseenOutlier = 10 * 10;  // a square, over the largest one
-  constexpr double kMostMargin = 3;           // over the sum
+  constexpr double kLeastOutlier = 5 * 5;     // an outlier is 5 times the root mean square difference
+  constexpr double kUnseenOutlier = 10 * 10;  // an unseen one may be 10 times the largest difference
+  constexpr double kMostMargin = 3;           // times the sum
   const double mean = all.sum / all.count;
   double scatter = 0;
   for (const OutputParts::Differences& run : runs)
@@ -163,6 +163,13 @@ double margin_of(std::span<const OutputParts::Differences> runs, size_t part,
 }
 
 }  // namespace
+
+OutputParts::Squares& OutputParts::Squares::operator+=(const Squares& other) {
+  sum += other.sum;
+  count += other.count;
+  largest = std::max(largest, other.largest);
+  return *this;
+}
 
 template <class Visit>
 void OutputParts::for_each_element(size_t output, const Tensor& expected, const Visit& visit) const {
@@ -235,12 +242,10 @@ OutputParts::Differences OutputParts::differences(const Tensors& outputs, const 
     const Tensor got = converted(outputs[port], DType::kFloat64);
     const Tensor wanted = converted(expected[port], DType::kFloat64);
     for_each_element(port, wanted, [&, a = doubles(got), b = doubles(wanted)](int64_t i, size_t part) {
-      Squares& squares = sums[part];
-      ++squares.count;
-      if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]))) return;
-      const double square = std::isnan(a[i] - b[i]) ? INFINITY : (a[i] - b[i]) * (a[i] - b[i]);
-      squares.sum += square;
-      squares.largest = std::max(squares.largest, square);
+      const bool is_same = a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]));
+      const double difference = is_same ? 0 : a[i] - b[i];
+      const double square = std::isnan(difference) ? INFINITY : difference * difference;
+      sums[part] += {.sum = square, .count = 1, .largest = square};
     });
   }
   return sums;
@@ -250,16 +255,16 @@ double OutputParts::tokens(const Tensors& outputs) const {
   return logits_ ? static_cast<double>(rows_of(outputs[*logits_])) : 0;
 }
 
-double OutputParts::squared_error(std::span<const Differences> runs, bool with_margin) const {
-  double worst = 0;
+OutputParts::SquaredError OutputParts::squared_error(std::span<const Differences> runs) const {
+  SquaredError worst;
   for (size_t part = 0; part < variances_.size(); ++part) {
     Squares all;
-    for (const Differences& run : runs)
-      all = {all.sum + run[part].sum, all.count + run[part].count, std::max(all.largest, run[part].largest)};
-    if (std::isinf(all.sum)) return INFINITY;
-    if (all.sum > 0)
-      worst = std::max(
-          worst, (all.sum + (with_margin ? margin_of(runs, part, all) : 0)) / all.count / variances_[part]);
+    for (const Differences& run : runs) all += run[part];
+    if (std::isinf(all.sum)) return {INFINITY, INFINITY};
+    if (!(all.sum > 0)) continue;
+    const double unit = all.count * variances_[part];
+    worst.measured = std::max(worst.measured, all.sum / unit);
+    worst.with_margin = std::max(worst.with_margin, (all.sum + margin_of(runs, part, all)) / unit);
   }
   return worst;
 }

@@ -18,6 +18,12 @@ class OutputParts {
     double sum = 0;
     double count = 0;
     double largest = 0;  // stays 0 for divergences
+
+    Squares& operator+=(const Squares& other);
+  };
+  struct SquaredError {
+    double measured = 0;
+    double with_margin = 0;  // for requests that are harder than those measured
   };
   using Differences = std::vector<Squares>;  // by part
 
@@ -27,8 +33,8 @@ class OutputParts {
               bool of_logits);
 
   Differences differences(const Tensors& outputs, const Tensors& expected) const;
-  // Of the worst part over these runs. The margin allows for requests that are harder than these.
-  double squared_error(std::span<const Differences> runs, bool with_margin = false) const;
+  // Of the worst part over these runs.
+  SquaredError squared_error(std::span<const Differences> runs) const;
   // The rows of the logits, or 0 without `of_logits`.
   double tokens(const Tensors& outputs) const;
 

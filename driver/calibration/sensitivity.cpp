@@ -95,7 +95,7 @@ void measure_sensitivity(EncodingOptions& options, Stepper& stepper, const Sampl
     }
   }
   for (const auto& [id, layer] : layers) {
-    const double caused = std::min(parts.squared_error(layer.caused), kRuinous);
+    const double caused = std::min(parts.squared_error(layer.caused).measured, kRuinous);
     for (size_t i = 0; i < layer.shares.size(); ++i) {
       auto& [encoding, error, scaling] = options.layers[id].options[i];
       if (encoding == kFp32) continue;

@@ -97,12 +97,9 @@ void add_sizes(Plan& plan, const SpaceOptions& space, const SymbolValues& observ
   });
 }
 
-Config estimated_config(const Graph& graph, SpaceOptions space, const RevisePrice& revise) {
-  const Selection selection(graph, {.target = space.target, .threads = space.threads});
-  const std::vector<Candidate>& candidates = selection.candidates();
+std::vector<Price> estimated_prices(const Graph& graph, std::span<const Candidate> candidates,
+                                    const SpaceOptions& space, const RevisePrice& revise) {
   const std::optional<SymbolValues> decoding = decoding_sample(graph);
-  if (decoding)
-    space.max_inexactness = 0;  // its weights are most of its memory, and only a prompt would gain
   std::vector<Price> prices(candidates.size());
   parallel_for(prices.size(), usable_cores(), [&](size_t i) {
     const Workload& workload = candidates[i].workload;
@@ -114,8 +111,20 @@ Config estimated_config(const Graph& graph, SpaceOptions space, const RevisePric
       if (prices[i].ns != kInfinite) prices[i].ns += price_of_growth(workload);
     }
   });
-  Config config = selection.solve(prices).config;
-  config.rounding_limit = space.max_inexactness;
+  return prices;
+}
+
+SpaceOptions untuned_space(const Graph& graph, SpaceOptions space) {
+  // A decoder's weights are most of its memory, and only a prompt would gain from their inexact forms.
+  if (decoding_sample(graph)) space.max_inexactness = 0;
+  return space;
+}
+
+Config estimated_config(const Graph& graph, const SpaceOptions& space, const RevisePrice& revise) {
+  const Selection selection(graph, {.target = space.target, .threads = space.threads});
+  const SpaceOptions untuned = untuned_space(graph, space);
+  Config config = selection.solve(estimated_prices(graph, selection.candidates(), untuned, revise)).config;
+  config.rounding_limit = untuned.max_inexactness;
   return config;
 }
 

@@ -13,9 +13,17 @@ struct PlannedNetwork : TracedPlan {
   Config config;  // the one that was given, or else the one that was chosen
 };
 
-// The graph tuner's choice on estimates. `revise` may change each, and is called from several threads.
+// What each of the graph's candidates costs when nothing was measured. `revise` may change each price, and is
+// called from several threads.
 using RevisePrice = std::function<void(const Candidate&, Price&)>;
-Config estimated_config(const Graph& graph, SpaceOptions space, const RevisePrice& revise = {});
+std::vector<Price> estimated_prices(const Graph& graph, std::span<const Candidate> candidates,
+                                    const SpaceOptions& space, const RevisePrice& revise = {});
+
+// The part of `space` that a plan on estimates may use.
+SpaceOptions untuned_space(const Graph& graph, SpaceOptions space);
+
+// The graph tuner's choice at those prices, in that space.
+Config estimated_config(const Graph& graph, const SpaceOptions& space, const RevisePrice& revise = {});
 
 // Gives schedules by size to the steps that vary and have none, by estimate. A step's own schedule is for the
 // `observed` extents. Other symbols take their typical values.

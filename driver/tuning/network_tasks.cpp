@@ -9,6 +9,8 @@
 #include "driver/range_samples.h"
 #include "kernel_tuner/probe.h"
 #include "kernel_tuner/records/record_text.h"
+#include "support/cores.h"
+#include "support/parallel.h"
 
 namespace graph_tune {
 namespace {
@@ -186,14 +188,35 @@ std::map<int, int> NetworkTasks::uses_of(const Solution& solution) const {
   return uses;
 }
 
+bool NetworkTasks::is_banned(size_t candidate, const Schedule& schedule) const {
+  return std::ranges::any_of(numbers_[candidate], [&](int number) {
+    return !tasks_[number].history->banned.empty() && !tasks_.allows(tasks_[number], schedule);
+  });
+}
+
 Solution NetworkTasks::untuned() const {
-  return selection_.solve(
-      prices([&](const KernelTask& task) {
-        const bool is_sound =
-            task.history->banned.empty() || (task.untuned && tasks_.allows(task, *task.untuned));
-        return price_of(task.estimate_ns, is_sound ? task.untuned : tasks_.likeliest(task));
-      }),
-      SolverKind::kAuto, 0);
+  constexpr Cost kOfBannedSchedule = 1'000'000'000'000;
+  SpaceOptions space = untuned_space(graph_, tasks_.space_options());
+  space.best_known = nullptr;
+  const std::vector<Candidate>& candidates = selection_.candidates();
+  std::vector<Price> prices = estimated_prices(graph_, candidates, space);
+  for (size_t i = 0; i < prices.size(); ++i) {
+    if (prices[i].ns == kInfinite || !is_banned(i, prices[i].schedule)) continue;
+    const std::optional<Schedule> other = tasks_.likeliest(tasks_[numbers_[i][open_.typical()]]);
+    prices[i] = other ? Price{prices[i].ns, *other} : Price{kOfBannedSchedule, prices[i].schedule};
+  }
+  Solution solution = selection_.solve(prices, SolverKind::kAuto, 0);
+  if (open_.samples.empty()) return solution;
+
+  // Schedules by size take long to find, so only the chosen candidates get them. They change no price.
+  parallel_for(prices.size(), usable_cores(), [&](size_t i) {
+    if (solution.uses[i] == 0 || !varies(candidates[i].workload)) return;
+    prices[i].sizes = sized_schedules(candidates[i].workload, prices[i].schedule, space, {});
+    for (auto& [least, schedule] : prices[i].sizes) {
+      if (is_banned(i, schedule)) schedule = prices[i].schedule;
+    }
+  });
+  return selection_.solve(prices, SolverKind::kAuto, 0);
 }
 
 Config NetworkTasks::with_samples(Config config) const {

@@ -131,8 +131,8 @@ class Phases {
     if (budget_ != nullptr && !budget_->is_kept_by(solution_.config)) {
       const ErrorBudget::Errors& errors = budget_->verify(solution_.config);
       return fmt::format("the error is {:.3g}", errors.worst) +
-             (errors.bound > errors.worst
-                  ? fmt::format(", or {:.3g} with the margin for harder requests", errors.bound)
+             (errors.with_margin > errors.worst
+                  ? fmt::format(", or {:.3g} with the margin for harder requests", errors.with_margin)
                   : "");
     }
     if (!testbed_ || testbed_->passes(plans_[0], solution_.config)) return "";
