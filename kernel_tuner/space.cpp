@@ -215,13 +215,13 @@ class Space {
   std::vector<StageFacts> facts_;
 };
 
-// Among the schedules with the packing of `known`. Another tile may owe a small lead to dividing this one
-// size evenly, so it must be clearly better.
-Schedule best_for_sizes_near(const Workload& workload, const Schedule& known, const SpaceOptions& options) {
-  constexpr double kClearlyBetter = 1.1;
+// Among the schedules with the packing of `known`. Estimates of those with another tile count `handicap`
+// times.
+Schedule best_with_packing(const Workload& workload, const Schedule& known, const SpaceOptions& options,
+                           double handicap) {
   const std::vector<Estimated> found = Space(workload, options, known.lanes, &known).list(false);
   const auto charged = [&](const Estimated& entry) {
-    return entry.ns * (shares_tile(entry.schedule, known) ? 1 : kClearlyBetter);
+    return entry.ns * (shares_tile(entry.schedule, known) ? 1 : handicap);
   };
   return found.empty() ? known : std::ranges::min(found, {}, charged).schedule;
 }
@@ -246,13 +246,14 @@ std::optional<Schedule> default_schedule(const Workload& workload, const SpaceOp
 }
 
 Schedule best_packed_like(const Workload& workload, const Schedule& other, const SpaceOptions& options) {
-  const std::vector<Estimated> found = Space(workload, options, other.lanes, &other).list(false);
-  return found.empty() ? other : found[0].schedule;
+  return best_with_packing(workload, other, options, 1);
 }
 
 std::vector<SizedSchedule> sized_schedules(const Workload& workload, const Schedule& typical,
                                            const SpaceOptions& options, const SymbolValues& observed) {
   constexpr double kWorthItsCode = 1.12;
+  // It may owe a small lead to dividing one size evenly, and then lose on the sizes around that one.
+  constexpr double kOfAnotherTile = 1.1;
   const auto symbols = static_cast<double>(size_of(workload).symbols().size());
   Substitution typical_value = substitution_of(observed);
   std::vector<SizedSchedule> all = {
@@ -271,7 +272,7 @@ std::vector<SizedSchedule> sized_schedules(const Workload& workload, const Sched
       const Workload other = sampled(workload, scaled);
       const int64_t size = typical_size_of(other);
       if (size > kMaxElements || std::ranges::count(all, size, &SizedSchedule::least) > 0) continue;
-      const Schedule best = best_for_sizes_near(other, nearer, options);
+      const Schedule best = best_with_packing(other, nearer, options, kOfAnotherTile);
       const double gain = shares_code(best, nearer) ? 1.02 : kWorthItsCode;
       if (estimate_ns(other, best, options) * gain < estimate_ns(other, nearer, options)) nearer = best;
       all.push_back({size, nearer});

@@ -22,7 +22,7 @@ std::vector<Price> estimated_prices(const Graph& graph, std::span<const Candidat
 // The part of `space` that a plan on estimates may use.
 SpaceOptions untuned_space(const Graph& graph, SpaceOptions space);
 
-// The graph tuner's choice at those prices, in that space.
+// The graph tuner's choice at the estimated_prices() of the untuned_space().
 Config estimated_config(const Graph& graph, const SpaceOptions& space, const RevisePrice& revise = {});
 
 // Gives schedules by size to the steps that vary and have none, by estimate. A step's own schedule is for the

@@ -194,24 +194,33 @@ bool NetworkTasks::is_banned(size_t candidate, const Schedule& schedule) const {
   });
 }
 
-Solution NetworkTasks::untuned() const {
-  constexpr Cost kOfBannedSchedule = 1'000'000'000'000;
-  SpaceOptions space = untuned_space(graph_, tasks_.space_options());
-  space.best_known = nullptr;
-  const std::vector<Candidate>& candidates = selection_.candidates();
-  std::vector<Price> prices = estimated_prices(graph_, candidates, space);
-  for (size_t i = 0; i < prices.size(); ++i) {
-    if (prices[i].ns == kInfinite || !is_banned(i, prices[i].schedule)) continue;
-    const std::optional<Schedule> other = tasks_.likeliest(tasks_[numbers_[i][open_.typical()]]);
-    prices[i] = other ? Price{prices[i].ns, *other} : Price{kOfBannedSchedule, prices[i].schedule};
+// Another schedule at the same price. If there is none, the candidate costs more than any plan without it.
+Price NetworkTasks::without_ban(size_t candidate, Price price) const {
+  constexpr Cost kThousandSeconds = 1'000'000'000'000;
+  if (price.ns == kInfinite || !is_banned(candidate, price.schedule)) return price;
+  for (const int number : numbers_[candidate]) {
+    const std::optional<Schedule> other = tasks_.likeliest(tasks_[number]);
+    if (other && !is_banned(candidate, *other)) return {price.ns, *other};
   }
+  const Price last = last_resort(tasks_[numbers_[candidate][open_.typical()]]);
+  return {std::max(last.ns, kThousandSeconds), last.schedule};
+}
+
+Solution NetworkTasks::untuned() const {
+  SpaceOptions space = untuned_space(graph_, tasks_.space_options());
+  space.best_known = nullptr;  // no timing has a say
+  std::vector<Candidate> candidates = selection_.candidates();
+  for (Candidate& candidate : candidates) candidate.workload = at_typical_sample(candidate.workload);
+  std::vector<Price> prices = estimated_prices(graph_, candidates, space);
+  for (size_t i = 0; i < prices.size(); ++i) prices[i] = without_ban(i, std::move(prices[i]));
   Solution solution = selection_.solve(prices, SolverKind::kAuto, 0);
-  if (open_.samples.empty()) return solution;
+  if (samples_.size() == 1) return solution;
 
   // Schedules by size take long to find, so only the chosen candidates get them. They change no price.
   parallel_for(prices.size(), usable_cores(), [&](size_t i) {
-    if (solution.uses[i] == 0 || !varies(candidates[i].workload)) return;
-    prices[i].sizes = sized_schedules(candidates[i].workload, prices[i].schedule, space, {});
+    const Workload& workload = selection_.candidates()[i].workload;
+    if (solution.uses[i] == 0 || !varies(workload)) return;
+    prices[i].sizes = sized_schedules(workload, prices[i].schedule, space, samples_[open_.typical()]);
     for (auto& [least, schedule] : prices[i].sizes) {
       if (is_banned(i, schedule)) schedule = prices[i].schedule;
     }

@@ -51,7 +51,8 @@ class NetworkTasks {
   void set_error_limit(double limit) { error_limit_ = limit; }
   // The steps of a solution that run each task, but for tasks that have no schedule left to measure.
   std::map<int, int> uses_of(const Solution& solution) const;
-  // Chosen as a session without a config chooses, but with a banned schedule only where there is no other.
+  // The choice on the estimates that a session without a config uses. It keeps to this tuning's pins and
+  // rounding limit, and has a banned schedule only where there is no other.
   Solution untuned() const;
   // Narrows the graph if encodings were offered, and fills the config's gaps with exact default schedules.
   Plan plan_of(const Config& config) const;
@@ -63,8 +64,9 @@ class NetworkTasks {
   Config with_samples(Config config) const;
 
  private:
-  // At any sample.
+  // Whether the records ban it at any sample.
   bool is_banned(size_t candidate, const Schedule& schedule) const;
+  Price without_ban(size_t candidate, Price price) const;
   Price mean_price(size_t candidate, const std::vector<double>& shares, const TaskPrice& price_of) const;
   std::vector<SizedSchedule> sizes_of(size_t candidate, const std::vector<Price>& prices) const;
 

@@ -41,6 +41,7 @@ bool has_step(const Expr& expr) {
   for (int t = 0; t < std::ssize(expr.terms); ++t) {
     const Term& term = expr.terms[t];
     if (arity(term.fn) == 0 || !is_real(expr.terms[term.args[0]].dtype)) continue;
+    if (term.fn == Fn::kEqual && term.args[0] == term.args[1]) continue;  // a test for NaN
     if (traits_of(term.fn).kind == FnTraits::kRounding || term.fn == Fn::kRem ||
         (term.fn == Fn::kCast && !is_real(term.dtype)) ||
         (is_comparison(term.fn) && !joins_pieces(expr, t))) {
@@ -124,8 +125,9 @@ class Analysis {
         const Tensor* weights = real_constant(graph_, id);
         return weights != nullptr && !counts(weights->values<float>());
       };
-      return std::ranges::any_of(node.inputs, is_learned) ? Exactness::kZeros
-                                                          : std::max(least, Exactness::kZeros);
+      return has_block_weights(node.op) || std::ranges::any_of(node.inputs, is_learned)
+                 ? Exactness::kZeros
+                 : std::max(least, Exactness::kZeros);
     }
     if (least != Exactness::kZeros || map == nullptr) return least;
     const auto adds_bias = [&](const Term& term) {
