@@ -169,6 +169,17 @@ TEST_F(Passes, AttentionsScaleAndMaskJoinTheMatMul) {
   EXPECT_EQ(last().inputs.size(), 1);
 }
 
+// PyTorch's attention tests its weights for NaN. No last bit can change that, unlike another comparison.
+TEST_F(Passes, ATestForNanLetsAFactorJoinTheMatMul) {
+  const auto tested_by = [&](const char* comparison) {
+    graph.outputs.clear();
+    const NodeId scores = matmul(x, with("mul", input({2, 8, 6, 5}), 0.3F));
+    return primitives(add(op::Map{parse_expr(comparison)}, {scores}, shape(scores), DType::kBool));
+  };
+  EXPECT_THAT(tested_by("in0 eq(0,0)"), testing::StartsWith("matmul"));
+  EXPECT_THAT(tested_by("in0 neg(0) lt(0,1)"), testing::StartsWith("map matmul"));
+}
+
 TEST_F(Passes, AMapCrossesViewsToReachItsMatMul) {
   const NodeId rows = dense(reshape(transpose(x, {0, 2, 3, 1}), {60, 8}), 8);
   const NodeId back = transpose(reshape(rows, {2, 5, 6, 8}), {0, 3, 1, 2});
