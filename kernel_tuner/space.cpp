@@ -252,7 +252,8 @@ Schedule best_packed_like(const Workload& workload, const Schedule& other, const
 std::vector<SizedSchedule> sized_schedules(const Workload& workload, const Schedule& typical,
                                            const SpaceOptions& options, const SymbolValues& observed) {
   constexpr double kWorthItsCode = 1.12;
-  // It may owe a small lead to dividing one size evenly, and then lose on the sizes around that one.
+  // Another tile may owe a small lead to dividing one size evenly, and then lose on the sizes around that
+  // one.
   constexpr double kOfAnotherTile = 1.1;
   const auto symbols = static_cast<double>(size_of(workload).symbols().size());
   Substitution typical_value = substitution_of(observed);

@@ -85,9 +85,9 @@ Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec,
       (factors_of(spec, lanes) + source.groups * packed_group_size(spec, source.taps.size(), lanes)) *
       size_of(spec.weights);
   const std::string key = fmt::format(
-      "rows of {} lanes {} sections {} spread {} dot {} {} header {} paired {} taps {}",
+      "rows of {} lanes {} sections {} spread {} dot {} {} header {} paired vectors {} taps {}",
       spec.row_width(lanes), lanes, spec.sections, spec.spread, spec.dot.number, to_string(spec.weights),
-      spec.dot.header_rows, spec.dot.paired, fmt::join(source.taps, ","));
+      spec.dot.header_rows, spec.dot.paired * spec.vectors, fmt::join(source.taps, ","));
   return step.add_packing({bytes, source.operand, fill, true, key}, spec.weights);
 }
 

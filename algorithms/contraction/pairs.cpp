@@ -5,6 +5,7 @@
 #include <limits>
 #include <numbers>
 #include <numeric>
+#include <ranges>
 #include <vector>
 
 namespace graph_tune {
@@ -72,24 +73,33 @@ void balance_inputs(std::span<const PairedPanel> panels, int64_t depth, int lane
   }
 }
 
-void form_pairs(const PairedPanel& panel, int64_t depth, int lanes) {
+void write_corrections(const PairedPanel& panel, int64_t depth) {
   std::vector<double> products(panel.width);
   for (int64_t k = 0; k < depth; k += kPairedStep) {
-    float* first = row_of(panel, k);
-    float* second = row_of(panel, k + 1);
+    const float* first = row_of(panel, k);
+    const float* second = row_of(panel, k + 1);
     for (int64_t c = 0; c < panel.width; ++c) products[c] += static_cast<double>(first[c]) * second[c];
-    for (int64_t c = panel.width - 1; c >= lanes; --c) {
-      first[c] -= first[c - lanes];
-      second[c] -= second[c - lanes];
-    }
   }
   for (int64_t c = 0; c < panel.width; ++c)
     panel.rows[kCorrectionsRow * panel.width + c] = static_cast<float>(-products[c]);
 }
 
+// Of one input channel's weights, in the panels of one register tile.
+void take_differences(std::span<const PairedPanel> tile, int64_t channel, int lanes) {
+  float* later = nullptr;
+  for (const PairedPanel& panel : tile | std::views::reverse) {
+    for (int64_t c = panel.width - lanes; c >= 0; c -= lanes) {
+      float* own = row_of(panel, channel) + c;
+      if (later != nullptr) std::transform(later, later + lanes, own, later, std::minus());
+      later = own;
+    }
+  }
+}
+
 }  // namespace
 
-void pair_weights(std::span<const PairedPanel> panels, int64_t depth, int lanes, float* factors) {
+void pair_weights(std::span<const PairedPanel> panels, int64_t depth, int lanes, float* factors,
+                  size_t panels_of_a_tile) {
   // Output channels come first, so that a few large ones do not set the factors for all.
   for (const PairedPanel& panel : panels) {
     std::fill_n(panel.rows + kScalesRow * panel.width, panel.width, 1.0F);
@@ -98,7 +108,13 @@ void pair_weights(std::span<const PairedPanel> panels, int64_t depth, int lanes,
   balance_inputs(panels, depth, lanes, factors);
   for (const PairedPanel& panel : panels) {
     balance_outputs(panel, depth);
-    form_pairs(panel, depth, lanes);
+    write_corrections(panel, depth);
+  }
+  for (size_t first = 0; first < panels.size(); first += panels_of_a_tile) {
+    const auto tile = panels.subspan(first, std::min(panels_of_a_tile, panels.size() - first));
+    for (int64_t k = 0; k < depth; k += kPairedStep) {
+      for (const int64_t channel : {k, k + 1}) take_differences(tile, channel, lanes);
+    }
   }
 }
 

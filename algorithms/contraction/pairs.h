@@ -36,10 +36,11 @@ struct PairedPanel {
 };
 
 // Turns the plain weights in all panels of one matrix into what the kernel reads, and writes the factor of
-// each input channel. In a pair's rows, each vector but the first holds its difference from the one before,
-// so that the kernel needs no registers for the sums. An output channel with a weight that is not finite
-// gives NaN.
-void pair_weights(std::span<const PairedPanel> panels, int64_t depth, int lanes, float* factors);
+// each input channel. In a pair's rows, each vector of a register tile but the first holds its difference
+// from the one before, so that the kernel needs no registers for the sums. An output channel with a weight
+// that is not finite gives NaN.
+void pair_weights(std::span<const PairedPanel> panels, int64_t depth, int lanes, float* factors,
+                  size_t panels_of_a_tile = 1);
 
 // The kernel that packs pixels. It may write where it reads.
 struct PackPixelsSpec {

@@ -61,9 +61,8 @@ std::string why_illegal_tiling(const WorkloadStage& stage, const StageSchedule& 
     return "unroll must be 1 to 16, and prefetch at most 8";
   if (s.unroll % s.dot.granule != 0)
     return fmt::format("this dot product needs an unroll that is a multiple of {}", s.dot.granule);
-  if (s.sections > 0 &&
-      (stage.as<op::MatMul>() == nullptr || !stage.operand(1)->constant || s.spread > 1 || s.dot.paired > 0))
-    return "sections are for a matmul of constant weights, without a spread or pairs";
+  if (s.sections > 0 && (stage.as<op::MatMul>() == nullptr || !stage.operand(1)->constant || s.spread > 1))
+    return "sections are for a matmul of constant weights, without a spread";
   if (s.sections > kMostSections || s.sections % s.vectors != 0)
     return fmt::format("sections must be a multiple of vectors, and at most {}", kMostSections);
   if (s.spread == 1) return "";
@@ -80,7 +79,7 @@ void add_register_tiles(std::vector<StageSchedule>& seeds, StageSchedule seed, i
                         const WorkloadStage& stage, const StageFacts& facts, const Target& target) {
   const DotProduct dot = find_dot_product(seed, facts.input_type, target).value();
   constexpr double kLeastBytesInSections = 1 << 16;
-  const bool may_wait_for_weights = stage.as<op::MatMul>() != nullptr && facts.packed && seed[kPaired] == 0 &&
+  const bool may_wait_for_weights = stage.as<op::MatMul>() != nullptr && facts.packed &&
                                     facts.weight_bytes >= kLeastBytesInSections &&
                                     facts.channels >= 8 * target.lanes && (facts.pixels_vary || line <= 3);
   const auto add = [&](int64_t vectors, int spread) {

@@ -127,7 +127,9 @@ std::vector<StageSchedule> in_chain(const StageSchedule& alone, bool /*is_first*
 
 StageSchedule packed_like(const StageSchedule& other, const StageSchedule& own) {
   const int sections = other[kSections];
-  const bool fits = sections > 0 ? sections % own[kVectors] == 0 : own[kVectors] == other[kVectors];
+  // Paired weights hold the differences between a tile's vectors.
+  const bool fits =
+      sections > 0 && other[kPaired] == 0 ? sections % own[kVectors] == 0 : own[kVectors] == other[kVectors];
   return fits && agree_on(own, other, {&kSpread, &kDot, &kNarrow, &kPaired}) ? own.with(kSections, sections)
                                                                              : other;
 }

@@ -17,7 +17,8 @@ void pack(const WeightPacker& packer) {
   std::vector<PairedPanel> panels;
   for (const PackedTap& tap : packer.copy_taps())
     panels.push_back({reinterpret_cast<float*>(tap.rows), tap.width});
-  pair_weights(panels, packer.spec.depth.fixed(), packer.lanes, reinterpret_cast<float*>(packer.packed));
+  pair_weights(panels, packer.spec.depth.fixed(), packer.lanes, reinterpret_cast<float*>(packer.packed),
+               packer.spec.sections_read(packer.spec.vectors));
 }
 
 // One of the numbers that end a packed pixel.
@@ -78,7 +79,7 @@ void add_turn(const DotTile& tile, const Turn& turn) {
 // Undoes the scales of one vector's sums, and adds the bias.
 void unscale(const DotTile& tile, int64_t v) {
   Builder& k = tile.k;
-  const Value scales = load(k, tile.tap.weights + (kScalesRow * tile.row_step + v * k.lanes()));
+  const Value scales = tile.load_weights(tile.tap.weights + kScalesRow * tile.row_step, v);
   const Value bias = tile.outs[v].bias(tile.lanes[v]);
   for (int64_t p = 0; p < std::ssize(tile.sums[v]); ++p) {
     const Value scale = k.ir().CreateFMul(scales, number_of(tile, p, kPixelsScale));
