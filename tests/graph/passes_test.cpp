@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "graph/block_weights.h"
 #include "tests/graph/checked_optimise.h"
 #include "tests/graph/sketch.h"
 
@@ -178,6 +179,17 @@ TEST_F(Passes, ATestForNanLetsAFactorJoinTheMatMul) {
   };
   EXPECT_THAT(tested_by("in0 eq(0,0)"), testing::StartsWith("matmul"));
   EXPECT_THAT(tested_by("in0 neg(0) lt(0,1)"), testing::StartsWith("map matmul"));
+}
+
+// As with the keys of a decoder that ends in an ArgMax.
+TEST_F(Passes, BlockWeightsAreLearnedSoAComparisonBehindThemLetsAFactorMove) {
+  const Blocks blocks{.bits = 4, .size = 32};
+  const NodeId packed = constant(Tensor(block_weights_type(blocks, 32, 8, 2)));
+  const NodeId fresh = add(op::MatMul{.blocks = blocks}, {input({2, 32}), packed}, {2, 8});
+  const NodeId keys = with("mul", concat({input({4, 8}), fresh}, 0), 0.3F);
+  const NodeId scores = matmul(input({3, 6}), keys);
+  const NodeId tested = add(op::Map{parse_expr("in0 neg(0) lt(0,1)")}, {scores}, shape(scores), DType::kBool);
+  EXPECT_THAT(primitives(tested), HasSubstr("concat matmul"));
 }
 
 TEST_F(Passes, AMapCrossesViewsToReachItsMatMul) {
