@@ -14,9 +14,13 @@ from typing import Any
 
 _SETTERS = ("add_", "register_")
 _HARMLESS_ENTRIES = ("session.intra_op", "session.inter_op", "session.force_spinning_stop")
+# After a run, ONNX Runtime's threads spin for tens of milliseconds, and keep the cores from whatever the
+# program does next, such as running another model. 2 ms still spans the gap between a decoder's tokens.
+_SHORT_SPIN = ("session.intra_op.spin_duration_us", "2000")
 
 # By id, since a subclass may be unhashable.
 _plain_options: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_options_with_entries: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _originals: dict[str, Callable[..., Any]] = {}
 
 
@@ -27,7 +31,9 @@ def _watched(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
         key = arguments[0] if name == "add_session_config_entry" and arguments else ""
         if name == "__init__":
             _plain_options[id(options)] = options
-        elif not key.startswith(_HARMLESS_ENTRIES):
+        elif key.startswith(_HARMLESS_ENTRIES):
+            _options_with_entries[id(options)] = options
+        else:
             _plain_options.pop(id(options), None)
         return result
 
@@ -66,8 +72,20 @@ def _preparer(library: str) -> Callable[[bytes], bytes]:
     return prepare
 
 
+def _with_short_spin(options: Any, options_class: type) -> Any:
+    """A copy, since the program may use its options again. Its own entries for threads are left to decide."""
+    if id(options) in _options_with_entries:
+        return options
+    copy = options_class()
+    for name, member in vars(options_class).items():
+        if options is not None and isinstance(member, property):
+            setattr(copy, name, getattr(options, name))
+    copy.add_session_config_entry(*_SHORT_SPIN)
+    return copy
+
+
 @contextmanager
-def standing_in(session: Any, library: str) -> Iterator[bool]:
+def standing_in(session: Any, library: str, options_class: type) -> Iterator[bool]:
     """Makes a stand-in the session's model for a while, if there can be one, and says whether there is."""
     options, path, model = session._sess_options, session._model_path, session._model_bytes
     if not path or session._read_config_from_model or not are_plain(options):
@@ -77,7 +95,11 @@ def standing_in(session: Any, library: str) -> Iterator[bool]:
     try:
         if stand_in := prepare(os.fsencode(path)):
             session._model_path, session._model_bytes = None, stand_in
+            session._sess_options = _with_short_spin(options, options_class)
         yield bool(stand_in)
+    except BaseException:
+        session._sess_options = options
+        raise
     finally:
         session._model_path, session._model_bytes = path, model
         prepare(b"")

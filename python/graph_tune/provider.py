@@ -150,7 +150,8 @@ def _with_provider(create: Callable[..., None], options: dict[str, object]) -> C
             named.setdefault(_CPU, {})
         if not settings.keys() & _option_names()["tuning"]:
             # If that fails, the model itself either works, or gives the error that the program expects.
-            with suppress(Exception), _stand_ins.standing_in(session, get_library_path()) as has_stand_in:
+            standing_in = _stand_ins.standing_in(session, get_library_path(), ort.SessionOptions)
+            with suppress(Exception), standing_in as has_stand_in:
                 if has_stand_in:
                     create(session, [(NAME, settings), *named.items()], None, *rest, **keywords)
                     return

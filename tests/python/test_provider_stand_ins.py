@@ -129,6 +129,23 @@ def test_a_weight_that_is_replaced_inside_a_branch_counts():
     )
 
 
+def test_its_threads_spin_briefly_unless_the_program_has_set_them_up():
+    spin = "session.intra_op.spin_duration_us"
+    provider.enable()
+    given = settings_with(intra_op_num_threads=3, logid="mine")
+    for options in (None, given):
+        used = onnxruntime.InferenceSession(saved(), options).get_session_options()
+        assert used.get_session_config_entry(spin) == "2000"
+    assert (used.intra_op_num_threads, used.logid) == (3, "mine")
+
+    given.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    used = onnxruntime.InferenceSession(saved(), given).get_session_options()
+    assert used.get_session_config_entry("session.intra_op.allow_spinning") == "0"
+    for options in (given, used):
+        with pytest.raises(RuntimeError, match="spin_duration_us"):
+            options.get_session_config_entry(spin)
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_fork_during_the_first_request_leaves_the_child_a_session_that_works():
     path = saved()
