@@ -84,6 +84,7 @@ Pointer add_packed_weights(const WeightSource& source, const ContractSpec& spec,
   const size_t bytes =
       (factors_of(spec, lanes) + source.groups * packed_group_size(spec, source.taps.size(), lanes)) *
       size_of(spec.weights);
+  // Paired weights depend on the tile's vectors, between which they hold differences.
   const std::string key = fmt::format(
       "rows of {} lanes {} sections {} spread {} dot {} {} header {} paired vectors {} taps {}",
       spec.row_width(lanes), lanes, spec.sections, spec.spread, spec.dot.number, to_string(spec.weights),

@@ -38,7 +38,7 @@ struct PairedPanel {
 // Turns the plain weights in all panels of one matrix into what the kernel reads, and writes the factor of
 // each input channel. In a pair's rows, each vector of a register tile but the first holds its difference
 // from the one before, so that the kernel needs no registers for the sums. An output channel with a weight
-// that is not finite gives NaN.
+// that is not finite gives NaN. A tile reads one panel, or with sections one for each of its vectors.
 void pair_weights(std::span<const PairedPanel> panels, int64_t depth, int lanes, float* factors,
                   size_t panels_of_a_tile = 1);
 

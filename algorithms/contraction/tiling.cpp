@@ -85,7 +85,7 @@ void add_register_tiles(std::vector<StageSchedule>& seeds, StageSchedule seed, i
   const auto add = [&](int64_t vectors, int spread) {
     seed[kVectors] = static_cast<int>(vectors);
     seed[kSpread] = spread;
-    // Tiles of 1, 2 and 4 vectors can share their weights, and so can those of 3 and 6.
+    // Without pairs, tiles of 1, 2 and 4 vectors can share their weights, and so can those of 3 and 6.
     if (may_wait_for_weights && seed.has(kSections))
       seed[kSections] = spread > 0 ? 0 : 4 % vectors == 0 ? 4 : vectors == 3 ? 6 : seed[kVectors];
     int pixels = 14;  // more only cost compile time

@@ -29,7 +29,7 @@ inline constexpr Knob kPaired{
     .name = "paired", .kind = Knob::Kind::kVariant, .inexactness = 4, .needs_timing = true};
 
 // Of a matmul's packed weights, as ContractSpec describes them. Schedules with the same sections share those
-// weights whatever their vectors.
+// weights whatever their vectors, unless they are paired.
 inline constexpr Knob kSections{"sections", Knob::Kind::kAmount};
 
 // Their values in a schedule.

@@ -194,15 +194,16 @@ bool NetworkTasks::is_banned(size_t candidate, const Schedule& schedule) const {
   });
 }
 
-// Another schedule at the same price. If there is none, the candidate costs more than any plan without it.
-Price NetworkTasks::without_ban(size_t candidate, Price price) const {
+// Replaces a banned schedule by the next best on estimates, at the same price. If there is none, the
+// candidate gets its last resort, at more than any plan without it costs.
+Price NetworkTasks::without_ban(size_t candidate, Price price, const SpaceOptions& space) const {
   constexpr Cost kThousandSeconds = 1'000'000'000'000;
   if (price.ns == kInfinite || !is_banned(candidate, price.schedule)) return price;
-  for (const int number : numbers_[candidate]) {
-    const std::optional<Schedule> other = tasks_.likeliest(tasks_[number]);
-    if (other && !is_banned(candidate, *other)) return {price.ns, *other};
+  const KernelTask& task = tasks_[numbers_[candidate][open_.typical()]];
+  for (const Schedule& other : schedule_space(task.workload, space)) {
+    if (!needs_timing(other) && !is_banned(candidate, other)) return {price.ns, other};
   }
-  const Price last = last_resort(tasks_[numbers_[candidate][open_.typical()]]);
+  const Price last = last_resort(task);
   return {std::max(last.ns, kThousandSeconds), last.schedule};
 }
 
@@ -212,7 +213,7 @@ Solution NetworkTasks::untuned() const {
   std::vector<Candidate> candidates = selection_.candidates();
   for (Candidate& candidate : candidates) candidate.workload = at_typical_sample(candidate.workload);
   std::vector<Price> prices = estimated_prices(graph_, candidates, space);
-  for (size_t i = 0; i < prices.size(); ++i) prices[i] = without_ban(i, std::move(prices[i]));
+  for (size_t i = 0; i < prices.size(); ++i) prices[i] = without_ban(i, std::move(prices[i]), space);
   Solution solution = selection_.solve(prices, SolverKind::kAuto, 0);
   if (samples_.size() == 1) return solution;
 

@@ -66,7 +66,7 @@ class NetworkTasks {
  private:
   // Whether the records ban it at any sample.
   bool is_banned(size_t candidate, const Schedule& schedule) const;
-  Price without_ban(size_t candidate, Price price) const;
+  Price without_ban(size_t candidate, Price price, const SpaceOptions& space) const;
   Price mean_price(size_t candidate, const std::vector<double>& shares, const TaskPrice& price_of) const;
   std::vector<SizedSchedule> sizes_of(size_t candidate, const std::vector<Price>& prices) const;
 

@@ -220,9 +220,12 @@ class Phases {
   void race(bool is_open) {
     History& history = network_.history();
     const std::string own = to_string(solution_.solver);
+    auto untuned = [this, found = std::optional<Solution>()]() mutable -> const Solution& {
+      return found ? *found : found.emplace(network_.untuned());
+    };
     const bool may_lose =
         parse_solver(options_.solver) == SolverKind::kAuto &&
-        (!options_.max_memory || memory_of(network_, network_.untuned().config) <= *options_.max_memory);
+        (!options_.max_memory || memory_of(network_, untuned().config) <= *options_.max_memory);
     bool lost = may_lose && history.network().lost.contains(key()) && history.network().lost.at(key());
     result_.not_raced = why_no_race();
     if (result_.not_raced.empty() && !testbed_.value().holds_many_plans())
@@ -230,7 +233,7 @@ class Phases {
     const bool races = result_.not_raced.empty();
 
     std::vector<std::pair<std::string, Solution>> entries = {{own, solution_}};
-    if (races || lost) entries.emplace_back(kUntuned, network_.untuned());
+    if (races || lost) entries.emplace_back(kUntuned, untuned());
     for (const SolverKind baseline : baselines_of(options_)) {
       if (races && baseline != solution_.solver) entries.emplace_back(to_string(baseline), solve(baseline));
     }

@@ -41,7 +41,6 @@ bool has_step(const Expr& expr) {
   for (int t = 0; t < std::ssize(expr.terms); ++t) {
     const Term& term = expr.terms[t];
     if (arity(term.fn) == 0 || !is_real(expr.terms[term.args[0]].dtype)) continue;
-    if (term.fn == Fn::kEqual && term.args[0] == term.args[1]) continue;  // a test for NaN
     if (traits_of(term.fn).kind == FnTraits::kRounding || term.fn == Fn::kRem ||
         (term.fn == Fn::kCast && !is_real(term.dtype)) ||
         (is_comparison(term.fn) && !joins_pieces(expr, t))) {

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_SETTERS = ("add_", "register_")
+_SETTERS = ("add_", "register_", "set_load_cancellation_flag")
 _HARMLESS_ENTRIES = ("session.intra_op", "session.inter_op", "session.force_spinning_stop")
 # After a run, ONNX Runtime's threads spin for tens of milliseconds, and keep the cores from whatever the
 # program does next, such as running another model. 2 ms still spans the gap between a decoder's tokens.
@@ -49,6 +49,7 @@ def watch(options_class: type) -> None:
 
 def stop_watching(options_class: type) -> None:
     _plain_options.clear()
+    _options_with_entries.clear()
     while _originals:
         setattr(options_class, *_originals.popitem())
 
@@ -73,12 +74,12 @@ def _preparer(library: str) -> Callable[[bytes], bytes]:
 
 
 def _with_short_spin(options: Any, options_class: type) -> Any:
-    """A copy, since the program may use its options again. Its own entries for threads are left to decide."""
+    """Options with an entry for threads are returned unchanged. Others are copied, as they may be reused."""
     if id(options) in _options_with_entries:
         return options
     copy = options_class()
     for name, member in vars(options_class).items():
-        if options is not None and isinstance(member, property):
+        if options is not None and isinstance(member, property) and member.fset:
             setattr(copy, name, getattr(options, name))
     copy.add_session_config_entry(*_SHORT_SPIN)
     return copy

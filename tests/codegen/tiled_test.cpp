@@ -353,6 +353,19 @@ TEST(Pairs, OfAMatMulMatchTheReference) {
       runs_in_pairs("direct"));
 }
 
+// The last tile has fewer vectors than the others, and its last vector is partial.
+TEST(Pairs, InSectionsMatchTheReference) {
+  const Target target = host_target();
+  const Shape left = {1, 9, 77};
+  const Shape right = {1, 77, 7 * target.lanes - 3};
+  const Workload workload{{floats(left, plain_layout(3)), constant(right)},
+                          {{op::MatMul{}, {0, 1}, {DType::kFloat32, {1, 9, right[2]}}}},
+                          plain_layout(3)};
+  Dice dice(1);
+  for (const std::string tile : {"pixels=5 vectors=2 sections=4", "pixels=2 vectors=3 sections=6"})
+    check_schedule(workload, parse_schedule("direct " + tile + " unroll=4 paired=1"), target, dice);
+}
+
 TEST(Pairs, OfWinogradsProductsMatchTheReference) {
   check_cases(
       16,

@@ -170,18 +170,7 @@ TEST_F(Passes, AttentionsScaleAndMaskJoinTheMatMul) {
   EXPECT_EQ(last().inputs.size(), 1);
 }
 
-// PyTorch's attention tests its weights for NaN. No last bit can change that, unlike another comparison.
-TEST_F(Passes, ATestForNanLetsAFactorJoinTheMatMul) {
-  const auto tested_by = [&](const char* comparison) {
-    graph.outputs.clear();
-    const NodeId scores = matmul(x, with("mul", input({2, 8, 6, 5}), 0.3F));
-    return primitives(add(op::Map{parse_expr(comparison)}, {scores}, shape(scores), DType::kBool));
-  };
-  EXPECT_THAT(tested_by("in0 eq(0,0)"), testing::StartsWith("matmul"));
-  EXPECT_THAT(tested_by("in0 neg(0) lt(0,1)"), testing::StartsWith("map matmul"));
-}
-
-// As with the keys of a decoder that ends in an ArgMax.
+// As with a decoder's keys: PyTorch's attention compares its weights, to find NaN.
 TEST_F(Passes, BlockWeightsAreLearnedSoAComparisonBehindThemLetsAFactorMove) {
   const Blocks blocks{.bits = 4, .size = 32};
   const NodeId packed = constant(Tensor(block_weights_type(blocks, 32, 8, 2)));
