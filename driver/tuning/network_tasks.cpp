@@ -119,22 +119,17 @@ std::vector<double> NetworkTasks::sample_weights() const {
   return totals;
 }
 
-// All share the packed weights of the typical sample's schedule.
+// All share the packed weights of the typical sample's schedule. If a sample's fastest schedule packs
+// them differently, the estimate chooses another. The search does not aim at schedules that share the
+// weights, so the few that it has timed may be poor.
 std::vector<SizedSchedule> NetworkTasks::sizes_of(size_t candidate, const std::vector<Price>& prices) const {
   const Schedule& typical = prices[open_.typical()].schedule;
   std::vector<SizedSchedule> sizes;
   for (size_t sample = 0; sample < prices.size(); ++sample) {
     const KernelTask& task = tasks_[numbers_[candidate][sample]];
-    const auto shares_weights = [&](const Schedule& own) {
-      return !own.stages.empty() && packing_like(typical, own) == own;
-    };
     Schedule schedule = prices[sample].schedule;
-    if (!shares_weights(schedule)) {
-      const std::vector<Timing> timings = tasks_.timings(task, true);
-      const auto timed = std::ranges::find_if(timings, shares_weights, &Timing::schedule);
-      schedule = timed != timings.end() ? timed->schedule
-                                        : best_packed_like(task.workload, typical, tasks_.space_options());
-    }
+    if (schedule.stages.empty() || packing_like(typical, schedule) != schedule)
+      schedule = best_packed_like(task.workload, typical, tasks_.space_options());
     sizes.push_back({typical_size_of(task.workload), tasks_.allows(task, schedule) ? schedule : typical});
   }
   std::ranges::stable_sort(sizes, {}, &SizedSchedule::least);
