@@ -109,6 +109,11 @@ Channels Contraction::channels(Share share) const {
   return {{0, 1}, share.of(panels)};
 }
 
+Extent Contraction::start_in_sections(const Channels& channels) const {
+  if (spec_.sections == 0) return 0;
+  return spec_.packed_offset(channels.panels.begin * spec_.vectors * step_.lanes(), 1, step_.lanes());
+}
+
 Extent Contraction::chunk_of(const Extent& units) const {
   return tiling_.pixel_block > 0 ? ceil_div(units, ceil_div(units, tiling_.pixel_block)) : units;
 }
@@ -131,8 +136,8 @@ void Contraction::add_line(PerTensor<Pointer> pointers, const Extent& pixels, co
       spec_.widths.push_back(width);
   }
   if (most < widest) spec_.widths.push_back(widest);
-  // Its schedules for different sizes can share their code, since it does no harm to ask for a line twice.
-  if (!pixels.is_fixed() && spec_.prefetch > 0) spec_.prefetch = std::max(spec_.prefetch, kMostPrefetch);
+  // Schedules that prefetch up to the usual amount share their code: it does no harm to ask for a line twice.
+  if (!pixels.is_fixed() && spec_.prefetch > 0) spec_.prefetch = std::max(spec_.prefetch, kUsualPrefetch);
   const LineArguments line{full_tiles + tiles, full_tiles, full_tiles + wide_tiles, wide};
   add_calls({.pointers = std::move(pointers), .line = line}, line.tiles, 1, channels, ahead, task);
 }
@@ -163,9 +168,9 @@ void Contraction::add_calls(ContractArguments arguments, const Extent& units, co
   // The tiles of a chunk share the fetching of the next panel, so memory is busy all the time.
   const int64_t turn_bytes =
       int64_t{spec_.unroll} * spec_.vectors * step_.lanes() * spec_.dot.rows * weights.element_bytes();
-  arguments.prefetch_step =
-      min(64 * tiling_.prefetch, ceil_div(turn_bytes, arguments.chunk * tiles_per_unit)) /
-      spec_.sections_read(spec_.vectors);
+  const Extent share = ceil_div(turn_bytes, arguments.chunk * tiles_per_unit);
+  const int64_t sections = spec_.sections_read(spec_.vectors);
+  arguments.prefetch_step = min(64 * ceil_div(spec_.prefetch, sections), share / sections);
   task.for_each_piece(channels.panels, tiling_.channel_block, [&](const Interval& panels) {
     arguments.panels = panels;
     if (tiling_.fetches_next_block) {

@@ -62,6 +62,8 @@ class Contraction {
   const ContractSpec& spec() const { return spec_; }
   // Splits groups where there are several, else panels.
   Channels channels(Share share) const;
+  // The elements before the first panel of these channels, if the weights lie in sections, and else 0.
+  Extent start_in_sections(const Channels& channels) const;
   void set_group_steps(PerTensor<Extent> steps) { group_steps_ = std::move(steps); }
   // Of a line, the pixels that meet all panels before the next ones do.
   Extent chunk_pixels(const Extent& pixels) const {

@@ -75,9 +75,9 @@ struct ContractSpec {
             1) *
            line;
   }
-  // Where the packed weights start whose first output channel this is. `Number` is an integer or an Index.
+  // Where the packed weights start whose first output channel this is. `Number` may be an Index or an Extent.
   template <class Number>
-  Number packed_offset(Number channel, int64_t taps, int lanes) const {
+  Number packed_offset(const Number& channel, int64_t taps, int lanes) const {
     if (sections == 0) return channel * (taps * packed_rows());
     const Number vector = channel / lanes;
     return vector % sections * section_step(lanes) + vector / sections * (packed_rows() * lanes);

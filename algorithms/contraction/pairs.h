@@ -49,8 +49,11 @@ struct PackPixelsSpec {
   int64_t depth = 0;
   Access input;
   int64_t packed_step = 0;  // between pixels
+  // While it packs, it can prefetch the first panel of weights, so that memory is not idle.
+  int64_t prefetched_sections = 0;
+  int64_t section_step = 0;
 
-  auto fields() { return std::tie(depth, input, packed_step); }
+  auto fields() { return std::tie(depth, input, packed_step, prefetched_sections, section_step); }
   void emit(emit::Builder& k) const;
 };
 
@@ -60,9 +63,10 @@ struct PackPixelsArguments {
   Pointer packed;
   Extent pixels;
   Extent groups = 1;
-  Extent group_step;  // of the input, and of the packed pixels
+  Extent group_step;   // of the input, and of the packed pixels
+  Extent first_panel;  // as an offset from `factors`
 
-  auto fields() { return std::tie(input, factors, packed, pixels, groups, group_step); }
+  auto fields() { return std::tie(input, factors, packed, pixels, groups, group_step, first_panel); }
 };
 
 }  // namespace graph_tune

@@ -50,7 +50,8 @@ Value sum_over_vectors(Builder& k, int64_t depth, llvm::function_ref<Value(Value
   return sums[0].get();
 }
 
-void pack_pixel(Builder& k, const PackPixelsSpec& spec, Address input, Address factors, Address packed) {
+void pack_pixel(Builder& k, const PackPixelsSpec& spec, Address input, Address factors, Address packed,
+                Address ahead) {
   llvm::IRBuilder<>& ir = k.ir();
   const bool keeps = ceil_div(spec.depth, k.lanes()) <= kKeptVectors;
   Values kept;
@@ -62,6 +63,8 @@ void pack_pixel(Builder& k, const PackPixelsSpec& spec, Address input, Address f
     const Address from = is_aligned ? input + offset_of(channel, first) + channel.at(further)
                                     : input + offset_of(channel, first, further);
     if (spec.input.look_ahead && further % 16 == 0) k.prefetch(from + 2 * spec.input.pixel);
+    for (int64_t section = 0; further % 16 == 0 && section < spec.prefetched_sections; ++section)
+      k.prefetch(ahead + first + (further + section * spec.section_step));
     Value data = load(k, from, channel, count);
     if (count < k.lanes()) data = ir.CreateSelect(lane_mask(k, count), data, k.splat(0));
     data = ir.CreateFMul(data, load(k, factors + first + further));
@@ -100,8 +103,11 @@ void PackPixelsSpec::emit(Builder& k) const {
     const Index start = group * arguments.group_step;
     const Address own_factors = k.in_register(factors + group * round_up(depth, k.lanes()));
     k.repeat(arguments.pixels, [&](Index pixel) {
+      // A panel has depth * lanes weights in each section. A pixel prefetches `depth` of them, so the first
+      // `lanes` pixels cover the panel.
+      const Index ahead = k.index(arguments.first_panel) + min(pixel, k.index(k.lanes() - 1)) * depth;
       pack_pixel(k, *this, k.in_register(data + (start + pixel * input.pixel)), own_factors,
-                 k.in_register(packed + (start + pixel * packed_step)));
+                 k.in_register(packed + (start + pixel * packed_step)), factors + ahead);
     });
   });
 }

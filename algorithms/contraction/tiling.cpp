@@ -57,8 +57,8 @@ std::string why_illegal_tiling(const WorkloadStage& stage, const StageSchedule& 
     return fmt::format("a tile of {} pixels and {} vectors does not fit {} registers", s.pixels, s.vectors,
                        target.registers);
   }
-  if (s.unroll < 1 || s.unroll > 16 || s.prefetch > 8)
-    return "unroll must be 1 to 16, and prefetch at most 8";
+  if (s.unroll < 1 || s.unroll > 16 || s.prefetch > kMostPrefetch)
+    return fmt::format("unroll must be 1 to 16, and prefetch at most {}", kMostPrefetch);
   if (s.unroll % s.dot.granule != 0)
     return fmt::format("this dot product needs an unroll that is a multiple of {}", s.dot.granule);
   if (s.sections > 0 && (stage.as<op::MatMul>() == nullptr || !stage.operand(1)->constant || s.spread > 1))
@@ -117,13 +117,16 @@ double packing_cycles(const TaskShare& task, const Tiling& s) {
 
 std::vector<KnobValues> inner_loop_knobs(const StageSchedule& seed, const StageFacts& facts) {
   const bool loops = facts.depth > 4;
-  return {
-      {&kUnroll, seed[kUnroll] == 1  ? std::vector{1}
-                 : seed[kPaired] > 0 ? std::vector{4, 8}
-                 : loops             ? std::vector{2, 4}
-                                     : std::vector{4}},
-      {&kPrefetch, loops && facts.packed && facts.weight_bytes > 8192 ? std::vector{0, 1, 2, kMostPrefetch}
-                                                                      : std::vector{0}}};
+  // A short request may be one or two tiles, which must then prefetch the whole of the next panel. A tile
+  // reads one section for each of its vectors, and four of those keep memory busy without that.
+  const bool may_be_short = facts.pixels_vary && seed.has(kSections) && seed[kSections] > 0;
+  const int most = may_be_short && seed[kVectors] < 4 ? kMostPrefetch : kUsualPrefetch;
+  return {{&kUnroll, seed[kUnroll] == 1  ? std::vector{1}
+                     : seed[kPaired] > 0 ? std::vector{4, 8}
+                     : loops             ? std::vector{2, 4}
+                                         : std::vector{4}},
+          {&kPrefetch,
+           loops && facts.packed && facts.weight_bytes > 8192 ? std::vector{0, 1, 2, most} : std::vector{0}}};
 }
 
 double line_cycles(const TaskShare& task, const Tiling& s, double pixels, double steps, double finish,

@@ -13,7 +13,8 @@ inline constexpr Knob kSpread{"spread", Knob::Kind::kSize};
 inline constexpr Knob kUnroll{"unroll", Knob::Kind::kAmount};
 // Cache lines of the next panel's weights that each turn asks for.
 inline constexpr Knob kPrefetch{"prefetch", Knob::Kind::kAmount};
-constexpr int kMostPrefetch = 4;  // that the search tries
+constexpr int kUsualPrefetch = 4;  // the most that the search tries, except for short requests
+constexpr int kMostPrefetch = 8;   // that is legal
 // Register tiles (rows, under a window) that meet all weights before the next do.
 inline constexpr Knob kPixelBlock{"pixel_block", Knob::Kind::kBlock};
 // Register tiles of output channels that meet all pixels before the next do.

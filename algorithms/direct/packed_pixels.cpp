@@ -17,9 +17,9 @@ constexpr int64_t kMostTiles = 128;  // register tiles, without a blocking; it b
 struct Packer {
   ContractSpec products;  // which read the packed pixels
   Pointer packed;
-  // Packs some pixels of a call that has these weights.
-  std::function<void(const Pointer& input, const Pointer& weights, const Pointer& packed,
-                     const Extent& pixels, Task& task)>
+  // Packs some pixels of a call that has these weights. Its products will begin at the offset `first_panel`.
+  std::function<void(const Pointer& input, const Pointer& weights, const Extent& first_panel,
+                     const Pointer& packed, const Extent& pixels, Task& task)>
       pack;
   int64_t leading_weights = 0;    // that only the packing reads
   std::optional<Pointer> scales;  // of the packed pixels, as the epilogue's last operand
@@ -69,6 +69,8 @@ class PackedPixelsCode : public StageCode {
 
  private:
   void add(const Interval& pixels, Share channels, const Strip& strip, Task& task) {
+    const Channels own_channels = products_.channels(channels);
+    const Extent first_panel = packer_.leading_weights + products_.start_in_sections(own_channels);
     task.for_each_line(pixels, line_, [&](const Extent& line, const Interval& part) {
       const Extent start = line * line_;
       task.for_each_piece(part, block_, [&](const Interval& block) {
@@ -76,7 +78,7 @@ class PackedPixelsCode : public StageCode {
         for_each_input({start + block.begin, start + block.end}, strip, task,
                        [&](const Pointer& input, const Interval& own) {
                          const Extent place = own.begin - start - block.begin;
-                         packer_.pack(input, pointers.weights,
+                         packer_.pack(input, pointers.weights, first_panel,
                                       packer_.packed + place * products_.spec().input.pixel, own.size(),
                                       task);
                        });
@@ -84,7 +86,7 @@ class PackedPixelsCode : public StageCode {
         pointers.input = packer_.packed;
         pointers.weights = pointers.weights + packer_.leading_weights;
         if (packer_.scales) pointers.finish.push_back(*packer_.scales);
-        products_.add_line(std::move(pointers), block.size(), products_.channels(channels),
+        products_.add_line(std::move(pointers), block.size(), own_channels,
                            next.size() == 0 ? strip.ahead : regions_of_input(next, strip), task);
       });
     });
@@ -128,10 +130,19 @@ std::unique_ptr<StageCode> lower_paired(Pointwise pointwise, const ContractSpec&
                                         StepBuilder& step) {
   const int64_t depth = spec.depth.fixed();
   const int64_t size = packed_pixel_size(depth, step.lanes());
-  const int kernel = step.add_kernel(make_kernel(PackPixelsSpec{depth, spec.input, size}));
-  const auto pack = [kernel](const Pointer& input, const Pointer& weights, const Pointer& packed,
-                             const Extent& pixels, Task& task) {
-    task.call(kernel, PackPixelsArguments{input, weights, packed, pixels});
+  PackPixelsSpec packing{depth, spec.input, size};
+  if (spec.sections > 0) {
+    packing.prefetched_sections = spec.vectors;
+    packing.section_step = spec.section_step(step.lanes());
+  }
+  const int kernel = step.add_kernel(make_kernel(packing));
+  const auto pack = [kernel](const Pointer& input, const Pointer& weights, const Extent& first_panel,
+                             const Pointer& packed, const Extent& pixels, Task& task) {
+    task.call(kernel, PackPixelsArguments{.input = input,
+                                          .factors = weights,
+                                          .packed = packed,
+                                          .pixels = pixels,
+                                          .first_panel = first_panel});
   };
   Packer packer{spec, step.add_scratch(packed_pixels(pointwise, tiling) * size, DType::kFloat32), pack,
                 round_up(depth, step.lanes())};
@@ -144,8 +155,8 @@ std::unique_ptr<StageCode> lower_rounded_blocks(Pointwise pointwise, const Contr
                                                 const Tiling& tiling, StepBuilder& step) {
   const RoundBlocksSpec rounding{spec.depth.fixed(), spec.input, spec.dot.blocks};
   const int kernel = step.add_kernel(make_kernel(rounding));
-  const auto pack = [kernel](const Pointer& input, const Pointer& /*weights*/, const Pointer& packed,
-                             const Extent& pixels,
+  const auto pack = [kernel](const Pointer& input, const Pointer& /*weights*/, const Extent& /*first_panel*/,
+                             const Pointer& packed, const Extent& pixels,
                              Task& task) { task.call(kernel, RoundBlocksArguments{input, packed, pixels}); };
   Packer packer{spec, step.add_scratch(packed_pixels(pointwise, tiling) * rounding.row_bytes(), DType::kInt8),
                 pack};
@@ -162,8 +173,8 @@ std::unique_ptr<StageCode> lower_scaled_rows(Pointwise pointwise, const Contract
   const int kernel = step.add_kernel(make_kernel(rounding));
   const Pointer rotated =
       step.add_scratch(rounding.rows_at_once() * rounding.rotated_size(), DType::kFloat32);
-  const auto pack = [=](const Pointer& input, const Pointer& /*weights*/, const Pointer& packed,
-                        const Extent& pixels, Task& task) {
+  const auto pack = [=](const Pointer& input, const Pointer& /*weights*/, const Extent& /*first_panel*/,
+                        const Pointer& packed, const Extent& pixels, Task& task) {
     task.call(kernel, RoundRowsArguments{input, factors, rotated, packed, pixels});
   };
   const auto rows_of = [&](DType dtype) {

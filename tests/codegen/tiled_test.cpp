@@ -362,7 +362,7 @@ TEST(Pairs, InSectionsMatchTheReference) {
                           {{op::MatMul{}, {0, 1}, {DType::kFloat32, {1, 9, right[2]}}}},
                           plain_layout(3)};
   Dice dice(1);
-  for (const std::string tile : {"pixels=5 vectors=2 sections=4", "pixels=2 vectors=3 sections=6"})
+  for (const std::string tile : {"pixels=5 vectors=2 sections=4", "pixels=2 vectors=3 sections=6 prefetch=8"})
     check_schedule(workload, parse_schedule("direct " + tile + " unroll=4 paired=1"), target, dice);
 }
 

@@ -1,5 +1,6 @@
 #include "driver/tuning/network_tasks.h"
 
+#include "algorithms/algorithms.h"
 #include "driver/planning/planning.h"
 #include "kernel_tuner/runner/job.h"
 #include "tests/graph/sketch.h"
@@ -55,6 +56,36 @@ TEST_F(UntunedPlan, HasNoScheduleThatWasBannedAtAnySample) {
   const Step after = untuned_step();
   EXPECT_EQ(std::ranges::count(banned, after.schedule), 0);
   for (const SizedSchedule& sized : after.sizes) EXPECT_EQ(std::ranges::count(banned, sized.schedule), 0);
+}
+
+TEST_F(UntunedPlan, ChoosesAmongSchedulesThatPrefetchAWholePanelForOneTile) {
+  const Step step = untuned_step();
+  Substitution one_tile = substitution_of({{1, 6}});
+  EXPECT_TRUE(std::ranges::any_of(
+      schedule_space(sampled(step.workload, one_tile), space_),
+      [](const Schedule& schedule) { return to_string(schedule).find("prefetch=8") != std::string::npos; }));
+}
+
+using RangePrices = UntunedPlan;
+
+TEST_F(RangePrices, UseTheEstimateWhereASamplesFastestScheduleHasOtherWeights) {
+  const Step step = untuned_step();
+  Substitution one_row = substitution_of({{1, 1}});
+  const Workload smallest = sampled(step.workload, one_row);
+  const Schedule typical = parse_schedule("direct pixels=4 vectors=2 unroll=4 sections=4; pixel_splits=2");
+  const Schedule fastest = parse_schedule("direct pixels=1 vectors=3 unroll=4 sections=6; channel_splits=2");
+  const Schedule by_chance = parse_schedule("direct pixels=1 vectors=1 unroll=1 sections=4");
+  records_.append(timing_record(platform_, smallest, fastest, 1000, true));
+  records_.append(timing_record(platform_, smallest, by_chance, 9000, true));
+
+  NetworkTasks network(sketch_.graph, records_, {}, platform_, open_);
+  network.tasks().update();
+  const std::vector<Price> prices = network.prices([&](const KernelTask& task) {
+    return task.best ? price_of(task.best->ns, task.best->schedule) : price_of(1e6, typical);
+  });
+  const Step tuned = network.plan_of(network.solve(prices, SolverKind::kAuto).config).steps.at(0);
+  EXPECT_EQ(tuned.schedule, typical);
+  EXPECT_EQ(tuned.sizes.at(0).schedule, best_packed_like(smallest, typical, space_));
 }
 
 }  // namespace
