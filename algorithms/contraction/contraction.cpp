@@ -122,9 +122,11 @@ void Contraction::add_line(PerTensor<Pointer> pointers, const Extent& pixels, co
                            const Regions& ahead, Task& task) {
   // Tiles of two neighbouring widths cover any line exactly, and none is much narrower than it need be. Each
   // width takes its own code, so a line that varies has full tiles, and covers only its end in that way, with
-  // narrow ones. That end is long enough to keep the multipliers busy.
+  // narrow ones. That end is long enough to keep the multipliers busy. Paired products get every width, since
+  // their narrow tiles wait for loads, and only tuned plans have them.
   const int widest = tiling_.pixels;
-  const int most = pixels.is_fixed() ? widest : std::min(widest, std::max(6, 12 / tiling_.vectors));
+  const bool has_every_width = pixels.is_fixed() || tiling_.dot.paired > 0;
+  const int most = has_every_width ? widest : std::min(widest, std::max(6, 12 / tiling_.vectors));
   const Extent rest = pixels % widest;
   const Extent full_tiles = most == widest ? 0 : max((pixels - min(rest, 1) * (most / 2 + 1)) / widest, 0);
   const Extent end = pixels - full_tiles * widest;

@@ -33,13 +33,10 @@ Workload at(Workload workload, const Shapes& shapes, const Dimensions& dimension
 }
 
 void check_sizes(const Workload& typical, const Shapes& shapes, const std::vector<Dimensions>& sizes,
-                 Dice& dice) {
+                 const Schedule& schedule, const Target& target) {
   Extents variables(sizes[0].size());
   for (int i = 0; i < std::ssize(variables); ++i) variables[i] = Extent::variable(i + 1);
   const auto [input, result] = shapes(variables);
-  const Target target = dice.target();
-  const Schedule schedule = perhaps_in_sections(
-      dice.pick(schedule_space(typical, {target, dice.pick<int>({1, 2, 3}), 0})), typical, target, dice);
   SCOPED_TRACE(serialise(typical) + "\n" + to_string(schedule));
   const std::vector<Geometry> operands = {geometry_with_gaps(input, typical.operands[0].layout), {}};
   const LoadedStep step(
@@ -52,6 +49,26 @@ void check_sizes(const Workload& typical, const Shapes& shapes, const std::vecto
     EXPECT_LT(relative_error(step.run(workload, tensors, dimensions), evaluate(workload, tensors)), 1e-5)
         << ::testing::PrintToString(dimensions);
   }
+}
+
+// With a random schedule and target.
+void check_sizes(const Workload& typical, const Shapes& shapes, const std::vector<Dimensions>& sizes,
+                 Dice& dice) {
+  const Target target = dice.target();
+  const Schedule schedule = perhaps_in_sections(
+      dice.pick(schedule_space(typical, {target, dice.pick<int>({1, 2, 3}), 0})), typical, target, dice);
+  check_sizes(typical, shapes, sizes, schedule, target);
+}
+
+// Its dimensions are the batch and the rows.
+std::pair<Workload, Shapes> varying_matmul(int64_t depth, int64_t columns) {
+  const Shapes shapes = [=](const Extents& d) {
+    return std::pair(Extents{d[0], d[1], depth}, Extents{d[0], d[1], columns});
+  };
+  const Workload any{{floats(Shape(3), plain_layout(3)), constant({1, depth, columns})},
+                     {{op::MatMul{}, {0, 1}, {DType::kFloat32, Shape(3)}}},
+                     plain_layout(3)};
+  return {at(any, shapes, {2, 32}), shapes};
 }
 
 TEST(VaryingExtents, AConvolutionRunsAtManySizesFromOneObject) {
@@ -81,15 +98,20 @@ TEST(VaryingExtents, AMatMulRunsAtManySizesFromOneObject) {
   for (int seed = 0; seed < cases(12); ++seed) {
     Dice dice(seed);
     const int64_t depth = dice.between(2, 40);
-    const int64_t columns = dice.between(2, 70);
-    const Shapes shapes = [&](const Extents& d) {
-      return std::pair(Extents{d[0], d[1], depth}, Extents{d[0], d[1], columns});
-    };
-    const Workload any{{floats(Shape(3), plain_layout(3)), constant({1, depth, columns})},
-                       {{op::MatMul{}, {0, 1}, {DType::kFloat32, Shape(3)}}},
-                       plain_layout(3)};
-    check_sizes(at(any, shapes, {2, 32}), shapes, {{1, 1}, {1, 7}, {3, 29}, {2, 130}}, dice);
+    const auto [typical, shapes] = varying_matmul(depth, dice.between(2, 70));
+    check_sizes(typical, shapes, {{1, 1}, {1, 7}, {3, 29}, {2, 130}}, dice);
   }
+}
+
+TEST(VaryingExtents, PairedProductsRunAtEveryWidthOfTheirTile) {
+  const Target target = host_target();
+  const int widest = target.registers >= 32 ? 13 : 5;
+  std::vector<Dimensions> sizes;
+  for (int rows = 1; rows <= 3 * widest; ++rows) sizes.push_back({1, rows});
+  const auto [typical, shapes] = varying_matmul(29, 70);
+  const Schedule schedule =
+      parse_schedule("direct pixels=" + std::to_string(widest) + " vectors=2 unroll=4 sections=4 paired=1");
+  check_sizes(typical, shapes, sizes, schedule, target);
 }
 
 }  // namespace
