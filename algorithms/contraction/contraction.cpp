@@ -123,7 +123,8 @@ void Contraction::add_line(PerTensor<Pointer> pointers, const Extent& pixels, co
   // Tiles of two neighbouring widths cover any line exactly, and none is much narrower than it need be. Each
   // width takes its own code, so a line that varies has full tiles, and covers only its end in that way, with
   // narrow ones. That end is long enough to keep the multipliers busy. Paired products get every width, since
-  // their narrow tiles wait for loads, and only tuned plans have them.
+  // their narrow tiles wait for loads. Only a tuning chooses paired products, so the extra code does not slow
+  // the first start of an untuned model.
   const int widest = tiling_.pixels;
   const bool has_every_width = pixels.is_fixed() || tiling_.dot.paired > 0;
   const int most = has_every_width ? widest : std::min(widest, std::max(6, 12 / tiling_.vectors));
