@@ -1,6 +1,7 @@
 // Elementwise expressions, reductions and layout transforms.
 #include "algorithms/map/map.h"
 #include "algorithms/scheduling/knobs.h"
+#include "graph/dtype.h"
 
 namespace graph_tune::map {
 namespace {
@@ -39,8 +40,12 @@ class MapCode : public StageCode {
   void add_share(Share pixels, Share /*channels*/, Task& task) override {
     const Box box = share_of(flattened(space_), pixels);
     if (box.is_idle) return;
-    const std::vector<Extent> none(space_.operands.size());
-    task.call(add_kernel(box, none), arguments_for(box, 1));
+    const Arguments arguments = arguments_for(box, 1);
+    if (std::optional<CopySpec> copy = as_long_copy(box)) {
+      return task.call(step_.add_kernel(make_kernel(std::move(*copy))),
+                       CopyArguments{arguments.tensors[0], arguments.tensors[1]});
+    }
+    task.call(add_kernel(box, std::vector<Extent>(space_.operands.size())), arguments);
   }
 
   // One kernel computes a row, and is repeated.
@@ -63,6 +68,21 @@ class MapCode : public StageCode {
   }
 
  private:
+  // Booleans are left to the loops, which turn any byte but 0 into 1.
+  std::optional<CopySpec> as_long_copy(const Box& box) const {
+    const DType dtype = expr_.terms.back().dtype;
+    if (dtype == DType::kBool || expr_ != identity_expr(dtype)) return std::nullopt;
+    std::vector<NestAxis> axes = make_nest(space_, box, 1, step_.lanes(), Crossing::kNone).axes;
+    if (std::ranges::any_of(axes, &NestAxis::reduced)) return std::nullopt;
+    const NestAxis run = axes.back();
+    axes.pop_back();
+    const bool is_contiguous =
+        std::ranges::all_of(run.strides, [](const Stride& s) { return s == Stride{1}; });
+    if (!is_contiguous || run.extent.typical() * traits_of(dtype).bytes < CopySpec::kShortestRunInBytes)
+      return std::nullopt;
+    return CopySpec{std::move(axes), run.extent, dtype};
+  }
+
   int add_kernel(const Box& box, const std::vector<Extent>& repeat_steps) {
     const bool reduces = std::ranges::any_of(expr_.terms, is_reduction, &Term::fn);
     const Crossing crossing = reduces                  ? Crossing::kNone

@@ -30,6 +30,28 @@ struct Arguments {
   auto fields() { return std::tie(tensors, repeats, positions); }
 };
 
+// A copy of long contiguous runs, such as that of a decoder's past keys into its present ones. The C library
+// knows each CPU's fastest way. On x86 that writes whole cache lines without fetching them first, which a
+// loop of vectors cannot do.
+struct CopySpec {
+  static constexpr std::string_view kKind = "copy";
+  static constexpr int64_t kShortestRunInBytes = 4096;
+
+  std::vector<NestAxis> outer_axes;
+  Extent run;
+  DType dtype = DType::kFloat32;
+
+  auto fields() { return std::tie(outer_axes, run, dtype); }
+  void emit(emit::Builder& k) const;
+};
+
+struct CopyArguments {
+  Pointer result;
+  Pointer input;
+
+  auto fields() { return std::tie(result, input); }
+};
+
 std::unique_ptr<StageCode> lower(const BoundStage& stage, StepBuilder& step);
 
 }  // namespace graph_tune::map

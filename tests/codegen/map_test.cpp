@@ -43,6 +43,16 @@ TEST(Transform, MovesEveryTypeBetweenAnyLayouts) {
   }
 }
 
+TEST(Transform, MovesLongRunsOfEveryType) {
+  for (int seed = 0; seed < cases(30) && !HasFailure(); ++seed) {
+    Dice dice(seed);
+    const Shape shape = {dice.between(1, 3), dice.between(1, 3), dice.between(4096, 12000)};
+    const DType dtype = dice.pick<DType>({DType::kFloat32, DType::kInt64, DType::kUint8, DType::kBool});
+    const Layout from = dice.one_in(2) ? plain_layout(3) : Layout{{1, 0, 2}};
+    EXPECT_TRUE(check_some_schedule(transform_workload({dtype, shape}, from, plain_layout(3)), dice));
+  }
+}
+
 TEST(Map, BroadcastsOperandsOfAnyLayout) {
   for (int seed = 0; seed < cases(50) && !HasFailure(); ++seed) {
     Dice dice(seed);
