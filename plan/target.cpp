@@ -8,4 +8,6 @@ bool Target::splits_vectors() const { return cpu == "znver4" && lanes == 16; }
 
 bool Target::prefetches_to_first_level() const { return cpu == "znver5"; }
 
+bool Target::prefers_several_streams() const { return cpu != "znver5"; }
+
 }  // namespace graph_tune

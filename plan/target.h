@@ -33,6 +33,8 @@ struct Target {
   bool splits_vectors() const;
   // Whether networks run faster with prefetches into the first-level cache than into the second.
   bool prefetches_to_first_level() const;
+  // Whether a core reads four streams from memory faster than one. Zen 3 does, and Zen 5 does not.
+  bool prefers_several_streams() const;
 
   // Unless 0, with vectors of so many lanes.
   Target with_lanes(int count) const {

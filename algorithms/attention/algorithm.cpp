@@ -33,6 +33,16 @@ double cycles(const TaskShare& task) {
   return kCallCycles + task.pixel_share * real(facts.images) * of_a_matrix + 0.3 * task.streaming(1, 1);
 }
 
+// A group is cut into equal parts, each with no more heads than the registers have room for.
+int heads_together(const Spec& spec, const Target& target) {
+  if (spec.packs_keys() || spec.batch.empty() || !spec.batch.back().is_fixed()) return 1;
+  const auto is_shared = [&](Role role) { return spec.tensors[role].batch_steps.back() == 0; };
+  const int64_t group = spec.batch.back().fixed();
+  if (group <= 1 || !is_shared(kKeys) || !is_shared(kValues)) return 1;
+  const int most = target.registers >= 32 ? 4 : 3;
+  return static_cast<int>(ceil_div(group, ceil_div(group, most)));
+}
+
 class AttentionCode : public StageCode {
  public:
   AttentionCode(const BoundStage& stage, StepBuilder& step) {
@@ -67,9 +77,11 @@ class AttentionCode : public StageCode {
       matrices.column = tensor.stride(rank - 1).step;
       arguments_.tensors.push_back(tensor.at());
     }
+    spec.heads_together = heads_together(spec, step.target());
     const int64_t block = int64_t{spec.vectors} * step.lanes();
     arguments_.block = step.add_scratch(BlockRows(spec).count * block, DType::kFloat32);
-    arguments_.row = step.add_scratch(spec.keys + 2 * step.lanes(), DType::kFloat32);
+    arguments_.row =
+        step.add_scratch(spec.row_of_scores(step.lanes()) * spec.heads_together, DType::kFloat32);
     if (spec.in_bfloat16)
       arguments_.pairs = step.add_scratch(
           kKeysOfABlock * round_up(std::max(spec.depth, spec.width), step.lanes()), DType::kFloat32);

@@ -49,6 +49,9 @@ struct Spec {
   Extent ends_step;  // these two are of packed rows
   Extent positions_step;
   int vectors = 1;  // of queries in a block
+  // In grouped-query attention, the heads along the last batch axis share their keys and values. This many of
+  // them take their single queries through those together.
+  int heads_together = 1;
   bool in_bfloat16 = false;
 
   bool packs_keys() const { return packing != op::Attention::Packing::kNone; }
@@ -56,12 +59,13 @@ struct Spec {
   int64_t row_length(Role role) const { return role == kValues ? width : depth; }
   int64_t row_step_of_copy(Role role, int lanes) const { return round_up(row_length(role), lanes); }
   int64_t queries_worth_a_copy(int lanes) const { return int64_t{kBlocksWorthACopy} * vectors * lanes; }
+  Extent row_of_scores(int lanes) const { return (keys / lanes + 2) * lanes; }
   // So many queries, or fewer, go one by one.
   static int few(int lanes) { return lanes / 2; }
 
   auto fields() {
     return std::tie(scores, empty, packing, batch, queries, keys, depth, width, tensors, ends_step,
-                    positions_step, vectors, in_bfloat16);
+                    positions_step, vectors, heads_together, in_bfloat16);
   }
   void emit(emit::Builder& k) const;
 };
@@ -71,7 +75,7 @@ struct Arguments {
   Pointer ends;
   Pointer positions;
   Pointer block;   // scratch memory for a block of queries,
-  Pointer row;     // for the scores of a single one,
+  Pointer row;     // for the scores of single ones,
   Pointer pairs;   // for a block of keys or values in bfloat16,
   Pointer keys;    // and for copies of a matrix's keys
   Pointer values;  // and values

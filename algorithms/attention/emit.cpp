@@ -57,6 +57,19 @@ Rows perhaps_copied(const Head& head, Role role, Value is_worth_a_copy) {
           k.index(k.ir().CreateSelect(is_worth_a_copy, copy.step.value, own.step.value))};
 }
 
+// The number of heads, from `matrix` on, whose single queries go together. It is 0 if they went with those of
+// an earlier matrix. Such queries lie in the last piece of a matrix, and only this share's pieces count.
+Index heads_from(Builder& k, const Spec& spec, const Arguments& arguments, Index matrix) {
+  if (spec.heads_together == 1) return k.index(1);
+  const Index place = matrix % spec.batch.back();
+  const Index before = place % spec.heads_together;
+  const Index first = k.index(arguments.pieces.begin) / arguments.pieces_of_a_matrix;
+  const Index end = k.index(arguments.pieces.end) / arguments.pieces_of_a_matrix;
+  const Index heads =
+      min(min(k.index(spec.heads_together) - before, k.index(spec.batch.back()) - place), end - matrix);
+  return k.index(k.ir().CreateSelect(min(before, matrix - first).equals(0), heads.value, k.zero().value));
+}
+
 }  // namespace
 
 Index Head::position_of(Index row, bool is_packed) const {
@@ -126,9 +139,12 @@ void Spec::emit(Builder& k) const {
       const Index count = min(end - first, k.index(block));
       const Value are_few =
           may_be_many && may_be_few ? count < few(k.lanes()) + 1 : k.ir().getInt1(!may_be_many);
-      k.when(
-          are_few, [&] { k.loop(first, first + count, [&](Index query) { emit_query(head, query); }); },
-          [&] { emit_block(head, first, count); });
+      const auto one_by_one = [&] {
+        const Index heads = heads_from(k, *this, arguments, matrix);
+        k.when(k.zero() < heads,
+               [&] { k.loop(first, first + count, [&](Index query) { emit_query(head, heads, query); }); });
+      };
+      k.when(are_few, one_by_one, [&] { emit_block(head, first, count); });
     });
   });
 }

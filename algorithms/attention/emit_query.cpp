@@ -1,4 +1,6 @@
-// A single query. Vectors run along a key's or a value's features, and in the softmax along the keys.
+// A single query of each of some heads that share their keys and values, which are read once for all of them.
+// Vectors run along a key's or a value's features, and in the softmax along the keys.
+#include <bit>
 #include <cfloat>
 #include <cmath>
 
@@ -6,6 +8,7 @@
 #include "codegen/long_sums.h"
 #include "codegen/math.h"
 #include "codegen/sliding.h"
+#include "codegen/stream.h"
 #include "codegen/vectors.h"
 
 namespace graph_tune::attention {
@@ -14,65 +17,92 @@ namespace {
 using namespace emit;
 
 constexpr int kVectorsOfAValue = 8;
+constexpr int kKeysAhead = 16;
 constexpr int64_t kLongestSum = 1024;
 
 class QueryEmitter {
  public:
-  QueryEmitter(const Head& head, Index query) : head_(head), k_(head.k), spec_(head.spec), query_(query) {}
+  QueryEmitter(const Head& head, Index heads, Index query)
+      : head_(head), k_(head.k), spec_(head.spec), heads_(heads), query_(query) {}
 
   void emit() {
     multiply_keys();
-    add_values(weigh());
+    for_each_head([&](Index head) { store(k_, weigh(head), totals_ + head * k_.lanes()); });
+    add_values();
   }
 
  private:
-  // Visits every `step`th key. It takes them from four parts of the cache in turn, since a core fetches
-  // several streams from memory faster than one.
+  void for_each_head(llvm::function_ref<void(Index)> body) { k_.loop(k_.zero(), heads_, body); }
+
+  Address row_of(size_t tensor, Index head, Index row) const {
+    const Address first = head_.tensors[tensor].at(row);
+    return spec_.heads_together == 1 ? first : first + head * spec_.tensors[tensor].batch_steps.back();
+  }
+
+  Address weights_of(Index head) const {
+    return k_.address(head_.arguments.row, DType::kFloat32) + head * spec_.row_of_scores(k_.lanes());
+  }
+
+  // Visits every `step`th key. Where several streams from memory are faster than one, it takes the keys
+  // from four parts of the cache in turn.
   void for_each_key(int step, llvm::function_ref<void(Index)> body) {
     constexpr int64_t kParts = 4;
+    if (!k_.target().prefers_several_streams()) return k_.loop(k_.zero(), keys_, k_.index(step), body);
     const Index part = (keys_ + (kParts * step - 1)) / (kParts * step) * step;
     k_.loop(k_.zero(), part, k_.index(step), [&](Index first) { k_.loop(first, keys_, part, body); });
+  }
+
+  // The heads compute for so long on each key that the processor would not reach the next ones in time.
+  void prefetch_key(Index key) {
+    constexpr int64_t kLine = 64;
+    constexpr int64_t kMostLines = 8;
+    if (spec_.heads_together == 1 || spec_.tensors[kKeys].column != 1) return;
+    const Address row = head_.tensors[kKeys].at(key);
+    prefetch_lines(k_, row, std::min(ceil_div(spec_.depth * row.element_bytes(), kLine), kMostLines));
   }
 
   // The last group repeats the last key.
   void multiply_keys() {
     const int group = k_.lanes() / 2;
-    const Address query = head_.tensors[kQueries].at(query_);
     for_each_key(group, [&](Index first) {
       std::vector<Address> rows;
-      std::vector<Variable> sums;
-      for (int i = 0; i < group; ++i) {
+      for (int i = 0; i < group; ++i)
         rows.push_back(head_.tensors[kKeys].at(head_.first_key + min(first + i, keys_ - 1)));
-        sums.push_back(k_.variable(k_.splat(0)));
-      }
-      for_each_block(
-          k_, {0, ceil_div(spec_.depth, k_.lanes())}, spec_.depth, k_.lanes(), [&](Index block, int size) {
-            const Index feature = block * k_.lanes();
-            const Value own = head_.features(kQueries, query, feature, size);
-            for (int i = 0; i < group; ++i)
-              sums[i].set(k_.fma(own, head_.features(kKeys, rows[i], feature, size), sums[i].get()));
-          });
-      Values products;
-      for (const Variable& sum : sums) products.push_back(sum.get());
-      store(k_, add_neighbours(k_, products, k_.lanes())[0], weights_ + first, {1}, group);
+      for (int i = 0; i < group; ++i) prefetch_key(head_.first_key + first + (kKeysAhead + i));
+      for_each_head([&](Index head) {
+        const Address query = row_of(kQueries, head, query_);
+        std::vector<Variable> sums(group);
+        for (Variable& sum : sums) sum = k_.variable(k_.splat(0));
+        for_each_block(
+            k_, {0, ceil_div(spec_.depth, k_.lanes())}, spec_.depth, k_.lanes(), [&](Index block, int size) {
+              const Index feature = block * k_.lanes();
+              const Value own = head_.features(kQueries, query, feature, size);
+              for (int i = 0; i < group; ++i)
+                sums[i].set(k_.fma(own, head_.features(kKeys, rows[i], feature, size), sums[i].get()));
+            });
+        Values products;
+        for (const Variable& sum : sums) products.push_back(sum.get());
+        store(k_, add_neighbours(k_, products, k_.lanes())[0], weights_of(head) + first, {1}, group);
+      });
     });
   }
 
   // Turns the products into weights, and gives their total.
-  Value weigh() {
+  Value weigh(Index head) {
+    const Address row = weights_of(head);
     llvm::IRBuilder<>& ir = k_.ir();
     const Index position = head_.position_of(query_, spec_.packs_queries());
     const Variable largest = k_.variable(k_.splat(-FLT_MAX));
     const auto score = [&](Index first, const LaneCount& count) {
       Values operands(spec_.tensors.size());
       for (size_t i = kFirstOperand; i < operands.size(); ++i) {
-        operands[i] = head_.load_along(head_.tensors[i].at(position), spec_.tensors[i].column,
+        operands[i] = head_.load_along(row_of(i, head, position), spec_.tensors[i].column,
                                        head_.first_key + first, count, spec_.packs_keys());
       }
       const Value scores = ir.CreateSelect(
-          lane_mask(k_, count), head_.scores(load(k_, weights_ + first), [&](int i) { return operands[i]; }),
+          lane_mask(k_, count), head_.scores(load(k_, row + first), [&](int i) { return operands[i]; }),
           k_.splat(-INFINITY));
-      store(k_, scores, weights_ + first);
+      store(k_, scores, row + first);
       largest.set(maximum(k_, scores, largest.get()));
     };
     const Index whole = keys_ / k_.lanes() * k_.lanes();
@@ -81,56 +111,80 @@ class QueryEmitter {
     const Value most = across_lanes(k_, largest.get(), [&](Value a, Value b) { return maximum(k_, a, b); });
     const Variable total = k_.variable(k_.splat(0));
     k_.loop(k_.zero(), keys_, k_.index(k_.lanes()), [&](Index first) {
-      const Value weights = exp_of_negative(k_, ir.CreateFSub(load(k_, weights_ + first), most));
-      store(k_, weights, weights_ + first);
+      const Value weights = exp_of_negative(k_, ir.CreateFSub(load(k_, row + first), most));
+      store(k_, weights, row + first);
       total.set(ir.CreateFAdd(total.get(), weights));
     });
     return across_lanes(k_, total.get(), [&](Value a, Value b) { return ir.CreateFAdd(a, b); });
   }
 
-  void add_values(Value total) {
-    const int most = kVectorsOfAValue * k_.lanes();
+  // A hidden row of a KV cache may hold anything, so it is not read.
+  Value is_seen(const std::vector<Address>& weights, Index key) const {
+    Value bits = k_.ir().getInt32(0);
+    for (const Address& own : weights)
+      bits = k_.ir().CreateOr(k_.ir().CreateLoad(bits->getType(), (own + key).pointer), bits);
+    return k_.ir().CreateIsNotNull(bits);
+  }
+
+  // All heads keep their sums in registers. Where there are too few heads, the last one is repeated.
+  void add_values() {
+    std::vector<Index> heads;
+    std::vector<Address> weights;
+    for (int i = 0; i < spec_.heads_together; ++i) {
+      heads.push_back(min(k_.index(i), heads_ - 1));
+      weights.push_back(weights_of(heads.back()));
+    }
+    const int registers = k_.target().registers - spec_.heads_together - 1;
+    const int most =
+        std::min<int>(kVectorsOfAValue, std::bit_floor<unsigned>(registers / spec_.heads_together)) *
+        k_.lanes();
     const Extent& step = spec_.tensors[kValues].column;
     const Extent& result_step = spec_.tensors[kResult].column;
     for_each_block(k_, {0, ceil_div(spec_.width, most)}, spec_.width, most, [&](Index block, int size) {
       const std::vector<LaneCount> lanes = in_vectors(k_, size);
-      std::vector<Variable> sums(lanes.size());
+      const int64_t vectors = std::ssize(lanes);
+      std::vector<Variable> sums(heads.size() * vectors);
       for (Variable& sum : sums) sum = k_.variable(k_.splat(0));
       const LongSums long_sums(k_, sums, spec_.keys.most(), kLongestSum);
       const Address corner = head_.tensors[kValues].at(head_.first_key) + block * most * step;
       for_each_key(1, [&](Index key) {
-        const Value weight = broadcast(k_, weights_ + key);
-        // A hidden row of a KV cache may hold anything.
-        k_.when(k_.ir().CreateFCmpUNE(k_.ir().CreateExtractElement(weight, uint64_t{0}),
-                                      llvm::ConstantFP::get(k_.ir().getFloatTy(), 0)),
-                [&] {
-                  const Address row = k_.in_register(corner + key * head_.tensors[kValues].step);
-                  for (int64_t v = 0; v < std::ssize(sums); ++v)
-                    sums[v].set(k_.fma(weight, load(k_, row + v * k_.lanes() * step, {step}, lanes[v]),
-                                       sums[v].get()));
-                });
+        k_.when(is_seen(weights, key), [&] {
+          const Address row = k_.in_register(corner + key * head_.tensors[kValues].step);
+          Values factors;
+          for (const Address& own : weights) factors.push_back(broadcast(k_, own + key));
+          for (int64_t v = 0; v < vectors; ++v) {
+            const Value value = load(k_, row + v * k_.lanes() * step, {step}, lanes[v]);
+            for (size_t h = 0; h < heads.size(); ++h) {
+              const Variable& sum = sums[h * vectors + v];
+              sum.set(k_.fma(factors[h], value, sum.get()));
+            }
+          }
+        });
         long_sums.added(1);
       });
       long_sums.finish();
-      Values results;
-      for (const Variable& sum : sums) results.push_back(sum.get());
-      results = head_.means(results, total);
-      const Address to = head_.tensors[kResult].at(query_) + block * most * result_step;
-      for (int64_t v = 0; v < std::ssize(sums); ++v)
-        store(k_, results[v], to + v * k_.lanes() * result_step, {result_step}, lanes[v]);
+      for (size_t h = 0; h < heads.size(); ++h) {
+        Values results;
+        for (int64_t v = 0; v < vectors; ++v) results.push_back(sums[h * vectors + v].get());
+        results = head_.means(results, load(k_, totals_ + heads[h] * k_.lanes()));
+        const Address to = row_of(kResult, heads[h], query_) + block * most * result_step;
+        for (int64_t v = 0; v < vectors; ++v)
+          store(k_, results[v], to + v * k_.lanes() * result_step, {result_step}, lanes[v]);
+      }
     });
   }
 
   const Head& head_;
   Builder& k_;
   const Spec& spec_;
+  Index heads_;
   Index query_;
   Index keys_ = head_.end_key - head_.first_key;
-  Address weights_ = k_.address(head_.arguments.row, DType::kFloat32);
+  Address totals_ = k_.stack_floats(int64_t{spec_.heads_together} * k_.lanes());
 };
 
 }  // namespace
 
-void emit_query(const Head& head, Index query) { QueryEmitter(head, query).emit(); }
+void emit_query(const Head& head, Index heads, Index query) { QueryEmitter(head, heads, query).emit(); }
 
 }  // namespace graph_tune::attention

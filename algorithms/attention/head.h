@@ -38,6 +38,7 @@ struct Head {
 
 // At most spec.vectors vectors of queries, from `first` on.
 void emit_block(const Head& head, emit::Index first, emit::Index count);
-void emit_query(const Head& head, emit::Index query);
+// One query of `heads` neighbouring heads, from `head` on. They are at most spec.heads_together.
+void emit_query(const Head& head, emit::Index heads, emit::Index query);
 
 }  // namespace graph_tune::attention

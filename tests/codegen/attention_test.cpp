@@ -26,6 +26,13 @@ struct Case {
     values.push_back(tensor);
     return static_cast<int>(values.size()) - 3;
   }
+
+  void finish(const Shape& result, const Layout& layout) {
+    std::vector<int> inputs(values.size());
+    std::iota(inputs.begin(), inputs.end(), 0);
+    workload.stages = {{attention, inputs, {DType::kFloat32, result}}};
+    workload.layout = layout;
+  }
 };
 
 Tensor integers(const Shape& shape, const std::function<int64_t(int64_t)>& value) {
@@ -109,13 +116,7 @@ Case any_attention(Dice& dice, std::optional<int> length = {}) {
     if (packing != Packing::kNone)
       sketch.add(integers({std::ssize(list)}, [&](int64_t i) { return list[i]; }), plain_layout(1));
   }
-  std::vector<int> inputs(sketch.values.size());
-  std::iota(inputs.begin(), inputs.end(), 0);
-  sketch.workload.stages = {
-      {sketch.attention,
-       inputs,
-       {DType::kFloat32, shape_of(packing == Packing::kQueriesAndKeys, heads, queries, width)}}};
-  sketch.workload.layout = dice.any_order(4);
+  sketch.finish(shape_of(packing == Packing::kQueriesAndKeys, heads, queries, width), dice.any_order(4));
   return sketch;
 }
 
@@ -134,6 +135,30 @@ TEST(Attention, MatchesTheReferenceUnderAnyMask) {
     const Target target = dice.target();
     check(sketch, dice.pick(schedule_space(sketch.workload, {target, dice.pick<int>({1, 2, 5})})), target,
           seed);
+  }
+}
+
+// The heads of a group go together, so a thread's share may begin or end inside a group. The last queries of
+// a prompt may be single ones too.
+TEST(Attention, MatchesTheReferenceWhereHeadsShareTheirKeysAndValues) {
+  for (int seed = 0; seed < cases(40); ++seed) {
+    Dice dice(seed);
+    const int64_t groups = dice.between(1, 3);
+    const int64_t heads = dice.pick<int>({2, 3, 4, 5, 7, 9});
+    const int64_t queries = dice.pick<int>({1, 1, 2, 4, 65});
+    const int64_t keys = dice.pick<int>({1, 7, 65, 140, 1100});
+    const int64_t depth = dice.pick<int>({5, 64, 128});
+    const Shape result = {groups, heads, queries, depth};
+    const Shape shared = {groups, 1, keys, depth};
+    Case sketch;
+    for (const Shape& shape : {result, shared, shared})
+      sketch.add(random_tensor({DType::kFloat32, shape}, dice.between(0, 1 << 20)), plain_layout(4));
+    add_scores(sketch, {groups, heads, queries, keys}, dice);
+    sketch.finish(result, dice.any_order(4));
+    const Target target = dice.target();
+    Schedule schedule = default_schedule(sketch.workload, {target}).value();
+    schedule.pixel_splits = dice.between(1, 5);
+    check(sketch, schedule, target, seed);
   }
 }
 
