@@ -42,7 +42,7 @@ struct ContractSpec {
   std::optional<WeightStrides> strides;
   // Above 0, packed weights are instead dealt out to so many sections, a vector of channels at a time:
   // [section][vector][row][lane]. It is a multiple of `vectors`, so a tile reads from several distant places.
-  // A core fetches those much faster than one stream: two Zen 3 cores draw 45 GB/s from four each, and 30
+  // Some cores fetch those much faster than one stream: two Zen 3 cores draw 45 GB/s from four each, and 30
   // from one. There is no window then, and no spread.
   int sections = 0;
   Finish finish;
