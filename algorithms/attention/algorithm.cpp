@@ -33,7 +33,7 @@ double cycles(const TaskShare& task) {
   return kCallCycles + task.pixel_share * real(facts.images) * of_a_matrix + 0.3 * task.streaming(1, 1);
 }
 
-// A group is cut into equal parts, each with no more heads than the registers have room for.
+// A group of heads is cut into as few parts as the registers allow. The last part may be smaller.
 int heads_together(const Spec& spec, const Target& target) {
   if (spec.packs_keys() || spec.batch.empty() || !spec.batch.back().is_fixed()) return 1;
   const auto is_shared = [&](Role role) { return spec.tensors[role].batch_steps.back() == 0; };

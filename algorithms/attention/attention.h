@@ -49,8 +49,8 @@ struct Spec {
   Extent ends_step;  // these two are of packed rows
   Extent positions_step;
   int vectors = 1;  // of queries in a block
-  // In grouped-query attention, the heads along the last batch axis share their keys and values. This many of
-  // them take their single queries through those together.
+  // In grouped-query attention, the heads along the last batch axis share their keys and values. For a single
+  // query, this many heads make one pass over them.
   int heads_together = 1;
   bool in_bfloat16 = false;
 

@@ -58,7 +58,8 @@ Rows perhaps_copied(const Head& head, Role role, Value is_worth_a_copy) {
 }
 
 // The number of heads, from `matrix` on, whose single queries go together. It is 0 if they went with those of
-// an earlier matrix. Such queries lie in the last piece of a matrix, and only this share's pieces count.
+// an earlier matrix. Single queries lie in a matrix's last piece, so a head belongs to the thread that has
+// that piece, and a group is cut where a thread's share begins or ends.
 Index heads_from(Builder& k, const Spec& spec, const Arguments& arguments, Index matrix) {
   if (spec.heads_together == 1) return k.index(1);
   const Index place = matrix % spec.batch.back();

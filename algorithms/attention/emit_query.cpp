@@ -118,7 +118,7 @@ class QueryEmitter {
     return across_lanes(k_, total.get(), [&](Value a, Value b) { return ir.CreateFAdd(a, b); });
   }
 
-  // A hidden row of a KV cache may hold anything, so it is not read.
+  // A row that is hidden from all these heads is not read, since an unused row of a KV cache may hold NaN.
   Value is_seen(const std::vector<Address>& weights, Index key) const {
     Value bits = k_.ir().getInt32(0);
     for (const Address& own : weights)

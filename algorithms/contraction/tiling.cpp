@@ -24,7 +24,7 @@ bool fits_registers(const DotProduct& dot, int pixels, int vectors, const Target
 
 // Weights in blocks are a decoder's, whose single tokens do little but read them. Other weights keep their
 // sections on every CPU: without them, MiniLM takes a fifth longer for 14 tokens on Zen 5.
-bool sections_slow_reading(const DotProduct& dot, const Target& target) {
+bool are_sections_slower(const DotProduct& dot, const Target& target) {
   return dot.blocks.bits > 0 && !target.prefers_several_streams();
 }
 
@@ -102,7 +102,7 @@ void add_register_tiles(std::vector<StageSchedule>& seeds, StageSchedule seed, i
     const StageSchedule tile = seed.with(kPixels, even_width(line, pixels));
     add_seed(seeds, tile);
     // Sections that slow the reading may still win, since they let each size of request have its own tile.
-    if (sections_slow_reading(dot, target)) add_seed(seeds, tile.with(kSections, 0));
+    if (are_sections_slower(dot, target)) add_seed(seeds, tile.with(kSections, 0));
   };
   const int64_t channels = std::max<int64_t>(1, facts.channels);
   const int64_t most = line <= 3 ? 8 : target.registers / 8 + 2;
@@ -195,10 +195,11 @@ double with_cold_weights(const TaskShare& task, const Tiling& s, double compute,
   const double covered = is_lone_row && s.prefetch > 0
                              ? 1
                              : std::min(1.0, s.prefetch * std::max(tiles_a_chunk, 1.0) / turn_lines);
+  // Four streams are about 1.5 times as fast as one on Zen 3, and about 0.85 times on Zen 5.
   const double streams = s.sections > 0 ? std::min(s.vectors, tiles_a_chunk * chunks <= 1 ? 4 : 2) : 1;
   // Cores that fetch different weights get in each other's way.
   const double rate = task.rates.memory *
-                      std::pow(streams, sections_slow_reading(s.dot, task.target) ? -0.1 : 0.3) /
+                      std::pow(streams, are_sections_slower(s.dot, task.target) ? -0.1 : 0.3) /
                       std::pow(real(std::min<int64_t>(task.channel_splits, 16)), 0.4);
   // The weights arrive while the first chunk is computed.
   return overlapped(compute / chunks, bytes / rate, 0.75 - 0.55 * covered) + compute * (1 - 1 / chunks);

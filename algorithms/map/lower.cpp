@@ -1,7 +1,6 @@
 // Elementwise expressions, reductions and layout transforms.
 #include "algorithms/map/map.h"
 #include "algorithms/scheduling/knobs.h"
-#include "graph/dtype.h"
 
 namespace graph_tune::map {
 namespace {
@@ -78,7 +77,8 @@ class MapCode : public StageCode {
     axes.pop_back();
     const bool is_contiguous =
         std::ranges::all_of(run.strides, [](const Stride& s) { return s == Stride{1}; });
-    if (!is_contiguous || run.extent.typical() * traits_of(dtype).bytes < CopySpec::kShortestRunInBytes)
+    if (!is_contiguous ||
+        run.extent.typical() * static_cast<int64_t>(size_of(dtype)) < CopySpec::kShortestRunInBytes)
       return std::nullopt;
     return CopySpec{std::move(axes), run.extent, dtype};
   }

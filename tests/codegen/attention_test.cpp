@@ -155,7 +155,8 @@ TEST(Attention, MatchesTheReferenceWhereHeadsShareTheirKeysAndValues) {
       sketch.add(random_tensor({DType::kFloat32, shape}, dice.between(0, 1 << 20)), plain_layout(4));
     add_scores(sketch, {groups, heads, queries, keys}, dice);
     sketch.finish(result, dice.any_order(4));
-    const Target target = dice.target();
+    Target target = dice.target();
+    if (target.is_x86() && dice.one_in(2)) target.cpu = "znver5";  // which reads the keys in order
     Schedule schedule = default_schedule(sketch.workload, {target}).value();
     schedule.pixel_splits = dice.between(1, 5);
     check(sketch, schedule, target, seed);

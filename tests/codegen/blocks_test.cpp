@@ -1,6 +1,7 @@
 // The dot products of weights in blocks against the reference.
 #include <gtest/gtest.h>
 
+#include "algorithms/contraction/tiling.h"
 #include "codegen/targets.h"
 #include "graph/block_weights.h"
 #include "graph/reference.h"
@@ -54,6 +55,20 @@ TEST(Blocks, EveryKindMatchesTheReferenceAtOddSizes) {
                              target.lanes));
     EXPECT_LT(relative_error(run_step(workload, schedule, target, values), evaluate(workload, values)), 1e-5);
   }
+}
+
+TEST(Blocks, ATokenReadsSectionsOnlyWhereSeveralStreamsAreFaster) {
+  if (!host_target().is_x86()) GTEST_SKIP() << "it compares two x86 cores";
+  Dice dice(0);
+  const Blocks blocks = tuned_blocks(4);
+  const Workload workload = workload_of(blocks, random_tensor({DType::kFloat32, {1, 1024}}, 0),
+                                        any_weights(blocks, 1024, 1024, dice), plain_layout(2));
+  const auto sections_on = [&](const std::string& cpu) {
+    const Target target = named_target(cpu, host_target().triple);
+    return default_schedule(workload, {target}).value().stages[0][kSections];
+  };
+  EXPECT_GT(sections_on("znver3"), 0);
+  EXPECT_EQ(sections_on("znver5"), 0);
 }
 
 }  // namespace
