@@ -37,14 +37,15 @@ class MapCode : public StageCode {
   }
 
   void add_share(Share pixels, Share /*channels*/, Task& task) override {
+    if (std::optional<CopySpec> copy = as_long_copy()) {
+      return task.call(step_.add_kernel(make_kernel(std::move(*copy))),
+                       CopyArguments{space_.operands[0].bound.at(), space_.operands[1].bound.at(),
+                                     pixels.of(space_.extents.product())});
+    }
     const Box box = share_of(flattened(space_), pixels);
     if (box.is_idle) return;
-    const Arguments arguments = arguments_for(box, 1);
-    if (std::optional<CopySpec> copy = as_long_copy(box)) {
-      return task.call(step_.add_kernel(make_kernel(std::move(*copy))),
-                       CopyArguments{arguments.tensors[0], arguments.tensors[1]});
-    }
-    task.call(add_kernel(box, std::vector<Extent>(space_.operands.size())), arguments);
+    const std::vector<Extent> none(space_.operands.size());
+    task.call(add_kernel(box, none), arguments_for(box, 1));
   }
 
   // One kernel computes a row, and is repeated.
@@ -68,10 +69,11 @@ class MapCode : public StageCode {
 
  private:
   // Booleans are left to the loops, which turn any byte but 0 into 1.
-  std::optional<CopySpec> as_long_copy(const Box& box) const {
+  std::optional<CopySpec> as_long_copy() const {
     const DType dtype = expr_.terms.back().dtype;
     if (dtype == DType::kBool || expr_ != identity_expr(dtype)) return std::nullopt;
-    std::vector<NestAxis> axes = make_nest(space_, box, 1, step_.lanes(), Crossing::kNone).axes;
+    const Box whole{Extents(space_.extents.size()), space_.extents};
+    std::vector<NestAxis> axes = make_nest(space_, whole, 1, step_.lanes(), Crossing::kNone).axes;
     if (std::ranges::any_of(axes, &NestAxis::reduced)) return std::nullopt;
     const NestAxis run = axes.back();
     axes.pop_back();

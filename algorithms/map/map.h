@@ -48,8 +48,11 @@ struct CopySpec {
 struct CopyArguments {
   Pointer result;
   Pointer input;
+  // A thread's share of all runs, counted as if they lay back to back. So a thread copies mostly the heads of
+  // a KV cache that its attention then reads.
+  Interval elements;
 
-  auto fields() { return std::tie(result, input); }
+  auto fields() { return std::tie(result, input, elements); }
 };
 
 std::unique_ptr<StageCode> lower(const BoundStage& stage, StepBuilder& step);
