@@ -159,8 +159,13 @@ const ErrorBudget::Errors& ErrorBudget::verify(const Config& config) {
                                                                      : error(samples));
     errors.worst = std::max(errors.worst, errors.by_size.back().value_or(0));
   }
+  // GPTQ fits weights to the calibrating samples, so only the others show how unseen requests will fare.
+  const bool is_fitted = std::ranges::any_of(precision.layers, [&](const LayerPrecision& layer) {
+    return encodings_.precision.rounded.contains(layer.key());
+  });
+  const std::vector<size_t>& judged = is_fitted ? samples_.held_out : samples_.all;
   // A user's metric judges whole sets, so nothing is known of its spread.
-  const double squared = has_metric || !config.is_narrow() ? 0 : squared_error(samples_.all).with_margin;
+  const double squared = has_metric || !config.is_narrow() ? 0 : squared_error(judged).with_margin;
   errors.with_margin = std::max(errors.worst, std::pow(squared, 1 / power_));
   return verified_[key] = std::move(errors);
 }

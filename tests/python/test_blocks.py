@@ -229,6 +229,18 @@ def test_weights_are_rounded_with_the_samples_and_stored_beside_the_config(tmp_p
         error(folder / "c.json")
 
 
+# The third sample is held out, and causes nearly all of the error. So the margin is about 1.6.
+def test_weights_that_are_fitted_to_the_samples_leave_a_margin_on_the_others(tmp_path):
+    model = open_model("float[1, 16, 128] x", "y = MatMul(x, w)", w=noise(128, 300) / 12)
+    feeds = [{"x": noise(1, 16, 128, seed=i) * np.float32(100 if i == 2 else 1)} for i in range(18)]
+    options = {"calibration": feeds, "budget": 0, "pins": {"y": "int4-blocks"}}
+    config = tune(model, max_error=10, output=tmp_path / "a.json", **options).config
+    error = json.loads(config)["precision"]["error"]
+    with pytest.raises(InputError, match="miss the error budget"):
+        tune(model, max_error=1.3 * error, output=tmp_path / "b.json", **options)
+    tune(model, max_error=2.1 * error, output=tmp_path / "c.json", **options)
+
+
 def test_a_refused_tuning_leaves_no_rounded_weights_behind(tmp_path):
     model = open_model("float[1, 16, 128] x", "y = MatMul(x, w)", w=noise(128, 300) / 12)
     feeds = [{"x": noise(1, 16, 128, seed=i)} for i in range(9)]
