@@ -59,12 +59,11 @@ Rows perhaps_copied(const Head& head, Role role, Value is_worth_a_copy) {
 
 // The number of heads, from `matrix` on, whose single queries go together. It is 0 if they went with those of
 // an earlier matrix. Single queries lie in a matrix's last piece, so a head belongs to the thread that has
-// that piece, and a group is cut where a thread's share begins or ends.
-Index heads_from(Builder& k, const Spec& spec, const Arguments& arguments, Index matrix) {
+// that piece, and a group is cut where a thread's share begins, at `first`, or ends.
+Index heads_from(Builder& k, const Spec& spec, const Arguments& arguments, Index first, Index matrix) {
   if (spec.heads_together == 1) return k.index(1);
   const Index place = matrix % spec.batch.back();
   const Index before = place % spec.heads_together;
-  const Index first = k.index(arguments.pieces.begin) / arguments.pieces_of_a_matrix;
   const Index end = k.index(arguments.pieces.end) / arguments.pieces_of_a_matrix;
   const Index heads =
       min(min(k.index(spec.heads_together) - before, k.index(spec.batch.back()) - place), end - matrix);
@@ -141,7 +140,7 @@ void Spec::emit(Builder& k) const {
       const Value are_few =
           may_be_many && may_be_few ? count < few(k.lanes()) + 1 : k.ir().getInt1(!may_be_many);
       const auto one_by_one = [&] {
-        const Index heads = heads_from(k, *this, arguments, matrix);
+        const Index heads = heads_from(k, *this, arguments, first_matrix, matrix);
         k.when(k.zero() < heads,
                [&] { k.loop(first, first + count, [&](Index query) { emit_query(head, heads, query); }); });
       };

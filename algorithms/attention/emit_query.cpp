@@ -10,6 +10,7 @@
 #include "codegen/sliding.h"
 #include "codegen/stream.h"
 #include "codegen/vectors.h"
+#include "runtime/pages.h"
 
 namespace graph_tune::attention {
 namespace {
@@ -27,20 +28,21 @@ class QueryEmitter {
 
   void emit() {
     multiply_keys();
-    for_each_head([&](Index head) { store(k_, weigh(head), totals_ + head * k_.lanes()); });
+    for_each_head([&](Index member) { store(k_, weigh(member), totals_ + member * k_.lanes()); });
     add_values();
   }
 
  private:
+  // The body gets a head's place in the group of those that share the pass. `head_` is the first of them.
   void for_each_head(llvm::function_ref<void(Index)> body) { k_.loop(k_.zero(), heads_, body); }
 
-  Address row_of(size_t tensor, Index head, Index row) const {
+  Address row_of(size_t tensor, Index member, Index row) const {
     const Address first = head_.tensors[tensor].at(row);
-    return spec_.heads_together == 1 ? first : first + head * spec_.tensors[tensor].batch_steps.back();
+    return spec_.heads_together == 1 ? first : first + member * spec_.tensors[tensor].batch_steps.back();
   }
 
-  Address weights_of(Index head) const {
-    return k_.address(head_.arguments.row, DType::kFloat32) + head * spec_.row_of_scores(k_.lanes());
+  Address weights_of(Index member) const {
+    return k_.address(head_.arguments.row, DType::kFloat32) + member * spec_.row_of_scores(k_.lanes());
   }
 
   // Visits every `step`th key. Where several streams from memory are faster than one, it takes the keys
@@ -54,49 +56,49 @@ class QueryEmitter {
 
   // The heads compute for so long on each key that the processor would not reach the next ones in time.
   void prefetch_key(Index key) {
-    constexpr int64_t kLine = 64;
     constexpr int64_t kMostLines = 8;
     if (spec_.heads_together == 1 || spec_.tensors[kKeys].column != 1) return;
     const Address row = head_.tensors[kKeys].at(key);
-    prefetch_lines(k_, row, std::min(ceil_div(spec_.depth * row.element_bytes(), kLine), kMostLines));
+    const int64_t lines = ceil_div(spec_.depth * row.element_bytes(), runtime::kCacheLine);
+    prefetch_lines(k_, row, std::min(lines, kMostLines));
   }
 
-  // The last group repeats the last key.
+  // Takes several keys at once. Where too few are left, the last one is repeated.
   void multiply_keys() {
-    const int group = k_.lanes() / 2;
-    for_each_key(group, [&](Index first) {
+    const int at_once = k_.lanes() / 2;
+    for_each_key(at_once, [&](Index first) {
       std::vector<Address> rows;
-      for (int i = 0; i < group; ++i)
+      for (int i = 0; i < at_once; ++i)
         rows.push_back(head_.tensors[kKeys].at(head_.first_key + min(first + i, keys_ - 1)));
-      for (int i = 0; i < group; ++i) prefetch_key(head_.first_key + first + (kKeysAhead + i));
-      for_each_head([&](Index head) {
-        const Address query = row_of(kQueries, head, query_);
-        std::vector<Variable> sums(group);
+      for (int i = 0; i < at_once; ++i) prefetch_key(head_.first_key + first + (kKeysAhead + i));
+      for_each_head([&](Index member) {
+        const Address query = row_of(kQueries, member, query_);
+        std::vector<Variable> sums(at_once);
         for (Variable& sum : sums) sum = k_.variable(k_.splat(0));
         for_each_block(
             k_, {0, ceil_div(spec_.depth, k_.lanes())}, spec_.depth, k_.lanes(), [&](Index block, int size) {
               const Index feature = block * k_.lanes();
               const Value own = head_.features(kQueries, query, feature, size);
-              for (int i = 0; i < group; ++i)
+              for (int i = 0; i < at_once; ++i)
                 sums[i].set(k_.fma(own, head_.features(kKeys, rows[i], feature, size), sums[i].get()));
             });
         Values products;
         for (const Variable& sum : sums) products.push_back(sum.get());
-        store(k_, add_neighbours(k_, products, k_.lanes())[0], weights_of(head) + first, {1}, group);
+        store(k_, add_neighbours(k_, products, k_.lanes())[0], weights_of(member) + first, {1}, at_once);
       });
     });
   }
 
   // Turns the products into weights, and gives their total.
-  Value weigh(Index head) {
-    const Address row = weights_of(head);
+  Value weigh(Index member) {
+    const Address row = weights_of(member);
     llvm::IRBuilder<>& ir = k_.ir();
     const Index position = head_.position_of(query_, spec_.packs_queries());
     const Variable largest = k_.variable(k_.splat(-FLT_MAX));
     const auto score = [&](Index first, const LaneCount& count) {
       Values operands(spec_.tensors.size());
       for (size_t i = kFirstOperand; i < operands.size(); ++i) {
-        operands[i] = head_.load_along(row_of(i, head, position), spec_.tensors[i].column,
+        operands[i] = head_.load_along(row_of(i, member, position), spec_.tensors[i].column,
                                        head_.first_key + first, count, spec_.packs_keys());
       }
       const Value scores = ir.CreateSelect(

@@ -34,11 +34,12 @@ class MapCode : public StageCode {
       space_.operands.back().strides[term.integer] = {1};
       term.integer = static_cast<int64_t>(space_.operands.size()) - 1;
     }
+    long_copy_ = as_long_copy();
   }
 
   void add_share(Share pixels, Share /*channels*/, Task& task) override {
-    if (std::optional<CopySpec> copy = as_long_copy()) {
-      return task.call(step_.add_kernel(make_kernel(std::move(*copy))),
+    if (long_copy_) {
+      return task.call(step_.add_kernel(make_kernel(*long_copy_)),
                        CopyArguments{space_.operands[0].bound.at(), space_.operands[1].bound.at(),
                                      pixels.of(space_.extents.product())});
     }
@@ -113,6 +114,7 @@ class MapCode : public StageCode {
   Expr expr_;
   int inputs_;
   Space space_;
+  std::optional<CopySpec> long_copy_;
   int row_kernel_ = -1;
 };
 

@@ -31,8 +31,8 @@ struct Arguments {
 };
 
 // A copy of long contiguous runs, such as that of a decoder's past keys into its present ones. The C library
-// knows each CPU's fastest way. On x86 that writes whole cache lines without fetching them first, which a
-// loop of vectors cannot do.
+// knows each CPU's fastest way. On x86 that writes whole cache lines without fetching them first, whereas
+// ordinary vector stores fetch them.
 struct CopySpec {
   static constexpr std::string_view kKind = "copy";
   static constexpr int64_t kShortestRunInBytes = 4096;

@@ -90,8 +90,10 @@ def test_scales_are_kept_in_float16_only_if_none_changes(last, fits):
 @pytest.mark.parametrize("level", [0, 4])
 def test_a_prompt_and_a_token_share_their_weights(level):
     model = n_bits(4096, level=level, n=133)
-    schedules = re.findall(r'"direct [^"]*"', tune(model, dims={"rows": (1, 512)}, budget=0).config)
-    assert len({tuple(re.findall(r"sections=\d+", schedule)) for schedule in schedules}) == 1
+    config = tune(model, dims={"rows": (1, 512)}, budget=0).config
+    schedules = re.findall(r'"direct [^"]*"', config)
+    (sections,) = {tuple(re.findall(r"sections=\d+", schedule)) for schedule in schedules}
+    assert sections or '"znver5"' in config  # Zen 5 reads one stream faster than several
     session, reference = InferenceSession(model), reference_session(model)
     for rows in (1, 200, 2, 1, 9):
         feed = {"x": noise(1, rows, 4096, seed=rows)}
