@@ -59,15 +59,16 @@ Rows perhaps_copied(const Head& head, Role role, Value is_worth_a_copy) {
 
 // The number of heads, from `matrix` on, whose single queries go together. It is 0 if they went with those of
 // an earlier matrix. Single queries lie in a matrix's last piece, so a head belongs to the thread that has
-// that piece, and a group is cut where a thread's share begins, at `first`, or ends.
-Index heads_from(Builder& k, const Spec& spec, const Arguments& arguments, Index first, Index matrix) {
+// that piece, and a group is cut where a thread's share begins or ends.
+Index heads_from(Builder& k, const Spec& spec, const Arguments& arguments, Index first_matrix, Index matrix) {
   if (spec.heads_together == 1) return k.index(1);
   const Index place = matrix % spec.batch.back();
   const Index before = place % spec.heads_together;
   const Index end = k.index(arguments.pieces.end) / arguments.pieces_of_a_matrix;
   const Index heads =
       min(min(k.index(spec.heads_together) - before, k.index(spec.batch.back()) - place), end - matrix);
-  return k.index(k.ir().CreateSelect(min(before, matrix - first).equals(0), heads.value, k.zero().value));
+  return k.index(
+      k.ir().CreateSelect(min(before, matrix - first_matrix).equals(0), heads.value, k.zero().value));
 }
 
 }  // namespace

@@ -130,11 +130,11 @@ class QueryEmitter {
 
   // All heads keep their sums in registers. Where there are too few heads, the last one is repeated.
   void add_values() {
-    std::vector<Index> heads;
+    std::vector<Index> members;
     std::vector<Address> weights;
     for (int i = 0; i < spec_.heads_together; ++i) {
-      heads.push_back(min(k_.index(i), heads_ - 1));
-      weights.push_back(weights_of(heads.back()));
+      members.push_back(min(k_.index(i), heads_ - 1));
+      weights.push_back(weights_of(members.back()));
     }
     const int registers = k_.target().registers - spec_.heads_together - 1;
     const int most =
@@ -145,7 +145,7 @@ class QueryEmitter {
     for_each_block(k_, {0, ceil_div(spec_.width, most)}, spec_.width, most, [&](Index block, int size) {
       const std::vector<LaneCount> lanes = in_vectors(k_, size);
       const int64_t vectors = std::ssize(lanes);
-      std::vector<Variable> sums(heads.size() * vectors);
+      std::vector<Variable> sums(members.size() * vectors);
       for (Variable& sum : sums) sum = k_.variable(k_.splat(0));
       const LongSums long_sums(k_, sums, spec_.keys.most(), kLongestSum);
       const Address corner = head_.tensors[kValues].at(head_.first_key) + block * most * step;
@@ -156,7 +156,7 @@ class QueryEmitter {
           for (const Address& own : weights) factors.push_back(broadcast(k_, own + key));
           for (int64_t v = 0; v < vectors; ++v) {
             const Value value = load(k_, row + v * k_.lanes() * step, {step}, lanes[v]);
-            for (size_t h = 0; h < heads.size(); ++h) {
+            for (size_t h = 0; h < members.size(); ++h) {
               const Variable& sum = sums[h * vectors + v];
               sum.set(k_.fma(factors[h], value, sum.get()));
             }
@@ -165,11 +165,11 @@ class QueryEmitter {
         long_sums.added(1);
       });
       long_sums.finish();
-      for (size_t h = 0; h < heads.size(); ++h) {
+      for (size_t h = 0; h < members.size(); ++h) {
         Values results;
         for (int64_t v = 0; v < vectors; ++v) results.push_back(sums[h * vectors + v].get());
-        results = head_.means(results, load(k_, totals_ + heads[h] * k_.lanes()));
-        const Address to = row_of(kResult, heads[h], query_) + block * most * result_step;
+        results = head_.means(results, load(k_, totals_ + members[h] * k_.lanes()));
+        const Address to = row_of(kResult, members[h], query_) + block * most * result_step;
         for (int64_t v = 0; v < vectors; ++v)
           store(k_, results[v], to + v * k_.lanes() * result_step, {result_step}, lanes[v]);
       }

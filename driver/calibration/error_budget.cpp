@@ -159,14 +159,24 @@ const ErrorBudget::Errors& ErrorBudget::verify(const Config& config) {
                                                                      : error(samples));
     errors.worst = std::max(errors.worst, errors.by_size.back().value_or(0));
   }
-  // GPTQ fits weights to the calibrating samples, so only the others show how unseen requests will fare.
-  const bool is_fitted = std::ranges::any_of(precision.layers, [&](const LayerPrecision& layer) {
-    return encodings_.precision.rounded.contains(layer.key());
-  });
-  const std::vector<size_t>& judged = is_fitted ? samples_.held_out : samples_.all;
   // A user's metric judges whole sets, so nothing is known of its spread.
-  const double squared = has_metric || !config.is_narrow() ? 0 : squared_error(judged).with_margin;
-  errors.with_margin = std::max(errors.worst, std::pow(squared, 1 / power_));
+  const auto with_margin = [&](const std::vector<size_t>& samples) {
+    return has_metric || !config.is_narrow() ? 0 : std::pow(squared_error(samples).with_margin, 1 / power_);
+  };
+  errors.with_margin = with_margin(samples_.all);
+  // GPTQ fits weights to the calibrating samples, whose error is then too low. So the others must pass alone.
+  const auto is_fitted = [&](const LayerPrecision& layer) {
+    return encodings_.precision.rounded.contains(layer.key());
+  };
+  if (std::ranges::any_of(precision.layers, is_fitted)) {
+    errors.with_margin = std::max(errors.with_margin, with_margin(samples_.held_out));
+    for (std::vector<size_t> unseen : samples_.near) {
+      std::erase_if(unseen,
+                    [&](size_t sample) { return std::ranges::count(samples_.held_out, sample) == 0; });
+      if (!unseen.empty()) errors.worst = std::max(errors.worst, error(unseen));
+    }
+  }
+  errors.with_margin = std::max(errors.with_margin, errors.worst);
   return verified_[key] = std::move(errors);
 }
 

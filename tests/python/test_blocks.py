@@ -231,16 +231,37 @@ def test_weights_are_rounded_with_the_samples_and_stored_beside_the_config(tmp_p
         error(folder / "c.json")
 
 
-# The third sample is held out, and causes nearly all of the error. So the margin is about 1.6.
-def test_weights_that_are_fitted_to_the_samples_leave_a_margin_on_the_others(tmp_path):
-    model = open_model("float[1, 16, 128] x", "y = MatMul(x, w)", w=noise(128, 300) / 12)
-    feeds = [{"x": noise(1, 16, 128, seed=i) * np.float32(100 if i == 2 else 1)} for i in range(18)]
+# One sample causes nearly all of the error, which the margin then multiplies by more than 1.5.
+# The first sample calibrates, and the third is held out.
+@pytest.mark.parametrize("hard", [0, 2])
+def test_weights_that_are_fitted_to_the_samples_leave_a_margin(hard, tmp_path):
+    w = noise(128, 300) / 12
+    w[64:] = np.sign(w[64:]) / 12  # four bits hold these rows well
+    model = open_model("float[1, 16, 128] x", "y = MatMul(x, w)", w=w)
+    feeds = [{"x": noise(1, 16, 128, seed=i)} for i in range(18)]
+    for i, feed in enumerate(feeds):
+        feed["x"][..., :64] *= 3 if i == hard else 0
     options = {"calibration": feeds, "budget": 0, "pins": {"y": "int4-blocks"}}
     config = tune(model, max_error=10, output=tmp_path / "a.json", **options).config
     error = json.loads(config)["precision"]["error"]
     with pytest.raises(InputError, match="miss the error budget"):
         tune(model, max_error=1.3 * error, output=tmp_path / "b.json", **options)
     tune(model, max_error=2.1 * error, output=tmp_path / "c.json", **options)
+
+
+def test_the_error_of_fitted_weights_is_that_on_the_held_out_samples_of_the_worst_size(tmp_path):
+    w = noise(128, 300) / 12
+    model = open_model("float[1, rows, 128] x", "y = MatMul(x, w)", w=w)
+    # GPTQ all but cancels the error of the few short samples that it sees, since they are loud.
+    feeds = [{"x": noise(1, 1, 128, seed=i) * np.float32(100)} for i in range(9)]
+    feeds += [{"x": noise(1, 64, 128, seed=9 + i)} for i in range(9)]
+    options = {"calibration": feeds, "budget": 0, "pins": {"y": "int4-blocks"}}
+    config = tune(model, max_error=10, output=tmp_path / "a.json", **options).config
+    session = InferenceSession(model, tmp_path / "a.json")
+    spread = np.concatenate([feed["x"][0] @ w for feed in feeds]).std()
+    unseen = np.array([session.run(None, feed)[0] - feed["x"] @ w for feed in feeds[2:9:3]])
+    error = np.sqrt(np.mean(unseen**2)) / spread
+    assert json.loads(config)["precision"]["error"] == pytest.approx(error, rel=0.1)
 
 
 def test_a_refused_tuning_leaves_no_rounded_weights_behind(tmp_path):

@@ -326,3 +326,12 @@ def test_a_signal_of_any_length_is_shared_among_threads(threads):
     session = InferenceSession(model, threads=threads)
     for batch, length in ((1, 1), (3, 7), (1, 73), (2, 80), (1, 5001), (0, 9), (1, 131)):
         assert_right(session, model, {"x": noise(batch, 20, length)})
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+def test_a_long_copy_of_any_length(threads):
+    model = open_model("float[1, 3, past, 64] x, float[1, 3, 1, 64] new", "y = Concat <axis = 2> (x, new)")
+    session = InferenceSession(model, threads=threads)
+    for past in (257, 0, 1, 1001, 16):
+        feed = {"x": noise(1, 3, past, 64, seed=past), "new": noise(1, 3, 1, 64)}
+        np.testing.assert_array_equal(session.run(None, feed)[0], np.concatenate([*feed.values()], axis=2))
