@@ -147,19 +147,25 @@ OutputParts::Squares divergences(const Tensor& output, const Tensor& expected) {
 
 // What to add to a part's sum of squares for requests that are harder than the runs. Standard errors cover
 // the usual spread. But in outputs such as probabilities, most of the error lies in a few outliers, and a few
-// dozen samples seldom show the worst. An OCR model's unseen inputs had differences up to 8 times as large.
+// dozen samples seldom show the worst. An OCR model's unseen inputs had differences up to 8 times as large,
+// and one page in 60 gave a text detector up to 4 times the usual error.
 double margin_of(std::span<const OutputParts::Differences> runs, size_t part,
                  const OutputParts::Squares& all) {
   constexpr double kStandardErrors = 2;
   constexpr double kLeastOutlier = 5 * 5;     // an outlier is 5 times the root mean square difference
   constexpr double kUnseenOutlier = 10 * 10;  // an unseen one may be 10 times the largest difference
+  constexpr double kFarOutlier = 20 * 20;     // with one of these, a whole unseen request may be hard,
+  constexpr double kHardRequest = 4 * 4;      // and have 4 times the usual error
   constexpr double kMostMargin = 3;           // times the sum
   const double mean = all.sum / all.count;
   double scatter = 0;
   for (const OutputParts::Differences& run : runs)
     scatter += std::pow(run[part].sum - mean * run[part].count, 2);
   const double outlier = std::max(all.largest - kLeastOutlier * mean, 0.0);
-  return std::min(kMostMargin * all.sum, kStandardErrors * std::sqrt(scatter) + kUnseenOutlier * outlier);
+  const double usual_request = all.sum / static_cast<double>(runs.size());
+  const double hard_request = all.largest > kFarOutlier * mean ? kHardRequest * usual_request : 0;
+  const double unseen = std::max(kUnseenOutlier * outlier, hard_request);
+  return std::min(kMostMargin * all.sum, kStandardErrors * std::sqrt(scatter) + unseen);
 }
 
 }  // namespace
