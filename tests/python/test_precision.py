@@ -293,12 +293,12 @@ def test_bad_samples_name_their_cause(calibration, cause):
 def test_the_margin_grows_with_unequal_samples_and_with_outliers(last, first_scale, margin):
     feeds = [{"x": noise(1, 8, 256, seed=i) * np.float32(1 if i else first_scale)} for i in range(18)]
     model = model_for(f"m = MatMul(x, w)  y = {last}(m)", feeds[0], w=noise(256, 64))
-    options = {"calibration": feeds, "pins": {"y": "int8-rows"}}
+    options = {"calibration": feeds, "pins": {"m": "int8-rows"}}
     config = narrow(model, 1, **options).config
     error = error_of(model, config, feeds)
     with pytest.raises(InputError, match="miss the error budget"):
         narrow(model, 0.95 * margin * error, **options)
-    assert encodings(narrow(model, 1.2 * margin * error, **options).config) == {"y": "int8-rows"}
+    assert encodings(narrow(model, 1.2 * margin * error, **options).config) == {"m": "int8-rows"}
 
 
 def test_pins_that_cannot_hold_say_why(tmp_path):
