@@ -170,11 +170,8 @@ const ErrorBudget::Errors& ErrorBudget::verify(const Config& config) {
   };
   if (std::ranges::any_of(precision.layers, is_fitted)) {
     errors.with_margin = std::max(errors.with_margin, with_margin(samples_.held_out));
-    for (std::vector<size_t> unseen : samples_.near) {
-      std::erase_if(unseen,
-                    [&](size_t sample) { return std::ranges::count(samples_.held_out, sample) == 0; });
-      if (!unseen.empty()) errors.worst = std::max(errors.worst, error(unseen));
-    }
+    for (const std::vector<size_t>& samples : samples_.held_out_by_size)
+      errors.worst = std::max(errors.worst, error(samples));
   }
   errors.with_margin = std::max(errors.with_margin, errors.worst);
   return verified_[key] = std::move(errors);

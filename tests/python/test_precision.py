@@ -301,6 +301,21 @@ def test_the_margin_grows_with_unequal_samples_and_with_outliers(last, first_sca
     assert encodings(narrow(model, 1.2 * margin * error, **options).config) == {"m": "int8-rows"}
 
 
+# With 12 samples, room for one request with four times the usual error multiplies the error by about 1.55.
+def test_an_error_that_lies_in_few_places_leaves_room_for_a_hard_request():
+    inputs = "float[1024, 64] x, float[1024, 256] mask"
+    model = open_model(inputs, "m = MatMul(x, w) y = Mul(m, mask)", w=noise(64, 256) / 8)
+    feeds = [
+        {"x": noise(1024, 64, seed=i), "mask": np.float32(noise(1024, 256, seed=12 + i) > 2.5)}
+        for i in range(12)
+    ]
+    options = {"calibration": feeds, "pins": {"y": "int8-rows"}}
+    error = narrow(model, 10, **options).precision_error
+    with pytest.raises(InputError, match="miss the error budget"):
+        narrow(model, 1.35 * error, **options)
+    assert encodings(narrow(model, 1.75 * error, **options).config) == {"y": "int8-rows"}
+
+
 def test_pins_that_cannot_hold_say_why(tmp_path):
     for pins, cause in [
         ({"s": "int16-4x4"}, "3x3"),
@@ -334,18 +349,3 @@ def test_the_command_line_from_samples_to_a_library_for_another_cpu(tmp_path):
         < np.sqrt(np.mean((np.load(tmp_path / "out.npz")["y"] - wanted) ** 2)) / wanted.std()
         < 1.25 * 0.05
     )
-
-
-# With 12 samples, room for one request with four times the usual error multiplies the error by about 1.55.
-def test_an_error_that_lies_in_few_places_leaves_room_for_a_hard_request():
-    inputs = "float[1024, 64] x, float[1024, 256] mask"
-    model = open_model(inputs, "m = MatMul(x, w) y = Mul(m, mask)", w=noise(64, 256) / 8)
-    feeds = [
-        {"x": noise(1024, 64, seed=i), "mask": np.float32(noise(1024, 256, seed=12 + i) > 2.5)}
-        for i in range(12)
-    ]
-    options = {"calibration": feeds, "budget": 0, "pins": {"y": "int8-rows"}}
-    error = json.loads(tune(model, max_error=10, **options).config)["precision"]["error"]
-    with pytest.raises(InputError, match="miss the error budget"):
-        tune(model, max_error=1.35 * error, **options)
-    tune(model, max_error=1.75 * error, **options)
