@@ -39,8 +39,10 @@ double estimate_ns(const std::vector<StageFacts>& stages, const Schedule& schedu
 // a block exactly where the workload's layout does. The result must not overlap an operand. Where extents
 // vary, the calls may run only while the result is not empty.
 StepCode lower_step(const Workload& workload, const Schedule& schedule, const Target& target,
-                    std::span<const Geometry> operands, const Geometry& result);
+                    std::span<const Geometry> operands, const Geometry& result,
+                    Stores stores = Stores::kCached);
 StepCode lower_step(const Workload& workload, const Schedule& schedule, const Target& target,
-                    std::span<const Placement> operands, const Placement& result);
+                    std::span<const Placement> operands, const Placement& result,
+                    Stores stores = Stores::kCached);
 
 }  // namespace graph_tune

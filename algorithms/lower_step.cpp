@@ -39,7 +39,7 @@ void narrow(StepCode& code, int lanes) {
 }  // namespace
 
 StepCode lower_step(const Workload& workload, const Schedule& schedule, const Target& target,
-                    std::span<const Geometry> operands, const Geometry& result) {
+                    std::span<const Geometry> operands, const Geometry& result, Stores stores) {
   const bool is_chain = workload.stages.size() > 1;
   if (result.extents.product() == 0) return {};
   std::vector<Bound> bound;
@@ -51,7 +51,7 @@ StepCode lower_step(const Workload& workload, const Schedule& schedule, const Ta
                      operand.constant});
   }
   const Bound bound_result{workload.type(), result, {Pointer::Space::kResult, 0, workload.type().dtype}};
-  StepBuilder step(target.with_lanes(schedule.lanes));
+  StepBuilder step(target.with_lanes(schedule.lanes), stores);
   std::vector<Task> tasks =
       (is_chain ? lower_chain : lower_alone)(workload, schedule, bound, bound_result, step);
   StepCode code = std::move(step).finish(std::move(tasks));
@@ -60,13 +60,13 @@ StepCode lower_step(const Workload& workload, const Schedule& schedule, const Ta
 }
 
 StepCode lower_step(const Workload& workload, const Schedule& schedule, const Target& target,
-                    std::span<const Placement> operands, const Placement& result) {
+                    std::span<const Placement> operands, const Placement& result, Stores stores) {
   std::vector<Geometry> geometries;
   for (const Operand& operand : workload.operands)
     geometries.push_back(operand.constant ? Geometry{}
                                           : geometry_of(operand.extents(), operands[geometries.size()]));
   return lower_step(workload, schedule, target, geometries,
-                    geometry_of(workload.stages.back().extents(), result));
+                    geometry_of(workload.stages.back().extents(), result), stores);
 }
 
 }  // namespace graph_tune

@@ -106,7 +106,8 @@ class Lowerer {
   LoweredStep lower(const Step& step, const Schedule& schedule) {
     std::vector<Placement> placements;
     for (const Location& operand : step.operands) placements.push_back(operand.placement);
-    StepCode code = lower_step(step.workload, schedule, out_.target, placements, step.result.placement);
+    StepCode code =
+        lower_step(step.workload, schedule, out_.target, placements, step.result.placement, step.stores);
     LoweredStep lowered{.step = &step,
                         .conditions = {step.workload.stages.back().extents().product() > 0},
                         .tasks = std::move(code.tasks),

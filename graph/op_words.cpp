@@ -40,7 +40,10 @@ void fields(Io& io, T& x) {
     all(x.bits, x.size, x.has_zero_points);
     io.flagged(x.rounds_data, x.has_halves);
   }
-  if constexpr (Is<T, op::Attention>) all(x.scores, x.empty, x.packing, x.rounds);
+  if constexpr (Is<T, op::Attention>) {
+    all(x.scores, x.empty, x.packing);
+    io.flagged(x.rounds, x.has_past);
+  }
   if constexpr (Is<T, Limits>) {
     all(x.data, x.weights, x.tile_h);
     io.flagged(x.tile_w, x.exact);
@@ -49,7 +52,8 @@ void fields(Io& io, T& x) {
   if constexpr (Is<T, op::Map>) all(x.expr, x.axes);
   if constexpr (Is<T, op::Transpose>) all(x.permutation);
   if constexpr (Is<T, op::Slice>) all(x.starts, x.steps);
-  if constexpr (Is<T, op::Concat> || Is<T, op::Gather>) all(x.axis);
+  if constexpr (Is<T, op::Concat>) io.flagged(x.axis, x.streams_first_field);
+  if constexpr (Is<T, op::Gather>) all(x.axis);
   if constexpr (Is<T, op::Split>) all(x.axis, x.sizes);
   if constexpr (Is<T, op::Project>) all(x.field);
   if constexpr (Is<T, op::AxisTaps>) all(x.axis, x.taps, x.sources, x.weights);

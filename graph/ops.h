@@ -91,6 +91,9 @@ struct MatMul {
 // With packing, the first batch axis counts items, and a packed tensor has those of all items back to back
 // in one. Two int64 inputs then come last: where each item's rows end, and each row's position in its item.
 // A query meets only its own item's keys, and the operands of the scores are read at their positions.
+//
+// With a past, there is no packing, and the two last inputs hold the first rows of the keys and of the values
+// once more. A kernel may read those rows from either place.
 struct Attention {
   // What a query gives whose scores are all minus infinity. The last also gives zeros in place of NaN.
   enum class Empty : uint8_t { kNan = 0, kZeros = 1, kZerosForNan = 2 };
@@ -100,6 +103,7 @@ struct Attention {
   Empty empty = Empty::kNan;
   Packing packing = Packing::kNone;
   bool rounds = false;  // the operands of both products may become bfloat16
+  bool has_past = false;
 };
 
 // Extends a KV cache. Inputs: the float32 cache [items, heads, rows, width], the new rows, and as an int64
@@ -141,6 +145,7 @@ inline Slice whole_slice(size_t rank) { return {Extents(rank, 0), Extents(rank, 
 
 struct Concat {
   int axis = 0;
+  bool streams_first_field = false;  // copies it with non-temporal stores, which bypass the CPU's caches
 };
 
 // Gives a tuple of consecutive slices.

@@ -83,6 +83,7 @@ Graph optimise(Graph graph, const std::string& padding) {
   const bool has_padding = std::ranges::count(graph.inputs, padding, &Port::name) > 0;
   if (pack_tokens(graph, has_padding) || has_padding)
     settle(graph, {simplify_views, share_subexpressions, fold_constants, fuse_reductions});
+  read_past(graph);
   name_nodes(graph);
   return graph;
 }

@@ -36,6 +36,7 @@ struct Step {
   // operand in a kConstant buffer is read through its placement.
   std::vector<Location> operands;
   Location result;
+  Stores stores = Stores::kCached;
 
   // Where extents vary, these take the place of `schedule`, which is one of them. They share their packed
   // weights.

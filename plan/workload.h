@@ -23,6 +23,9 @@ struct Operand {
   Extents extents() const { return varying.empty() ? Extents(type.shape) : varying; }
 };
 
+// How a step writes its result. Non-temporal stores bypass the CPU's caches; only long copies have them.
+enum class Stores : uint8_t { kCached, kNonTemporal };
+
 // One primitive of a workload.
 struct Stage {
   static constexpr int kPrevious = -1;

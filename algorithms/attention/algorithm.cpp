@@ -43,6 +43,12 @@ int heads_together(const Spec& spec, const Target& target) {
   return static_cast<int>(ceil_div(group, ceil_div(group, most)));
 }
 
+// Whether the rows lie back to back.
+bool is_contiguous(const Bound& matrices) {
+  const int last = matrices.type.rank() - 1;
+  return matrices.stride(last).step == 1 && matrices.stride(last - 1).step == matrices.geometry.extents[last];
+}
+
 class AttentionCode : public StageCode {
  public:
   AttentionCode(const BoundStage& stage, StepBuilder& step) {
@@ -67,6 +73,12 @@ class AttentionCode : public StageCode {
       std::tie(arguments_.positions, spec.positions_step) =
           std::pair(inputs.back().at(), inputs.back().stride(0).step);
       inputs.erase(inputs.end() - 2, inputs.end());
+    }
+    if (attention.has_past) {
+      if (std::ranges::all_of(std::array{inputs[1], inputs[2], inputs.end()[-2], inputs.back()},
+                              is_contiguous))
+        spec.past_keys = inputs.back().geometry.extents.end()[-2];
+      if (!spec.reads_past()) inputs.erase(inputs.end() - 2, inputs.end());
     }
     inputs.insert(inputs.begin(), stage.result);
     for (const Bound& tensor : inputs) {

@@ -31,7 +31,7 @@ struct Matrices {
   auto fields() { return std::tie(dtype, batch_steps, row, column, may_be_copied); }
 };
 
-// The numbers of the tensors. The operands of the scores follow these.
+// The numbers of the tensors. The operands of the scores follow these, and then any past keys and values.
 enum Role : uint8_t { kResult, kQueries, kKeys, kValues, kFirstOperand };
 
 struct Spec {
@@ -53,7 +53,12 @@ struct Spec {
   // query, this many heads make one pass over them.
   int heads_together = 1;
   bool in_bfloat16 = false;
+  // The number of keys that the past holds too. They are read from there, since their copy in the present has
+  // bypassed the CPU's caches. The rows of both lie back to back.
+  Extent past_keys;
 
+  bool reads_past() const { return past_keys != 0; }
+  size_t end_of_operands() const { return tensors.size() - (reads_past() ? 2 : 0); }
   bool packs_keys() const { return packing != op::Attention::Packing::kNone; }
   bool packs_queries() const { return packing == op::Attention::Packing::kQueriesAndKeys; }
   int64_t row_length(Role role) const { return role == kValues ? width : depth; }
@@ -65,7 +70,7 @@ struct Spec {
 
   auto fields() {
     return std::tie(scores, empty, packing, batch, queries, keys, depth, width, tensors, ends_step,
-                    positions_step, vectors, heads_together, in_bfloat16);
+                    positions_step, vectors, heads_together, in_bfloat16, past_keys);
   }
   void emit(emit::Builder& k) const;
 };

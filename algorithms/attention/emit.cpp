@@ -16,7 +16,7 @@ Index read_integer(Builder& k, const Pointer& list, const Extent& step, Index nu
 
 // Packed items differ in length, so there the items count fastest, and each thread gets some of every one.
 Head head_of(Builder& k, const Spec& spec, const Arguments& arguments, Index matrix) {
-  Head head{k, spec, arguments, {}, k.zero(), k.index(spec.keys)};
+  Head head{k, spec, arguments, {}, k.zero(), k.index(spec.keys), k.index(spec.past_keys)};
   for (size_t i = 0; i < spec.tensors.size(); ++i)
     head.tensors.push_back(
         {k.address(arguments.tensors[i], spec.tensors[i].dtype), k.index(spec.tensors[i].row)});
@@ -72,6 +72,14 @@ Index heads_from(Builder& k, const Spec& spec, const Arguments& arguments, Index
 }
 
 }  // namespace
+
+Rows Head::rows_up_to(Role role, Index last) const {
+  Rows rows = tensors[role];
+  if (!spec.reads_past()) return rows;
+  const Address past = tensors.end()[role == kKeys ? -2 : -1].start;
+  rows.start = past.with(k.ir().CreateSelect(last < past_keys, past.pointer, rows.start.pointer));
+  return rows;
+}
 
 Index Head::position_of(Index row, bool is_packed) const {
   return is_packed ? read_integer(k, arguments.positions, spec.positions_step, row) : row;

@@ -45,7 +45,7 @@ class ScoreVector {
  public:
   ScoreVector(const Head& head, Index first, Index count) : head_(head), k_(head.k) {
     const bool are_packed = head.spec.packs_queries();
-    for (size_t i = 0; i < head.tensors.size(); ++i) {
+    for (size_t i = 0; i < head.spec.end_of_operands(); ++i) {
       const Matrices& operand = head.spec.tensors[i];
       const bool is_ready = i >= kFirstOperand && operand.column == 0;
       ready_.push_back(is_ready ? head.load_along(head.tensors[i].start, operand.row, first,
@@ -89,7 +89,7 @@ class BlockEmitter {
     start();
     k_.loop(head_.first_key, head_.end_key, k_.index(kKeysOfABlock), [&](Index first) {
       Keys keys{first, min(first + kKeysOfABlock, head_.end_key)};
-      if (spec_.tensors.size() > kFirstOperand && rises_with_product(spec_.scores)) keys = visible(keys);
+      if (spec_.end_of_operands() > kFirstOperand && rises_with_product(spec_.scores)) keys = visible(keys);
       k_.when(keys.begin < keys.end, [&] {
         const Factors own = keys_of(keys);
         for_each_tile_width(
@@ -219,7 +219,7 @@ class BlockEmitter {
   }
 
   Factors keys_of(const Keys& keys) {
-    const Rows rows = head_.tensors[kKeys].from(keys.begin);
+    const Rows rows = head_.rows_up_to(kKeys, keys.end - 1).from(keys.begin);
     if (!spec_.in_bfloat16)
       return {rows.start, rows.step, spec_.tensors[kKeys].column, k_.index(spec_.depth)};
     const int64_t step = round_up(half_depth_, k_.lanes());
@@ -239,7 +239,7 @@ class BlockEmitter {
 
   // A last key without a partner stands in for one, whose weight is 0.
   Factors values_of(const Keys& keys) {
-    const Rows rows = head_.tensors[kValues].from(keys.begin);
+    const Rows rows = head_.rows_up_to(kValues, keys.end - 1).from(keys.begin);
     if (!spec_.in_bfloat16) return {rows.start, rows.step, spec_.tensors[kValues].column, keys.size()};
     const Factors pairs{pairs_, k_.index(round_up(spec_.width, k_.lanes())), 1, (keys.size() + 1) / 2};
     k_.loop(k_.zero(), pairs.turns, [&](Index pair) {

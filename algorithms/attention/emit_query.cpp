@@ -41,6 +41,11 @@ class QueryEmitter {
     return spec_.heads_together == 1 ? first : first + member * spec_.tensors[tensor].batch_steps.back();
   }
 
+  // A key or a value, counted from the head's first.
+  Address key_row(Role role, Index key) const {
+    return head_.rows_up_to(role, key).from(head_.first_key).at(key);
+  }
+
   Address weights_of(Index member) const {
     return k_.address(head_.arguments.row, DType::kFloat32) + member * spec_.row_of_scores(k_.lanes());
   }
@@ -58,7 +63,7 @@ class QueryEmitter {
   void prefetch_key(Index key) {
     constexpr int64_t kMostLines = 8;
     if (spec_.heads_together == 1 || spec_.tensors[kKeys].column != 1) return;
-    const Address row = head_.tensors[kKeys].at(key);
+    const Address row = key_row(kKeys, key);
     const int64_t lines = ceil_div(spec_.depth * row.element_bytes(), runtime::kCacheLine);
     prefetch_lines(k_, row, std::min(lines, kMostLines));
   }
@@ -68,9 +73,8 @@ class QueryEmitter {
     const int at_once = k_.lanes() / 2;
     for_each_key(at_once, [&](Index first) {
       std::vector<Address> rows;
-      for (int i = 0; i < at_once; ++i)
-        rows.push_back(head_.tensors[kKeys].at(head_.first_key + min(first + i, keys_ - 1)));
-      for (int i = 0; i < at_once; ++i) prefetch_key(head_.first_key + first + (kKeysAhead + i));
+      for (int i = 0; i < at_once; ++i) rows.push_back(key_row(kKeys, min(first + i, keys_ - 1)));
+      for (int i = 0; i < at_once; ++i) prefetch_key(first + (kKeysAhead + i));
       for_each_head([&](Index member) {
         const Address query = row_of(kQueries, member, query_);
         std::vector<Variable> sums(at_once);
@@ -96,7 +100,7 @@ class QueryEmitter {
     const Index position = head_.position_of(query_, spec_.packs_queries());
     const Variable largest = k_.variable(k_.splat(-FLT_MAX));
     const auto score = [&](Index first, const LaneCount& count) {
-      Values operands(spec_.tensors.size());
+      Values operands(spec_.end_of_operands());
       for (size_t i = kFirstOperand; i < operands.size(); ++i) {
         operands[i] = head_.load_along(row_of(i, member, position), spec_.tensors[i].column,
                                        head_.first_key + first, count, spec_.packs_keys());
@@ -148,10 +152,10 @@ class QueryEmitter {
       std::vector<Variable> sums(members.size() * vectors);
       for (Variable& sum : sums) sum = k_.variable(k_.splat(0));
       const LongSums long_sums(k_, sums, spec_.keys.most(), kLongestSum);
-      const Address corner = head_.tensors[kValues].at(head_.first_key) + block * most * step;
+      const Index offset = block * most * step;
       for_each_key(1, [&](Index key) {
         k_.when(is_seen(weights, key), [&] {
-          const Address row = k_.in_register(corner + key * head_.tensors[kValues].step);
+          const Address row = k_.in_register(key_row(kValues, key) + offset);
           Values factors;
           for (const Address& own : weights) factors.push_back(broadcast(k_, own + key));
           for (int64_t v = 0; v < vectors; ++v) {

@@ -22,7 +22,10 @@ struct Head {
   std::vector<Rows> tensors;  // the keys and values may be copies, whose step is not the spec's
   emit::Index first_key;
   emit::Index end_key;
+  emit::Index past_keys;
 
+  // The keys or the values, for a reader that stops at the key `last`.
+  Rows rows_up_to(Role role, emit::Index last) const;
   // Where a key or a query lies for the operands of the scores.
   emit::Index position_of(emit::Index row, bool is_packed) const;
   // An operand at `count` neighbouring rows, which lie `step` apart by their positions.

@@ -26,10 +26,11 @@ struct Bound {
 
 class StepBuilder {
  public:
-  explicit StepBuilder(Target target) : target_(std::move(target)) {}
+  StepBuilder(Target target, Stores stores) : target_(std::move(target)), stores_(stores) {}
 
   const Target& target() const { return target_; }
   int lanes() const { return target_.lanes; }
+  Stores stores() const { return stores_; }
 
   // Calls may name a kernel before its spec is complete.
   int reserve_kernel();
@@ -48,6 +49,7 @@ class StepBuilder {
 
  private:
   Target target_;
+  Stores stores_;
   StepCode code_;
 };
 

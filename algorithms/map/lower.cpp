@@ -83,7 +83,7 @@ class MapCode : public StageCode {
     if (!is_contiguous ||
         run.extent.typical() * static_cast<int64_t>(size_of(dtype)) < CopySpec::kShortestRunInBytes)
       return std::nullopt;
-    return CopySpec{std::move(axes), run.extent, dtype};
+    return CopySpec{std::move(axes), run.extent, dtype, step_.stores()};
   }
 
   int add_kernel(const Box& box, const std::vector<Extent>& repeat_steps) {

@@ -40,8 +40,9 @@ struct CopySpec {
   std::vector<NestAxis> outer_axes;
   Extent run;
   DType dtype = DType::kFloat32;
+  Stores stores = Stores::kCached;
 
-  auto fields() { return std::tie(outer_axes, run, dtype); }
+  auto fields() { return std::tie(outer_axes, run, dtype, stores); }
   void emit(emit::Builder& k) const;
 };
 

@@ -89,6 +89,10 @@ bool fuse_attention(Graph& graph);
 // others. It lies in graph/packing/.
 bool pack_tokens(Graph& graph, bool if_fixed);
 
+// Gives a decoder's Attention the past keys and values, so that their copies into the present ones can bypass
+// the CPU's caches.
+bool read_past(Graph& source);
+
 // Stores a decoder's weights as float16 where that changes none of them, as in a model that was trained so.
 // Its products of one token wait for memory.
 bool halve_weights(Graph& source);

@@ -51,10 +51,6 @@ std::optional<Softmax> softmax_in(const Expr& expr) {
 
 Extents batch_of(const Extents& shape) { return {shape.begin(), shape.end() - 2}; }
 
-bool has_same_matrices(const Extents& a, const Extents& b) {
-  return a.size() >= 2 && b.size() >= 2 && std::equal(a.end() - 2, a.end(), b.end() - 2);
-}
-
 bool multiplies_floats(const Rewriter& graph, const Node& node) {
   const auto is_float = [&](int i) { return graph[node.inputs[i]].type.dtype == DType::kFloat32; };
   return node.as<op::MatMul>() != nullptr && *limits_of(node.op) == Limits() && is_float(0) && is_float(1) &&

@@ -28,6 +28,10 @@ std::vector<int> inverse_of(const std::vector<int>& permutation) {
   return inverse;
 }
 
+bool has_same_matrices(const Extents& a, const Extents& b) {
+  return a.size() >= 2 && b.size() >= 2 && std::equal(a.end() - 2, a.end(), b.end() - 2);
+}
+
 NodeId add_transpose(Rewriter& graph, NodeId input, const std::vector<int>& permutation) {
   return graph.add_view(op::Transpose{permutation}, input, permuted(graph.shape(input), permutation));
 }

@@ -13,6 +13,9 @@ bool is_channel_concat(const Graph& graph, const Node& node);
 // Whether the node is a Slice that repeats elements.
 bool is_broadcast(const Node& node);
 
+// Whether both have the same last two extents.
+bool has_same_matrices(const Extents& a, const Extents& b);
+
 // Element i is values[permutation[i]].
 Extents permuted(const Extents& values, const std::vector<int>& permutation);
 std::vector<int> inverse_of(const std::vector<int>& permutation);

@@ -62,7 +62,8 @@ Tensor attend(const op::Attention& attention, Inputs inputs, const Shape& place,
   multiply(pick(inputs[0], place, queries, depth), transposed, scores, in_order);
   std::vector<Tensor> operands = {scores};
   const bool packs_keys = attention.packing != Packing::kNone;
-  for (const Tensor& operand : inputs.subspan(3, inputs.size() - (packs_keys ? 5 : 3))) {
+  for (const Tensor& operand :
+       inputs.subspan(3, inputs.size() - (packs_keys || attention.has_past ? 5 : 3))) {
     operands.push_back(pick(operand, place,
                             positions_of(queries, attention.packing == Packing::kQueriesAndKeys),
                             positions_of(keys, packs_keys)));

@@ -239,6 +239,9 @@ class Lowering {
       if (in_place) continue;
       emit_move(Step::Kind::kCopy, input, id, {whole.home.buffer, whole.slots[field]},
                 field < entry(id).copies.size() ? entry(id).copies[field] : std::nullopt);
+      if (const auto* concat = graph_[id].as<op::Concat>();
+          concat && concat->streams_first_field && field == 0)
+        plan_.steps.back().stores = Stores::kNonTemporal;
     }
   }
 

@@ -160,8 +160,14 @@ Tensor make_operand(const Workload& workload, int operand) {
   const TensorType& type = workload.operands[operand].type;
   const Stage& first = workload.stages.front();
   if (const auto* attention = std::get_if<op::Attention>(&first.op)) {
-    if (attention->packing != op::Attention::Packing::kNone && operand >= first.inputs.end()[-2])
-      return packed_rows(workload, operand == first.inputs.back());
+    const bool is_last = operand == first.inputs.back();
+    const bool is_of_last_two = operand >= first.inputs.end()[-2];
+    if (attention->packing != op::Attention::Packing::kNone && is_of_last_two)
+      return packed_rows(workload, is_last);
+    if (attention->has_past && is_of_last_two) {
+      const Tensor present = make_operand(workload, first.inputs[is_last ? 2 : 1]);
+      return evaluate(op::whole_slice(type.rank()), std::array{present}, type);
+    }
   }
   if (std::holds_alternative<op::Append>(first.op) && operand == first.inputs[2]) return Tensor(type);
   // The first position is in range on any axis.

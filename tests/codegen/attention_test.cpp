@@ -163,6 +163,29 @@ TEST(Attention, MatchesTheReferenceWhereHeadsShareTheirKeysAndValues) {
   }
 }
 
+// The past may end anywhere in a block of keys. One whose rows do not lie back to back is left unread.
+TEST(Attention, MatchesTheReferenceWithAPast) {
+  for (int seed = 0; seed < cases(30); ++seed) {
+    Dice dice(seed);
+    const int64_t queries = dice.pick<int>({1, 1, 3, 20, 65});
+    const int64_t past = dice.pick<int>({1, 7, 95, 96, 97, 300});
+    const int64_t depth = dice.pick<int>({5, 64});
+    const Shape result = {2, 3, queries, depth};
+    const Shape present = {2, dice.pick<int>({1, 3}), past + queries, depth};
+    Case sketch{.attention = {.rounds = dice.one_in(3), .has_past = true}};
+    const auto layout = [&] { return dice.one_in(8) ? dice.any_order(4) : plain_layout(4); };
+    for (const Shape& shape : {result, present, present})
+      sketch.add(random_tensor({DType::kFloat32, shape}, dice.between(0, 1 << 20)), layout());
+    add_scores(sketch, {2, 3, queries, past + queries}, dice);
+    const TensorType type{DType::kFloat32, {2, present[1], past, depth}};
+    for (const int i : {1, 2})
+      sketch.add(evaluate(op::whole_slice(4), std::array{sketch.values[i]}, type), layout());
+    sketch.finish(result, dice.any_order(4));
+    const Target target = dice.target();
+    check(sketch, dice.pick(schedule_space(sketch.workload, {target, dice.between(1, 3)})), target, seed);
+  }
+}
+
 TEST(Attention, MatchesTheReferenceOnCopiesOfTheKeysAndValues) {
   for (int seed = 0; seed < cases(24); ++seed) {
     Dice dice(seed);

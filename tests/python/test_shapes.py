@@ -47,18 +47,28 @@ def test_threads_run_different_shapes_side_by_side():
         np.testing.assert_array_equal(result, session.run(None, feed)[0])
 
 
-def test_a_cache_grows_through_past_and_present():
+# In a large model, attention reads the past, and its copy has non-temporal stores. Rows of 21 floats start
+# anywhere in a cache line.
+@pytest.mark.parametrize(("threads", "is_large"), [(1, False), (1, True), (3, True)])
+def test_a_cache_grows_through_past_and_present(threads, is_large, tmp_path):
     nodes = """present = Concat <axis = 1> (past, fresh) keys = Transpose <perm = [0, 2, 1]> (present)
                scores = MatMul(fresh, keys) biased = Add(scores, mask) shares = Softmax(biased)
-               y = MatMul(shares, present)"""
-    inputs = "float[2, before, 16] past, float[2, added, 16] fresh, float[total] mask"
-    model = open_model(inputs, nodes, outputs=("y", "present"))
-    session, past = InferenceSession(model), noise(2, 0, 16)
-    for added in (7, 1, 1, 30, 1):
-        feed = {"past": past, "fresh": noise(2, added, 16, seed=added), "mask": noise(past.shape[1] + added)}
+               y = MatMul(shares, present) z = MatMulInteger(u, w)"""
+    inputs = "float[2, before, 21] past, float[2, added, 21] fresh, float[total] mask, uint8[1, 8192] u"
+    weights = np.ones((8192, 8192 if is_large else 16), np.int8)
+    model = open_model(inputs, nodes, outputs=("y", "present", "z"), w=weights)
+    session, past = InferenceSession(model, threads=threads), noise(2, 0, 21)
+    for added in (7, 1, 200, 1, 30):
+        feed = {"past": past, "fresh": noise(2, added, 21, seed=added), "mask": noise(past.shape[1] + added)}
+        feed["u"] = np.ones((1, 8192), np.uint8)
         assert_right(session, model, feed)
         past = session.run(["present"], feed)[0]
     assert len(session.cached_shapes) == 1
+
+    onnx.save(model, tmp_path / "m.onnx")
+    dims = ["--dim", "before=100", "--dim", "added=1", "--dim", "total=101"]
+    command(tmp_path, "bench", "m.onnx", *dims, "--repeat", 1, "--dump-code", "ll")
+    assert any("!nontemporal" in file.read_text() for file in (tmp_path / "m.code").iterdir()) == is_large
 
 
 @pytest.mark.parametrize(
