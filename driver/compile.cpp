@@ -37,6 +37,11 @@ std::string library_name(const fs::path& library, std::string name) {
     throw InputError(fmt::format(
         "\"{}\" cannot start a C identifier; pass --name with a letter, then letters, digits or _", name));
   }
+  if (name.size() == 1 && std::string_view("FRWXfrwx").find(name) != std::string_view::npos) {
+    throw InputError(fmt::format(
+        "the name \"{}\" gives the status {:c}_OK, which <unistd.h> defines too; pass another --name", name,
+        std::toupper(name[0])));
+  }
   return name;
 }
 

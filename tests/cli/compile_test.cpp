@@ -120,6 +120,7 @@ TEST_F(Compile, RefusesWhatWouldLoseAFileOrCannotWork) {
   expect_refusal("graph_tune compile net.onnx -o .", "is a folder");
   expect_refusal("graph_tune compile net.onnx -o nowhere/liba.so", "cannot write in nowhere");
   expect_refusal("graph_tune compile net.onnx -o lib3d.so", "pass --name");
+  expect_refusal("graph_tune compile net.onnx -o libx.so", "X_OK, which <unistd.h> defines too");
   expect_refusal("graph_tune compile net.onnx -o liba.so --cross-compiler no-such-g++", "no-such-g++");
   expect_refusal("graph_tune compile net.onnx -o liba.so --build-cmd 'cc {obj}'", "lacks {lib}");
   EXPECT_EQ(ok("ls; cat net.h"), "net.h\nnet.onnx\nint mine;");
