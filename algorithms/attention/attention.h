@@ -53,8 +53,8 @@ struct Spec {
   // query, this many heads make one pass over them.
   int heads_together = 1;
   bool in_bfloat16 = false;
-  // The number of keys that the past holds too. They are read from there, since their copy in the present has
-  // bypassed the CPU's caches. The rows of both lie back to back.
+  // The rows of the past, or 0 if it is not read. It is in the CPU's caches, which its copy in the present
+  // has bypassed. It is read only if the rows of both lie back to back.
   Extent past_keys;
 
   bool reads_past() const { return past_keys != 0; }

@@ -24,7 +24,7 @@ struct Head {
   emit::Index end_key;
   emit::Index past_keys;
 
-  // The keys or the values, for a reader that stops at the key `last`.
+  // The past keys or values if they reach to the key `last`, and otherwise the present ones.
   Rows rows_up_to(Role role, emit::Index last) const;
   // Where a key or a query lies for the operands of the scores.
   emit::Index position_of(emit::Index row, bool is_packed) const;

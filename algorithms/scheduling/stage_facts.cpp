@@ -126,7 +126,10 @@ StageFacts facts_of_stage(const Workload& workload) {
   facts.result_block = workload.layout.block;
   const bool has_weights =
       std::holds_alternative<op::Conv>(stage.op) || std::holds_alternative<op::MatMul>(stage.op);
-  for (size_t i = 0; i < stage.inputs.size(); ++i) {
+  // An attention's past is read in place of rows that are counted already.
+  const auto* attention = std::get_if<op::Attention>(&stage.op);
+  const size_t inputs = stage.inputs.size() - (attention != nullptr && attention->has_past ? 2 : 0);
+  for (size_t i = 0; i < inputs; ++i) {
     const Operand& operand = workload.operands[stage.inputs[i]];
     (i == 0                  ? facts.input_bytes
      : i == 1 && has_weights ? facts.weight_bytes

@@ -73,11 +73,10 @@ Samples::Samples(const Model& model, std::vector<NamedTensors>& given, const War
   const std::vector<NamedShapes>& tuned = model.impl().open.samples;
   near.resize(std::max<size_t>(tuned.size(), 1));
   for (const size_t number : all) near[nearest_in_size(tuned, shapes_of(given[number]))].push_back(number);
-  std::map<size_t, std::vector<size_t>> sets;
-  for (const size_t number : held_out)
-    sets[nearest_in_size(tuned, shapes_of(given[number]))].push_back(number);
-  for (const auto& [size, some] : sets) {
-    if (some != held_out) held_out_by_size.push_back(some);
+  for (const std::vector<size_t>& set : near) {
+    std::vector<size_t> some;
+    std::ranges::set_intersection(set, held_out, std::back_inserter(some));
+    if (!some.empty() && some != held_out) held_out_by_size.push_back(std::move(some));
   }
   for (size_t i = 0; i < tuned.size(); ++i) {
     std::ranges::stable_sort(near[i], {},

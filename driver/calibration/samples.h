@@ -36,8 +36,8 @@ struct Samples {
   // For each set of shapes that the model is tuned for, the samples that are nearest to it in size, the
   // nearest first. Fixed shapes count as one set.
   std::vector<std::vector<size_t>> near;
-  std::vector<std::vector<size_t>>
-      held_out_by_size;  // the held-out ones of each set; empty if one set has all
+  // The held-out ones of each of those sets. It is empty if they all lie in one.
+  std::vector<std::vector<size_t>> held_out_by_size;
 };
 
 }  // namespace graph_tune

@@ -10,8 +10,8 @@
 namespace graph_tune::passes {
 namespace {
 
-// Smaller models may stay in the caches from token to token, and so may their keys and values. These weights
-// take 32 MiB even at 4 bits each.
+// A small model may stay in the caches from token to token, and so may its keys and values. One with many
+// weights takes at least 32 MiB, even at 4 bits each.
 bool has_many_weights(const Graph& graph) {
   constexpr int64_t kMany = 64 << 20;
   int64_t weights = 0;
@@ -38,7 +38,8 @@ std::optional<NodeId> present_of(const Graph& graph, NodeId operand) {
   return past.as<op::Input>() && !past.type.is_empty() ? std::optional(id) : std::nullopt;
 }
 
-// Those of an attention's keys and of its values, or none.
+// The outputs that hold an attention's keys and its values. It is empty unless both have a past of one
+// length.
 std::vector<NodeId> presents_of(const Graph& graph, const Node& node) {
   const auto* attention = node.as<op::Attention>();
   if (attention == nullptr || attention->packing != op::Attention::Packing::kNone) return {};
